@@ -1,0 +1,1 @@
+//! Objects, DDL and the built-in relations.

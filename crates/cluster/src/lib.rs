@@ -1,0 +1,1 @@
+//! The controller: from desired state to running replicas.

@@ -1,0 +1,1 @@
+//! The replica: dataflows, arrangements and the queries that read them.

@@ -1,0 +1,1 @@
+//! Scalar, aggregate, window and table functions, and their evaluation.

@@ -1,0 +1,1 @@
+//! Names and types, relational algebra, the optimizer and EXPLAIN.

@@ -1,0 +1,1 @@
+//! Runs a plan once, over index snapshots and stored batches.

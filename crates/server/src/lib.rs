@@ -1,0 +1,1 @@
+//! Sessions, transactions, the timeline, and the PostgreSQL and HTTP endpoints.

@@ -1,0 +1,1 @@
+//! Durable collections over a commit log and immutable blobs.

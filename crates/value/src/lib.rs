@@ -1,0 +1,1 @@
+//! Types, values, packed rows, and their text and binary forms.
