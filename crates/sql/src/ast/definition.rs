@@ -1,0 +1,193 @@
+//! The statements that change the catalog.
+
+use super::{Expr, Identifier, Name, NamedOption, Query, Spanned, TypeName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Definition {
+    CreateTable(CreateTable),
+    CreateTableAs(CreateTableAs),
+    CreateView(CreateView),
+    CreateIndex(CreateIndex),
+    CreateSchema {
+        name: Name,
+        if_not_exists: bool,
+    },
+    /// Options such as `size` and `replication factor`.
+    CreateCluster {
+        name: Identifier,
+        if_not_exists: bool,
+        options: Vec<NamedOption>,
+    },
+    CreateReplica {
+        cluster: Identifier,
+        name: Identifier,
+        if_not_exists: bool,
+        options: Vec<NamedOption>,
+    },
+    Drop {
+        kind: ObjectKind,
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    Alter(Alter),
+    /// `ALTER SYSTEM SET`; no value is RESET, or `SET ... TO DEFAULT`.
+    AlterSystem {
+        name: Identifier,
+        value: Option<String>,
+    },
+    /// `ALTER SYSTEM RESET ALL`
+    ResetSystem,
+    /// `COMMENT ON`; no text is `IS NULL`.
+    Comment {
+        target: CommentTarget,
+        text: Option<String>,
+    },
+}
+
+/// A cluster's `Name` has one part, and a replica's two: `cluster.replica`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Table,
+    View,
+    MaterializedView,
+    Index,
+    Schema,
+    Cluster,
+    Replica,
+}
+
+impl ObjectKind {
+    /// The kind as statements and command tags spell it.
+    pub fn keywords(self) -> &'static str {
+        match self {
+            Self::Table => "TABLE",
+            Self::View => "VIEW",
+            Self::MaterializedView => "MATERIALIZED VIEW",
+            Self::Index => "INDEX",
+            Self::Schema => "SCHEMA",
+            Self::Cluster => "CLUSTER",
+            Self::Replica => "CLUSTER REPLICA",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateTable {
+    pub name: Name,
+    pub if_not_exists: bool,
+    pub columns: Vec<ColumnDefinition>,
+    /// Those written on a column too, all in the order of the text.
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnDefinition {
+    pub name: Identifier,
+    /// May be `serial` or one of its kin.
+    pub ty: TypeName,
+    pub collation: Option<Name>,
+    /// NOT NULL was written. A primary key or an identity does not set this.
+    pub not_null: bool,
+    /// Never together with `identity`.
+    pub default: Option<Spanned<Expr>>,
+    pub identity: Option<Identity>,
+}
+
+/// `GENERATED {ALWAYS | BY DEFAULT} AS IDENTITY [(START WITH n INCREMENT BY n)]`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub always: bool,
+    pub start: Option<i64>,
+    pub increment: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constraint {
+    pub name: Option<Identifier>,
+    pub kind: ConstraintKind,
+    pub position: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConstraintKind {
+    PrimaryKey(Vec<Identifier>),
+    Unique(Vec<Identifier>),
+    Check(Spanned<Expr>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateTableAs {
+    pub name: Name,
+    pub if_not_exists: bool,
+    pub columns: Vec<Identifier>,
+    pub query: Query,
+    /// False after `WITH NO DATA`.
+    pub with_data: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateView {
+    pub name: Name,
+    pub materialized: bool,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+    pub columns: Vec<Identifier>,
+    /// Only a materialized view has one.
+    pub cluster: Option<Identifier>,
+    pub query: Spanned<Query>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateIndex {
+    pub name: Option<Identifier>,
+    pub unique: bool,
+    pub if_not_exists: bool,
+    pub cluster: Option<Identifier>,
+    pub on: Name,
+    /// `None` is CREATE DEFAULT INDEX.
+    pub keys: Option<Vec<IndexKey>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexKey {
+    pub expr: Spanned<Expr>,
+    pub descending: bool,
+    /// As written, or else the same as `descending`.
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Alter {
+    pub kind: ObjectKind,
+    pub name: Name,
+    pub if_exists: bool,
+    pub action: AlterAction,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AlterAction {
+    /// Of any kind.
+    Rename(Identifier),
+    /// Of a table, a view or a materialized view.
+    RenameColumn { from: Identifier, to: Identifier },
+    /// Of a table: one or more ADD COLUMN.
+    AddColumns(Vec<AddColumn>),
+    /// Of a cluster or a schema.
+    Swap(Identifier),
+    /// Of a cluster. `wait` holds the options of `WITH (WAIT UNTIL READY (...))`: `timeout`, `on timeout`.
+    Set { options: Vec<NamedOption>, wait: Option<Vec<NamedOption>> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AddColumn {
+    pub if_not_exists: bool,
+    pub column: ColumnDefinition,
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CommentTarget {
+    Object(ObjectKind, Name),
+    Column { relation: Name, column: Identifier },
+}

@@ -1,0 +1,198 @@
+//! Statements, and those of them that concern the session.
+
+use super::{
+    CreateView, Definition, Delete, Expr, Identifier, Insert, Name, NamedOption, ObjectKind, Query, Span, TypeName,
+    Update,
+};
+
+/// A statement and where it stands in the text, without the space, comments and semicolon around it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parsed {
+    pub statement: Statement,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Query(Box<Query>),
+    Insert(Box<Insert>),
+    Update(Box<Update>),
+    Delete(Box<Delete>),
+    /// CASCADE is not kept: no table refers to another.
+    Truncate {
+        tables: Vec<Name>,
+        restart_identity: bool,
+    },
+    /// `COPY table (columns) FROM STDIN`. The old syntax gives the options of the new: `CSV` is `format csv`.
+    CopyFrom {
+        table: Name,
+        columns: Vec<Identifier>,
+        options: Vec<NamedOption>,
+    },
+    /// `COPY ... TO STDOUT` of a `Query` or a `Subscribe`. `COPY t (a, b)` is `COPY (SELECT a, b FROM t)`.
+    CopyTo {
+        source: Box<Statement>,
+        options: Vec<NamedOption>,
+    },
+    Subscribe(Box<Subscribe>),
+    Explain(Box<Explain>),
+    Definition(Box<Definition>),
+    Transaction(Transaction),
+    /// No value is `TO DEFAULT`. A list is one text, joined by `, `; the parts of `search_path` are quoted where
+    /// they need it. TIME ZONE is `timezone`, NAMES `client_encoding` and SCHEMA `search_path`.
+    Set {
+        name: Identifier,
+        value: Option<String>,
+        local: bool,
+    },
+    /// `RESET name`
+    Reset(Identifier),
+    ResetAll,
+    Discard(Discard),
+    Show(Box<Show>),
+    /// The inner statement is a `Query`, `Insert`, `Update` or `Delete`.
+    Prepare {
+        name: Identifier,
+        types: Vec<TypeName>,
+        statement: Box<Parsed>,
+    },
+    Execute {
+        name: Identifier,
+        arguments: Vec<Expr>,
+    },
+    /// No name is ALL.
+    Deallocate(Option<Identifier>),
+    /// The inner statement is a `Query` or a `Subscribe`.
+    Declare {
+        name: Identifier,
+        statement: Box<Parsed>,
+    },
+    /// No count is ALL; a count is at least 1. The options are those of `WITH (timeout = '1s')`.
+    Fetch {
+        cursor: Identifier,
+        count: Option<u64>,
+        options: Vec<NamedOption>,
+    },
+    /// No name is ALL.
+    Close(Option<Identifier>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subscribe {
+    pub source: SubscribeSource,
+    /// `ENVELOPE UPSERT (KEY (...))`
+    pub upsert_key: Option<Vec<Identifier>>,
+    /// Such as `snapshot` and `progress`.
+    pub options: Vec<NamedOption>,
+    pub as_of: Option<Expr>,
+    pub up_to: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SubscribeSource {
+    Relation(Name),
+    Query(Box<Query>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explain {
+    pub analyze: bool,
+    pub stage: Option<ExplainStage>,
+    pub subject: ExplainSubject,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExplainStage {
+    Raw,
+    Decorrelated,
+    Optimized,
+    Physical,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExplainSubject {
+    /// A `Query`, `Insert`, `Update` or `Delete`.
+    Statement(Statement),
+    CreateMaterializedView(Box<CreateView>),
+    /// A view, a materialized view or an index.
+    Object(ObjectKind, Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transaction {
+    Begin(TransactionModes),
+    /// START TRANSACTION, which differs from BEGIN only in its command tag.
+    Start(TransactionModes),
+    Commit,
+    Rollback,
+    Savepoint(Identifier),
+    Release(Identifier),
+    RollbackTo(Identifier),
+    /// `SET TRANSACTION`
+    SetModes(TransactionModes),
+    /// `SET SESSION CHARACTERISTICS AS TRANSACTION`
+    SetDefaultModes(TransactionModes),
+}
+
+/// `[NOT] DEFERRABLE` is not kept: a transaction that only reads never fails to serialize.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TransactionModes {
+    /// As the setting `transaction_isolation` spells it: `read committed`, `strict serializable`.
+    pub isolation: Option<&'static str>,
+    pub read_only: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Discard {
+    All,
+    Plans,
+    Sequences,
+    Temporary,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Show {
+    /// TIME ZONE is `timezone`, and TRANSACTION ISOLATION LEVEL `transaction_isolation`.
+    Setting(Identifier),
+    AllSettings,
+    Create(ObjectKind, Name),
+    /// A listing, narrowed by `LIKE 'pattern'` on its names.
+    List {
+        listing: Listing,
+        like: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Listing {
+    Tables {
+        schema: Option<Name>,
+    },
+    Views {
+        schema: Option<Name>,
+    },
+    MaterializedViews {
+        schema: Option<Name>,
+        cluster: Option<Identifier>,
+    },
+    /// `SHOW INDEXES [ON relation] [FROM name] [IN CLUSTER c]`. FROM names a schema, or else a relation.
+    Indexes {
+        on: Option<Name>,
+        from: Option<Name>,
+        cluster: Option<Identifier>,
+    },
+    Objects {
+        schema: Option<Name>,
+    },
+    Schemas {
+        database: Option<Identifier>,
+    },
+    Databases,
+    Clusters,
+    Replicas {
+        cluster: Option<Identifier>,
+    },
+    Columns {
+        relation: Name,
+    },
+}
