@@ -1,1 +1,37 @@
 //! Types, values, packed rows, and their text and binary forms.
+//!
+//! A [`Datum`] is one SQL value. It owns nothing: it borrows from a packed [`row`] or from an [`Arena`]. It orders and
+//! hashes as SQL does without knowing its [`Type`], which only the [`text`] and [`binary`] forms need. A [`key`] is a
+//! third form, whose byte order is SQL order.
+
+mod array;
+pub mod binary;
+pub mod datetime;
+mod datum;
+mod error;
+mod id;
+pub mod json;
+mod jsonb;
+pub mod key;
+mod numeric;
+pub mod row;
+mod sql_state;
+pub mod text;
+mod timeline;
+mod types;
+
+pub use array::Array;
+pub use datetime::{Interval, TimeZone};
+pub use datum::Datum;
+pub use error::{Error, ErrorFields, Result};
+pub use id::Id;
+pub use jsonb::{Jsonb, JsonbArray, JsonbObject, JsonbValue};
+pub use key::{KeyRange, Order};
+pub use numeric::{Numeric, NumericSum};
+pub use row::Row;
+pub use sql_state::SqlState;
+pub use timeline::{Diff, Timestamp};
+pub use types::{Column, Type};
+
+/// Memory for the values that evaluation creates, freed all at once by `reset`.
+pub type Arena = bumpalo::Bump;
