@@ -1,0 +1,54 @@
+//! Where a plan's rows come from.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use freshet_plan::Source;
+use freshet_store::{BlobStore, Snapshot};
+use freshet_value::{Diff, Error, Id, KeyRange, Result, Timestamp, row};
+
+/// Receives a key, a row and its count, and says whether the scan should go on.
+pub type Visit<'a> = dyn FnMut(&[u8], &[u8], Diff) -> Result<ControlFlow<()>> + 'a;
+
+/// The contents of tables, materialized views and indexes, all at one time.
+pub trait Sources {
+    /// Visits the rows of `source` whose keys are in `range`, with positive counts, in key order or its reverse.
+    /// Fails with the source's own error if it holds one. `visit` may start other scans, of the same source too.
+    fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()>;
+}
+
+/// Stored collections as they were at `time`.
+#[derive(Clone, Copy, Debug)]
+pub struct StoredSources<'a> {
+    pub blobs: &'a BlobStore,
+    pub time: Timestamp,
+    pub snapshots: &'a BTreeMap<Id, Snapshot>,
+}
+
+impl Sources for StoredSources<'_> {
+    fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()> {
+        let snapshot = match source {
+            Source::Stored(id) if !reverse => self.snapshots.get(&id),
+            _ => None,
+        };
+        let snapshot = snapshot.ok_or_else(|| Error::internal(format!("the store cannot scan {source:?}")))?;
+        let mut cursor = snapshot.read_at(self.blobs, self.time, range)?;
+        // Only the empty row sorts before errors. It waits, so that a scan that stops early still meets them.
+        let mut empty_rows = 0;
+        while let Some((key, row, count)) = cursor.next()? {
+            if count < 0 {
+                return Err(Error::internal(format!("{source:?} holds a row with a negative count")));
+            } else if key.is_empty() && row.is_empty() {
+                empty_rows = count;
+            } else if let Some(error) = row::as_error(row) {
+                return Err(error);
+            } else if visit(key, row, count)?.is_break() {
+                return Ok(());
+            }
+        }
+        if empty_rows > 0 {
+            return visit(&[], &[], empty_rows).map(drop);
+        }
+        Ok(())
+    }
+}
