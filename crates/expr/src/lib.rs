@@ -1,1 +1,33 @@
 //! Scalar, aggregate, window and table functions, and their evaluation.
+//!
+//! Every function and operator is declared once, in the tables under `functions`. [`resolve`] picks among them as
+//! PostgreSQL does, and [`cast`] converts their arguments. The resulting [`Scalar`] needs no types to be evaluated.
+//! What evaluation creates lives in the arena of an [`Env`], which the caller resets between rows.
+
+#![allow(dead_code)]
+mod aggregate;
+mod call;
+mod cast;
+mod context;
+mod definition;
+mod display;
+mod eval;
+mod evaluator;
+mod fold;
+mod function;
+mod functions;
+pub mod resolve;
+mod scalar;
+mod table_function;
+mod window;
+
+pub use aggregate::{Accumulator, Aggregate, AggregateFunction, AggregateState, Strategy};
+pub use cast::{CastContext, can_cast, cast};
+pub use context::{Context, Env, OuterRow, Session};
+pub use definition::Volatility;
+pub use eval::unpack;
+pub use evaluator::Evaluator;
+pub use function::{Comparison, Function};
+pub use scalar::{Linear, Scalar, SortKey};
+pub use table_function::{SetFunction, TableCall, TableFunction};
+pub use window::{Frame, FrameBound, FrameExclusion, FrameUnits, Window, WindowCall, WindowFunction};

@@ -1,0 +1,55 @@
+//! What an expression can read besides its row.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_value::{Arena, Row, TimeZone, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// What stays fixed while a statement runs, or while a dataflow lives.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Context {
+    pub zone: TimeZone,
+    /// `now()`, as a `timestamptz`: microseconds since 2000.
+    pub now: i64,
+    /// The time at which the statement reads. Without one, `mz_now()` fails.
+    pub mz_now: Option<Timestamp>,
+    pub parameters: Row,
+    pub session: Arc<Session>,
+}
+
+/// What functions tell of the session. It changes rarely, so statements share it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub user: String,
+    pub database: String,
+    /// The schemas of the search path that exist, in order.
+    pub schemas: Vec<String>,
+    pub backend_pid: i32,
+    /// Each setting as SHOW gives it, by its name in lower case.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// Everything that one evaluation borrows. Make one for each row, after resetting the arena.
+#[derive(Clone, Copy)]
+pub struct Env<'a> {
+    pub context: &'a Context,
+    pub arena: &'a Arena,
+    /// What [`crate::Scalar::Outer`] reads at level 0.
+    pub outer: Option<&'a OuterRow<'a>>,
+}
+
+/// The packed row that an `Apply` is visiting, and those of the ones around it.
+#[derive(Clone, Copy, Debug)]
+pub struct OuterRow<'a> {
+    pub row: &'a [u8],
+    pub parent: Option<&'a OuterRow<'a>>,
+}
+
+impl<'a> Env<'a> {
+    /// With no outer rows.
+    #[inline]
+    pub fn new(context: &'a Context, arena: &'a Arena) -> Self {
+        Self { context, arena, outer: None }
+    }
+}

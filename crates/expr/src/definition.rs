@@ -1,0 +1,227 @@
+//! How a function is declared: one [`Definition`] serves resolution, evaluation, the optimizer and the reference.
+//!
+//! A definition is immutable, strict (NULL if any argument is) and able to fail, unless it says otherwise:
+//!
+//! ```text
+//! function("abs", &[T], T, "The absolute value.", |call| call.integer(call.int(0).checked_abs())).over(INTEGERS)
+//! function("pi", &[], Float8, "The number π.", |_| ok(PI)).infallible()
+//! ```
+
+use freshet_value::{Datum, Result, Type};
+
+use crate::aggregate::Reduction;
+use crate::call::Call;
+use crate::function::Comparison;
+use crate::window::Positional;
+
+/// What a result depends on besides the arguments. Ordered from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Volatility {
+    /// Nothing, or only the time zone: a view keeps the zone in which it was created.
+    Immutable,
+    /// The session or the statement's time, `mz_now()` included.
+    Stable,
+    /// It may differ at each call.
+    Volatile,
+}
+
+/// The type of a parameter or a result, or a pattern of types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    Bool,
+    Int2,
+    Int4,
+    Int8,
+    Oid,
+    Float4,
+    Float8,
+    Numeric,
+    Text,
+    Name,
+    Char,
+    Bytea,
+    Uuid,
+    Date,
+    Time,
+    Timestamp,
+    TimestampTz,
+    Interval,
+    Json,
+    Jsonb,
+    ArrayOf(&'static Pattern),
+    /// Each of the types in [`Definition::over`] in turn: one overload for each.
+    T,
+    /// Any type, whatever the others are. The body finds it in [`Call::ty`]. An unknown literal is text.
+    Any,
+    /// The same, but not an array.
+    NonArray,
+    /// The type that all `Element`s and the elements of all `AnyArray`s of a call are converted to.
+    Element,
+    AnyArray,
+    Record,
+}
+
+impl Pattern {
+    /// The one type that this stands for, if it is no wider than that.
+    pub fn concrete(self) -> Option<Type> {
+        Some(match self {
+            Self::Bool => Type::Bool,
+            Self::Int2 => Type::Int2,
+            Self::Int4 => Type::Int4,
+            Self::Int8 => Type::Int8,
+            Self::Oid => Type::Oid,
+            Self::Float4 => Type::Float4,
+            Self::Float8 => Type::Float8,
+            Self::Numeric => Type::Numeric(None),
+            Self::Text => Type::Text,
+            Self::Name => Type::Name,
+            Self::Char => Type::Char(None),
+            Self::Bytea => Type::Bytea,
+            Self::Uuid => Type::Uuid,
+            Self::Date => Type::Date,
+            Self::Time => Type::Time,
+            Self::Timestamp => Type::Timestamp,
+            Self::TimestampTz => Type::TimestampTz,
+            Self::Interval => Type::Interval,
+            Self::Json => Type::Json,
+            Self::Jsonb => Type::Jsonb,
+            Self::ArrayOf(element) => Type::array_of(element.concrete()?),
+            Self::T | Self::Any | Self::NonArray | Self::Element | Self::AnyArray | Self::Record => return None,
+        })
+    }
+}
+
+pub(crate) const INTEGERS: &[Pattern] = &[Pattern::Int2, Pattern::Int4, Pattern::Int8];
+pub(crate) const FLOATS: &[Pattern] = &[Pattern::Float4, Pattern::Float8];
+pub(crate) const TEXT_ARRAY: Pattern = Pattern::ArrayOf(&Pattern::Text);
+
+pub(crate) type ScalarBody = for<'a> fn(&Call<'a, '_>) -> Result<Datum<'a>>;
+pub(crate) type SetBody = for<'a> fn(&Call<'a, '_>) -> Result<Set<'a>>;
+
+/// The rows of a set-returning function. Where it has several columns, each row is a `Datum::Record`.
+pub(crate) type Set<'a> = Box<dyn Iterator<Item = Result<Datum<'a>>> + 'a>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Body {
+    Scalar(ScalarBody),
+    Compare(Comparison),
+    Set(SetBody),
+    Aggregate(Reduction),
+    Window(Positional),
+}
+
+/// A function, or an operator if its name is made of symbols.
+pub(crate) struct Definition {
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    pub parameters: &'static [Pattern],
+    pub result: Pattern,
+    pub doc: &'static str,
+    pub body: Body,
+    pub over: &'static [Pattern],
+    pub columns: &'static [(&'static str, Pattern)],
+    pub optional: usize,
+    pub variadic: bool,
+    pub volatility: Volatility,
+    pub zoned: bool,
+    pub strict: bool,
+    pub fallible: bool,
+}
+
+pub(crate) const fn declare(
+    name: &'static str,
+    parameters: &'static [Pattern],
+    result: Pattern,
+    doc: &'static str,
+    body: Body,
+) -> Definition {
+    Definition {
+        name,
+        aliases: &[],
+        parameters,
+        result,
+        doc,
+        body,
+        over: &[],
+        columns: &[],
+        optional: 0,
+        variadic: false,
+        volatility: Volatility::Immutable,
+        zoned: false,
+        strict: true,
+        fallible: true,
+    }
+}
+
+/// A scalar function or an operator.
+pub(crate) const fn function(
+    name: &'static str,
+    parameters: &'static [Pattern],
+    result: Pattern,
+    doc: &'static str,
+    body: ScalarBody,
+) -> Definition {
+    declare(name, parameters, result, doc, Body::Scalar(body))
+}
+
+/// A function that returns rows of type `result`. If it is strict, a NULL argument gives no rows.
+pub(crate) const fn set_function(
+    name: &'static str,
+    parameters: &'static [Pattern],
+    result: Pattern,
+    doc: &'static str,
+    body: SetBody,
+) -> Definition {
+    declare(name, parameters, result, doc, Body::Set(body))
+}
+
+impl Definition {
+    /// Declares one overload for each of `types`, which takes the place of [`Pattern::T`].
+    pub const fn over(self, types: &'static [Pattern]) -> Self {
+        Self { over: types, ..self }
+    }
+
+    /// Gives it other names too.
+    pub const fn also(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// Names the columns of a set-returning function. With several, its result is [`Pattern::Record`].
+    pub const fn columns(self, columns: &'static [(&'static str, Pattern)]) -> Self {
+        Self { columns, ..self }
+    }
+
+    /// The last `count` parameters may be left out: see [`Call::optional`].
+    pub const fn optional(self, count: usize) -> Self {
+        Self { optional: count, ..self }
+    }
+
+    /// The last parameter may be repeated.
+    pub const fn variadic(self) -> Self {
+        Self { variadic: true, ..self }
+    }
+
+    pub const fn stable(self) -> Self {
+        Self { volatility: Volatility::Stable, ..self }
+    }
+
+    pub const fn volatile(self) -> Self {
+        Self { volatility: Volatility::Volatile, ..self }
+    }
+
+    /// It reads the time zone, so it is not folded without a context. Implied wherever the type of an argument or of
+    /// the result holds a `timestamptz`.
+    pub const fn zoned(self) -> Self {
+        Self { zoned: true, ..self }
+    }
+
+    /// The body sees NULL arguments.
+    pub const fn sees_nulls(self) -> Self {
+        Self { strict: false, ..self }
+    }
+
+    /// No argument makes it fail, so the optimizer may evaluate it on rows that the query would not.
+    pub const fn infallible(self) -> Self {
+        Self { fallible: false, ..self }
+    }
+}

@@ -1,0 +1,240 @@
+//! What a call calls: a declared function with its types filled in, a cast, or a form that needs no types.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use freshet_value::Type;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::cast::Cast;
+use crate::definition::{Definition, Volatility};
+use crate::functions;
+
+/// A resolved scalar function. Its serialized form means something only to the same build.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function(pub(crate) Form);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Form {
+    Declared(Arc<Overload>),
+    Cast(Arc<Cast>),
+    Compare(Comparison),
+    Not,
+    IsNull,
+    NotDistinct,
+    /// The first argument is sought among the rest. If `sorted`, they are literals in ascending order.
+    InList {
+        sorted: bool,
+    },
+    /// Applies `test` to the first argument and each element of the second.
+    Quantified {
+        all: bool,
+        test: Box<Function>,
+    },
+    Array,
+    Record,
+    Field(usize),
+    Subscript,
+    Slice,
+    Greatest,
+    Least,
+    Identity,
+}
+
+/// A comparison by the order of datums. It is NULL if either side is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    #[inline]
+    pub fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Equal => ordering.is_eq(),
+            Self::NotEqual => ordering.is_ne(),
+            Self::Less => ordering.is_lt(),
+            Self::LessOrEqual => ordering.is_le(),
+            Self::Greater => ordering.is_gt(),
+            Self::GreaterOrEqual => ordering.is_ge(),
+        }
+    }
+
+    /// The comparison that says the same with its sides swapped.
+    pub fn flipped(self) -> Self {
+        match self {
+            Self::Equal | Self::NotEqual => self,
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+        }
+    }
+
+    /// The comparison that is true where this one is false.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::GreaterOrEqual,
+            Self::LessOrEqual => Self::Greater,
+            Self::Greater => Self::LessOrEqual,
+            Self::GreaterOrEqual => Self::Less,
+        }
+    }
+
+    pub const fn symbol(self) -> &'static str {
+        match self {
+            Self::Equal => "=",
+            Self::NotEqual => "<>",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+        }
+    }
+}
+
+impl Function {
+    /// The name of the function, or the symbol of the operator.
+    pub fn name(&self) -> &'static str {
+        match &self.0 {
+            Form::Declared(overload) => overload.name(),
+            Form::Cast(_) => "cast",
+            Form::Compare(comparison) => comparison.symbol(),
+            Form::Not => "not",
+            Form::IsNull => "is_null",
+            Form::NotDistinct => "is_not_distinct",
+            Form::InList { .. } => "in",
+            Form::Quantified { all: true, .. } => "all",
+            Form::Quantified { all: false, .. } => "any",
+            Form::Array => "array",
+            Form::Record => "row",
+            Form::Field(_) => "field",
+            Form::Subscript => "subscript",
+            Form::Slice => "slice",
+            Form::Greatest => "greatest",
+            Form::Least => "least",
+            Form::Identity => "identity",
+        }
+    }
+
+    pub fn as_comparison(&self) -> Option<Comparison> {
+        match self.0 {
+            Form::Compare(comparison) => Some(comparison),
+            _ => None,
+        }
+    }
+
+    pub fn volatility(&self) -> Volatility {
+        match &self.0 {
+            Form::Declared(overload) => overload.definition.volatility,
+            Form::Quantified { test, .. } => test.volatility(),
+            _ => Volatility::Immutable,
+        }
+    }
+
+    /// Whether the result is NULL whenever an argument is.
+    pub fn is_strict(&self) -> bool {
+        match &self.0 {
+            Form::Declared(overload) => overload.definition.strict,
+            Form::Cast(_) | Form::Compare(_) | Form::Not | Form::Field(_) | Form::Subscript | Form::Slice => true,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn can_fail(&self) -> bool {
+        match &self.0 {
+            Form::Declared(overload) => overload.definition.fallible,
+            Form::Cast(cast) => cast.can_fail(),
+            Form::Quantified { test, .. } => test.can_fail(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn reads_zone(&self) -> bool {
+        match &self.0 {
+            Form::Declared(overload) => {
+                overload.definition.zoned || overload.arguments.iter().chain([&overload.result]).any(holds_zone)
+            }
+            Form::Cast(cast) => cast.reads_zone(),
+            Form::Quantified { test, .. } => test.reads_zone(),
+            _ => false,
+        }
+    }
+}
+
+/// Whether values of the type are read and shown in a time zone.
+pub(crate) fn holds_zone(ty: &Type) -> bool {
+    match ty {
+        Type::Array(element) => holds_zone(element),
+        Type::Record(fields) => fields.iter().any(|field| holds_zone(&field.ty)),
+        _ => *ty == Type::TimestampTz,
+    }
+}
+
+/// A definition, with the types of one call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Overload {
+    pub definition: Entry,
+    pub arguments: Vec<Type>,
+    pub result: Type,
+}
+
+impl Overload {
+    pub fn name(&self) -> &'static str {
+        self.definition.0.name
+    }
+}
+
+/// A place in the table of definitions.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry(pub &'static Definition);
+
+impl std::ops::Deref for Entry {
+    type Target = Definition;
+
+    #[inline]
+    fn deref(&self) -> &Definition {
+        self.0
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Entry {}
+
+impl Hash for Entry {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        functions::all().take_while(|entry| entry != self).count().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        functions::all().nth(usize::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("no such function"))
+    }
+}
