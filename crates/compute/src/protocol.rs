@@ -1,0 +1,117 @@
+//! What a replica and its server say to each other.
+//!
+//! A replica listens. One connection, which opens with [`Hello::Control`], carries its [`Command`]s and
+//! [`Report`]s; the replica ends when that connection does. Each other connection carries one query at a time, and
+//! never passes through a worker.
+
+use std::sync::Arc;
+
+use freshet_expr::{Context, SortKey};
+use freshet_plan::Plan;
+use freshet_store::{BlobLocation, Run, Snapshot};
+use freshet_value::{Error, Id, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Read from standard input at start. The replica answers with the address it listens on, as one line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReplicaConfig {
+    pub workers: usize,
+    pub blobs: BlobLocation,
+    /// Prefixes the names of the blobs that this process writes.
+    pub writer_name: String,
+    /// Every connection must present it.
+    pub token: String,
+    pub memory_limit_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Hello {
+    Control { token: String },
+    Queries { token: String },
+}
+
+/// Commands are sent as a `Vec<Command>`, and take effect in order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Starts a dataflow. The indexes that it reads exist, and are not compacted past `as_of`.
+    Create {
+        dataflow: Arc<Dataflow>,
+        as_of: Timestamp,
+        /// Everything so far of each stored input: complete through `as_of`, and perhaps with later changes.
+        inputs: Vec<(Id, Snapshot)>,
+        /// What an `Output::Changes` is to report for `as_of` itself.
+        initial: Initial,
+    },
+    /// Changes to a stored collection, for every dataflow that reads it. Each run holds one time, which no such
+    /// dataflow has been advanced past. A time before a dataflow's `as_of` never occurs.
+    Feed { collection: Id, runs: Vec<Run> },
+    /// Every change to the dataflow's stored inputs before `upper` has been fed. The indexes that it reads are
+    /// advanced by commands of their own. A dataflow that gets no command does no work.
+    Advance { dataflow: Id, upper: Timestamp },
+    /// No query and no new dataflow will read the index before `since`.
+    Compact { index: Id, since: Timestamp },
+    /// Stops a dataflow at once, even in the middle of hydration. No other dataflow reads it.
+    Drop { dataflow: Id },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dataflow {
+    pub id: Id,
+    pub plan: Plan,
+    pub context: Context,
+    pub output: Output,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Output {
+    /// Kept in the replica, for its queries and its other dataflows.
+    Index { key: Vec<SortKey> },
+    /// Reported to the server, with empty keys and with errors as rows: a materialized view or a subscription.
+    Changes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Initial {
+    /// Nothing: the server has it already, or does not want it.
+    Skip,
+    /// The contents at `as_of`, less what this snapshot holds then.
+    DifferenceFrom(Snapshot),
+}
+
+/// Reports are sent as a `Vec<Report>`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Every worker has finished the dataflow's times before `upper`, which is past its `as_of`, and has no more need
+    /// of the blobs that it was sent for those times.
+    Progress {
+        dataflow: Id,
+        upper: Timestamp,
+        /// The output since the previous report, in time order. Each run holds one time; several may share one.
+        /// A large output is in blobs, which now belong to the server.
+        changes: Vec<Run>,
+        /// The first time, at or after `upper`, at which the passing of time alone may change the output.
+        next_expiry: Option<Timestamp>,
+    },
+    /// The dataflow cannot go on, for a reason outside its data, such as a damaged blob.
+    Failed { dataflow: Id, error: Error },
+}
+
+/// Closing the connection cancels it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Query {
+    pub plan: Arc<Plan>,
+    pub context: Context,
+    pub time: Timestamp,
+    pub stored: Vec<(Id, Snapshot)>,
+    /// Each index is read at `time` as soon as its upper is past the time given here: it has no change between the two.
+    /// It may not have been created yet, since commands travel apart.
+    pub indexes: Vec<(Id, Timestamp)>,
+}
+
+/// A query's answer is any number of `Rows`, then one `Done`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Rows(freshet_query::Rows),
+    /// The last rows, so that a small answer is one message.
+    Done(Result<freshet_query::Rows, Error>),
+}
