@@ -1,0 +1,72 @@
+//! What the planner asks of the catalog. The binder needs names; the optimizer needs what lies behind them.
+
+use std::sync::Arc;
+
+use freshet_expr::{Scalar, SortKey};
+use freshet_value::{Column, Id, Result};
+
+use crate::Relation;
+
+pub trait Names {
+    /// Finds the relation that `name` means, or fails with 42P01.
+    fn relation(&self, name: &freshet_sql::ast::Name) -> Result<Arc<Shape>>;
+}
+
+/// A relation as a statement sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    pub id: Id,
+    pub schema: String,
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// Present for a table, which alone can be written.
+    pub table: Option<TableRules>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableRules {
+    /// One for each column.
+    pub defaults: Vec<ColumnDefault>,
+    /// The primary key, if any, and the UNIQUE constraints.
+    pub keys: Vec<UniqueKey>,
+    /// Named predicates over a row, which must not be false.
+    pub checks: Vec<(String, Scalar)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnDefault {
+    /// Already of the column's type.
+    Value(Scalar),
+    /// The next number of the column's own sequence. With `always`, a statement may not give a value.
+    Serial { always: bool },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UniqueKey {
+    pub name: String,
+    pub columns: Vec<usize>,
+    pub primary: bool,
+}
+
+pub trait Objects {
+    fn contents(&self, id: Id) -> Contents;
+    /// The indexes on `id` that the plan's cluster offers.
+    fn indexes(&self, id: Id) -> Vec<IndexShape>;
+    /// The name of a relation or an index, and the names of its columns, for EXPLAIN.
+    fn describe(&self, id: Id) -> (String, Vec<String>);
+}
+
+pub enum Contents {
+    /// Read from the store, where rows are ordered by `primary_key` (ascending) unless it is empty.
+    Stored { primary_key: Vec<usize>, estimated_rows: u64 },
+    /// Computed from this relation, as bound, unless an index has it. Its `LocalId`s are its own.
+    View(Arc<Relation>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexShape {
+    pub id: Id,
+    pub key: Vec<SortKey>,
+    /// How many columns its rows have: fewer than its table's, if columns were added since it was built.
+    pub arity: usize,
+}

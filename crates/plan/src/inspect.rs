@@ -1,0 +1,173 @@
+//! What the server needs to know about a [`Plan`] before it runs: what it reads, and how much.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshet_expr::{Linear, Scalar, SortKey};
+use freshet_value::Id;
+
+use crate::{Bounds, Contents, JoinRows, Objects, Plan, Source};
+
+/// The part of a stored relation that a one-shot plan reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeyReads {
+    Whole,
+    /// Only rows within these ranges of the primary key. They read no row, so the statement's context fixes them.
+    Ranges(Vec<Bounds>),
+}
+
+impl Bounds {
+    pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
+        let limits = self.next.iter().flat_map(|next| next.low.iter().chain(&next.high));
+        self.equal.iter().map(|key| &key.value).chain(limits.map(|(limit, _)| limit))
+    }
+
+    /// Whether the range depends on the row that an `Apply` is visiting.
+    pub fn reads_outer(&self) -> bool {
+        self.scalars().any(|scalar| scalar.contains(&|node| matches!(node, Scalar::Outer { .. })))
+    }
+}
+
+impl Plan {
+    /// The plans directly under this one.
+    pub fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::Values { .. } | Self::Read { .. } | Self::Lookup { .. } | Self::Local(_) | Self::DeltaJoin { .. } => {
+                Vec::new()
+            }
+            Self::Linear { input, .. }
+            | Self::Temporal { input, .. }
+            | Self::Expand { input, .. }
+            | Self::Reduce { input, .. }
+            | Self::Window { input, .. }
+            | Self::TopK { input, .. }
+            | Self::Negate { input } => vec![input],
+            Self::Let { value: first, body: second, .. }
+            | Self::Recursive { base: first, step: second, .. }
+            | Self::Apply { input: first, subquery: second, .. }
+            | Self::Except { left: first, right: second } => vec![first, second],
+            Self::Join(join) => [&join.left.rows, &join.right.rows]
+                .into_iter()
+                .filter_map(|rows| if let JoinRows::Computed(plan) = rows { Some(plan) } else { None })
+                .collect(),
+            Self::Union { inputs } => inputs.iter().collect(),
+        }
+    }
+
+    /// Visits every operator, parents first.
+    pub fn visit<'p>(&'p self, visitor: &mut impl FnMut(&'p Self)) {
+        visitor(self);
+        self.children().into_iter().for_each(|child| child.visit(visitor));
+    }
+
+    /// This operator's own expressions.
+    fn scalars(&self) -> Box<dyn Iterator<Item = &Scalar> + '_> {
+        fn of_linear(linear: &Linear) -> impl Iterator<Item = &Scalar> {
+            linear.maps.iter().chain(&linear.filters)
+        }
+        fn of_key(key: &[SortKey]) -> impl Iterator<Item = &Scalar> {
+            key.iter().map(|column| &column.value)
+        }
+        match self {
+            Self::Values { rows } => Box::new(rows.iter().flatten()),
+            Self::Read { linear, .. } | Self::Linear { linear, .. } => Box::new(of_linear(linear)),
+            Self::Lookup { ranges, linear, limit, .. } => {
+                Box::new(ranges.iter().flat_map(Bounds::scalars).chain(of_linear(linear)).chain(limit))
+            }
+            Self::Temporal { from, until, .. } => Box::new(from.iter().chain(until)),
+            Self::Expand { function, linear, .. } => Box::new(function.scalars().chain(of_linear(linear))),
+            Self::Join(join) => {
+                let keys = of_key(&join.left.key).chain(of_key(&join.right.key));
+                Box::new(keys.chain(&join.on).chain(of_linear(&join.linear)))
+            }
+            Self::DeltaJoin { paths } => Box::new(paths.iter().flat_map(|path| {
+                let steps = path.steps.iter().flat_map(|step| of_key(&step.key).chain(of_linear(&step.linear)));
+                of_linear(&path.linear).chain(steps)
+            })),
+            Self::Reduce { group, aggregates, .. } => {
+                Box::new(group.iter().chain(aggregates.iter().flat_map(|aggregate| aggregate.scalars())))
+            }
+            Self::Window { window, .. } => Box::new(window.scalars()),
+            Self::TopK { group, order, limit, offset, .. } => {
+                Box::new(group.iter().chain(of_key(order)).chain(limit).chain(offset))
+            }
+            _ => Box::new(std::iter::empty()),
+        }
+    }
+
+    /// The first node of any expression that passes `test`.
+    pub fn find_scalar(&self, test: impl Fn(&Scalar) -> bool) -> Option<&Scalar> {
+        let mut found = None;
+        self.visit(&mut |plan| {
+            for scalar in plan.scalars() {
+                scalar.visit(&mut |node| found = found.or_else(|| test(node).then_some(node)));
+            }
+        });
+        found
+    }
+
+    /// Every stored relation and index that the plan reads.
+    pub fn sources(&self) -> BTreeSet<Source> {
+        let mut sources = BTreeSet::new();
+        self.visit(&mut |plan| match plan {
+            Self::Read { source, .. } | Self::Lookup { source, .. } => sources.extend([*source]),
+            Self::Join(join) => {
+                for side in [&join.left, &join.right] {
+                    if let JoinRows::Index(id) = side.rows {
+                        sources.insert(Source::Index(id));
+                    }
+                }
+            }
+            Self::DeltaJoin { paths } => {
+                for path in paths {
+                    sources.insert(Source::Index(path.index));
+                    sources.extend(path.steps.iter().map(|step| Source::Index(step.index)));
+                }
+            }
+            _ => {}
+        });
+        sources
+    }
+
+    /// Whether the result depends on `mz_now()`, and so may change while the sources do not.
+    pub fn reads_clock(&self) -> bool {
+        let mut temporal = false;
+        self.visit(&mut |plan| temporal |= matches!(plan, Self::Temporal { .. }));
+        temporal || self.find_scalar(Scalar::is_mz_now).is_some()
+    }
+
+    /// What a one-shot plan reads of each `Source::Stored`. A change elsewhere in them cannot change its result.
+    pub fn key_reads(&self) -> BTreeMap<Id, KeyReads> {
+        let is_fixed = |range: &Bounds| range.scalars().next().is_some() && !range.reads_outer();
+        let mut reads = BTreeMap::new();
+        self.visit(&mut |plan| match plan {
+            Self::Lookup { source: Source::Stored(id), ranges, .. } if ranges.iter().all(is_fixed) => {
+                if let KeyReads::Ranges(known) = reads.entry(*id).or_insert(KeyReads::Ranges(Vec::new())) {
+                    known.extend_from_slice(ranges);
+                }
+            }
+            Self::Lookup { source: Source::Stored(id), .. } | Self::Read { source: Source::Stored(id), .. } => {
+                reads.insert(*id, KeyReads::Whole);
+            }
+            _ => {}
+        });
+        reads
+    }
+
+    /// Whether the work is bounded by the statement's length, whatever the data: the plan reads only constants and
+    /// stored rows named by their whole primary key, and no operator multiplies them. Such a plan needs no cluster.
+    pub fn is_trivial(&self, objects: &dyn Objects) -> bool {
+        match self {
+            Self::Values { .. } => true,
+            Self::Lookup { source: Source::Stored(id), ranges, .. } => match objects.contents(*id) {
+                Contents::Stored { primary_key, .. } => {
+                    !primary_key.is_empty() && ranges.iter().all(|range| range.equal.len() == primary_key.len())
+                }
+                Contents::View(_) => false,
+            },
+            Self::Linear { .. } | Self::Reduce { .. } | Self::TopK { .. } | Self::Union { .. } | Self::Except { .. } => {
+                self.children().into_iter().all(|child| child.is_trivial(objects))
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Statements once their names and types are settled.
+
+use std::sync::Arc;
+
+use freshet_expr::{Scalar, SortKey};
+use freshet_value::{Column, Type};
+
+use crate::{Relation, Shape};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    /// Has `columns`, then any that only `order` reads. It already holds LIMIT and OFFSET, as a `TopK`.
+    pub relation: Relation,
+    pub columns: Vec<Column>,
+    /// How a client gets the rows. A view ignores it.
+    pub order: Vec<SortKey>,
+}
+
+/// INSERT, UPDATE or DELETE: a query whose rows say what to change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub table: Arc<Shape>,
+    pub action: Action,
+    /// Laid out as `action` says, and then any other columns that `returning` reads.
+    pub rows: Relation,
+    /// Reads one of `rows`, in which the new row is as it was stored.
+    pub returning: Vec<(Column, Scalar)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Each row is a whole new row, then one bool for each serial column: whether to generate its value.
+    Insert { on_conflict: Option<OnConflict> },
+    /// Each row is the old row, then the new one. A row of the table appears at most as often as it is stored.
+    Update,
+    /// Each row is an old row, at most as often as it is stored.
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OnConflict {
+    /// Positions in the table's `keys` of the constraints that count as a conflict.
+    pub keys: Vec<usize>,
+    /// Absent for DO NOTHING.
+    pub update: Option<ConflictUpdate>,
+}
+
+/// Its scalars read the existing row followed by the proposed one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConflictUpdate {
+    pub row: Vec<Scalar>,
+    pub filter: Option<Scalar>,
+}
+
+/// The types of `$1`, `$2` and so on. The binder infers those that are `Unknown` or missing.
+pub type ParameterTypes = Vec<Type>;
