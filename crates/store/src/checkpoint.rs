@@ -1,0 +1,60 @@
+//! A checkpoint moves what is in memory and in the log into blobs and a new manifest, which frees both.
+
+use std::sync::atomic::AtomicBool;
+
+use freshet_value::Result;
+
+use crate::manifest::Manifest;
+use crate::pin::Pin;
+use crate::shared::Shared;
+use crate::state::{Capture, State};
+use crate::{Run, merge};
+
+/// Makes everything applied or appended so far durable in the manifest.
+pub(crate) fn checkpoint(shared: &Shared) -> Result<()> {
+    let mut pins = shared.manifest_pins.lock();
+    let result = flush(shared, shared.change(State::capture)).and_then(|manifest| {
+        // Until the write is known to have succeeded, recovery may find either manifest.
+        let former = pins.len();
+        pins.extend(manifest.pins());
+        manifest.write(shared.blobs.raw())?;
+        pins.drain(..former).for_each(Pin::release);
+        let is_covered = |(sequence, _): &mut (_, Pin)| *sequence <= manifest.through;
+        let covered: Vec<_> = shared.log_pins.lock().extract_if(.., is_covered).collect();
+        covered.into_iter().for_each(|(_, pin)| pin.release());
+        shared.log.truncate(manifest.through)
+    });
+    shared.change(|state| {
+        state.checkpoint_failure = result.clone().err();
+        if result.is_err() {
+            state.note_change(0);
+        }
+    });
+    result
+}
+
+/// Turns each collection's in-memory runs into one run. The smallest stay in memory, to be part of the manifest
+/// itself, and the others become blobs. Ends every claim, even on failure.
+fn flush(shared: &Shared, capture: Capture) -> Result<Manifest> {
+    let limits = shared.blobs.limits();
+    let mut merged: Vec<_> = (capture.collections.into_iter())
+        .map(|(claim, stored)| (merge::in_memory(&claim.runs, claim.since), claim, stored))
+        .collect();
+    merged.sort_by_key(|(run, ..)| run.as_ref().map(Run::bytes));
+
+    let mut manifest = Manifest { through: capture.through, last_time: capture.last_time, collections: Vec::new() };
+    let (mut inline_bytes, mut outcome) = (0, Ok(()));
+    for (mut flushed, claim, mut stored) in merged {
+        if let Some(run) = &flushed {
+            inline_bytes += run.bytes();
+            if outcome.is_ok() && (run.bytes() > limits.inline_run_bytes || inline_bytes > limits.inline_total_bytes) {
+                let blob = merge::to_blob(flushed.as_slice(), claim.since, &shared.blobs, &AtomicBool::new(false));
+                outcome = blob.map(|blob| flushed = blob);
+            }
+        }
+        shared.change(|state| state.replace(&claim, flushed.as_slice()));
+        stored.extend(flushed);
+        manifest.collections.push((claim.id, stored));
+    }
+    outcome.map(|()| manifest)
+}

@@ -1,0 +1,57 @@
+//! The sizes and delays that bound the store's memory, disk and work.
+
+use std::time::Duration;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// The most runs that one background merge reads; each costs a block of memory.
+pub(crate) const MERGE_WIDTH: usize = 64;
+
+/// The defaults suit a server. Tests shrink them, to reach every path with little data.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A block of a blob ends once it has this size.
+    pub block_bytes: usize,
+    /// Blocks and block indexes kept in memory.
+    pub cache_bytes: usize,
+    /// A sorter spills its buffer at this size.
+    pub sort_buffer_bytes: usize,
+    /// A sorter's result stays in memory up to this size.
+    pub small_result_bytes: usize,
+    /// The largest merge done by the caller of a write; larger ones are left to the background.
+    pub foreground_merge_bytes: usize,
+    /// The largest run that the manifest holds itself, sparing a blob and its fsyncs.
+    pub inline_run_bytes: usize,
+    /// All such runs together. Must be below `checkpoint_bytes`.
+    pub inline_total_bytes: usize,
+    /// A checkpoint starts at once when this much waits for it, in memory or on disk.
+    pub checkpoint_bytes: usize,
+    /// A checkpoint starts this long after a change at the latest.
+    pub checkpoint_delay: Duration,
+    /// Writers wait while in-memory runs take this much. Must be at least `checkpoint_bytes`.
+    pub memory_bytes: usize,
+    /// A segment of the log ends once it has this size.
+    pub segment_bytes: usize,
+    /// The pause before failed background work is tried again.
+    pub retry_delay: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            block_bytes: 32 * KIB,
+            cache_bytes: 48 * MIB,
+            sort_buffer_bytes: 16 * MIB,
+            small_result_bytes: 2 * MIB,
+            foreground_merge_bytes: 16 * KIB,
+            inline_run_bytes: 256 * KIB,
+            inline_total_bytes: 8 * MIB,
+            checkpoint_bytes: 24 * MIB,
+            checkpoint_delay: Duration::from_secs(10),
+            memory_bytes: 64 * MIB,
+            segment_bytes: 16 * MIB,
+            retry_delay: Duration::from_secs(5),
+        }
+    }
+}

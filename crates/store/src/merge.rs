@@ -1,0 +1,51 @@
+//! Replacing several runs by one, and forgetting the distinctions between times up to a since.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use freshet_value::{Error, Result, SqlState, Timestamp};
+
+use crate::cursor::Times;
+use crate::run::Contents;
+use crate::run_blob::RunWriter;
+use crate::{BlobStore, Changes, Part, Run, Updates};
+
+/// The time to which a merge advances earlier ones. Going past the runs' own times would gain nothing, and would
+/// store a time at which nothing was written.
+pub(crate) fn floor(runs: &[Run], since: Timestamp) -> Timestamp {
+    runs.iter().map(|run| *run.times().end()).max().map_or(since, |latest| latest.min(since))
+}
+
+/// Whether merging `runs` would only copy them.
+pub(crate) fn is_futile(runs: &[Run], since: Timestamp) -> bool {
+    matches!(runs, [run] if *run.times().start() >= floor(runs, since))
+}
+
+/// Merges in-memory runs. `None` if everything cancels.
+pub(crate) fn in_memory(runs: &[Run], since: Timestamp) -> Option<Run> {
+    if is_futile(runs, since) {
+        return runs.first().cloned();
+    }
+    let floor = floor(runs, since);
+    let mut all = Updates::new();
+    for run in runs {
+        let Contents::Memory(updates) = run.contents() else { unreachable!("a blob among the in-memory runs") };
+        let start = all.len();
+        all.append(updates);
+        all.retime(start, |time| run.stamp().unwrap_or(time).max(floor));
+    }
+    Some(Run::new(all)).filter(|run| !run.is_empty())
+}
+
+/// Merges any runs into a blob, in bounded memory. `None` if everything cancels. Fails soon after `stop` is set.
+pub(crate) fn to_blob(runs: &[Run], since: Timestamp, blobs: &BlobStore, stop: &AtomicBool) -> Result<Option<Run>> {
+    let times = Times { floor: floor(runs, since), ..Times::UNCHANGED };
+    let mut changes = Changes::open(runs, blobs, times, Part::default())?;
+    let mut writer = RunWriter::new(blobs)?;
+    while let Some(update) = changes.next()? {
+        if stop.load(Ordering::Relaxed) {
+            return Err(Error::new(SqlState::QUERY_CANCELED, "the merge was stopped"));
+        }
+        writer.push(update)?;
+    }
+    writer.finish()
+}

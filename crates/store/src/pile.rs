@@ -1,0 +1,131 @@
+//! A pile of runs, and the policy that says when to merge some of them.
+//!
+//! Two rules bound a pile. By size: a run joins all smaller ones once they add up to twice its size, so both the number
+//! of runs and the times that an update is rewritten are logarithmic. By garbage: everything is merged once that would
+//! cancel a third of it, so the work is paid for by what it removes.
+
+use freshet_value::Timestamp;
+
+use crate::snapshot::total_bytes;
+use crate::{Run, merge};
+
+#[derive(Default)]
+pub(crate) struct Pile {
+    /// Largest first.
+    idle: Vec<Run>,
+    /// The inputs of a merge in progress. They are read like the others until it ends.
+    claimed: Vec<Run>,
+}
+
+impl Pile {
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.claimed.iter().chain(&self.idle)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        total_bytes(&self.claimed) + total_bytes(&self.idle)
+    }
+
+    pub(crate) fn push(&mut self, run: Run) {
+        let position = self.idle.partition_point(|other| other.bytes() >= run.bytes());
+        self.idle.insert(position, run);
+    }
+
+    /// How many of the smallest runs are due to be merged, into no more than `limit_bytes`, by the rule of size.
+    pub(crate) fn due_by_size(&self, limit_bytes: usize) -> usize {
+        let (mut due, mut smaller_bytes) = (0, 0);
+        for (smaller, run) in self.idle.iter().rev().enumerate() {
+            if smaller_bytes + run.bytes() > limit_bytes {
+                break;
+            }
+            if smaller_bytes >= 2 * run.bytes() {
+                due = smaller + 1;
+            }
+            smaller_bytes += run.bytes();
+        }
+        due
+    }
+
+    /// How many of the smallest runs are due to be merged by either rule.
+    pub(crate) fn due(&self, since: Timestamp) -> usize {
+        // A retraction takes a row of its own size with it.
+        let garbage_bytes: usize = self.idle.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
+        if 3 * garbage_bytes >= total_bytes(&self.idle) && !merge::is_futile(&self.idle, since) {
+            self.idle.len()
+        } else {
+            self.due_by_size(usize::MAX)
+        }
+    }
+
+    /// Removes the `count` smallest runs, or all if there are fewer.
+    pub(crate) fn take(&mut self, count: usize) -> Vec<Run> {
+        self.idle.split_off(self.idle.len().saturating_sub(count))
+    }
+
+    /// Reserves the `count` smallest runs for a merge, and returns them. One merge at a time may do so.
+    pub(crate) fn claim(&mut self, count: usize) -> Vec<Run> {
+        assert!(self.claimed.is_empty(), "two merges claim one pile");
+        self.claimed = self.take(count);
+        self.claimed.clone()
+    }
+
+    /// Removes the claimed runs, and says whether there were any.
+    pub(crate) fn remove_claimed(&mut self) -> bool {
+        !std::mem::take(&mut self.claimed).is_empty()
+    }
+}
+
+/// An estimate of the size of the retractions at or before `since`, which takes them to be evenly spread in time.
+fn retracted_bytes(run: &Run, since: Timestamp) -> usize {
+    let retractions = run.retractions();
+    if since < retractions.earliest {
+        return 0;
+    }
+    let span = |end: Timestamp| u128::from(end.0 - retractions.earliest.0) + 1;
+    (retractions.bytes as u128 * span(since.min(retractions.latest)) / span(retractions.latest)) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Updates;
+
+    fn run(rows: std::ops::Range<u32>, time: u64, diff: i64) -> Run {
+        let mut updates = Updates::new();
+        rows.for_each(|row| updates.push(&[], &row.to_be_bytes(), Timestamp(time), diff));
+        Run::new(updates)
+    }
+
+    #[test]
+    fn runs_and_rewrites_are_logarithmic() {
+        let (mut pile, mut rewritten, count) = (Pile::default(), 0, 3_u32.pow(7));
+        for row in 0..count {
+            pile.push(run(row..row + 1, row.into(), 1));
+            while let due @ 1.. = pile.due(Timestamp::MIN) {
+                let merged = merge::in_memory(&pile.take(due), Timestamp::MIN).unwrap();
+                rewritten += merged.len();
+                pile.push(merged);
+            }
+            assert!(pile.runs().count() <= 2 * 7);
+        }
+        assert!(rewritten <= 7 * count as usize);
+    }
+
+    #[test]
+    fn garbage_is_due_once_since_allows() {
+        let mut pile = Pile::default();
+        pile.push(run(0..100, 1, 1));
+        pile.push(run(0..5, 2, -1));
+        assert_eq!(pile.due(Timestamp(2)), 0, "a little garbage is not worth a merge");
+        pile.push(run(5..40, 3, -1));
+        assert_eq!(pile.due(Timestamp(2)), 0);
+        assert_eq!(pile.due(Timestamp(3)), 3);
+    }
+
+    #[test]
+    fn retractions_that_cancel_nothing_are_not_merged_forever() {
+        let mut pile = Pile::default();
+        pile.push(run(0..100, 1, -1));
+        assert_eq!(pile.due(Timestamp(9)), 0);
+    }
+}

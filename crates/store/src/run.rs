@@ -1,0 +1,158 @@
+//! A run is one sorted, consolidated batch of updates. A collection is the sum of its runs, in any order.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use freshet_value::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::blob_store::Lease;
+use crate::run_blob::RunBlob;
+use crate::{BlobStore, Update, Updates};
+
+/// One sorted, consolidated batch, in memory or in a blob. Cheap to clone.
+///
+/// A blob run that this process wrote or adopted keeps its blob alive. A deserialized one holds nothing: the sender
+/// keeps its clone as the lease.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    body: Arc<Body>,
+    /// Replaces the time of every update.
+    stamp: Option<Timestamp>,
+    #[serde(skip)]
+    lease: Option<Arc<Lease>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Body {
+    summary: Summary,
+    contents: Contents,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Contents {
+    Memory(Arc<Updates>),
+    Blob(RunBlob),
+}
+
+/// What is known of a run without reading it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    all: Extent,
+    retractions: Extent,
+}
+
+impl Summary {
+    pub(crate) fn add(&mut self, update: Update) {
+        self.all.add(update);
+        if update.diff < 0 {
+            self.retractions.add(update);
+        }
+    }
+}
+
+/// The number, size and time bounds of some updates.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub(crate) count: usize,
+    pub(crate) bytes: usize,
+    pub(crate) earliest: Timestamp,
+    pub(crate) latest: Timestamp,
+}
+
+impl Extent {
+    fn add(&mut self, update: Update) {
+        self.earliest = if self.count == 0 { update.time } else { self.earliest.min(update.time) };
+        self.latest = self.latest.max(update.time);
+        self.count += 1;
+        self.bytes += update.bytes();
+    }
+
+    fn stamped(self, stamp: Option<Timestamp>) -> Self {
+        stamp.map_or(self, |time| Self { earliest: time, latest: time, ..self })
+    }
+}
+
+impl Run {
+    /// An in-memory run; consolidates `updates`.
+    pub fn new(mut updates: Updates) -> Self {
+        updates.consolidate();
+        updates.shrink_to_fit();
+        let mut summary = Summary::default();
+        updates.iter().for_each(|update| summary.add(update));
+        Self::from_parts(summary, Contents::Memory(Arc::new(updates)), None)
+    }
+
+    pub(crate) fn from_parts(summary: Summary, contents: Contents, lease: Option<Arc<Lease>>) -> Self {
+        Self { body: Arc::new(Body { summary, contents }), stamp: None, lease }
+    }
+
+    /// The same updates, all at `time`. Nothing is rewritten.
+    pub fn at(&self, time: Timestamp) -> Run {
+        Self { stamp: Some(time), ..self.clone() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.body.summary.all.count
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The size that the updates have in memory; a blob is somewhat smaller.
+    pub fn bytes(&self) -> usize {
+        self.body.summary.all.bytes
+    }
+
+    pub fn is_blob(&self) -> bool {
+        matches!(self.contents(), Contents::Blob(_))
+    }
+
+    /// The earliest and the latest time of an update.
+    pub fn times(&self) -> RangeInclusive<Timestamp> {
+        let all = self.body.summary.all.stamped(self.stamp);
+        all.earliest..=all.latest
+    }
+
+    /// Gives up ownership of the blob, so that it outlives this run and its clones. A replica calls this on a run that
+    /// it sends to be adopted by the store.
+    pub fn hand_over(&self) {
+        if let Some(lease) = &self.lease {
+            lease.waive();
+        }
+    }
+
+    /// This run, keeping its blob alive on behalf of `owner`.
+    pub(crate) fn owned_by(mut self, owner: &BlobStore) -> Self {
+        if let Contents::Blob(blob) = self.contents() {
+            let lease = owner.lease(&blob.name);
+            if let Some(former) = self.lease.take().filter(|former| !Arc::ptr_eq(former, &lease)) {
+                former.waive();
+            }
+            self.lease = Some(lease);
+        }
+        self
+    }
+
+    pub(crate) fn contents(&self) -> &Contents {
+        &self.body.contents
+    }
+
+    pub(crate) fn stamp(&self) -> Option<Timestamp> {
+        self.stamp
+    }
+
+    pub(crate) fn retractions(&self) -> Extent {
+        self.body.summary.retractions.stamped(self.stamp)
+    }
+
+    /// No key of the run is below the first of these, or above the second.
+    pub(crate) fn key_bounds(&self) -> (&[u8], &[u8]) {
+        match self.contents() {
+            Contents::Memory(updates) if updates.is_empty() => (&[], &[]),
+            Contents::Memory(updates) => (updates.get(0).key, updates.get(updates.len() - 1).key),
+            Contents::Blob(blob) => (&blob.first_key, &blob.last_key),
+        }
+    }
+}

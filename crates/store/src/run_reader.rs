@@ -1,0 +1,104 @@
+//! A position in one run, which moves forward and holds one block at a time.
+
+use std::sync::Arc;
+
+use freshet_value::{Result, Timestamp};
+
+use crate::blob_store::{Access, BlobName};
+use crate::bound::Bound;
+use crate::run::Contents;
+use crate::run_blob::BlockIndex;
+use crate::{BlobStore, Run, Update, Updates};
+
+/// Always stands at an update. A move that finds none returns `false`, and the reader is then to be dropped.
+pub(crate) struct RunReader {
+    /// Keeps the blob alive.
+    run: Run,
+    /// All of an in-memory run is one block.
+    block: Arc<Updates>,
+    position: usize,
+    later_blocks: Option<Blocks>,
+}
+
+/// The blocks of a blob that have not been read or skipped.
+struct Blocks {
+    blobs: BlobStore,
+    name: BlobName,
+    index: BlockIndex,
+    next_number: usize,
+    /// Blocks with only earlier times are skipped.
+    from: Timestamp,
+}
+
+impl Blocks {
+    fn next(&mut self, access: Access) -> Result<Option<Arc<Updates>>> {
+        let entries = self.index.entries();
+        let wanted = (self.next_number..entries.len()).find(|&number| entries.get(number).time >= self.from);
+        let Some(number) = wanted else { return Ok(None) };
+        let block = self.blobs.block(&self.name, self.index.range(number), access)?;
+        self.next_number = number + 1;
+        Ok(Some(block))
+    }
+
+    /// The next block that has an update at or after (key, row).
+    fn seek(&mut self, key: &[u8], row: &[u8]) -> Result<Option<Arc<Updates>>> {
+        self.next_number = self.index.entries().search(self.next_number, key, row);
+        self.next(Access::Lookup)
+    }
+}
+
+impl RunReader {
+    /// A reader at the first update not below `start`, if there is one. It may skip updates at times before `from`.
+    pub(crate) fn open(run: &Run, blobs: &BlobStore, start: &Bound, from: Timestamp) -> Result<Option<Self>> {
+        let (block, later_blocks) = match run.contents() {
+            Contents::Memory(updates) => (updates.clone(), None),
+            Contents::Blob(blob) => {
+                // The index knows nothing of a stamp.
+                let from = if run.stamp().is_some() { Timestamp::MIN } else { from };
+                let index = blob.index(blobs)?;
+                let mut blocks = Blocks { blobs: blobs.clone(), name: blob.name.clone(), index, next_number: 0, from };
+                let Some(block) = blocks.seek(&start.key, &start.row)? else { return Ok(None) };
+                (block, Some(blocks))
+            }
+        };
+        let position = block.search(0, &start.key, &start.row);
+        Ok((position < block.len()).then(|| Self { run: run.clone(), block, position, later_blocks }))
+    }
+
+    #[inline]
+    pub(crate) fn update(&self) -> Update<'_> {
+        let update = self.block.get(self.position);
+        Update { time: self.run.stamp().unwrap_or(update.time), ..update }
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<bool> {
+        if self.position + 1 < self.block.len() {
+            self.position += 1;
+            return Ok(true);
+        }
+        self.enter_next_block()
+    }
+
+    #[cold]
+    fn enter_next_block(&mut self) -> Result<bool> {
+        let Some(blocks) = &mut self.later_blocks else { return Ok(false) };
+        let Some(block) = blocks.next(Access::Scan)? else { return Ok(false) };
+        (self.block, self.position) = (block, 0);
+        Ok(true)
+    }
+
+    /// Moves to the first update whose key is at least `key`.
+    pub(crate) fn seek(&mut self, key: &[u8]) -> Result<bool> {
+        let position = self.block.search(self.position, key, &[]);
+        if position < self.block.len() {
+            self.position = position;
+            return Ok(true);
+        }
+        let Some(blocks) = &mut self.later_blocks else { return Ok(false) };
+        let Some(block) = blocks.seek(key, &[])? else { return Ok(false) };
+        self.position = block.search(0, key, &[]);
+        self.block = block;
+        Ok(true)
+    }
+}

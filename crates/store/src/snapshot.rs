@@ -1,0 +1,91 @@
+//! A collection as a value: the runs that it had at some moment. Later writes, merges and drops leave it alone.
+
+use freshet_value::{KeyRange, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::bound::Bound;
+use crate::cursor::Times;
+use crate::run::Contents;
+use crate::{BlobStore, Changes, Cursor, Part, Run};
+
+/// How many places of an in-memory run are considered for each cut of a split.
+const SAMPLES_PER_PART: usize = 16;
+
+/// A collection's whole history back to its since. Callers may add runs of their own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub runs: Vec<Run>,
+}
+
+impl Snapshot {
+    /// The contents at `time` whose keys are in `range`. `time` must not be before the since.
+    pub fn read_at(&self, blobs: &BlobStore, time: Timestamp, range: &KeyRange) -> Result<Cursor> {
+        Cursor::open(&self.runs, blobs, time, Part::of_keys(range))
+    }
+
+    /// The contents at `time` within `part`. `time` must not be before the since.
+    pub fn read_part(&self, blobs: &BlobStore, time: Timestamp, part: &Part) -> Result<Cursor> {
+        Cursor::open(&self.runs, blobs, time, part.clone())
+    }
+
+    /// The updates at times from `from` on. For these to be the times written, `from` must be after the since.
+    pub fn changes(&self, blobs: &BlobStore, from: Timestamp) -> Result<Changes> {
+        Changes::open(&self.runs, blobs, Times { from, ..Times::UNCHANGED }, Part::default())
+    }
+
+    /// Exactly `count` (at least one) disjoint parts of about equal size that cover everything, in order. They depend
+    /// only on the snapshot, so every process finds the same.
+    pub fn split(&self, blobs: &BlobStore, count: usize) -> Result<Vec<Part>> {
+        let mut samples = if count > 1 { self.samples(blobs, count * SAMPLES_PER_PART)? } else { Vec::new() };
+        samples.sort_unstable();
+        let total: usize = samples.iter().map(|(_, bytes)| bytes).sum();
+        let mut samples = samples.into_iter();
+        let (mut parts, mut start, mut passed) = (Vec::new(), Bound::default(), 0);
+        for cut in 1..count {
+            let mut end = start.clone();
+            while passed < total / count * cut
+                && let Some((bound, bytes)) = samples.next()
+            {
+                end = bound;
+                passed += bytes;
+            }
+            parts.push(Part { start: std::mem::replace(&mut start, end.clone()), end: Some(end) });
+        }
+        parts.push(Part { start, end: None });
+        Ok(parts)
+    }
+
+    /// Places in each run, each with the size of the stretch that leads up to it.
+    fn samples(&self, blobs: &BlobStore, per_memory_run: usize) -> Result<Vec<(Bound, usize)>> {
+        let mut samples = Vec::new();
+        for run in &self.runs {
+            let bounds: Vec<Bound> = match run.contents() {
+                Contents::Memory(updates) => {
+                    let stride = updates.len().div_ceil(per_memory_run).max(1);
+                    (0..updates.len()).rev().step_by(stride).map(|index| Bound::near(updates.get(index))).collect()
+                }
+                Contents::Blob(blob) => blob.index(blobs)?.entries().iter().map(Bound::near).collect(),
+            };
+            let bytes = run.bytes() / bounds.len().max(1);
+            samples.extend(bounds.into_iter().map(|bound| (bound, bytes)));
+        }
+        Ok(samples)
+    }
+
+    /// An upper bound on the number of distinct rows.
+    pub fn len(&self) -> usize {
+        self.runs.iter().map(Run::len).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn bytes(&self) -> usize {
+        total_bytes(&self.runs)
+    }
+}
+
+pub(crate) fn total_bytes(runs: &[Run]) -> usize {
+    runs.iter().map(Run::bytes).sum()
+}

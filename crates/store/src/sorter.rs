@@ -1,0 +1,89 @@
+//! An external sort: how a write of any size becomes runs.
+//!
+//! A full buffer is sorted, written and synced by another thread while the caller fills the next, so there are at
+//! most two. The spilled blobs are the result; merging them is left to compaction, after the commit.
+
+use std::mem;
+use std::sync::atomic::AtomicBool;
+use std::thread::{self, JoinHandle};
+
+use freshet_value::{Diff, Error, Result, Timestamp};
+
+use crate::limits::MERGE_WIDTH;
+use crate::run_blob::RunWriter;
+use crate::{BlobStore, Run, Updates, merge};
+
+/// Sorts any amount of updates in bounded memory. Its blobs are deleted when the last clone of their run is dropped,
+/// unless it was committed or handed over.
+pub struct Sorter {
+    blobs: BlobStore,
+    buffer: Updates,
+    /// The spill in progress. It gives back its emptied buffer with the run.
+    spill: Option<JoinHandle<Result<(Option<Run>, Updates)>>>,
+    /// A level's runs have been merged that many times. Each level has fewer than `MERGE_WIDTH`.
+    levels: Vec<Vec<Run>>,
+}
+
+impl Sorter {
+    pub fn new(blobs: &BlobStore) -> Self {
+        Self { blobs: blobs.clone(), buffer: Updates::new(), spill: None, levels: Vec::new() }
+    }
+
+    /// Adds an update whose time is to be given by [`Run::at`]. After an error the sorter is to be dropped.
+    #[inline]
+    pub fn push(&mut self, key: &[u8], row: &[u8], diff: Diff) -> Result<()> {
+        self.push_at(key, row, Timestamp::MIN, diff)
+    }
+
+    /// Adds an update whose time is known. After an error the sorter is to be dropped.
+    pub fn push_at(&mut self, key: &[u8], row: &[u8], time: Timestamp, diff: Diff) -> Result<()> {
+        self.buffer.push(key, row, time, diff);
+        if self.buffer.bytes() >= self.blobs.limits().sort_buffer_bytes { self.start_spill() } else { Ok(()) }
+    }
+
+    /// No run if nothing is left, one in-memory run if little is, and otherwise durable blobs, which may overlap.
+    pub fn finish(mut self) -> Result<Vec<Run>> {
+        let buffer = mem::take(&mut self.buffer);
+        let last = if self.spill.is_none() && buffer.bytes() <= self.blobs.limits().small_result_bytes {
+            Some(Run::new(buffer)).filter(|run| !run.is_empty())
+        } else {
+            RunWriter::write(&self.blobs, buffer.consolidated())?
+        };
+        self.finish_spill()?;
+        Ok(self.levels.drain(..).flatten().chain(last).collect())
+    }
+
+    #[cold]
+    fn start_spill(&mut self) -> Result<()> {
+        let spare = self.finish_spill()?;
+        let mut full = mem::replace(&mut self.buffer, spare);
+        let blobs = self.blobs.clone();
+        self.spill = Some(thread::Builder::new().name("store-spill".into()).spawn(move || {
+            let run = RunWriter::write(&blobs, full.consolidated())?;
+            full.clear();
+            Ok((run, full))
+        })?);
+        Ok(())
+    }
+
+    /// Waits for the spill in progress, if any, and returns an empty buffer.
+    fn finish_spill(&mut self) -> Result<Updates> {
+        let Some(spill) = self.spill.take() else { return Ok(Updates::new()) };
+        let (mut carried, spare) = spill.join().map_err(|_| Error::internal("the thread of a sort panicked"))??;
+        for level in &mut self.levels {
+            level.extend(carried.take());
+            if level.len() >= MERGE_WIDTH {
+                carried = merge::to_blob(&mem::take(level), Timestamp::MIN, &self.blobs, &AtomicBool::new(false))?;
+            }
+        }
+        self.levels.extend(carried.map(|run| vec![run]));
+        Ok(spare)
+    }
+}
+
+impl Drop for Sorter {
+    fn drop(&mut self) {
+        // Waiting means that an abandoned sorter has left no file behind once it is gone.
+        drop(self.spill.take().map(JoinHandle::join));
+    }
+}

@@ -1,0 +1,197 @@
+//! The durable collections of one data directory, as the server sees them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use freshet_value::{Error, Id, Result, SqlState, Timestamp};
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+use crate::background::Background;
+use crate::blob_store::writer_prefix;
+use crate::checkpoint::checkpoint;
+use crate::directory::DataDirectory;
+use crate::manifest::Manifest;
+use crate::pin::Pin;
+use crate::recovery::recover;
+use crate::run::Contents;
+use crate::shared::Shared;
+use crate::{BlobLocation, BlobStore, Limits, LocalLog, Run, Sequence, Snapshot};
+
+/// An atomic change to any number of collections.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Commit {
+    pub time: Timestamp,
+    /// The store stamps each run with `time`.
+    pub writes: Vec<(Id, Run)>,
+    /// Collections to remove, after the writes.
+    pub drops: Vec<Id>,
+}
+
+/// Commits that are durable and not yet visible.
+#[derive(Debug)]
+#[must_use = "logged commits must be applied"]
+pub struct Logged {
+    sequence: Sequence,
+    entry_bytes: usize,
+    commits: Vec<Commit>,
+}
+
+/// The durable collections of one data directory.
+///
+/// Dropping it without [`Store::close`] loses what a crash would: derived updates since the last checkpoint.
+pub struct Store {
+    shared: Arc<Shared>,
+    /// The time of the last commit logged, or why no more can be. Held during an append.
+    writer: Mutex<Result<Timestamp>>,
+    /// `None` once closed. Read-locked by what needs the directory to stay ours.
+    running: RwLock<Option<(Background, DataDirectory)>>,
+    /// Keeps a blob from being adopted while it is being deleted as an orphan.
+    adoption: Mutex<()>,
+}
+
+impl Store {
+    /// Opens or creates a data directory, and recovers it. Refuses one that is in use, newer, foreign or damaged.
+    pub fn open(directory: &Path) -> Result<Store> {
+        Self::open_with(directory, Limits::default())
+    }
+
+    pub fn open_with(directory: &Path, limits: Limits) -> Result<Store> {
+        let directory = DataDirectory::claim(directory)?;
+        let blobs = BlobStore::open_with(&BlobLocation::Directory(directory.blobs()), "store", limits)?;
+        let log = LocalLog::open(&directory.log(), limits.segment_bytes)?;
+        directory.format_if_new(|| Manifest::initialize(blobs.raw()))?;
+        let shared = Arc::new(recover(blobs, Box::new(log))?);
+        let last_time = shared.state.lock().last_time();
+        Ok(Self {
+            writer: Mutex::new(Ok(last_time)),
+            running: RwLock::new(Some((Background::start(&shared)?, directory))),
+            adoption: Mutex::new(()),
+            shared,
+        })
+    }
+
+    /// For reading snapshots and for sorters; `blobs().location()` is what replicas need.
+    pub fn blobs(&self) -> &BlobStore {
+        &self.shared.blobs
+    }
+
+    /// Makes a group of commits durable, all or none, with one sync. Times must not decrease. One caller at a time,
+    /// who applies the results in the order logged.
+    ///
+    /// After an I/O error the group may or may not be there at the next start, and every later call fails.
+    pub fn log(&self, commits: &[Commit]) -> Result<Logged> {
+        let mut writer = self.writer.lock();
+        let last_time = commits.iter().try_fold(writer.clone()?, |previous, commit| {
+            let backwards =
+                || Error::internal(format_args!("a commit at {} follows one at {}", commit.time.0, previous.0));
+            (commit.time >= previous).then_some(commit.time).ok_or_else(backwards)
+        })?;
+        let commits: Vec<Commit> = commits.iter().map(|commit| self.stamped(commit)).collect();
+        let entry = postcard::to_stdvec(&commits).map_err(Error::internal)?;
+        let appended = self.shared.log.append(&entry);
+
+        // No checkpoint can tell whether a failed append will be replayed, so its blobs stay.
+        let needed_through = *appended.as_ref().unwrap_or(&Sequence(u64::MAX));
+        let pins = commits.iter().flat_map(|commit| &commit.writes).filter_map(|(_, run)| Pin::new(run));
+        self.shared.log_pins.lock().extend(pins.map(|pin| (needed_through, pin)));
+        *writer = appended.as_ref().map(|_| last_time).map_err(|cause| {
+            Error::new(cause.code, "the store takes no more writes, because writing its log failed")
+                .with_detail(cause.message.clone())
+                .with_hint("Remove the cause, and restart the server.")
+        });
+        Ok(Logged { sequence: appended?, entry_bytes: entry.len(), commits })
+    }
+
+    fn stamped(&self, commit: &Commit) -> Commit {
+        let writes = commit.writes.iter().map(|(id, run)| (*id, run.at(commit.time).owned_by(self.blobs())));
+        Commit { time: commit.time, writes: writes.collect(), drops: commit.drops.clone() }
+    }
+
+    /// Makes logged commits visible. Memory only.
+    pub fn apply(&self, logged: Logged) {
+        self.shared.change(|state| state.apply(logged.sequence, logged.entry_bytes, logged.commits));
+    }
+
+    /// The latest time of a commit applied, or of anything recovered.
+    pub fn last_time(&self) -> Timestamp {
+        self.shared.state.lock().last_time()
+    }
+
+    /// Adds recomputable updates, with their own times: visible at once, and durable with the next checkpoint, all or
+    /// none. Does nothing if the collection has been dropped.
+    pub fn append_derived(&self, id: Id, runs: Vec<Run>) {
+        let runs: Vec<Run> = runs.into_iter().map(|run| run.owned_by(self.blobs())).collect();
+        self.shared.change(|state| state.append(id, runs));
+    }
+
+    /// Takes ownership of a blob that another process wrote and handed over: dropping the result unused deletes it.
+    /// Fails if it is gone. An in-memory run is returned as it is.
+    pub fn adopt(&self, run: Run) -> Result<Run> {
+        let Contents::Blob(blob) = run.contents() else { return Ok(run) };
+        let _adoption = self.adoption.lock();
+        blob.check_present(self.blobs())?;
+        Ok(run.owned_by(self.blobs()))
+    }
+
+    /// Deletes the unadopted blobs of a writer that has ended.
+    pub fn remove_orphans(&self, writer_name: &str) -> Result<()> {
+        let running = self.running.read();
+        running.as_ref().ok_or_else(closed)?;
+        let _adoption = self.adoption.lock();
+        self.blobs().remove_unowned(&writer_prefix(writer_name)?)
+    }
+
+    /// Empty for a collection that was never written, or was dropped.
+    pub fn snapshot(&self, id: Id) -> Snapshot {
+        self.shared.state.lock().snapshot(id)
+    }
+
+    /// Promises that later snapshots of `id` are not read before `since`: earlier times may become `since`, and a row
+    /// retracted by then can vanish. A since never goes back, and is not remembered across a restart.
+    pub fn allow_compaction(&self, id: Id, since: Timestamp) {
+        self.shared.change(|state| state.allow_compaction(id, since));
+    }
+
+    /// The collections that have been written and not dropped, in order.
+    pub fn collections(&self) -> Vec<Id> {
+        let mut ids = self.shared.state.lock().ids();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Blocks while too much waits in memory for a checkpoint, and fails if checkpoints do. Call it before a write,
+    /// holding no lock.
+    pub fn wait_for_room(&self) -> Result<()> {
+        let mut state = self.shared.state.lock();
+        while !state.has_room() {
+            if let Some(error) = state.checkpoint_failure.clone().or_else(|| self.shared.is_stopping().then(closed)) {
+                return Err(error);
+            }
+            self.shared.room.wait(&mut state);
+        }
+        Ok(())
+    }
+
+    /// Checkpoints now, rather than when the background would: on `Ok`, derived updates so far are durable.
+    pub fn checkpoint(&self) -> Result<()> {
+        let running = self.running.read();
+        running.as_ref().ok_or_else(closed)?;
+        checkpoint(&self.shared)
+    }
+
+    /// Checkpoints, stops, and unlocks the directory. Later writes fail.
+    pub fn close(&self) -> Result<()> {
+        let mut running = self.running.write();
+        let Some((background, directory)) = running.take() else { return Ok(()) };
+        *self.writer.lock() = Err(closed());
+        drop(background);
+        let result = checkpoint(&self.shared);
+        drop(directory);
+        result
+    }
+}
+
+fn closed() -> Error {
+    Error::new(SqlState::ADMIN_SHUTDOWN, "the store is closed")
+}
