@@ -1,30 +1,41 @@
-//! SQL text to syntax trees.
+//! SQL text to syntax trees: PostgreSQL's grammar, and Freshet's own statements.
+//!
+//! The lexer cuts the whole text into tokens, and the parser descends over them once, without backtracking, so
+//! time and memory are linear in the text. Bad syntax is 42601, valid PostgreSQL that Freshet lacks is 0A000, and
+//! a text beyond the limits below is 54001.
 
 pub mod ast;
+mod keywords;
+mod lexer;
+mod parser;
+mod quoting;
 
 use freshet_value::Result;
 
-/// Parses any number of statements, separated by semicolons.
-pub fn parse(_text: &str) -> Result<Vec<ast::Parsed>> {
-    todo!()
+pub use quoting::{quote_identifier, quote_literal};
+
+/// The longest text that is parsed at once.
+pub const MAX_TEXT_BYTES: usize = 32 << 20;
+
+/// The most levels that a statement may have. A bracket is a level, and so is each link of a chain such as
+/// `a + b + c`, joins or UNIONs. Lists, AND and OR are flat. So code that walks a tree may recurse, on a stack
+/// with room for this many of its frames.
+pub const MAX_DEPTH: usize = 1000;
+
+/// Longer names are cut to this length, as PostgreSQL cuts them.
+pub const MAX_NAME_BYTES: usize = 63;
+
+/// Parses any number of statements, separated by semicolons. Empty statements are left out.
+pub fn parse(text: &str) -> Result<Vec<ast::Parsed>> {
+    parser::parse_all(text, |parser| parser.statements())
 }
 
 /// Parses a text that is one query.
-pub fn parse_query(_text: &str) -> Result<ast::Query> {
-    todo!()
+pub fn parse_query(text: &str) -> Result<ast::Query> {
+    parser::parse_all(text, |parser| parser.query())
 }
 
 /// Parses a text that is one expression.
-pub fn parse_expression(_text: &str) -> Result<ast::Expr> {
-    todo!()
-}
-
-/// Writes a name so that it parses as itself, in quotes only if it needs them.
-pub fn quote_identifier(_name: &str) -> String {
-    todo!()
-}
-
-/// Writes a text as a string literal.
-pub fn quote_literal(_text: &str) -> String {
-    todo!()
+pub fn parse_expression(text: &str) -> Result<ast::Expr> {
+    parser::parse_all(text, |parser| parser.expression())
 }

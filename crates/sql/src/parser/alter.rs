@@ -1,0 +1,201 @@
+//! The statements about objects that exist: ALTER, DROP and COMMENT.
+
+use freshet_value::Result;
+
+use super::{Parser, invalid};
+use crate::ast::{AddColumn, Alter, AlterAction, CommentTarget, Definition, Identifier, Name, ObjectKind};
+
+const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
+    ("table", ObjectKind::Table),
+    ("view", ObjectKind::View),
+    ("materialized view", ObjectKind::MaterializedView),
+    ("index", ObjectKind::Index),
+    ("schema", ObjectKind::Schema),
+    ("cluster replica", ObjectKind::Replica),
+    ("cluster", ObjectKind::Cluster),
+];
+
+const UNSUPPORTED_KINDS: &[&str] = &[
+    "access method",
+    "aggregate",
+    "cast",
+    "collation",
+    "connection",
+    "constraint",
+    "conversion",
+    "database",
+    "default privileges",
+    "domain",
+    "event trigger",
+    "extension",
+    "foreign data wrapper",
+    "foreign table",
+    "function",
+    "group",
+    "language",
+    "large object",
+    "operator",
+    "owned",
+    "policy",
+    "procedure",
+    "publication",
+    "role",
+    "routine",
+    "rule",
+    "secret",
+    "sequence",
+    "server",
+    "sink",
+    "source",
+    "statistics",
+    "subscription",
+    "tablespace",
+    "text search",
+    "transform",
+    "trigger",
+    "type",
+    "user",
+];
+
+const UNSUPPORTED_ALTERATIONS: &[&str] = &[
+    "add constraint",
+    "add primary key",
+    "add unique",
+    "add check",
+    "add foreign key",
+    "alter column",
+    "alter",
+    "attach partition",
+    "cluster on",
+    "detach partition",
+    "disable",
+    "drop column",
+    "drop constraint",
+    "drop",
+    "enable",
+    "force",
+    "inherit",
+    "no",
+    "owner to",
+    "rename constraint",
+    "replica identity",
+    "reset",
+    "set schema",
+    "set",
+    "validate constraint",
+];
+
+impl Parser<'_> {
+    /// The kind of object that `statement` is about.
+    pub(super) fn object_kind(&mut self, statement: &str) -> Result<ObjectKind> {
+        self.refuse(statement, UNSUPPORTED_KINDS)?;
+        self.expect_choice(OBJECT_KINDS)
+    }
+
+    pub(super) fn object_name(&mut self, kind: ObjectKind) -> Result<Name> {
+        let start = self.position();
+        let parts = match kind {
+            ObjectKind::Cluster => vec![self.cluster_name()?.text],
+            ObjectKind::Replica => self.replica_name().map(|(cluster, replica)| vec![cluster.text, replica.text])?,
+            ObjectKind::Table => return self.relation_name(),
+            _ => return self.name(),
+        };
+        Ok(Name { parts, span: start..self.end() })
+    }
+
+    pub(super) fn drop_objects(&mut self) -> Result<Definition> {
+        let kind = self.object_kind("DROP")?;
+        if kind == ObjectKind::Index {
+            self.eat("concurrently");
+        }
+        Ok(Definition::Drop {
+            kind,
+            if_exists: self.eat("if exists"),
+            names: self.list(|parser| parser.object_name(kind))?,
+            cascade: self.eat_any(&["cascade", "restrict"]) == Some("cascade"),
+        })
+    }
+
+    pub(super) fn alter(&mut self) -> Result<Definition> {
+        if self.eat("system set") {
+            let (name, value) = self.setting_assignment()?;
+            return Ok(Definition::AlterSystem { name, value });
+        }
+        if self.eat("system reset all") {
+            return Ok(Definition::ResetSystem);
+        }
+        if self.eat("system reset") {
+            return Ok(Definition::AlterSystem { name: self.setting_name()?, value: None });
+        }
+        let kind = self.object_kind("ALTER")?;
+        let if_exists = self.eat("if exists");
+        let name = self.object_name(kind)?;
+        let action = self.alter_action(kind, &name)?;
+        Ok(Definition::Alter(Alter { kind, name, if_exists, action }))
+    }
+
+    fn alter_action(&mut self, kind: ObjectKind, name: &Name) -> Result<AlterAction> {
+        use ObjectKind::{Cluster, MaterializedView, Schema, Table, View};
+        if kind == Cluster && self.eat("set") {
+            return self.alter_cluster();
+        }
+        self.refuse(&format!("ALTER {} ...", kind.keywords()), UNSUPPORTED_ALTERATIONS)?;
+        let new_name = if kind == Cluster { Self::cluster_name } else { Self::identifier };
+        match kind {
+            _ if self.eat("rename to") => new_name(self).map(AlterAction::Rename),
+            Cluster | Schema if self.eat("swap with") => new_name(self).map(AlterAction::Swap),
+            Table | View | MaterializedView if self.eat_any(&["rename column", "rename"]).is_some() => {
+                let from = self.identifier()?;
+                self.expect("to")?;
+                Ok(AlterAction::RenameColumn { from, to: self.identifier()? })
+            }
+            Table => self.list(|parser| parser.add_column(name)).map(AlterAction::AddColumns),
+            _ => Err(self.unexpected()),
+        }
+    }
+
+    fn add_column(&mut self, table: &Name) -> Result<AddColumn> {
+        self.refuse("ALTER TABLE ...", UNSUPPORTED_ALTERATIONS)?;
+        self.expect("add")?;
+        self.eat("column");
+        let if_not_exists = self.eat("if not exists");
+        let mut constraints = Vec::new();
+        let column = self.column_definition(table, &mut constraints)?;
+        Ok(AddColumn { if_not_exists, column, constraints })
+    }
+
+    fn alter_cluster(&mut self) -> Result<AlterAction> {
+        let options = if self.at("(") { self.bracketed(Self::options)? } else { self.options()? };
+        let wait = self.after("with", |parser| {
+            parser.bracketed(|parser| {
+                parser.refuse("", &["wait for"])?;
+                parser.expect("wait until ready")?;
+                if parser.at("(") { parser.bracketed(Self::options) } else { Ok(Vec::new()) }
+            })
+        })?;
+        Ok(AlterAction::Set { options, wait })
+    }
+
+    pub(super) fn comment(&mut self) -> Result<Definition> {
+        self.expect("on")?;
+        let target = if self.eat("column") {
+            self.commented_column()?
+        } else {
+            let kind = self.object_kind("COMMENT ON")?;
+            CommentTarget::Object(kind, self.object_name(kind)?)
+        };
+        self.expect("is")?;
+        Ok(Definition::Comment { target, text: if self.eat("null") { None } else { Some(self.string()?) } })
+    }
+
+    fn commented_column(&mut self) -> Result<CommentTarget> {
+        let Name { mut parts, span } = self.name()?;
+        match parts.pop() {
+            Some(text) if !parts.is_empty() => Ok(CommentTarget::Column {
+                relation: Name { parts, span: span.start..self.tokens[self.next - 3].end() },
+                column: Identifier { text, position: self.tokens[self.next - 1].position },
+            }),
+            _ => Err(invalid("column name must be qualified", span.start)),
+        }
+    }
+}

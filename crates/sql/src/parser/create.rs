@@ -1,0 +1,114 @@
+//! CREATE, of everything but a table's columns and constraints.
+
+use freshet_value::Result;
+
+use super::{Parser, invalid, unsupported};
+use crate::ast::{CreateIndex, CreateView, Definition, Identifier, IndexKey, NamedOption, ObjectKind};
+
+impl Parser<'_> {
+    pub(super) fn create(&mut self) -> Result<Definition> {
+        let or_replace = self.eat("or replace");
+        self.refuse(
+            "CREATE",
+            &["temp", "temporary", "local temporary", "global temporary", "unlogged", "recursive view"],
+        )?;
+        if !or_replace && let Some(flavor) = self.eat_any(&["unique index", "default index"]) {
+            return self.create_index(flavor == "unique index", flavor == "default index");
+        }
+        let position = self.position();
+        let kind = self.object_kind("CREATE")?;
+        match kind {
+            ObjectKind::View | ObjectKind::MaterializedView => self.create_view(kind, or_replace),
+            _ if or_replace => Err(invalid(format!("OR REPLACE does not apply to {}", kind.keywords()), position)),
+            ObjectKind::Table => self.create_table(),
+            ObjectKind::Index => self.create_index(false, false),
+            ObjectKind::Schema => {
+                let if_not_exists = self.eat("if not exists");
+                self.refuse("CREATE SCHEMA", &["authorization"])?;
+                let name = self.name()?;
+                self.refuse("CREATE SCHEMA ...", &["authorization", "create", "grant"])?;
+                Ok(Definition::CreateSchema { name, if_not_exists })
+            }
+            ObjectKind::Cluster => Ok(Definition::CreateCluster {
+                if_not_exists: self.eat("if not exists"),
+                name: self.cluster_name()?,
+                options: self.cluster_options()?,
+            }),
+            ObjectKind::Replica => {
+                let if_not_exists = self.eat("if not exists");
+                let (cluster, name) = self.replica_name()?;
+                Ok(Definition::CreateReplica { cluster, name, if_not_exists, options: self.cluster_options()? })
+            }
+        }
+    }
+
+    pub(super) fn replica_name(&mut self) -> Result<(Identifier, Identifier)> {
+        let cluster = self.cluster_name()?;
+        self.expect(".")?;
+        Ok((cluster, self.label()?))
+    }
+
+    /// Options with or without brackets, or none.
+    fn cluster_options(&mut self) -> Result<Vec<NamedOption>> {
+        self.refuse("CREATE CLUSTER ...", &["replicas (", "( replicas ("])?;
+        if self.at_statement_end() {
+            Ok(Vec::new())
+        } else if self.at("(") {
+            self.bracketed(Self::options)
+        } else {
+            self.options()
+        }
+    }
+
+    fn create_view(&mut self, kind: ObjectKind, or_replace: bool) -> Result<Definition> {
+        let materialized = kind == ObjectKind::MaterializedView;
+        let if_not_exists = !or_replace && self.eat("if not exists");
+        let name = self.name()?;
+        let columns = self.optional_columns()?;
+        let cluster = if materialized { self.in_cluster()? } else { None };
+        let statement = format!("CREATE {} ...", kind.keywords());
+        self.refuse(&statement, &["with (", "using", "tablespace"])?;
+        self.expect("as")?;
+        let query = self.spanned(Self::query)?;
+        self.refuse(&statement, &["with no data", "with check option", "with cascaded check", "with local check"])?;
+        if materialized {
+            self.eat("with data");
+        }
+        Ok(Definition::CreateView(CreateView {
+            name,
+            materialized,
+            or_replace,
+            if_not_exists,
+            columns,
+            cluster,
+            query,
+        }))
+    }
+
+    fn create_index(&mut self, unique: bool, default_keys: bool) -> Result<Definition> {
+        // No index blocks writes while it is built.
+        self.eat("concurrently");
+        let if_not_exists = self.eat("if not exists");
+        let name = if matches!(self.peek(), "on" | "in") { None } else { Some(self.identifier()?) };
+        let cluster = self.in_cluster()?;
+        self.expect("on")?;
+        let on = self.relation_name()?;
+        if let Some(method) = self.after("using", Self::identifier)?
+            && !matches!(method.text.as_str(), "btree" | "arrangement")
+        {
+            return Err(unsupported(&format!("the index method \"{}\"", method.text), method.position));
+        }
+        let keys = if default_keys { None } else { Some(self.bracketed_list(Self::index_key)?) };
+        self.refuse("CREATE INDEX ...", &["include", "nulls not distinct", "with (", "tablespace", "where"])?;
+        Ok(Definition::CreateIndex(CreateIndex { name, unique, if_not_exists, cluster, on, keys }))
+    }
+
+    fn index_key(&mut self) -> Result<IndexKey> {
+        let expr = self.spanned(Self::expression)?;
+        if self.at_identifier() && !self.at("nulls") {
+            return Err(unsupported("an operator class", self.position()));
+        }
+        let (descending, nulls_first) = self.direction()?;
+        Ok(IndexKey { expr, descending, nulls_first })
+    }
+}

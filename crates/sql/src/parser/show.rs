@@ -1,0 +1,53 @@
+//! SHOW.
+
+use freshet_value::Result;
+
+use super::Parser;
+use crate::ast::{Listing, Name, Show};
+
+impl Parser<'_> {
+    pub(super) fn show(&mut self) -> Result<Show> {
+        if self.eat("all") {
+            return Ok(Show::AllSettings);
+        }
+        if self.eat("create") {
+            let kind = self.object_kind("SHOW CREATE")?;
+            return Ok(Show::Create(kind, self.object_name(kind)?));
+        }
+        self.refuse("SHOW", &["sources", "sinks", "connections", "secrets", "roles", "types"])?;
+        let Some(listing) = self.listing()? else { return self.setting_name().map(Show::Setting) };
+        self.refuse("SHOW ...", &["where"])?;
+        Ok(Show::List { listing, like: self.after("like", Self::string)? })
+    }
+
+    fn listing(&mut self) -> Result<Option<Listing>> {
+        Ok(Some(if self.eat("tables") {
+            Listing::Tables { schema: self.container()? }
+        } else if self.eat("views") {
+            Listing::Views { schema: self.container()? }
+        } else if self.eat("materialized views") {
+            Listing::MaterializedViews { schema: self.container()?, cluster: self.in_cluster()? }
+        } else if self.eat("indexes") || self.eat("index") {
+            Listing::Indexes { on: self.after("on", Self::name)?, from: self.container()?, cluster: self.in_cluster()? }
+        } else if self.eat("objects") {
+            Listing::Objects { schema: self.container()? }
+        } else if self.eat("schemas") {
+            Listing::Schemas { database: self.after("from", Self::identifier)? }
+        } else if self.eat("databases") {
+            Listing::Databases
+        } else if self.eat("clusters") {
+            Listing::Clusters
+        } else if self.eat("cluster replicas") {
+            Listing::Replicas { cluster: self.in_cluster()? }
+        } else if self.eat("columns") {
+            Listing::Columns { relation: self.container()?.ok_or_else(|| self.unexpected())? }
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    /// `FROM name` or `IN name`, or nothing.
+    fn container(&mut self) -> Result<Option<Name>> {
+        if self.eat("from") || (!self.at("in cluster") && self.eat("in")) { self.name().map(Some) } else { Ok(None) }
+    }
+}

@@ -1,0 +1,168 @@
+//! Which statement a text is, and the statements that wrap a query: SUBSCRIBE and EXPLAIN.
+
+use freshet_value::Result;
+
+use super::{Parser, unsupported};
+use crate::ast::{
+    Definition, Explain, ExplainStage, ExplainSubject, ObjectKind, Parsed, Spanned, Statement, Subscribe,
+    SubscribeSource,
+};
+use crate::lexer::Kind;
+
+/// The first words of PostgreSQL's other statements.
+const UNSUPPORTED_STATEMENTS: &[&str] = &[
+    "analyse",
+    "analyze",
+    "call",
+    "checkpoint",
+    "cluster",
+    "do",
+    "grant",
+    "import foreign schema",
+    "listen",
+    "load",
+    "lock",
+    "merge",
+    "move",
+    "notify",
+    "reassign owned",
+    "refresh materialized view",
+    "reindex",
+    "revoke",
+    "security label",
+    "unlisten",
+    "vacuum",
+];
+
+const EXPLAIN_STAGES: &[(&str, ExplainStage)] = &[
+    ("raw", ExplainStage::Raw),
+    ("decorrelated", ExplainStage::Decorrelated),
+    ("optimized", ExplainStage::Optimized),
+    ("physical", ExplainStage::Physical),
+];
+
+const EXPLAINED_OBJECTS: &[(&str, ObjectKind)] =
+    &[("view", ObjectKind::View), ("materialized view", ObjectKind::MaterializedView), ("index", ObjectKind::Index)];
+
+impl Parser<'_> {
+    pub(crate) fn statements(&mut self) -> Result<Vec<Parsed>> {
+        let mut statements = Vec::new();
+        loop {
+            while self.eat(";") {}
+            if self.token().kind == Kind::End {
+                return Ok(statements);
+            }
+            statements.push(self.parsed(Self::statement)?);
+            if !self.at_statement_end() {
+                return Err(self.unexpected());
+            }
+        }
+    }
+
+    pub(super) fn parsed(&mut self, rule: fn(&mut Self) -> Result<Statement>) -> Result<Parsed> {
+        let Spanned { node, span } = self.spanned(|parser| parser.nested(rule))?;
+        Ok(Parsed { statement: node, span })
+    }
+
+    fn statement(&mut self) -> Result<Statement> {
+        let define = |definition| Statement::Definition(Box::new(definition));
+        let start = self.next;
+        match self.advance().text {
+            "select" | "insert" | "update" | "delete" | "with" | "values" | "table" | "(" => {
+                self.next = start;
+                self.query_or_write()
+            }
+            "truncate" => self.truncate(),
+            "copy" => self.copy(),
+            "subscribe" => self.subscribe(),
+            "explain" => self.explain(),
+            "create" => self.create().map(define),
+            "alter" => self.alter().map(define),
+            "drop" => self.drop_objects().map(define),
+            "comment" => self.comment().map(define),
+            word @ ("begin" | "start" | "commit" | "end" | "rollback" | "abort" | "savepoint" | "release") => {
+                self.transaction(word).map(Statement::Transaction)
+            }
+            "set" => self.set(),
+            "reset" => self.reset(),
+            "discard" => self.discard(),
+            "show" => self.show().map(|show| Statement::Show(Box::new(show))),
+            "prepare" => self.prepare(),
+            "execute" => self.execute(),
+            "deallocate" => self.deallocate(),
+            "declare" => self.declare(),
+            "fetch" => self.fetch(),
+            "close" => self.identifier_or_all().map(Statement::Close),
+            _ => {
+                self.next = start;
+                self.refuse("", UNSUPPORTED_STATEMENTS)?;
+                Err(self.unexpected())
+            }
+        }
+    }
+
+    pub(super) fn query_or_subscribe(&mut self) -> Result<Statement> {
+        if self.eat("subscribe") { self.subscribe() } else { Ok(Statement::Query(Box::new(self.query()?))) }
+    }
+
+    fn subscribe(&mut self) -> Result<Statement> {
+        self.eat("to");
+        let source = if self.at("(") {
+            SubscribeSource::Query(Box::new(self.bracketed(Self::query)?))
+        } else {
+            SubscribeSource::Relation(self.name()?)
+        };
+        self.refuse("SUBSCRIBE ...", &["envelope debezium", "within timestamp order by"])?;
+        let upsert_key = self.after("envelope upsert", |parser| {
+            parser.bracketed(|parser| {
+                parser.expect("key")?;
+                parser.bracketed_list(Self::identifier)
+            })
+        })?;
+        let options = self.with_options()?;
+        self.refuse("", &["as of at least"])?;
+        let as_of = self.after("as of", Self::expression)?;
+        let up_to = self.after("up to", Self::expression)?;
+        Ok(Statement::Subscribe(Box::new(Subscribe { source, upsert_key, options, as_of, up_to })))
+    }
+
+    fn explain(&mut self) -> Result<Statement> {
+        let has_options =
+            self.at("(") && !matches!(self.token_after(1).text, "select" | "with" | "values" | "table" | "(");
+        let analyze =
+            if has_options { self.explain_options()? } else { self.eat_any(&["analyze", "analyse"]).is_some() };
+        self.refuse("EXPLAIN", &["verbose", "timestamp", "execute", "declare", "subscribe"])?;
+        let stage = self.choose(EXPLAIN_STAGES);
+        self.eat_any(&["plan as text for", "plan for", "for"]);
+        let position = self.position();
+        let subject = if let Some(kind) = self.choose(EXPLAINED_OBJECTS) {
+            ExplainSubject::Object(kind, self.name()?)
+        } else if self.eat("create") {
+            match self.create()? {
+                Definition::CreateView(view) if view.materialized => {
+                    ExplainSubject::CreateMaterializedView(Box::new(view))
+                }
+                _ => return Err(unsupported("EXPLAIN of a CREATE other than CREATE MATERIALIZED VIEW", position)),
+            }
+        } else {
+            ExplainSubject::Statement(self.query_or_write()?)
+        };
+        Ok(Statement::Explain(Box::new(Explain { analyze, stage, subject })))
+    }
+
+    /// Whether ANALYZE is on. The other options are taken only where they ask for what EXPLAIN does anyway.
+    fn explain_options(&mut self) -> Result<bool> {
+        let mut analyze = false;
+        for option in self.word_options()? {
+            match (option.name.as_str(), option.text()) {
+                ("analyze" | "analyse", None | Some("true" | "on" | "1")) => analyze = true,
+                ("analyze" | "analyse" | "verbose" | "costs" | "buffers", Some("false" | "off" | "0"))
+                | ("format", Some("text")) => {}
+                (name, _) => {
+                    return Err(unsupported(&format!("this use of the EXPLAIN option \"{name}\""), option.position));
+                }
+            }
+        }
+        Ok(analyze)
+    }
+}
