@@ -1,5 +1,139 @@
-#![allow(unused)]
-use crate::*;
-pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<'a>> { todo!() }
-/// Appends the value without a length before it. NULL appends nothing.
-pub fn encode(datum: Datum, ty: &Type, out: &mut Vec<u8>) { todo!() }
+//! Values in the binary format of PostgreSQL's protocol and of `COPY`.
+
+use crate::datetime::{self, MICROS_PER_DAY};
+use crate::{Arena, Array, Datum, Error, Interval, Numeric, Result, SqlState, TimeZone, Type, row, text};
+
+const JSONB_VERSION: u8 = 1;
+const NULL_LENGTH: i32 = -1;
+
+/// Reads a value of type `ty` from the whole of `bytes`, and applies the type's modifier as an assignment would.
+pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<'a>> {
+    let as_text = |bytes| text::parse(text::from_utf8(bytes)?, ty, &TimeZone::UTC, arena);
+    Ok(match ty {
+        Type::Unknown | Type::Text | Type::Name | Type::Varchar(_) | Type::Char(_) | Type::Json => as_text(bytes)?,
+        Type::Bool => Datum::Bool(exactly(bytes)? != [0]),
+        Type::Int2 => Datum::Int(i16::from_be_bytes(exactly(bytes)?).into()),
+        Type::Int4 => Datum::Int(i32::from_be_bytes(exactly(bytes)?).into()),
+        Type::Int8 => Datum::Int(i64::from_be_bytes(exactly(bytes)?)),
+        Type::Oid => Datum::Int(u32::from_be_bytes(exactly(bytes)?).into()),
+        Type::Float4 => Datum::Float(f32::from_be_bytes(exactly(bytes)?).into()),
+        Type::Float8 => Datum::Float(f64::from_be_bytes(exactly(bytes)?)),
+        Type::Numeric(None) => Datum::Numeric(Numeric::decode(bytes, arena)?),
+        Type::Numeric(Some((precision, scale))) => Numeric::decode(bytes, arena)?.fit(*precision, *scale, arena)?.into(),
+        Type::Bytea => Datum::Bytes(bytes),
+        Type::Uuid => Datum::Uuid(exactly(bytes)?),
+        Type::Date => Datum::Date(match i32::from_be_bytes(exactly(bytes)?) {
+            infinite @ (i32::MIN | i32::MAX) => infinite,
+            days => datetime::checked_date(days.into())?,
+        }),
+        Type::Time => match i64::from_be_bytes(exactly(bytes)?) {
+            micros @ 0..=MICROS_PER_DAY => Datum::Time(micros),
+            _ => return Err(datetime::out_of_range("time")),
+        },
+        Type::Timestamp | Type::TimestampTz => Datum::Timestamp(match i64::from_be_bytes(exactly(bytes)?) {
+            infinite @ (i64::MIN | i64::MAX) => infinite,
+            micros => datetime::checked_timestamp(micros.into())?,
+        }),
+        Type::Interval => Datum::Interval(Interval::from_bytes(exactly(bytes)?)),
+        Type::Jsonb => match bytes {
+            [JSONB_VERSION, text @ ..] => as_text(text)?,
+            _ => return Err(invalid("unsupported jsonb version number")),
+        },
+        Type::Array(element) => Datum::Array(decode_array(bytes, element, arena)?),
+        Type::Record(_) => return Err(Error::unsupported("input of anonymous composite types")),
+    })
+}
+
+fn decode_array<'a>(mut bytes: &'a [u8], element: &Type, arena: &'a Arena) -> Result<Array<'a>> {
+    let (dimensions, _has_nulls, oid) = (take_int(&mut bytes)?, take_int(&mut bytes)?, take_int(&mut bytes)? as u32);
+    if oid != element.oid() {
+        let message = format!("binary data has array element type {oid} instead of expected {} ({element})", element.oid());
+        return Err(Error::new(SqlState::DATATYPE_MISMATCH, message));
+    }
+    let (length, lower_bound) = match dimensions {
+        ..0 => return Err(invalid(format!("invalid number of dimensions: {dimensions}"))),
+        0 => (0, 1),
+        1 => (take_int(&mut bytes)?, take_int(&mut bytes)?),
+        2.. => return Err(Error::unsupported("an array of more than one dimension")),
+    };
+    // Some drivers number every array from 0. The elements and their order are the same.
+    if !(0..=1).contains(&lower_bound) {
+        return Err(Error::unsupported("an array with explicit bounds"));
+    }
+    let mut packed = Vec::new();
+    for _ in 0..length {
+        let datum = match take_int(&mut bytes)? {
+            NULL_LENGTH => Datum::Null,
+            size => decode(bytes.split_off(..size as usize).ok_or_else(too_short)?, element, arena)?,
+        };
+        row::push(&mut packed, datum);
+    }
+    exactly::<0>(bytes)?;
+    Ok(Array::from_packed(arena.alloc_slice_copy(&packed)))
+}
+
+fn take_int(bytes: &mut &[u8]) -> Result<i32> {
+    Ok(i32::from_be_bytes(exactly(bytes.split_off(..4).ok_or_else(too_short)?)?))
+}
+
+fn exactly<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
+    bytes.try_into().map_err(|_| if bytes.len() < N { too_short() } else { invalid("incorrect binary data format") })
+}
+
+fn too_short() -> Error {
+    Error::new(SqlState::PROTOCOL_VIOLATION, "insufficient data left in message")
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(SqlState::INVALID_BINARY_REPRESENTATION, message)
+}
+
+/// Appends a value of type `ty`, without a length before it. NULL appends nothing.
+pub fn encode(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
+    match datum {
+        Datum::Null => {}
+        Datum::Bool(value) => out.push(value.into()),
+        Datum::Int(value) => match ty {
+            Type::Int2 => out.extend((value as i16).to_be_bytes()),
+            Type::Int4 | Type::Oid => out.extend((value as i32).to_be_bytes()),
+            _ => out.extend(value.to_be_bytes()),
+        },
+        Datum::Float(value) if matches!(ty, Type::Float4) => out.extend((value as f32).to_be_bytes()),
+        Datum::Float(value) => out.extend(value.to_be_bytes()),
+        Datum::Numeric(value) => value.encode(out),
+        Datum::Text(text) | Datum::Char(text) => out.extend_from_slice(text.as_bytes()),
+        Datum::Bytes(bytes) => out.extend_from_slice(bytes),
+        Datum::Uuid(bytes) => out.extend(bytes),
+        Datum::Date(days) => out.extend(days.to_be_bytes()),
+        Datum::Time(micros) | Datum::Timestamp(micros) => out.extend(micros.to_be_bytes()),
+        Datum::Interval(interval) => out.extend(interval.to_bytes()),
+        Datum::Jsonb(value) => {
+            out.push(JSONB_VERSION);
+            out.extend_from_slice(value.to_string().as_bytes());
+        }
+        Datum::Array(array) => {
+            let (element, has_nulls) = (ty.member(0), array.iter().any(|element| element.is_null()));
+            let header = [u32::from(!array.is_empty()), has_nulls.into(), element.oid(), array.len() as u32, 1];
+            out.extend(header.into_iter().take(if array.is_empty() { 3 } else { 5 }).flat_map(u32::to_be_bytes));
+            array.iter().for_each(|datum| encode_with_length(datum, element, out));
+        }
+        Datum::Record(fields) => {
+            out.extend((fields.len() as u32).to_be_bytes());
+            for (index, field) in fields.iter().enumerate() {
+                out.extend(ty.member(index).oid().to_be_bytes());
+                encode_with_length(field, ty.member(index), out);
+            }
+        }
+    }
+}
+
+/// Appends a value after its length in four bytes, which is -1 for NULL.
+pub fn encode_with_length(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
+    out.extend(NULL_LENGTH.to_be_bytes());
+    if !datum.is_null() {
+        let start = out.len();
+        encode(datum, ty, out);
+        let length = (out.len() - start) as u32;
+        out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+    }
+}

@@ -178,6 +178,15 @@ impl Type {
         format!("{prefix}{}", self.entry().catalog_name)
     }
 
+    /// The type of what is at `index` in an array or a record of this type.
+    pub(crate) fn member(&self, index: usize) -> &Type {
+        match self {
+            Self::Array(element) => element,
+            Self::Record(fields) if index < fields.len() => &fields[index].ty,
+            _ => &Self::Unknown,
+        }
+    }
+
     /// The type of the elements, if this is an array.
     pub fn element(&self) -> Option<&Type> {
         match self {

@@ -35,3 +35,14 @@ impl TimeZone {
     /// The `timestamptz` at which the clocks of this zone show `local`. Infinities carry over.
     pub fn to_utc(&self, local: i64) -> Result<i64> { todo!() }
 }
+pub enum Style { Sql }
+pub fn parse_date(t: &str) -> Result<i32> { todo!() }
+pub fn parse_time(t: &str) -> Result<i64> { todo!() }
+pub fn parse_timestamp(t: &str, z: Option<&TimeZone>) -> Result<i64> { todo!() }
+pub fn write_date(d: i32, o: &mut Vec<u8>) { todo!() }
+pub fn write_time(d: u64, o: &mut Vec<u8>) { todo!() }
+pub fn write_timestamp(d: i64, z: Option<&TimeZone>, s: Style, o: &mut Vec<u8>) { todo!() }
+pub fn checked_date(d: i64) -> Result<i32> { todo!() }
+pub fn checked_timestamp(d: i128) -> Result<i64> { todo!() }
+pub fn out_of_range(d: &str) -> Error { todo!() }
+impl Interval { pub fn write(self, o: &mut Vec<u8>) { todo!() } pub fn to_bytes(self) -> [u8; 16] { todo!() } pub fn from_bytes(b: [u8; 16]) -> Self { todo!() } }

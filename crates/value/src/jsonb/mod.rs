@@ -19,3 +19,5 @@ impl<'a> Jsonb<'a> {
     /// Of fields with one key, the last wins.
     pub fn object<'e>(fields: impl IntoIterator<Item = (&'e str, Jsonb<'e>)>, arena: &'a Arena) -> Result<Self> { todo!() }
 }
+impl Jsonb<'_> { pub(crate) fn for_each_sort_token(self, f: &mut dyn FnMut(Datum)) { todo!() } }
+impl std::fmt::Display for Jsonb<'_> { fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result { todo!() } }

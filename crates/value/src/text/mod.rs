@@ -1,10 +1,159 @@
-#![allow(unused)]
-use crate::*;
-pub fn parse<'a>(text: &'a str, ty: &Type, zone: &TimeZone, arena: &'a Arena) -> Result<Datum<'a>> { todo!() }
-/// NULL has no text form, and appends nothing.
-pub fn format(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) { todo!() }
-pub fn to_string(datum: Datum, ty: &Type, zone: &TimeZone) -> String { todo!() }
-/// Checks that bytes from a client are UTF-8 without NUL (22021).
-pub fn from_utf8(bytes: &[u8]) -> Result<&str> { todo!() }
-/// Fits a string to `varchar(n)`, `char(n)` or `name`. If it is too long, an explicit cast cuts it, an assignment fails.
-pub fn fit<'a>(text: &'a str, ty: &Type, explicit: bool, arena: &'a Arena) -> Result<Datum<'a>> { todo!() }
+//! Values as text: literals, `COPY`, casts to and from `text`, and the protocol's text format.
+
+mod bytes;
+mod list;
+mod number;
+
+use std::fmt::Display;
+
+pub(crate) use self::number::{parse_float4, parse_float8};
+use crate::{Arena, Datum, Error, Interval, Jsonb, Numeric, Result, SqlState, TimeZone, Type, datetime, json};
+
+const MAX_NAME_BYTES: usize = 63;
+
+/// Reads a value of type `ty`, and applies the type's modifier as an assignment would.
+pub fn parse<'a>(text: &'a str, ty: &Type, zone: &TimeZone, arena: &'a Arena) -> Result<Datum<'a>> {
+    Ok(match ty {
+        Type::Unknown | Type::Text => Datum::Text(text),
+        Type::Name | Type::Varchar(_) | Type::Char(_) => fit(text, ty, false, arena)?,
+        Type::Bool => Datum::Bool(parse_bool(text)?),
+        Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid => Datum::Int(number::parse_int(text, ty)?),
+        Type::Float4 => Datum::Float(parse_float4(text)?.into()),
+        Type::Float8 => Datum::Float(parse_float8(text)?),
+        Type::Numeric(None) => Datum::Numeric(Numeric::parse(text, arena)?),
+        Type::Numeric(Some((precision, scale))) => Numeric::parse(text, arena)?.fit(*precision, *scale, arena)?.into(),
+        Type::Bytea => Datum::Bytes(bytes::parse_bytea(text, arena)?),
+        Type::Uuid => Datum::Uuid(bytes::parse_uuid(text).ok_or_else(|| invalid_syntax(ty, text))?),
+        Type::Date => Datum::Date(datetime::parse_date(text)?),
+        Type::Time => Datum::Time(datetime::parse_time(text)?),
+        Type::Timestamp => Datum::Timestamp(datetime::parse_timestamp(text, None)?),
+        Type::TimestampTz => Datum::Timestamp(datetime::parse_timestamp(text, Some(zone))?),
+        Type::Interval => Datum::Interval(Interval::parse(text)?),
+        Type::Json => json::validate(text).map(|()| Datum::Text(text))?,
+        Type::Jsonb => Datum::Jsonb(Jsonb::parse(text, arena)?),
+        Type::Array(element) => Datum::Array(list::parse_array(text, element, zone, arena)?),
+        Type::Record(_) => return Err(Error::unsupported("input of anonymous composite types")),
+    })
+}
+
+/// Appends the text form of a value of type `ty`. NULL has none, and appends nothing.
+pub fn format(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    match datum {
+        Datum::Null => {}
+        Datum::Bool(value) => out.push(if value { b't' } else { b'f' }),
+        Datum::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        Datum::Float(value) => number::write_float(value, ty, out),
+        Datum::Numeric(value) => value.write(out),
+        Datum::Text(text) | Datum::Char(text) => out.extend_from_slice(text.as_bytes()),
+        Datum::Bytes(value) => bytes::write_bytea(value, out),
+        Datum::Uuid(value) => bytes::write_uuid(value, out),
+        Datum::Date(days) => datetime::write_date(days, out),
+        Datum::Time(micros) => datetime::write_time(micros.unsigned_abs(), out),
+        Datum::Timestamp(micros) => {
+            datetime::write_timestamp(micros, matches!(ty, Type::TimestampTz).then_some(zone), datetime::Style::Sql, out);
+        }
+        Datum::Interval(interval) => interval.write(out),
+        Datum::Jsonb(value) => out.extend_from_slice(value.to_string().as_bytes()),
+        Datum::Array(array) => list::write_array(array, ty, zone, out),
+        Datum::Record(fields) => list::write_record(fields, ty, zone, out),
+    }
+}
+
+/// [`format`], into a string of its own.
+pub fn to_string(datum: Datum, ty: &Type, zone: &TimeZone) -> String {
+    let mut out = Vec::new();
+    format(datum, ty, zone, &mut out);
+    String::from_utf8(out).expect("text forms are UTF-8")
+}
+
+/// Checks that bytes from a client are UTF-8 without NUL.
+#[inline]
+pub fn from_utf8(bytes: &[u8]) -> Result<&str> {
+    match std::str::from_utf8(bytes) {
+        Ok(text) if memchr::memchr(0, bytes).is_none() => Ok(text),
+        Ok(_) => Err(invalid_encoding(&[0])),
+        Err(error) => Err(invalid_encoding(&bytes[error.valid_up_to()..])),
+    }
+}
+
+/// Names as many of `bytes` as the first of them announces.
+#[cold]
+fn invalid_encoding(bytes: &[u8]) -> Error {
+    let announced = bytes.first().map(|byte| byte.leading_ones() as usize).filter(|length| (2..=4).contains(length));
+    let listed: Vec<_> = bytes.iter().take(announced.unwrap_or(1)).map(|byte| format!("{byte:#04x}")).collect();
+    let message = format!("invalid byte sequence for encoding \"UTF8\": {}", listed.join(" "));
+    Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message)
+}
+
+/// Fits a string to a string type. If it is too long, an `explicit` cast cuts it, and an assignment fails.
+#[inline]
+pub fn fit<'a>(text: &'a str, ty: &Type, explicit: bool, arena: &'a Arena) -> Result<Datum<'a>> {
+    Ok(match *ty {
+        Type::Name => Datum::Text(&text[..text.floor_char_boundary(MAX_NAME_BYTES)]),
+        Type::Varchar(Some(length)) => Datum::Text(cut(text, length as usize, ty, explicit)?),
+        Type::Char(Some(length)) => {
+            let text = cut(text, length as usize, ty, explicit)?;
+            Datum::Char(pad(text, length as usize - text.chars().count(), arena))
+        }
+        Type::Char(None) => Datum::Char(text),
+        _ => Datum::Text(text),
+    })
+}
+
+#[inline]
+fn cut<'a>(text: &'a str, length: usize, ty: &Type, explicit: bool) -> Result<&'a str> {
+    let excess = if text.len() <= length { None } else { text.char_indices().nth(length) };
+    match excess {
+        None => Ok(text),
+        Some((end, _)) if explicit || text[end..].bytes().all(|byte| byte == b' ') => Ok(&text[..end]),
+        Some(_) => Err(Error::new(SqlState::STRING_DATA_RIGHT_TRUNCATION, format!("value too long for type {ty}"))),
+    }
+}
+
+fn pad<'a>(text: &'a str, mut spaces: usize, arena: &'a Arena) -> &'a str {
+    const SPACES: &str = "                                ";
+    if spaces == 0 {
+        return text;
+    }
+    let mut padded = bumpalo::collections::String::with_capacity_in(text.len() + spaces, arena);
+    padded.push_str(text);
+    while spaces > 0 {
+        let run = spaces.min(SPACES.len());
+        padded.push_str(&SPACES[..run]);
+        spaces -= run;
+    }
+    padded.into_bump_str()
+}
+
+/// Any prefix of a word will do, as long as it tells `on` from `off`.
+fn parse_bool(text: &str) -> Result<bool> {
+    const WORDS: [(&str, bool); 8] = [
+        ("true", true),
+        ("false", false),
+        ("yes", true),
+        ("no", false),
+        ("on", true),
+        ("off", false),
+        ("1", true),
+        ("0", false),
+    ];
+    let given = trim(text);
+    let mut meanings = WORDS.iter().filter(|(word, _)| word.get(..given.len()).is_some_and(|start| start.eq_ignore_ascii_case(given)));
+    match (meanings.next(), meanings.next()) {
+        (Some(&(_, value)), None) => Ok(value),
+        _ => Err(invalid_syntax("boolean", text)),
+    }
+}
+
+pub(crate) fn is_space(character: char) -> bool {
+    matches!(character, ' ' | '\t'..='\r')
+}
+
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(is_space)
+}
+
+#[cold]
+pub(crate) fn invalid_syntax(ty: impl Display, text: &str) -> Error {
+    Error::new(SqlState::INVALID_TEXT_REPRESENTATION, format!("invalid input syntax for type {ty}: \"{text}\""))
+}

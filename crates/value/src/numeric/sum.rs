@@ -1,0 +1,157 @@
+//! A sum of numerics from which values can be taken out again.
+//!
+//! A total alone cannot do that: once the only NaN, or the only value with three decimals, is gone, the sum must show
+//! no trace of it. So values are counted and totalled apart for each scale and each special value. A column nearly
+//! always has one scale, and then there is one part, held inline.
+
+use num_bigint::BigInt;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{Int128, Numeric, Repr, checked_product};
+use crate::{Arena, Diff, Result};
+
+/// An exact sum. Sums of the same values are equal, in whatever order the values came and went.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NumericSum {
+    /// In order of kind; none is empty.
+    parts: SmallVec<[Part; 1]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+struct Part {
+    kind: Kind,
+    count: Diff,
+    total: Total,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+enum Kind {
+    Finite { scale: u16 },
+    Infinity { negative: bool },
+    NaN,
+}
+
+/// A sum of coefficients.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+enum Total {
+    Small(Int128),
+    /// Only for what cannot be `Small`.
+    Large(Box<BigInt>),
+}
+
+impl Total {
+    const ZERO: Self = Self::Small(Int128(0));
+
+    #[cold]
+    fn from_big(value: BigInt) -> Self {
+        i128::try_from(&value).map_or_else(|_| Self::Large(Box::new(value)), |small| Self::Small(Int128(small)))
+    }
+
+    #[cold]
+    fn big(&self) -> BigInt {
+        match self {
+            Self::Small(small) => small.get().into(),
+            Self::Large(large) => (**large).clone(),
+        }
+    }
+
+    #[inline]
+    fn plus(&self, other: &Self) -> Self {
+        if let (Self::Small(a), Self::Small(b)) = (self, other)
+            && let Some(sum) = a.get().checked_add(b.get())
+        {
+            return Self::Small(Int128(sum));
+        }
+        Self::from_big(self.big() + other.big())
+    }
+
+    #[inline]
+    fn times(&self, diff: Diff) -> Self {
+        if let Self::Small(small) = self
+            && let Some(product) = checked_product(small.get(), diff.into())
+        {
+            return Self::Small(Int128(product));
+        }
+        Self::from_big(self.big() * diff)
+    }
+}
+
+impl Part {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.count == 0 && self.total == Total::ZERO
+    }
+
+    fn value<'a>(&self, arena: &'a Arena) -> Result<Numeric<'a>> {
+        match (self.kind, &self.total) {
+            (Kind::Finite { scale }, Total::Small(total)) => Ok(Numeric::small(total.get(), scale)),
+            (Kind::Finite { scale }, Total::Large(total)) => Numeric::from_big(total, scale, arena),
+            (Kind::Infinity { negative }, _) => Ok(Numeric(Repr::Infinity { negative })),
+            (Kind::NaN, _) => Ok(Numeric::NAN),
+        }
+    }
+}
+
+impl NumericSum {
+    /// Adds `diff` copies of `value`, or takes them out if `diff` is negative.
+    #[inline]
+    pub fn add(&mut self, value: Numeric, diff: Diff) {
+        let (kind, total) = match value.0 {
+            Repr::Small { coefficient, scale } => (Kind::Finite { scale }, Total::Small(coefficient)),
+            Repr::Large { scale, .. } => (Kind::Finite { scale }, Total::from_big(value.big())),
+            Repr::Infinity { negative } => (Kind::Infinity { negative }, Total::ZERO),
+            Repr::NaN => (Kind::NaN, Total::ZERO),
+        };
+        self.add_part(&Part { kind, count: diff, total: total.times(diff) });
+    }
+
+    #[inline]
+    pub fn add_sum(&mut self, other: &Self) {
+        other.parts.iter().for_each(|part| self.add_part(part));
+    }
+
+    #[inline]
+    fn add_part(&mut self, part: &Part) {
+        match self.parts.binary_search_by_key(&part.kind, |own| own.kind) {
+            Ok(index) => {
+                let own = &mut self.parts[index];
+                own.count = own.count.wrapping_add(part.count);
+                own.total = own.total.plus(&part.total);
+                if own.is_empty() {
+                    self.parts.remove(index);
+                }
+            }
+            Err(_) if part.is_empty() => {}
+            Err(index) => self.parts.insert(index, part.clone()),
+        }
+    }
+
+    pub fn multiply(&mut self, diff: Diff) {
+        self.parts.retain(|part| {
+            part.count = part.count.wrapping_mul(diff);
+            part.total = part.total.times(diff);
+            !part.is_empty()
+        });
+    }
+
+    pub fn negate(&mut self) {
+        self.multiply(-1);
+    }
+
+    /// Whether everything added has been taken out again.
+    #[inline]
+    pub fn is_zero(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    /// How many values are in the sum.
+    pub fn count(&self) -> Diff {
+        self.parts.iter().fold(0, |count, part| part.count.wrapping_add(count))
+    }
+
+    /// What adding up the values in the sum gives; 0 if there are none.
+    pub fn value<'a>(&self, arena: &'a Arena) -> Result<Numeric<'a>> {
+        self.parts.iter().try_fold(Numeric::ZERO, |sum, part| sum.add(part.value(arena)?, arena))
+    }
+}
