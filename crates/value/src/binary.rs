@@ -19,7 +19,9 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
         Type::Float4 => Datum::Float(f32::from_be_bytes(exactly(bytes)?).into()),
         Type::Float8 => Datum::Float(f64::from_be_bytes(exactly(bytes)?)),
         Type::Numeric(None) => Datum::Numeric(Numeric::decode(bytes, arena)?),
-        Type::Numeric(Some((precision, scale))) => Numeric::decode(bytes, arena)?.fit(*precision, *scale, arena)?.into(),
+        Type::Numeric(Some((precision, scale))) => {
+            Numeric::decode(bytes, arena)?.fit(*precision, *scale, arena)?.into()
+        }
         Type::Bytea => Datum::Bytes(bytes),
         Type::Uuid => Datum::Uuid(exactly(bytes)?),
         Type::Date => Datum::Date(match i32::from_be_bytes(exactly(bytes)?) {
@@ -47,7 +49,8 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
 fn decode_array<'a>(mut bytes: &'a [u8], element: &Type, arena: &'a Arena) -> Result<Array<'a>> {
     let (dimensions, _has_nulls, oid) = (take_int(&mut bytes)?, take_int(&mut bytes)?, take_int(&mut bytes)? as u32);
     if oid != element.oid() {
-        let message = format!("binary data has array element type {oid} instead of expected {} ({element})", element.oid());
+        let message =
+            format!("binary data has array element type {oid} instead of expected {} ({element})", element.oid());
         return Err(Error::new(SqlState::DATATYPE_MISMATCH, message));
     }
     let (length, lower_bound) = match dimensions {

@@ -119,7 +119,7 @@ fn push_ascending(key: &mut Vec<u8>, datum: Datum) {
         }
         Datum::Jsonb(value) => {
             key.push(JSONB);
-            value.for_each_sort_token(&mut |token| push_ascending(key, token));
+            value.for_each_sort_token(true, &mut |token| push_ascending(key, token));
             key.push(END);
         }
         Datum::Array(elements) | Datum::Record(elements) => {

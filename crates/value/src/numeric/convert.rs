@@ -141,9 +141,8 @@ impl<'a> Numeric<'a> {
             let leading_zeros = if digits.is_empty() { 0 } else { 3 - exponent.rem_euclid(4) as usize };
             let count = (leading_zeros + digits.len()).div_ceil(4);
             let mut padded = std::iter::repeat_n(&b'0', leading_zeros).chain(digits).chain(b"000");
-            let groups = (0..count).map(|_| {
-                padded.by_ref().take(4).fold(0, |group, digit| group * 10 + u16::from(digit - b'0'))
-            });
+            let groups = (0..count)
+                .map(|_| padded.by_ref().take(4).fold(0, |group, digit| group * 10 + u16::from(digit - b'0')));
             let header = [count as u16, exponent.div_euclid(4) as u16, sign, self.scale()];
             out.extend(header.into_iter().chain(groups).flat_map(u16::to_be_bytes));
         });

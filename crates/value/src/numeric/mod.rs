@@ -29,10 +29,19 @@ pub struct Numeric<'a>(pub(crate) Repr<'a>);
 #[derive(Clone, Copy)]
 pub(crate) enum Repr<'a> {
     /// The coefficient is never `i128::MIN`, so it can be negated.
-    Small { coefficient: Int128, scale: u16 },
+    Small {
+        coefficient: Int128,
+        scale: u16,
+    },
     /// Only for coefficients that cannot be `Small`. The digits are ASCII, without leading zeros.
-    Large { negative: bool, scale: u16, digits: &'a [u8] },
-    Infinity { negative: bool },
+    Large {
+        negative: bool,
+        scale: u16,
+        digits: &'a [u8],
+    },
+    Infinity {
+        negative: bool,
+    },
     NaN,
 }
 

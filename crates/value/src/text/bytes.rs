@@ -15,7 +15,8 @@ pub(super) fn parse_bytea<'a>(text: &str, arena: &'a Arena) -> Result<&'a [u8]> 
 }
 
 fn parse_hex(hex: &str, bytes: &mut ArenaVec<u8>) -> Result<()> {
-    let invalid = |problem: &str| Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("invalid hexadecimal {problem}"));
+    let invalid =
+        |problem: &str| Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("invalid hexadecimal {problem}"));
     let nibble = |digit: char| digit.to_digit(16).ok_or_else(|| invalid(&format!("digit: \"{digit}\"")));
     let mut digits = hex.chars();
     while let Some(high) = digits.find(|digit| !digit.is_ascii_whitespace()) {
@@ -48,7 +49,9 @@ pub(super) fn write_bytea(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
-    out.extend(bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|nibble| b"0123456789abcdef"[usize::from(nibble)]));
+    out.extend(
+        bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|nibble| b"0123456789abcdef"[usize::from(nibble)]),
+    );
 }
 
 /// Reads 32 digits, perhaps in braces, with a hyphen allowed after each group of four.

@@ -5,7 +5,8 @@ use crate::{Arena, Array, Datum, Error, Result, SqlState, TimeZone, Type, row};
 
 pub(super) fn parse_array<'a>(text: &str, element: &Type, zone: &TimeZone, arena: &'a Arena) -> Result<Array<'a>> {
     let malformed = |detail: &str| {
-        Error::new(SqlState::INVALID_TEXT_REPRESENTATION, format!("malformed array literal: \"{text}\"")).with_detail(detail)
+        Error::new(SqlState::INVALID_TEXT_REPRESENTATION, format!("malformed array literal: \"{text}\""))
+            .with_detail(detail)
     };
     let mut rest = match trim(text).split_at_checked(1) {
         Some(("{", rest)) => trim(rest),
@@ -95,7 +96,8 @@ pub(super) fn write_record(fields: Array, ty: &Type, zone: &TimeZone, out: &mut 
 }
 
 fn needs_quotes(text: &[u8], brackets: &[u8; 2]) -> bool {
-    text.is_empty() || text.iter().any(|byte| b"\"\\,".contains(byte) || brackets.contains(byte) || is_space((*byte).into()))
+    text.is_empty()
+        || text.iter().any(|byte| b"\"\\,".contains(byte) || brackets.contains(byte) || is_space((*byte).into()))
 }
 
 /// Quotes `out[start..]`, and puts `escape` before each quote and backslash in it.

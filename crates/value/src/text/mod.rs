@@ -50,7 +50,12 @@ pub fn format(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
         Datum::Date(days) => datetime::write_date(days, out),
         Datum::Time(micros) => datetime::write_time(micros.unsigned_abs(), out),
         Datum::Timestamp(micros) => {
-            datetime::write_timestamp(micros, matches!(ty, Type::TimestampTz).then_some(zone), datetime::Style::Sql, out);
+            datetime::write_timestamp(
+                micros,
+                matches!(ty, Type::TimestampTz).then_some(zone),
+                datetime::Style::Sql,
+                out,
+            );
         }
         Datum::Interval(interval) => interval.write(out),
         Datum::Jsonb(value) => out.extend_from_slice(value.to_string().as_bytes()),
@@ -138,7 +143,8 @@ fn parse_bool(text: &str) -> Result<bool> {
         ("0", false),
     ];
     let given = trim(text);
-    let mut meanings = WORDS.iter().filter(|(word, _)| word.get(..given.len()).is_some_and(|start| start.eq_ignore_ascii_case(given)));
+    let mut meanings =
+        WORDS.iter().filter(|(word, _)| word.get(..given.len()).is_some_and(|start| start.eq_ignore_ascii_case(given)));
     match (meanings.next(), meanings.next()) {
         (Some(&(_, value)), None) => Ok(value),
         _ => Err(invalid_syntax("boolean", text)),

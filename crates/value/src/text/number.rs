@@ -75,7 +75,11 @@ pub(super) fn write_float(value: f64, ty: &Type, out: &mut Vec<u8>) {
         return;
     }
     let point = start + 1 + if plain { exponent as usize } else { 0 };
-    if point < out.len() { out.insert(point, b'.') } else { out.resize(point, b'0') }
+    if point < out.len() {
+        out.insert(point, b'.')
+    } else {
+        out.resize(point, b'0')
+    }
     if !plain {
         out.extend_from_slice(format!("e{exponent:+03}").as_bytes());
     }

@@ -1,0 +1,221 @@
+//! The grammar of JSON, for callers that each keep something different of what is read.
+
+use std::borrow::Cow;
+
+use crate::{Error, Result, SqlState};
+
+/// How deeply arrays and objects may nest. Everything that walks JSON recurses, and relies on this.
+pub(crate) const MAX_DEPTH: usize = 500;
+
+/// A whole scalar, or the opening bracket of an array or an object.
+pub(crate) enum Start<'a> {
+    Null,
+    Bool(bool),
+    Number(&'a str),
+    /// What is between the quotes; see [`unescape`].
+    String(&'a str),
+    Array,
+    Object,
+}
+
+pub(crate) struct Reader<'a> {
+    rest: &'a str,
+    depth: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self { rest: text, depth: 0 }
+    }
+
+    /// After `Array` the caller must call `each_element`, and after `Object` `each_field`.
+    pub(crate) fn start_value(&mut self) -> Result<Start<'a>> {
+        Ok(match self.token()? {
+            "null" => Start::Null,
+            "true" => Start::Bool(true),
+            "false" => Start::Bool(false),
+            "[" => Start::Array,
+            "{" => Start::Object,
+            token @ ("" | "]" | "}" | "," | ":") => return Err(expected("JSON value", token)),
+            token => unquoted(token).map_or(Start::Number(token), Start::String),
+        })
+    }
+
+    /// `read` must read one value each time it is called.
+    pub(crate) fn each_element(&mut self, read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.each_member("]", read)
+    }
+
+    /// `read` is given a key, still escaped, and must read its value.
+    pub(crate) fn each_field(&mut self, mut read: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
+        self.each_member("}", |reader| {
+            let token = reader.token()?;
+            let key = unquoted(token).ok_or_else(|| expected("string", token))?;
+            match reader.token()? {
+                ":" => read(reader, key),
+                token => Err(expected("\":\"", token)),
+            }
+        })
+    }
+
+    fn each_member(&mut self, close: &str, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_deep());
+        }
+        self.skip_space();
+        if let Some(rest) = self.rest.strip_prefix(close) {
+            self.rest = rest;
+            return Ok(());
+        }
+        self.depth += 1;
+        loop {
+            read(self)?;
+            match self.token()? {
+                "," => {}
+                token if token == close => break,
+                token => return Err(expected(&format!("\",\" or \"{close}\""), token)),
+            }
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    /// Checks a value, and gives its text.
+    pub(crate) fn skip_value(&mut self) -> Result<&'a str> {
+        self.skip_space();
+        let start = self.rest;
+        match self.start_value()? {
+            Start::Array => self.each_element(|reader| reader.skip_value().map(drop))?,
+            Start::Object => self.each_field(|reader, _| reader.skip_value().map(drop))?,
+            _ => {}
+        }
+        Ok(&start[..start.len() - self.rest.len()])
+    }
+
+    /// Checks that nothing is left.
+    pub(crate) fn finish(mut self) -> Result<()> {
+        match self.token()? {
+            "" => Ok(()),
+            token => Err(expected("end of input", token)),
+        }
+    }
+
+    fn skip_space(&mut self) {
+        self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
+    }
+
+    /// Takes a valid token; at the end, an empty one.
+    fn token(&mut self) -> Result<&'a str> {
+        self.skip_space();
+        let length = match self.rest.as_bytes().first() {
+            None => 0,
+            Some(b'[' | b']' | b'{' | b'}' | b',' | b':') => 1,
+            Some(b'"') => string_length(self.rest)?,
+            Some(_) => word_length(self.rest)?,
+        };
+        let (token, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        Ok(token)
+    }
+}
+
+fn unquoted(token: &str) -> Option<&str> {
+    token.strip_prefix('"')?.strip_suffix('"')
+}
+
+fn string_length(text: &str) -> Result<usize> {
+    let mut length = 1;
+    loop {
+        length += match text.as_bytes()[length..] {
+            [] | [b'\\'] => return Err(invalid_token(text)),
+            [b'"', ..] => return Ok(length + 1),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', b'u', ..] if code_unit(&text[length..]).is_some() => 6,
+            [b'\\', b'u', ..] => return Err(invalid("\"\\u\" must be followed by four hexadecimal digits.")),
+            [b'\\', ..] => {
+                let sequence: String = text[length..].chars().take(2).collect();
+                return Err(invalid(format!("Escape sequence \"{sequence}\" is invalid.")));
+            }
+            [control @ ..b' ', ..] => {
+                return Err(invalid(format!("Character with value {control:#04x} must be escaped.")));
+            }
+            _ => 1,
+        };
+    }
+}
+
+/// The length of the number, `true`, `false` or `null` that `text` starts with.
+fn word_length(text: &str) -> Result<usize> {
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-._".contains(byte) || !byte.is_ascii();
+    let word = &text[..text.bytes().take_while(in_word).count().max(1)];
+    if matches!(word, "true" | "false" | "null") || is_number(word) { Ok(word.len()) } else { Err(invalid_token(word)) }
+}
+
+fn is_number(word: &str) -> bool {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let unsigned = word.strip_prefix('-').unwrap_or(word);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
+    let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+    [whole, fraction, exponent].into_iter().all(is_digits) && (whole == "0" || !whole.starts_with('0'))
+}
+
+/// The value of the `\uXXXX` that `text` starts with.
+fn code_unit(text: &str) -> Option<u32> {
+    text.strip_prefix("\\u")?.get(..4)?.chars().try_fold(0, |unit, digit| Some(unit << 4 | digit.to_digit(16)?))
+}
+
+/// The text that the content of a string token stands for.
+pub(crate) fn unescape(mut escaped: &str) -> Result<Cow<'_, str>> {
+    let mut text = String::new();
+    while let Some(start) = escaped.find('\\') {
+        text.push_str(&escaped[..start]);
+        let (character, length) = match escaped.as_bytes()[start + 1] {
+            b'b' => ('\u{8}', 2),
+            b'f' => ('\u{c}', 2),
+            b'n' => ('\n', 2),
+            b'r' => ('\r', 2),
+            b't' => ('\t', 2),
+            b'u' => unicode_escape(&escaped[start..])?,
+            itself => (itself.into(), 2),
+        };
+        text.push(character);
+        escaped = &escaped[start + length..];
+    }
+    Ok(if text.is_empty() { Cow::Borrowed(escaped) } else { Cow::Owned(text + escaped) })
+}
+
+/// The character of one `\uXXXX` or of a pair of them, and their length.
+fn unicode_escape(text: &str) -> Result<(char, usize)> {
+    let (code, length) = match (code_unit(text), code_unit(&text[6..])) {
+        (Some(0), _) => {
+            return Err(Error::new(SqlState::UNTRANSLATABLE_CHARACTER, "unsupported Unicode escape sequence")
+                .with_detail("\\u0000 cannot be converted to text."));
+        }
+        (Some(high @ 0xd800..0xdc00), Some(low @ 0xdc00..0xe000)) => {
+            (Some(0x1_0000 + ((high & 0x3ff) << 10 | low & 0x3ff)), 12)
+        }
+        (unit, _) => (unit, 6),
+    };
+    let character = code.and_then(char::from_u32);
+    Ok((character.ok_or_else(|| invalid("Unicode low surrogate must follow a high surrogate."))?, length))
+}
+
+fn invalid(detail: impl Into<String>) -> Error {
+    Error::new(SqlState::INVALID_TEXT_REPRESENTATION, "invalid input syntax for type json").with_detail(detail)
+}
+
+fn invalid_token(token: &str) -> Error {
+    invalid(format!("Token \"{token}\" is invalid."))
+}
+
+fn expected(what: &str, token: &str) -> Error {
+    match token {
+        "" => invalid("The input string ended unexpectedly."),
+        _ => invalid(format!("Expected {what}, but found \"{token}\".")),
+    }
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::new(SqlState::STATEMENT_TOO_COMPLEX, format!("JSON is nested more than {MAX_DEPTH} levels deep"))
+}
