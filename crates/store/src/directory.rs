@@ -82,7 +82,7 @@ fn is_formatted(directory: &Path) -> Result<bool> {
         Some(Ok(FORMAT_VERSION)) => Ok(true),
         Some(Ok(version)) if version > FORMAT_VERSION => {
             let message = format!(
-                "data directory \"{}\" has format version {version}, which is newer than this server's {FORMAT_VERSION}",
+                "data directory \"{}\" has format version {version}, newer than this server's {FORMAT_VERSION}",
                 directory.display()
             );
             Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)

@@ -13,13 +13,15 @@ use crate::limits::MERGE_WIDTH;
 use crate::run_blob::RunWriter;
 use crate::{BlobStore, Run, Updates, merge};
 
+/// A spill in progress. It gives back its emptied buffer with the run.
+type Spill = JoinHandle<Result<(Option<Run>, Updates)>>;
+
 /// Sorts any amount of updates in bounded memory. Its blobs are deleted when the last clone of their run is dropped,
 /// unless it was committed or handed over.
 pub struct Sorter {
     blobs: BlobStore,
     buffer: Updates,
-    /// The spill in progress. It gives back its emptied buffer with the run.
-    spill: Option<JoinHandle<Result<(Option<Run>, Updates)>>>,
+    spill: Option<Spill>,
     /// A level's runs have been merged that many times. Each level has fewer than `MERGE_WIDTH`.
     levels: Vec<Vec<Run>>,
 }

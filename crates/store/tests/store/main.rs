@@ -1,0 +1,8 @@
+//! The store through its public interface, on real files.
+
+mod damage;
+mod directory;
+mod fixture;
+mod garbage;
+mod model;
+mod reading;
