@@ -1,0 +1,209 @@
+//! COPY data, in pieces of any size, to rows of values.
+
+use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, binary, text};
+
+use super::fields::{Field, Fields};
+use super::lines::LineFinder;
+use super::options::{Header, Layout, Options};
+use super::{END_MARKER, malformed, tuples};
+
+/// A row is held in memory until it is whole. One stray quote makes a row of all the rest of a file.
+const MAX_ROW_BYTES: usize = 256 << 20;
+
+/// How much of a line or a field an error shows.
+const MAX_SHOWN_BYTES: usize = 100;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+type Sink<'a> = dyn FnMut(&[Datum]) -> Result<()> + 'a;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Start,
+    Rows,
+    /// After the end marker or the trailer.
+    Ended,
+}
+
+/// After an error a reader is of no more use.
+pub struct Reader {
+    options: Options,
+    table: String,
+    columns: Vec<Column>,
+    zone: TimeZone,
+    stage: Stage,
+    /// The start of a row that is not whole yet.
+    pending: Vec<u8>,
+    finder: LineFinder,
+    /// The number of the line, or the tuple, that is being read.
+    line: usize,
+    /// Holds one row's values.
+    arena: Arena,
+    scratch: Vec<u8>,
+}
+
+impl Reader {
+    /// `columns` are those that the data holds, in its order, and that `options` were checked against.
+    pub fn new(options: Options, table: &str, columns: Vec<Column>, zone: TimeZone) -> Self {
+        Self {
+            options,
+            table: table.to_owned(),
+            columns,
+            zone,
+            stage: Stage::Start,
+            pending: Vec::new(),
+            finder: LineFinder::default(),
+            line: 1,
+            arena: Arena::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Calls `row` with each row that `data` completes. Every error, those of `row` too, has the line as its context.
+    pub fn feed(&mut self, data: &[u8], row: &mut Sink) -> Result<()> {
+        self.pending.extend_from_slice(data);
+        self.read_pending(false, row)
+    }
+
+    /// Takes a last line that has no line ending.
+    pub fn finish(mut self, row: &mut Sink) -> Result<()> {
+        self.read_pending(true, row)
+    }
+
+    fn read_pending(&mut self, complete: bool, row: &mut Sink) -> Result<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        let mut used = 0;
+        loop {
+            self.arena.reset();
+            let step = match self.options.layout {
+                Layout::Binary => self.read_tuple(&pending[used..], complete, row),
+                _ => self.read_line(&pending[used..], complete, row),
+            };
+            match step.map_err(|error| self.locate(error, None, None))? {
+                Some(length) => used += length,
+                None => break,
+            }
+        }
+        pending.drain(..used);
+        self.pending = pending;
+        if self.pending.len() > MAX_ROW_BYTES {
+            let message = format!("COPY row is longer than {MAX_ROW_BYTES} bytes");
+            let error = Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message).with_hint("Look for an unclosed quote.");
+            return Err(self.locate(error, None, None));
+        }
+        Ok(())
+    }
+
+    /// Reads the line that starts `data` and gives its length, or `None` if it is not whole.
+    fn read_line(&mut self, data: &[u8], complete: bool, row: &mut Sink) -> Result<Option<usize>> {
+        if self.stage == Stage::Ended {
+            return Ok(Some(data.len()).filter(|length| *length > 0));
+        }
+        let Some(line) = self.finder.next(data, complete, &self.options)? else { return Ok(None) };
+        self.line += line.inner_endings;
+        let first = std::mem::replace(&mut self.stage, Stage::Rows) == Stage::Start;
+        let content = line.content.strip_prefix(BYTE_ORDER_MARK).filter(|_| first).unwrap_or(line.content);
+        if content == END_MARKER {
+            self.stage = Stage::Ended;
+            return Ok(Some(line.length));
+        }
+        let content = text::from_utf8(content)?;
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let fields = Fields::new(content, &self.options, &self.arena, &mut scratch);
+        let outcome = match if first { self.options.header } else { Header::Absent } {
+            Header::Absent if self.columns.is_empty() && content.is_empty() => row(&[]),
+            Header::Absent => self.parse_fields(fields, row),
+            Header::Present => Ok(()),
+            Header::Matching => self.match_header(fields),
+        };
+        outcome.map_err(|error| self.locate(error, None, Some(content)))?;
+        self.scratch = scratch;
+        self.line += 1;
+        Ok(Some(line.length))
+    }
+
+    fn parse_fields(&self, fields: Fields, row: &mut Sink) -> Result<()> {
+        // A row with too many fields most likely has them in the wrong columns, so that is reported before any value.
+        let found = self.arena.alloc_slice_fill_copy(self.columns.len(), None);
+        for (index, field) in fields.enumerate() {
+            *found.get_mut(index).ok_or_else(|| malformed("extra data after last expected column"))? = Some(field?);
+        }
+        let datums = self.arena.alloc_slice_fill_copy(self.columns.len(), Datum::Null);
+        for (index, column) in self.columns.iter().enumerate() {
+            let field =
+                found[index].ok_or_else(|| malformed(format!("missing data for column \"{}\"", column.name)))?;
+            let forced = self.options.forced[index];
+            let is_null = if field.is_null { !forced.not_null } else { forced.null && field.text == self.options.null };
+            if !is_null {
+                datums[index] = text::parse(field.text, &column.ty, &self.zone, &self.arena)
+                    .map_err(|error| self.locate(error, Some(column), Some(field.text)))?;
+            }
+        }
+        row(datums)
+    }
+
+    fn match_header(&self, mut fields: Fields) -> Result<()> {
+        let expected = self.columns.len();
+        let names: Vec<Field> = fields.by_ref().take(expected).collect::<Result<_>>()?;
+        let count = names.len() + fields.count();
+        if count != expected {
+            return Err(malformed(format!("wrong number of fields in header line: got {count}, expected {expected}")));
+        }
+        for (number, (field, column)) in (1..).zip(names.iter().zip(&self.columns)) {
+            let got = match field {
+                Field { is_null: true, .. } => format!("null value (\"{}\")", self.options.null),
+                Field { text, .. } if *text != column.name => format!("\"{text}\""),
+                _ => continue,
+            };
+            let name = &column.name;
+            let message = format!("column name mismatch in header line field {number}: got {got}, expected \"{name}\"");
+            return Err(malformed(message));
+        }
+        Ok(())
+    }
+
+    /// Reads the header, tuple or trailer that starts `data` and gives its length, or `None` if it is not whole.
+    fn read_tuple(&mut self, data: &[u8], complete: bool, row: &mut Sink) -> Result<Option<usize>> {
+        let (length, stage) = match self.stage {
+            Stage::Start => (tuples::header_length(data)?, Stage::Rows),
+            _ if data.is_empty() => return Ok(None),
+            Stage::Ended => return Err(malformed("received copy data after EOF marker")),
+            Stage::Rows if data.starts_with(tuples::TRAILER) => (Some(tuples::TRAILER.len()), Stage::Ended),
+            Stage::Rows => (self.decode_tuple(data, row)?, Stage::Rows),
+        };
+        match length {
+            Some(_) => self.stage = stage,
+            None if complete => return Err(malformed("unexpected EOF in COPY data")),
+            None => {}
+        }
+        Ok(length)
+    }
+
+    fn decode_tuple(&mut self, data: &[u8], row: &mut Sink) -> Result<Option<usize>> {
+        let fields = self.arena.alloc_slice_fill_copy(self.columns.len(), None);
+        let Some(length) = tuples::split(data, fields)? else { return Ok(None) };
+        let datums = self.arena.alloc_slice_fill_copy(self.columns.len(), Datum::Null);
+        for ((datum, field), column) in datums.iter_mut().zip(fields).zip(&self.columns) {
+            if let Some(bytes) = *field {
+                *datum = binary::decode(bytes, &column.ty, &self.arena)
+                    .map_err(|error| self.locate(error, Some(column), None))?;
+            }
+        }
+        row(datums)?;
+        self.line += 1;
+        Ok(Some(length))
+    }
+
+    /// Says where in the data `error` arose, unless it says so already.
+    fn locate(&self, error: Error, column: Option<&Column>, content: Option<&str>) -> Error {
+        if error.context.is_some() {
+            return error;
+        }
+        let column = column.map(|column| format!(", column {}", column.name)).unwrap_or_default();
+        let content = content.map(|content| {
+            let shown = &content[..content.floor_char_boundary(MAX_SHOWN_BYTES)];
+            format!(": \"{shown}{}\"", if shown.len() < content.len() { "..." } else { "" })
+        });
+        error.with_context(format!("COPY {}, line {}{column}{}", self.table, self.line, content.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,139 @@
+//! The formats from both sides, on a table `t (k int, v text)`.
+
+use freshet_sql::ast::{NamedOption, Statement};
+use freshet_value::{Column, Datum, Result, TimeZone, Type, row};
+
+use super::{Options, Reader, Writer};
+
+fn columns() -> Vec<Column> {
+    vec![Column::new("k", Type::Int4), Column::new("v", Type::Text)]
+}
+
+fn named(options: &str) -> Vec<NamedOption> {
+    match freshet_sql::parse(&format!("COPY t FROM STDIN {options}")).unwrap().remove(0).statement {
+        Statement::CopyFrom { options, .. } => options,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn packed(key: i64, value: Option<&str>) -> Vec<u8> {
+    row::pack([Datum::Int(key), value.map_or(Datum::Null, Datum::Text)])
+}
+
+/// The rows in `data`, which must not depend on how it is cut into pieces.
+fn read(options: &str, data: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let read_in_pieces = |size| {
+        let options = Options::for_reading(&named(options), &columns())?;
+        let mut reader = Reader::new(options, "t", columns(), TimeZone::UTC);
+        let mut rows = Vec::new();
+        let mut keep = |datums: &[Datum]| {
+            rows.push(row::pack(datums.iter().copied()));
+            Ok(())
+        };
+        data.chunks(size).try_for_each(|piece| reader.feed(piece, &mut keep))?;
+        reader.finish(&mut keep).map(|()| rows)
+    };
+    let whole = read_in_pieces(usize::MAX);
+    for size in 1..4 {
+        assert_eq!(read_in_pieces(size), whole, "{options} {} in pieces of {size}", data.escape_ascii());
+    }
+    whole
+}
+
+fn write(options: &str, rows: &[Vec<u8>]) -> Vec<u8> {
+    let options = Options::for_writing(&named(options), &columns()).unwrap();
+    let mut writer = Writer::new(options, columns(), TimeZone::UTC);
+    let mut data = writer.header().unwrap_or_default().to_vec();
+    rows.iter().for_each(|row| data.extend(writer.row(row)));
+    data.extend(writer.trailer().unwrap_or_default());
+    data
+}
+
+#[test]
+fn fields_have_their_values() {
+    let cases: &[(&str, &str, &[Option<&str>])] = &[
+        ("", "1\t\\N\n2\t\\\\N\n3\t", &[None, Some("\\N"), Some("")]),
+        ("", "1\ta\\tb\\101\\x42\\xz\\\nc\\\t\n", &[Some("a\tbABxz\nc\t")]),
+        ("", "1\ta\r\n\\.\r\nnot read", &[Some("a")]),
+        ("", "1\ta\r2\tb\r", &[Some("a"), Some("b")]),
+        ("DELIMITER '|' NULL 'nil'", "1|nil\n2|\\N\n", &[None, Some("N")]),
+        ("CSV HEADER", "k,v\r\n1,\"a,\"\"b\"\"\r\nc\"\r\n2,\r\n3,\"\"", &[Some("a,\"b\"\r\nc"), None, Some("")]),
+        ("CSV", "\u{feff}1, a\"b,\"c\\n\n", &[Some(" ab,c\\n")]),
+        ("CSV QUOTE '''' ESCAPE '\\'", "1,'a\\'\n\\\\b\\c'\n", &[Some("a'\n\\b\\c")]),
+        ("CSV FORCE NOT NULL v", "1,\n", &[Some("")]),
+        ("CSV FORCE NULL v", "1,\"\"\n", &[None]),
+        ("(FORMAT csv, HEADER match)", "\u{feff}\"k\",v\n1,水\n", &[Some("水")]),
+    ];
+    for (options, data, values) in cases {
+        let expected = (1..).zip(*values).map(|(key, value)| packed(key, *value)).collect();
+        assert_eq!(read(options, data.as_bytes()), Ok(expected), "{options} {data:?}");
+    }
+}
+
+#[test]
+fn bad_data_is_located() {
+    let cases: &[(&str, &[u8], &str, &str)] = &[
+        ("CSV HEADER", b"k,v\n4,d\nfive,e\n", "22P02", "line 3, column k: \"five\""),
+        ("CSV", b"1,a\n2,\"b\nc\"\nx,d,e\n", "22P04", "line 4: \"x,d,e\""),
+        ("CSV", b"1\n", "22P04", "line 1: \"1\""),
+        ("CSV", b"1,\"a", "22P04", "line 1: \"1,\"a\""),
+        ("CSV", b"1,a\n2,b\r\n", "22P04", "line 2"),
+        ("(HEADER match)", b"k\tw\n", "22P04", "line 1: \"k\tw\""),
+        ("", b"1\ta\\.b\n", "22P04", "line 1: \"1\ta\\.b\""),
+        ("", b"1\t\xff\n", "22021", "line 1"),
+        ("", b"1\t\0\n", "22021", "line 1"),
+        ("", b"1\t\\0\n", "22021", "line 1: \"1\t\\0\""),
+        ("BINARY", b"1\ta\n", "22P04", "line 1"),
+        ("BINARY", b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0\0\x02\0\0", "22P04", "line 1"),
+    ];
+    for (options, data, code, place) in cases {
+        let error = read(options, data).unwrap_err();
+        assert_eq!((error.code.to_string(), &error.context), (code.to_string(), &Some(format!("COPY t, {place}"))));
+    }
+}
+
+#[test]
+fn bad_options_are_refused() {
+    for (options, code) in [
+        ("(FORMAT xml)", "22023"),
+        ("(colour 'red')", "42601"),
+        ("(HEADER maybe)", "42601"),
+        ("DELIMITER '||'", "0A000"),
+        ("DELIMITER 'a'", "22023"),
+        ("QUOTE '\"'", "0A000"),
+        ("BINARY NULL ''", "42601"),
+        ("CSV QUOTE ','", "22023"),
+        ("CSV FORCE QUOTE *", "0A000"),
+        ("CSV FORCE NULL w", "42P10"),
+        ("ENCODING 'latin1'", "0A000"),
+    ] {
+        assert_eq!(read(options, b"").unwrap_err().code.to_string(), code, "{options}");
+    }
+}
+
+#[test]
+fn values_are_quoted_only_as_needed() {
+    let rows = [packed(1, None), packed(2, Some("")), packed(3, Some("a\"\\\n"))];
+    assert_eq!(write("", &rows), b"1\t\\N\n2\t\n3\ta\"\\\\\\n\n");
+    assert_eq!(write("CSV HEADER", &rows), b"k,v\n1,\n2,\"\"\n3,\"a\"\"\\\n\"\n");
+    assert_eq!(write("CSV FORCE QUOTE *", &rows[..1]), b"\"1\",\n");
+}
+
+#[test]
+fn what_is_written_reads_back_and_damage_to_it_is_harmless() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let alphabet = ['a', 'N', '.', ',', '|', '"', '\'', '\\', '\t', '\n', '\r', '水'];
+    for options in ["", "HEADER DELIMITER '|'", "CSV", "CSV HEADER NULL 'N' QUOTE '''' ESCAPE '\\'", "BINARY"] {
+        for _ in 0..100 {
+            let mut rows = Vec::new();
+            for key in 0..random.i64(0..4) {
+                let value: String = (0..random.usize(0..6)).map(|_| random.choice(alphabet).unwrap()).collect();
+                rows.push(packed(key, (random.u8(..8) > 0).then_some(&value)));
+            }
+            let mut data = write(options, &rows);
+            assert_eq!(read(options, &data), Ok(rows), "{options}");
+            data.insert(random.usize(..=data.len()), random.choice(alphabet).unwrap() as u8);
+            assert!(read(options, &data).err().is_none_or(|error| error.context.is_some()));
+        }
+    }
+}

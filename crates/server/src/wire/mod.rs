@@ -1,0 +1,142 @@
+//! PostgreSQL's protocol, version 3: one blocking thread for each connection.
+//!
+//! `input` and `output` know the messages' bytes, `startup` and `connection` their order, and `socket` is the
+//! client as a session sees it. Nothing here knows SQL.
+
+mod connection;
+mod input;
+mod output;
+mod socket;
+mod startup;
+
+use std::net::{TcpListener, TcpStream};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use freshet_value::{Error, Result, SqlState};
+
+use self::connection::Connection;
+use self::output::{Output, Severity};
+use self::socket::Socket;
+use self::startup::Request;
+use crate::coordinator::Coordinator;
+use crate::session::Session;
+
+const MAX_SESSIONS: usize = 1000;
+
+/// More than there are sessions, so that a full server still takes cancel requests.
+const MAX_CONNECTIONS: usize = MAX_SESSIONS + 100;
+
+/// Room to plan and evaluate the deepest statement that parses. Only the pages that are touched cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// The pause after a failure to accept, which would repeat at once while there are no file descriptors.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+/// Serves `listener` from a new thread, for as long as the process lives.
+pub fn serve(listener: TcpListener, coordinator: Arc<Coordinator>) -> Result<()> {
+    let (connections, sessions) = (Quota::new(MAX_CONNECTIONS), Quota::new(MAX_SESSIONS));
+    thread::Builder::new().name("sql-listener".into()).spawn(move || {
+        for stream in listener.incoming() {
+            let admitted = stream.map_err(Error::from).and_then(|stream| match connections.take() {
+                Ok(permit) => spawn(stream, permit, coordinator.clone(), sessions.clone()),
+                Err(error) => {
+                    say_goodbye(&mut Output::new(&stream), &error);
+                    Ok(())
+                }
+            });
+            if let Err(error) = admitted {
+                tracing::warn!(%error, "cannot accept a SQL connection");
+                thread::sleep(ACCEPT_BACKOFF);
+            }
+        }
+    })?;
+    Ok(())
+}
+
+fn spawn(stream: TcpStream, permit: Permit, coordinator: Arc<Coordinator>, sessions: Arc<Quota>) -> Result<()> {
+    thread::Builder::new().name("session".into()).stack_size(STACK_BYTES).spawn(move || {
+        let _permit = permit;
+        let mut socket = Socket::new(&stream);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| converse(&stream, &mut socket, coordinator, &sessions)));
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::internal("the session panicked"))) {
+            tracing::debug!(%error, "closing a SQL connection");
+            say_goodbye(&mut socket.output, &error);
+        }
+    })?;
+    Ok(())
+}
+
+/// A connection's whole life. An error is the reason why it cannot go on.
+fn converse(
+    stream: &TcpStream,
+    socket: &mut Socket,
+    coordinator: Arc<Coordinator>,
+    sessions: &Arc<Quota>,
+) -> Result<()> {
+    stream.set_nodelay(true)?;
+    rustix::net::sockopt::set_socket_keepalive(stream, true).map_err(std::io::Error::from)?;
+    match startup::negotiate(stream, &mut socket.output)? {
+        Request::Cancel(key) => {
+            coordinator.cancel(key);
+            Ok(())
+        }
+        Request::Session(parameters) => {
+            let _permit = sessions.take()?;
+            Connection::new(Session::open(coordinator, &parameters)?, socket).run()
+        }
+    }
+}
+
+fn say_goodbye(output: &mut Output<&TcpStream>, reason: &Error) {
+    // The client may be gone already, and then there is no one to tell.
+    let _ = output.report(Severity::Fatal, reason, None).and_then(|()| output.flush());
+}
+
+fn violation(message: impl Into<String>) -> Error {
+    Error::new(SqlState::PROTOCOL_VIOLATION, message)
+}
+
+/// A limit on how many clients hold a `Permit` at once.
+struct Quota {
+    free: AtomicUsize,
+}
+
+struct Permit(Arc<Quota>);
+
+impl Quota {
+    fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { free: AtomicUsize::new(limit) })
+    }
+
+    fn take(self: &Arc<Self>) -> Result<Permit> {
+        match self.free.try_update(Ordering::Relaxed, Ordering::Relaxed, |free| free.checked_sub(1)) {
+            Ok(_) => Ok(Permit(self.clone())),
+            Err(_) => Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
+                .with_hint(format!("The limit is {MAX_SESSIONS} sessions. Close idle ones, or use a pool."))),
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.free.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_permit_makes_room() {
+        let quota = Quota::new(1);
+        let permit = quota.take();
+        assert_eq!(quota.take().err().map(|error| error.code), Some(SqlState::TOO_MANY_CONNECTIONS));
+        drop(permit);
+        assert!(quota.take().is_ok());
+    }
+}
