@@ -1,14 +1,30 @@
-//! Runs a plan once.
+//! Runs a plan once: every SELECT, and the reading half of every write.
+//!
+//! A plan becomes a tree of operators. Each pushes packed rows, with counts, into a callback, so rows stream from a
+//! source to the caller on the stack, and only hash tables, sorts and shared results hold any. A consumer that has
+//! seen enough unwinds its producers the way an error does.
 
+mod flow;
+mod hash;
+mod operators;
+mod ranges;
 mod rows;
+mod runtime;
 mod sources;
+#[cfg(test)]
+mod tests;
+mod transform;
 
 use freshet_expr::Context;
 use freshet_plan::Plan;
 use freshet_value::{Diff, Result};
 
-pub use rows::Rows;
-pub use sources::{Sources, StoredSources, Visit};
+use crate::flow::{Scope, run_to_end};
+use crate::operators::Builder;
+pub use crate::ranges::key_ranges;
+pub use crate::rows::Rows;
+use crate::runtime::Runtime;
+pub use crate::sources::{Sources, StoredSources, Visit};
 
 /// The memory that a query may hold unless its caller says otherwise.
 pub const DEFAULT_MEMORY_BYTES: usize = 1 << 30;
@@ -36,6 +52,7 @@ pub fn run_within(
     interrupt: &dyn Fn() -> Result<()>,
     emit: &mut dyn FnMut(&[u8], Diff) -> Result<()>,
 ) -> Result<()> {
-    let _ = (memory_bytes, plan, context, sources, interrupt, emit);
-    todo!()
+    let runtime = Runtime::new(plan, context, sources, interrupt, memory_bytes);
+    let mut root = Builder::new(&runtime).build(plan)?;
+    run_to_end(&mut *root, Scope { runtime: &runtime, outer: None, locals: None }, emit)
 }

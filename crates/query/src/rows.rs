@@ -53,9 +53,4 @@ impl Rows {
         self.data.clear();
         self.entries.clear();
     }
-
-    #[inline]
-    pub(crate) fn count_mut(&mut self, index: usize) -> &mut Diff {
-        &mut self.entries[index].1
-    }
 }

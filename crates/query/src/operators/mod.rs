@@ -1,0 +1,97 @@
+//! One operator for each kind of [`Plan`], and the step from a plan to a tree of them.
+
+mod apply;
+mod join;
+mod limit;
+mod local;
+mod map;
+mod reduce;
+mod scan;
+mod sets;
+mod sort;
+mod window;
+
+use freshet_expr::Context;
+use freshet_plan::Plan;
+use freshet_value::{Error, Result};
+
+use self::apply::Apply;
+use self::join::HashJoin;
+use self::limit::{Limit, Stretch};
+use self::local::{Let, Local, Recursive};
+use self::map::{Expand, Map, Values};
+use self::reduce::Reduce;
+use self::scan::{Lookup, Scan};
+use self::sets::{Except, Union};
+use self::sort::Sort;
+use self::window::Partition;
+use crate::flow::Node;
+use crate::runtime::Runtime;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Builder<'a> {
+    runtime: &'a Runtime<'a>,
+    /// Whether the operators being built may run more than once.
+    repeats: bool,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(runtime: &'a Runtime<'a>) -> Self {
+        Self { runtime, repeats: false }
+    }
+
+    pub fn build(self, plan: &'a Plan) -> Result<Node<'a>> {
+        let context = self.context();
+        let repeatedly = Self { repeats: true, ..self };
+        Ok(match plan {
+            Plan::Values { rows } => Box::new(Values::new(rows)),
+            Plan::Read { source, linear } => Box::new(Scan::new(*source, linear, context)),
+            Plan::Lookup { source, ranges, reverse, linear, limit } => {
+                Box::new(Lookup::new(Scan::new(*source, linear, context), ranges, *reverse, limit.as_ref()))
+            }
+            Plan::Local(id) => Box::new(Local(*id)),
+            Plan::Let { id, value, body } => {
+                Box::new(Let { id: *id, value: self.build(value)?, body: self.build(body)? })
+            }
+            Plan::Recursive { id, base, step, distinct } => Box::new(Recursive {
+                id: *id,
+                base: self.build(base)?,
+                step: repeatedly.build(step)?,
+                is_distinct: *distinct,
+            }),
+            Plan::Linear { input, linear } => Box::new(Map::new(self.build(input)?, linear, context)),
+            Plan::Expand { input, function, linear } => {
+                Box::new(Expand::new(self.build(input)?, function, linear, context))
+            }
+            Plan::Join(join) => Box::new(HashJoin::new(join, self)?),
+            Plan::Apply { input, subquery, arity, kind } => {
+                Box::new(Apply::new(self.build(input)?, repeatedly.build(subquery)?, *arity, *kind))
+            }
+            Plan::Reduce { input, group, aggregates } => {
+                Box::new(Reduce::new(self.build(input)?, group, aggregates, context))
+            }
+            Plan::Window { input, window } => Box::new(Partition::new(self.build(input)?, window, context)),
+            Plan::TopK { input, group, order, limit, offset } => {
+                let (input, stretch) = (self.build(input)?, Stretch::new(offset.as_ref(), limit.as_ref()));
+                if group.is_empty() && order.is_empty() {
+                    Box::new(Limit { input, stretch })
+                } else {
+                    Box::new(Sort::new(input, group, order, stretch, context))
+                }
+            }
+            Plan::Union { inputs } => {
+                Box::new(Union(inputs.iter().map(|input| self.build(input)).collect::<Result<_>>()?))
+            }
+            Plan::Except { left, right } => Box::new(Except { left: self.build(left)?, right: self.build(right)? }),
+            Plan::Temporal { .. } | Plan::DeltaJoin { .. } | Plan::Negate { .. } => return Err(dataflow_only()),
+        })
+    }
+
+    fn context(self) -> &'a Context {
+        self.runtime.context
+    }
+}
+
+fn dataflow_only() -> Error {
+    Error::internal("a plan that is run once has an operator that only a dataflow has")
+}
