@@ -1,0 +1,8 @@
+//! End-to-end tests: a real server and its replicas, driven over the wire, with PostgreSQL as the oracle.
+//!
+//! They are one binary, so that the server is linked once. `README.md` in this folder says how to steer them.
+
+mod random;
+mod recovery;
+mod slt;
+mod support;

@@ -1,0 +1,115 @@
+//! A Freshet server on a temporary data directory.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::thread;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{PATIENCE, Session, eventually, setting};
+
+/// Killed when dropped. If a test panics, the end of the server's log is printed.
+pub struct Freshet {
+    process: Child,
+    address: SocketAddr,
+    home: TempDir,
+}
+
+impl Freshet {
+    /// Starts the binary that cargo built, or the one that `FRESHET_BIN` names.
+    pub fn start() -> Self {
+        let home = TempDir::new().unwrap();
+        let (process, address) = launch(home.path());
+        Self { process, address, home }
+    }
+
+    /// A command that serves this server's data directory.
+    pub fn command(&self) -> Command {
+        serve_command(self.home.path())
+    }
+
+    pub fn connect(&self) -> Session {
+        Session::connect(self.address, "freshet").expect("the server accepts connections")
+    }
+
+    /// Sends SIGTERM, and waits for the server to end.
+    pub fn stop(&mut self) -> ExitStatus {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        eventually("the server has stopped", || self.process.try_wait().unwrap())
+    }
+
+    /// Sends SIGKILL to the server alone, and waits for it to end.
+    pub fn kill(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+
+    /// Starts again on the same data, after a [`kill`](Self::kill) if it is still running. Its ports change.
+    pub fn restart(&mut self) {
+        self.kill();
+        (self.process, self.address) = launch(self.home.path());
+    }
+
+    /// The processes of a cluster's replicas, once it has any.
+    pub fn replica_pids(&self, cluster: &str) -> Vec<Pid> {
+        let mut session = self.connect();
+        let sql = format!(
+            "SELECT p.pid FROM mz_internal.mz_cluster_replica_processes p
+             JOIN mz_cluster_replicas r ON r.id = p.replica_id JOIN mz_clusters c ON c.id = r.cluster_id
+             WHERE c.name = '{cluster}' AND p.pid IS NOT NULL ORDER BY p.pid"
+        );
+        let pids = eventually("the cluster has a process", || Some(session.rows(&sql)).filter(|pids| !pids.is_empty()));
+        pids.iter().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).collect()
+    }
+}
+
+impl Drop for Freshet {
+    fn drop(&mut self) {
+        self.kill();
+        if thread::panicking() {
+            eprintln!("the server's log ends with:\n{}", end_of_log(self.home.path()));
+        }
+    }
+}
+
+fn serve_command(home: &Path) -> Command {
+    let binary = setting("FRESHET_BIN").unwrap_or_else(|| PathBuf::from(env!("CARGO_BIN_EXE_freshet")));
+    let mut command = Command::new(binary);
+    command.arg("serve").arg("--data-dir").arg(home.join("data"));
+    command.args(["--sql-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"]).stdin(Stdio::null());
+    command
+}
+
+/// Starts a server, and learns its SQL address from the line that says it is ready.
+fn launch(home: &Path) -> (Child, SocketAddr) {
+    let log = File::options().create(true).append(true).open(home.join("log")).unwrap();
+    let mut process = serve_command(home).stdout(Stdio::piped()).stderr(log).spawn().expect("the server's binary runs");
+    let output = BufReader::new(process.stdout.take().unwrap());
+    let (sender, addresses) = mpsc::channel();
+    // Reads to the end, so that the server never blocks on a full pipe.
+    thread::spawn(move || {
+        for address in output.lines().map_while(Result::ok).filter_map(|line| announced_address(&line)) {
+            sender.send(address).ok();
+        }
+    });
+    let Ok(address) = addresses.recv_timeout(PATIENCE) else {
+        process.kill().unwrap();
+        panic!("the server did not become ready ({}):\n{}", process.wait().unwrap(), end_of_log(home));
+    };
+    (process, address)
+}
+
+fn announced_address(line: &str) -> Option<SocketAddr> {
+    line.strip_prefix("freshet is ready: sql=")?.split(' ').next()?.parse().ok()
+}
+
+fn end_of_log(home: &Path) -> String {
+    let log = fs::read_to_string(home.join("log")).unwrap_or_default();
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(40)..].join("\n")
+}

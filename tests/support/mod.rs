@@ -1,0 +1,39 @@
+//! Servers to test, and ways to ask them things.
+
+mod form;
+mod freshet;
+mod parallel;
+mod postgres;
+mod session;
+
+use std::fmt::Debug;
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+pub use self::form::Form;
+pub use self::freshet::Freshet;
+pub use self::parallel::in_parallel;
+pub use self::postgres::Postgres;
+pub use self::session::{Failure, Outcome, Session};
+
+/// How long anything may take before a test calls it stuck. Generous, since passing tests never wait it out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Retries `attempt` until it gives a value. Panics, naming `what` was awaited, once [`PATIENCE`] runs out.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The value of an environment variable that steers the tests, if it is set.
+pub fn setting<T: FromStr<Err: Debug>>(name: &str) -> Option<T> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|error| panic!("{name}={text}: {error:?}")))
+}
