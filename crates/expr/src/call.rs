@@ -99,6 +99,23 @@ pub(crate) fn out_of_range(message: impl Into<String>) -> Error {
     Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message)
 }
 
+pub(crate) fn float_overflow() -> Error {
+    out_of_range("value out of range: overflow")
+}
+
+pub(crate) fn float_underflow() -> Error {
+    out_of_range("value out of range: underflow")
+}
+
+/// `value` rounded to a `float4`.
+pub(crate) fn narrow_float(value: f64) -> Result<f64> {
+    match f64::from(value as f32) {
+        0.0 if value != 0.0 => Err(float_underflow()),
+        narrow if narrow.is_infinite() && value.is_finite() => Err(float_overflow()),
+        narrow => Ok(narrow),
+    }
+}
+
 /// Refuses to build a value of more than [`MAX_VALUE_BYTES`].
 #[inline]
 pub(crate) fn check_size(bytes: usize) -> Result<()> {

@@ -126,6 +126,8 @@ pub(crate) struct Definition {
     pub zoned: bool,
     pub strict: bool,
     pub fallible: bool,
+    pub safe_if: Option<fn(Datum) -> bool>,
+    pub mixes_floats: bool,
 }
 
 pub(crate) const fn declare(
@@ -150,6 +152,8 @@ pub(crate) const fn declare(
         zoned: false,
         strict: true,
         fallible: true,
+        safe_if: None,
+        mixes_floats: false,
     }
 }
 
@@ -224,4 +228,28 @@ impl Definition {
     pub const fn infallible(self) -> Self {
         Self { fallible: false, ..self }
     }
+
+    /// It cannot fail if its last argument is a constant that passes `test`.
+    pub const fn safe_if(self, test: fn(Datum) -> bool) -> Self {
+        Self { safe_if: Some(test), ..self }
+    }
+
+    /// Adds the overloads that take a `float4` with a `float8`, either way round, and compute in `float8`. They are
+    /// why a `float4` that meets any other kind of number is widened.
+    pub const fn mixing_floats(self) -> Self {
+        Self { mixes_floats: true, ..self }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [self.name].into_iter().chain(self.aliases.iter().copied())
+    }
+
+    pub fn is_operator(&self) -> bool {
+        is_symbol(self.name)
+    }
+}
+
+/// Whether a name is that of an operator.
+pub(crate) fn is_symbol(name: &str) -> bool {
+    !name.starts_with(|first: char| first.is_alphabetic() || first == '_')
 }

@@ -1,33 +1,268 @@
-#![allow(unused)]
-use crate::*;
-use freshet_value::*;
+//! Expressions compiled to a short program that runs on packed rows.
+//!
+//! The program walks along the input once, and no further than the next filter needs. It decodes a column only if an
+//! expression reads it, into a slot; the results of maps go to slots too. Of the other columns it notes only where
+//! they lie, so that a run of them reaches the output as one copy.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use freshet_value::{Datum, Error, Order, Result, key, row};
+
+use crate::{Context, Env, Linear, Scalar, SortKey};
+
 /// Goes from a packed row to a packed row or a key. It unpacks only the columns that it computes with, and copies
-/// the bytes of those that it passes on. Its scratch space is in the arena of the `Env`: reset that between rows.
+/// the bytes of those that it passes on. Its scratch space is in the arena of the [`Env`]: reset that between rows.
 ///
 /// It is specialized to the context that it was compiled with, and must be applied in the same one.
 #[derive(Clone, Debug)]
-pub struct Evaluator;
+pub struct Evaluator {
+    /// For each input column up to the last that is needed, the slot into which it is decoded, if any.
+    inputs: Vec<Option<usize>>,
+    slot_count: usize,
+    steps: Vec<Step>,
+    outputs: Vec<Output>,
+}
+
+/// The columns of these expressions are slots.
+#[derive(Clone, Debug)]
+enum Step {
+    /// Walks on until this many input columns are behind.
+    Read(usize),
+    Map(Scalar, usize),
+    Filter(Scalar),
+}
+
+#[derive(Clone, Debug)]
+enum Output {
+    /// These input columns, as they are.
+    Copy(Range<usize>),
+    Value(usize),
+    Key(usize, Order),
+}
+
 impl Linear {
     pub fn compile(&self, context: &Context) -> Evaluator {
-        todo!()
+        let mut compiler = Compiler::new(self.input_arity, &self.maps, context);
+        for filter in &self.filters {
+            let filter = compiler.prepare(filter);
+            compiler.program.steps.push(Step::Filter(filter));
+        }
+        self.projection.iter().for_each(|&column| compiler.output(&Scalar::Column(column)));
+        compiler.program
     }
 }
+
 impl Evaluator {
     /// Gives the values of `scalars` as a packed row, and drops no row.
     pub fn for_scalars(scalars: &[Scalar], context: &Context) -> Self {
-        todo!()
+        let mut compiler = Compiler::new(usize::MAX, &[], context);
+        scalars.iter().for_each(|scalar| compiler.output(scalar));
+        compiler.program
     }
+
     /// Gives the values of `keys` as a key, and drops no row.
     pub fn for_keys(keys: &[SortKey], context: &Context) -> Self {
-        todo!()
+        let mut compiler = Compiler::new(usize::MAX, &[], context);
+        for key in keys {
+            let slot = compiler.compute(&key.value);
+            compiler.program.outputs.push(Output::Key(slot, key.order));
+        }
+        compiler.program
     }
+
     /// Appends the result to `out` and returns true, unless a filter drops the row. Otherwise, and on an error, `out`
     /// is untouched. Extra columns of `row` are ignored, and those that it lacks are NULL.
+    #[inline]
     pub fn apply(&self, row: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
-        todo!()
+        self.apply_pair(row, &[], env, out)
     }
-    /// As `apply`, on all the columns of `left` followed by those of `right`.
+
+    /// As [`Self::apply`], on all the columns of `left` followed by those of `right`.
     pub fn apply_pair(&self, left: &[u8], right: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
-        todo!()
+        let slots = env.arena.alloc_slice_fill_copy(self.slot_count, Datum::Null);
+        let offsets = env.arena.alloc_slice_fill_copy(self.inputs.len() + 1, 0);
+        let mut input = Input { left, right, current: row::iter(left), following: right, offsets, read: 0 };
+        for (position, step) in self.steps.iter().enumerate() {
+            match self.run(step, &mut input, slots, env) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(error) => return self.recover(error, position, &mut input, slots, env),
+            }
+        }
+        for output in &self.outputs {
+            match output {
+                Output::Copy(columns) => input.copy(columns, out),
+                Output::Value(slot) => row::push(out, slots[*slot]),
+                Output::Key(slot, order) => key::push(out, slots[*slot], *order),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether the row survives the step.
+    #[inline]
+    fn run<'a>(&self, step: &'a Step, input: &mut Input<'a>, slots: &mut [Datum<'a>], env: &Env<'a>) -> Result<bool> {
+        match step {
+            Step::Read(count) => input.read(&self.inputs[..*count], slots),
+            Step::Map(scalar, slot) => slots[*slot] = scalar.eval(slots, env)?,
+            Step::Filter(scalar) => return scalar.holds(slots, env),
+        }
+        Ok(true)
+    }
+
+    /// Step `failed` gave `error`, which counts only if no filter that can still be evaluated drops the row.
+    #[cold]
+    fn recover<'a>(
+        &'a self,
+        error: Error,
+        failed: usize,
+        input: &mut Input<'a>,
+        slots: &mut [Datum<'a>],
+        env: &Env<'a>,
+    ) -> Result<bool> {
+        let end = self.steps.iter().rposition(|step| matches!(step, Step::Filter(_))).map_or(0, |last| last + 1);
+        let mut spoiled = vec![false; self.slot_count];
+        for (position, step) in self.steps.iter().enumerate().take(end).skip(failed) {
+            let reads_spoiled = matches!(step, Step::Map(scalar, _) | Step::Filter(scalar)
+                if scalar.contains(&|node| node.as_column().is_some_and(|slot| spoiled[slot])));
+            let outcome =
+                if position == failed || reads_spoiled { None } else { self.run(step, input, slots, env).ok() };
+            match (outcome, step) {
+                (Some(false), _) => return Ok(false),
+                (None, Step::Map(_, slot)) => spoiled[*slot] = true,
+                _ => {}
+            }
+        }
+        Err(error)
+    }
+}
+
+/// A walk along two packed rows, as if they were one.
+struct Input<'a> {
+    left: &'a [u8],
+    right: &'a [u8],
+    current: row::Iter<'a>,
+    /// `right`, until the walk reaches it.
+    following: &'a [u8],
+    /// Where each column that has been read starts, and where the last one ends.
+    offsets: &'a mut [usize],
+    read: usize,
+}
+
+impl<'a> Input<'a> {
+    #[inline]
+    fn read(&mut self, columns: &[Option<usize>], slots: &mut [Datum<'a>]) {
+        for slot in &columns[self.read..] {
+            if self.current.rest().is_empty() {
+                if self.following.is_empty() {
+                    return;
+                }
+                self.current = row::iter(std::mem::take(&mut self.following));
+            }
+            match slot {
+                Some(slot) => slots[*slot] = self.current.next().unwrap_or_default(),
+                None => _ = self.current.skip_datum(),
+            }
+            self.read += 1;
+            self.offsets[self.read] =
+                self.left.len() + self.right.len() - self.current.rest().len() - self.following.len();
+        }
+    }
+
+    #[inline]
+    fn copy(&self, columns: &Range<usize>, out: &mut Vec<u8>) {
+        let (start, end) = (self.offsets[columns.start.min(self.read)], self.offsets[columns.end.min(self.read)]);
+        let boundary = self.left.len();
+        if start < boundary {
+            out.extend_from_slice(&self.left[start..end.min(boundary)]);
+        }
+        if end > boundary {
+            out.extend_from_slice(&self.right[start.saturating_sub(boundary)..end - boundary]);
+        }
+        for _ in columns.start.max(self.read)..columns.end {
+            row::push(out, Datum::Null);
+        }
+    }
+}
+
+/// Emits each step just before the first that needs it, so what nothing needs is never evaluated.
+struct Compiler<'c> {
+    input_arity: usize,
+    maps: &'c [Scalar],
+    context: &'c Context,
+    /// The slots of the columns, input or mapped, that have one so far.
+    slots: BTreeMap<usize, usize>,
+    program: Evaluator,
+}
+
+impl<'c> Compiler<'c> {
+    fn new(input_arity: usize, maps: &'c [Scalar], context: &'c Context) -> Self {
+        let program = Evaluator { inputs: Vec::new(), slot_count: 0, steps: Vec::new(), outputs: Vec::new() };
+        Self { input_arity, maps, context, slots: BTreeMap::new(), program }
+    }
+
+    fn new_slot(&mut self) -> usize {
+        self.program.slot_count += 1;
+        self.program.slot_count - 1
+    }
+
+    fn read_through(&mut self, column: usize) {
+        if column >= self.program.inputs.len() {
+            self.program.inputs.resize(column + 1, None);
+            self.program.steps.pop_if(|step| matches!(step, Step::Read(_)));
+            self.program.steps.push(Step::Read(column + 1));
+        }
+    }
+
+    fn slot_of(&mut self, column: usize) -> usize {
+        if let Some(&slot) = self.slots.get(&column) {
+            return slot;
+        }
+        let slot = match column.checked_sub(self.input_arity) {
+            Some(map) => self.compute(&self.maps[map]),
+            None => {
+                let slot = self.new_slot();
+                self.read_through(column);
+                self.program.inputs[column] = Some(slot);
+                slot
+            }
+        };
+        self.slots.insert(column, slot);
+        slot
+    }
+
+    /// `scalar` over slots, after the steps that fill them.
+    fn prepare(&mut self, scalar: &Scalar) -> Scalar {
+        let mut scalar = scalar.clone();
+        scalar.specialize(self.context);
+        scalar.visit_mut(&mut |node| {
+            if let Scalar::Column(column) = node {
+                *column = self.slot_of(*column);
+            }
+        });
+        scalar
+    }
+
+    /// A slot that holds the value of `scalar`.
+    fn compute(&mut self, scalar: &Scalar) -> usize {
+        let scalar = self.prepare(scalar);
+        scalar.as_column().unwrap_or_else(|| {
+            let slot = self.new_slot();
+            self.program.steps.push(Step::Map(scalar, slot));
+            slot
+        })
+    }
+
+    fn output(&mut self, scalar: &Scalar) {
+        let Some(column) = scalar.as_column().filter(|&column| column < self.input_arity) else {
+            let slot = self.compute(scalar);
+            return self.program.outputs.push(Output::Value(slot));
+        };
+        self.read_through(column);
+        match self.program.outputs.last_mut() {
+            Some(Output::Copy(run)) if run.end == column => run.end += 1,
+            _ => self.program.outputs.push(Output::Copy(column..column + 1)),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use freshet_value::Type;
+use freshet_value::{Datum, Type};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::cast::Cast;
@@ -150,11 +150,15 @@ impl Function {
         }
     }
 
-    pub(crate) fn can_fail(&self) -> bool {
+    /// Whether it could fail, given its last argument if that is a constant.
+    pub(crate) fn can_fail(&self, last: Option<Datum>) -> bool {
         match &self.0 {
-            Form::Declared(overload) => overload.definition.fallible,
+            Form::Declared(overload) => {
+                overload.definition.fallible
+                    && !overload.definition.safe_if.zip(last).is_some_and(|(safe, last)| safe(last))
+            }
             Form::Cast(cast) => cast.can_fail(),
-            Form::Quantified { test, .. } => test.can_fail(),
+            Form::Quantified { test, .. } => test.can_fail(None),
             _ => false,
         }
     }

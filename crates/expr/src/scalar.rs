@@ -262,7 +262,7 @@ impl Scalar {
     /// Whether some row could make it fail.
     pub fn can_fail(&self) -> bool {
         self.contains(&|node| match node {
-            Self::Call(function, _) => function.can_fail(),
+            Self::Call(function, arguments) => function.can_fail(arguments.last().and_then(Self::as_literal)),
             _ => matches!(node, Self::Failure(_)),
         })
     }

@@ -1,17 +1,96 @@
-#![allow(unused)]
-use crate::*;
-use freshet_value::*;
-use serde::*;
+//! Aggregates, in the pieces that both a dataflow and a one-shot query need.
+//!
+//! An aggregate's [`Strategy`] says how little of a group has to be kept to follow its changes. Whatever the
+//! strategy, the result depends only on the multiset of rows, never on their order of arrival.
+
+mod accumulator;
+mod dyadic;
+mod finish;
+mod state;
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use freshet_value::{Arena, Datum, Diff, Error, Order, Result, Type, row};
+use serde::{Deserialize, Serialize};
+
+pub use self::accumulator::Accumulator;
+pub use self::state::AggregateState;
+use crate::call::check_size;
+use crate::definition::Body;
+use crate::function::Overload;
+use crate::{Env, Scalar, SortKey, functions};
+
+/// How an aggregate function is computed. One that is strict ignores the rows whose first argument is NULL.
 #[derive(Clone, Copy)]
-pub(crate) enum Reduction {}
-/// A resolved aggregate function.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct AggregateFunction(());
-impl AggregateFunction {
-    pub fn name(&self) -> &'static str {
-        todo!()
+pub(crate) enum Reduction {
+    Accumulate(Statistic),
+    Extreme(Order),
+    Whole(for<'a> fn(&Group<'a, '_>) -> Result<Datum<'a>>),
+}
+
+/// What is read off an [`Accumulator`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Statistic {
+    Count,
+    Sum,
+    Average,
+    Variance { sample: bool },
+    Deviation { sample: bool },
+    All,
+    Any,
+}
+
+/// What a [`Reduction::Whole`] sees: at least one row of arguments, in order.
+pub(crate) struct Group<'a, 'g> {
+    pub inputs: &'g [(&'a [u8], Diff)],
+    pub types: &'g [Type],
+    pub env: &'g Env<'a>,
+}
+
+impl<'a> Group<'a, '_> {
+    /// The first two arguments of each row, as often as it occurs. Fails if they are too many for one value.
+    pub fn rows(&self) -> Result<impl Iterator<Item = [Datum<'a>; 2]>> {
+        let copies = |count: Diff| usize::try_from(count).unwrap_or(0);
+        check_size(self.inputs.iter().fold(0, |total, (_, count)| copies(*count).saturating_add(total)))?;
+        Ok(self.inputs.iter().flat_map(move |(input, count)| {
+            let mut arguments = row::iter(input);
+            std::iter::repeat_n([(); 2].map(|()| arguments.next().unwrap_or_default()), copies(*count))
+        }))
     }
 }
+
+/// A resolved aggregate function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AggregateFunction(pub(crate) Arc<Overload>);
+
+impl AggregateFunction {
+    pub fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The first aggregate of this name, which must not look at its types.
+    fn untyped(name: &str, result: Type) -> Self {
+        Self(Arc::new(Overload { definition: functions::named(name)[0], arguments: Vec::new(), result }))
+    }
+
+    #[inline]
+    fn reduction(&self) -> Reduction {
+        match self.0.definition.body {
+            Body::Aggregate(reduction) => reduction,
+            _ => Reduction::Whole(|_| Err(Error::internal("not an aggregate function"))),
+        }
+    }
+
+    #[inline]
+    fn statistic(&self) -> Result<Statistic> {
+        match self.reduction() {
+            Reduction::Accumulate(statistic) => Ok(statistic),
+            _ => Err(Error::internal(format_args!("{} has no accumulator", self.name()))),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Aggregate {
     pub function: AggregateFunction,
@@ -20,6 +99,7 @@ pub struct Aggregate {
     pub filter: Option<Scalar>,
     pub order: Vec<SortKey>,
 }
+
 /// What it takes to maintain an aggregate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strategy {
@@ -31,87 +111,147 @@ pub enum Strategy {
     /// [`Aggregate::evaluate`] on each [`Aggregate::input`] of the group.
     Whole,
 }
+
 impl Aggregate {
     /// With no DISTINCT, FILTER or ORDER BY.
     pub fn new(function: AggregateFunction, arguments: Vec<Scalar>) -> Self {
-        todo!()
+        Self { function, arguments, distinct: false, filter: None, order: Vec::new() }
     }
+
     /// `count(*)`.
     pub fn count_rows() -> Self {
-        todo!()
+        Self::new(AggregateFunction::untyped("count", Type::Int8), Vec::new())
     }
+
     /// The value, of any type, in a group's only row. A second row is an error (21000).
     pub fn only_value(value: Scalar) -> Self {
-        todo!()
+        Self::new(AggregateFunction::untyped("only_value", Type::Unknown), vec![value])
     }
+
     pub fn strategy(&self) -> Strategy {
-        todo!()
+        match self.function.reduction() {
+            Reduction::Accumulate(_) => Strategy::Accumulate,
+            Reduction::Extreme(order) => Strategy::Extreme(order),
+            Reduction::Whole(_) => Strategy::Whole,
+        }
     }
+
     /// The arguments, the filter and the ordering.
     pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
-        self.arguments.iter()
+        self.arguments.iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.value))
     }
+
     pub fn scalars_mut(&mut self) -> impl Iterator<Item = &mut Scalar> {
-        self.arguments.iter_mut()
+        self.arguments.iter_mut().chain(&mut self.filter).chain(self.order.iter_mut().map(|key| &mut key.value))
     }
+
     /// The result for a group with no rows.
     pub fn empty(&self) -> Datum<'static> {
-        todo!()
+        match self.function.reduction() {
+            Reduction::Accumulate(Statistic::Count) => Datum::Int(0),
+            _ => Datum::Null,
+        }
     }
+
     /// Whether it could fail on some group, even if its scalars do not.
     pub fn can_fail(&self) -> bool {
-        todo!()
+        self.function.0.definition.fallible
     }
+
     /// What a row gives an `Accumulate` or `Extreme` aggregate: NULL, which they ignore, if the filter drops it.
+    #[inline]
     pub fn value<'a>(&'a self, columns: &[Datum<'a>], env: &Env<'a>) -> Result<Datum<'a>> {
-        todo!()
+        match (&self.filter, self.arguments.first()) {
+            (Some(filter), _) if !filter.holds(columns, env)? => Ok(Datum::Null),
+            (_, Some(argument)) => argument.eval(columns, env),
+            (_, None) => Ok(Datum::Bool(true)),
+        }
     }
-    /// The accumulator of one `value`; zero for NULL.
+
+    /// The accumulator of one [`Self::value`]; zero for NULL.
+    #[inline]
     pub fn accumulator(&self, value: Datum, arena: &Arena) -> Result<Accumulator> {
-        todo!()
+        Accumulator::of(self.function.statistic()?, value, arena)
     }
-    /// The result for the values in `accumulator`; `empty()` if it is zero.
+
+    /// The result for the values in `accumulator`; [`Self::empty`] if it is zero.
     pub fn finish<'a>(&self, accumulator: &Accumulator, arena: &'a Arena) -> Result<Datum<'a>> {
-        todo!()
+        finish::finish(self.function.statistic()?, accumulator, &self.function.0.result, arena)
     }
+
     /// Appends what a row gives the aggregate, packed, and returns true; or returns false if it gives nothing.
+    /// That is the [`Self::value`], followed for a `Whole` aggregate by the other arguments and the ordering.
     pub fn input(&self, columns: &[Datum], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
-        todo!()
+        if let Some(filter) = &self.filter
+            && !filter.holds(columns, env)?
+        {
+            return Ok(false);
+        }
+        let first = self.arguments.first().map_or(Ok(Datum::Bool(true)), |first| first.eval(columns, env))?;
+        if first.is_null() && self.function.0.definition.strict {
+            return Ok(false);
+        }
+        let start = out.len();
+        row::push(out, first);
+        for scalar in self.arguments.iter().skip(1).chain(self.effective_order().iter().map(|key| &key.value)) {
+            let value = scalar.eval(columns, env).inspect_err(|_| out.truncate(start))?;
+            row::push(out, value);
+        }
+        Ok(true)
     }
-    /// The result of an aggregate of any strategy, from each `input` of a group with its positive count. It applies
-    /// DISTINCT and ORDER BY, with ties by bytes, so the order of `inputs` does not matter.
+
+    fn effective_order(&self) -> &[SortKey] {
+        if self.strategy() == Strategy::Whole { &self.order } else { &[] }
+    }
+
+    /// The result of an aggregate of any strategy, from each [`Self::input`] of a group with its positive count. It
+    /// applies DISTINCT and ORDER BY, with ties by value and then by bytes, so the order of `inputs` does not matter.
     pub fn evaluate<'a>(&self, inputs: &mut [(&'a [u8], Diff)], env: &Env<'a>) -> Result<Datum<'a>> {
-        todo!()
+        let strategy = self.strategy();
+        if strategy == Strategy::Whole || self.distinct && strategy == Strategy::Accumulate {
+            inputs.sort_unstable_by(|(a, _), (b, _)| self.compare_inputs(a, b));
+        }
+        if !self.distinct {
+            return self.reduce(inputs, env);
+        }
+        // With DISTINCT the ordering is made of arguments, so equal inputs are neighbours.
+        let mut distinct: Vec<_> = inputs.iter().map(|(input, _)| (*input, 1)).collect();
+        distinct.dedup_by(|(a, _), (b, _)| row::iter(a).eq(row::iter(b)));
+        self.reduce(&distinct, env)
     }
-    /// The state of a group that has no rows yet.
-    pub fn start(&self) -> AggregateState {
-        todo!()
+
+    fn compare_inputs(&self, a: &[u8], b: &[u8]) -> Ordering {
+        let keys = row::iter(a).zip(row::iter(b)).skip(self.arguments.len());
+        let mut orderings = self.effective_order().iter().zip(keys).map(|(key, (a, b))| key.order.compare(a, b));
+        orderings.find(|ordering| ordering.is_ne()).unwrap_or_else(|| row::iter(a).cmp(row::iter(b)).then(a.cmp(b)))
+    }
+
+    /// The result for `inputs`, taken as they come.
+    pub(crate) fn reduce<'a>(&self, inputs: &[(&'a [u8], Diff)], env: &Env<'a>) -> Result<Datum<'a>> {
+        let values = inputs.iter().map(|(input, count)| (row::iter(input).next().unwrap_or_default(), *count));
+        match self.function.reduction() {
+            _ if inputs.is_empty() => Ok(self.empty()),
+            Reduction::Accumulate(_) => {
+                let mut total = Accumulator::default();
+                for (value, count) in values {
+                    total.add_copies(self.accumulator(value, env.arena)?, count);
+                }
+                self.finish(&total, env.arena)
+            }
+            Reduction::Extreme(order) => {
+                Ok(values.map(|(value, _)| value).min_by(|a, b| compare_extremes(order, *a, *b)).unwrap_or_default())
+            }
+            Reduction::Whole(body) => body(&Group { inputs, types: &self.function.0.arguments, env }),
+        }
     }
 }
-/// An exact abelian group. The default is its zero, whatever the aggregate.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Accumulator(());
-impl Accumulator {
-    /// Adds an accumulator of the same aggregate.
-    pub fn add(&mut self, other: &Self) {
-        todo!()
-    }
-    pub fn multiply(&mut self, factor: Diff) {
-        todo!()
-    }
-    pub fn is_zero(&self) -> bool {
-        todo!()
-    }
-}
-/// One group of an aggregate that is computed once, whatever its strategy: rows come, and never go.
-#[derive(Clone, Debug)]
-pub struct AggregateState(());
-impl AggregateState {
-    /// Adds `count` copies of a row, which is positive.
-    pub fn update(&mut self, aggregate: &Aggregate, columns: &[Datum], count: Diff, env: &Env) -> Result<()> {
-        todo!()
-    }
-    pub fn finish<'a>(&'a self, aggregate: &Aggregate, env: &Env<'a>) -> Result<Datum<'a>> {
-        todo!()
-    }
+
+/// `order`, with ties between equal values broken by their packed bytes.
+#[inline]
+pub(crate) fn compare_extremes(order: Order, a: Datum, b: Datum) -> Ordering {
+    order.compare(a, b).then_with(|| match a {
+        // These have one form for each value.
+        Datum::Null | Datum::Int(_) | Datum::Text(_) | Datum::Date(_) | Datum::Timestamp(_) => Ordering::Equal,
+        _ => row::pack([a]).cmp(&row::pack([b])),
+    })
 }

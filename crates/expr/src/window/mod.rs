@@ -1,17 +1,33 @@
-#![allow(unused)]
-use crate::*;
-use freshet_value::*;
-use serde::*;
-#[derive(Clone, Copy)]
-pub(crate) enum Positional {}
+//! Window functions: one pass along a sorted partition, in which each call follows its frame as it slides.
+
+mod frame;
+mod partition;
+mod positional;
+mod sliding;
+
+use std::sync::Arc;
+
+use freshet_value::{Arena, Diff, Error, Result, row};
+use serde::{Deserialize, Serialize};
+
+pub use self::frame::{Frame, FrameBound, FrameExclusion, FrameUnits};
+use self::partition::Partition;
+pub(crate) use self::positional::Positional;
+use self::sliding::Sliding;
+use crate::definition::Body;
+use crate::function::Overload;
+use crate::{Aggregate, AggregateFunction, Env, Scalar, SortKey};
+
 /// A resolved window function, or an aggregate used as one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct WindowFunction(());
+pub struct WindowFunction(pub(crate) Arc<Overload>);
+
 impl WindowFunction {
     pub fn name(&self) -> &'static str {
-        todo!()
+        self.0.name()
     }
 }
+
 /// The calls that share a partitioning and an order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Window {
@@ -19,6 +35,7 @@ pub struct Window {
     pub order: Vec<SortKey>,
     pub calls: Vec<WindowCall>,
 }
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WindowCall {
     pub function: WindowFunction,
@@ -27,14 +44,41 @@ pub struct WindowCall {
     pub filter: Option<Scalar>,
     pub frame: Frame,
 }
+
+/// A call on its way through a partition.
+enum Cursor {
+    Positional(Positional),
+    Aggregate(Box<Sliding>),
+}
+
+impl WindowCall {
+    fn start(&self) -> Result<Cursor> {
+        match self.function.0.definition.body {
+            Body::Window(function) => Ok(Cursor::Positional(function)),
+            Body::Aggregate(_) => {
+                let aggregate = Aggregate::new(AggregateFunction(self.function.0.clone()), self.arguments.clone());
+                Ok(Cursor::Aggregate(Box::new(Sliding::new(Aggregate { filter: self.filter.clone(), ..aggregate }))))
+            }
+            _ => Err(Error::internal(format_args!("{} is not a window function", self.function.name()))),
+        }
+    }
+}
+
 impl Window {
     /// Every expression in it, the frames' offsets included.
     pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
-        self.partition.iter()
+        let calls =
+            self.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter).chain(call.frame.offsets()));
+        self.partition.iter().chain(self.order.iter().map(|key| &key.value)).chain(calls)
     }
+
     pub fn scalars_mut(&mut self) -> impl Iterator<Item = &mut Scalar> {
-        self.partition.iter_mut()
+        let calls = self.calls.iter_mut();
+        let calls =
+            calls.flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter).chain(call.frame.offsets_mut()));
+        self.partition.iter_mut().chain(self.order.iter_mut().map(|key| &mut key.value)).chain(calls)
     }
+
     /// Emits each of one partition's packed rows, followed by a column for each call. The rows have positive counts
     /// and may come in any order: they are emitted in the window's, with ties by bytes. It uses arenas of its own.
     pub fn evaluate(
@@ -43,50 +87,26 @@ impl Window {
         env: &Env,
         emit: &mut dyn FnMut(&[u8], Diff) -> Result<()>,
     ) -> Result<()> {
-        todo!()
-    }
-}
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum FrameUnits {
-    Rows,
-    #[default]
-    Range,
-    Groups,
-}
-/// An offset reads no column, and has the type that [`Frame::offset_type`] gives.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum FrameBound {
-    UnboundedPreceding,
-    Preceding(Scalar),
-    CurrentRow,
-    Following(Scalar),
-    UnboundedFollowing,
-}
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum FrameExclusion {
-    #[default]
-    NoOthers,
-    CurrentRow,
-    Group,
-    Ties,
-}
-/// The default is SQL's: from the partition's start to the current row's last peer.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Frame(());
-impl Frame {
-    /// The type to which an offset of type `offset` must be cast (as in an assignment), in a window ordered by values
-    /// of the types `order`.
-    pub fn offset_type(units: FrameUnits, order: &[Type], offset: &Type) -> Result<Type> {
-        todo!()
-    }
-    /// Fails with 42P20 if the bounds make no frame.
-    pub fn new(
-        units: FrameUnits,
-        start: FrameBound,
-        end: FrameBound,
-        exclusion: FrameExclusion,
-        order: &[Type],
-    ) -> Result<Self> {
-        todo!()
+        let (lasting, mut scratch) = (Arena::new(), Arena::new());
+        let partition = Partition::new(self, rows, &Env { arena: &lasting, ..*env })?;
+        let mut cursors = self.calls.iter().map(WindowCall::start).collect::<Result<Vec<_>>>()?;
+        let mut out = Vec::new();
+        for position in 0..partition.len() {
+            scratch.reset();
+            let env = Env { arena: &scratch, ..*env };
+            out.clear();
+            out.extend_from_slice(partition.packed(position));
+            for (call, cursor) in self.calls.iter().zip(&mut cursors) {
+                match cursor {
+                    Cursor::Positional(function) => row::push(&mut out, function.at(call, &partition, position, &env)?),
+                    Cursor::Aggregate(sliding) => {
+                        let frame = call.frame.around(&partition, position, &env)?;
+                        out.extend_from_slice(sliding.over(frame, &partition, &env)?);
+                    }
+                }
+            }
+            emit(&out, 1)?;
+        }
+        Ok(())
     }
 }

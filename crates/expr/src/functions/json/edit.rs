@@ -1,0 +1,127 @@
+//! Makes a `jsonb` that differs from another in one place.
+
+use freshet_value::{Arena, Datum, Error, Jsonb, JsonbValue, Result, SqlState};
+
+use super::{parse_index, position};
+use crate::call::{Call, check_size, invalid_parameter, ok};
+use crate::definition::Pattern::{Bool, Int4, Jsonb as J, Text};
+use crate::definition::{Definition, TEXT_ARRAY, function};
+
+#[rustfmt::skip]
+pub(crate) static FUNCTIONS: &[Definition] = &[
+    function("||", &[J, J], J, "The fields of two objects, or else the elements of both as arrays.", concatenate),
+    function("-", &[J, Text], J, "Without a key, or without a string element.", |call| remove_keys(call, &[call.text(1)])),
+    function("-", &[J, TEXT_ARRAY], J, "Without some keys or string elements.", |call| remove_keys(call, &call.array(1).iter().filter_map(Datum::as_str).collect::<Vec<_>>())),
+    function("-", &[J, Int4], J, "Without the element at an index.", remove_element),
+    function("#-", &[J, TEXT_ARRAY], J, "Without what is at a path.", |call| edit_path(call, Edit::Remove)),
+    function("jsonb_set", &[J, TEXT_ARRAY, J, Bool], J, "With a value at a path; if the last argument is false, only in place of another.", |call| {
+        edit_path(call, Edit::Set { value: call.jsonb(2), create: call.optional(3, Call::bool).unwrap_or(true) })
+    }).optional(1),
+    function("jsonb_insert", &[J, TEXT_ARRAY, J, Bool], J, "With a new field, or a new element before (if the last argument is true, after) a path.", |call| {
+        edit_path(call, Edit::Insert { value: call.jsonb(2), after: call.optional(3, Call::bool).unwrap_or(false) })
+    }).optional(1),
+];
+
+fn concatenate<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let (left, right) = (call.jsonb(0), call.jsonb(1));
+    check_size(left.size() + right.size())?;
+    let as_elements = |value: Jsonb<'a>| match value.value() {
+        JsonbValue::Array(elements) => elements.collect(),
+        _ => vec![value],
+    };
+    ok(match (left.value(), right.value()) {
+        (JsonbValue::Object(left), JsonbValue::Object(right)) => Jsonb::object(left.chain(right), call.arena)?,
+        _ => Jsonb::array([left, right].into_iter().flat_map(as_elements), call.arena)?,
+    })
+}
+
+fn remove_keys<'a>(call: &Call<'a, '_>, keys: &[&str]) -> Result<Datum<'a>> {
+    let is_kept = |element: &Jsonb| element.as_str().is_none_or(|text| !keys.contains(&text));
+    ok(match call.jsonb(0).value() {
+        JsonbValue::Object(fields) => Jsonb::object(fields.filter(|(key, _)| !keys.contains(key)), call.arena)?,
+        JsonbValue::Array(elements) => Jsonb::array(elements.filter(is_kept), call.arena)?,
+        _ => return Err(invalid_parameter("cannot delete from scalar")),
+    })
+}
+
+fn remove_element<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    match call.jsonb(0).value() {
+        JsonbValue::Array(elements) => ok(Edit::Remove.element(elements.collect(), call.int(1), call.arena)?),
+        JsonbValue::Object(_) => Err(invalid_parameter("cannot delete from object using integer index")),
+        _ => Err(invalid_parameter("cannot delete from scalar")),
+    }
+}
+
+fn edit_path<'a>(call: &Call<'a, '_>, edit: Edit<'a>) -> Result<Datum<'a>> {
+    let target = call.jsonb(0);
+    match edit {
+        Edit::Remove if target.is_scalar() => return Err(invalid_parameter("cannot delete path in scalar")),
+        _ if target.is_scalar() => return Err(invalid_parameter("cannot set path in scalar")),
+        Edit::Set { value, .. } | Edit::Insert { value, .. } => check_size(target.size() + value.size())?,
+        Edit::Remove => {}
+    }
+    let path: Vec<_> = call.array(1).iter().map(Datum::as_str).collect();
+    ok(edit.below(target, &path, 0, call.arena)?)
+}
+
+/// What happens at the end of a path.
+#[derive(Clone, Copy)]
+enum Edit<'a> {
+    Remove,
+    Set { value: Jsonb<'a>, create: bool },
+    Insert { value: Jsonb<'a>, after: bool },
+}
+
+impl<'a> Edit<'a> {
+    /// Follows `path` from `level` on. A path that leads nowhere changes nothing.
+    fn below(self, target: Jsonb<'a>, path: &[Option<&'a str>], level: usize, arena: &'a Arena) -> Result<Jsonb<'a>> {
+        let problem = |code, what: &str| Error::new(code, format!("path element at position {} is {what}", level + 1));
+        let Some(step) = path.get(level) else { return Ok(target) };
+        let step = step.ok_or_else(|| problem(SqlState::NULL_VALUE_NOT_ALLOWED, "null"))?;
+        // Above the last step, the edit is to put the edited child in the place of the old.
+        let at_this_level = |child: Option<Jsonb<'a>>| -> Result<Option<Self>> {
+            if level + 1 == path.len() {
+                return Ok(Some(self));
+            }
+            let edited = child.map(|child| self.below(child, path, level + 1, arena)).transpose()?;
+            Ok(edited.map(|value| Self::Set { value, create: false }))
+        };
+        match target.value() {
+            JsonbValue::Object(fields) => {
+                at_this_level(fields.get(step))?.map_or(Ok(target), |edit| edit.field(fields.collect(), step, arena))
+            }
+            JsonbValue::Array(elements) => {
+                let not_an_index = || problem(SqlState::INVALID_TEXT_REPRESENTATION, &format!("not an integer: \"{step}\""));
+                let (index, elements) = (parse_index(step).ok_or_else(not_an_index)?, elements.collect::<Vec<_>>());
+                let child = position(index, elements.len()).map(|place| elements[place]);
+                at_this_level(child)?.map_or(Ok(target), |edit| edit.element(elements, index, arena))
+            }
+            _ => Ok(target),
+        }
+    }
+
+    fn field(self, mut fields: Vec<(&'a str, Jsonb<'a>)>, key: &'a str, arena: &'a Arena) -> Result<Jsonb<'a>> {
+        let exists = fields.iter().any(|field| field.0 == key);
+        match self {
+            Self::Remove => fields.retain(|field| field.0 != key),
+            Self::Insert { .. } if exists => {
+                return Err(invalid_parameter("cannot replace existing key").with_hint("Use jsonb_set to replace a value."));
+            }
+            Self::Set { create: false, .. } if !exists => {}
+            Self::Set { value, .. } | Self::Insert { value, .. } => fields.push((key, value)),
+        }
+        Jsonb::object(fields, arena)
+    }
+
+    fn element(self, mut elements: Vec<Jsonb<'a>>, index: i64, arena: &'a Arena) -> Result<Jsonb<'a>> {
+        let nearest_end = if index < 0 { 0 } else { elements.len() };
+        match (self, position(index, elements.len())) {
+            (Self::Remove, Some(place)) => _ = elements.remove(place),
+            (Self::Set { value, .. }, Some(place)) => elements[place] = value,
+            (Self::Insert { value, after }, Some(place)) => elements.insert(place + usize::from(after), value),
+            (Self::Set { value, create: true } | Self::Insert { value, .. }, None) => elements.insert(nearest_end, value),
+            (Self::Remove | Self::Set { .. }, None) => {}
+        }
+        Jsonb::array(elements, arena)
+    }
+}

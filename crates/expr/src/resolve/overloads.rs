@@ -1,0 +1,195 @@
+//! The choice among the overloads of a name: those that can take the arguments, narrowed by a list of preferences.
+
+use freshet_value::{Column, Error, Result, SqlState, Type};
+
+use super::unify::{Category, category, common_type, is_preferred};
+use crate::definition::Pattern;
+use crate::function::{Entry, Overload};
+use crate::{CastContext, can_cast, functions};
+
+/// A definition with its `T` chosen, for a call of the right length.
+#[derive(Clone, Copy)]
+struct Candidate {
+    definition: Entry,
+    instance: Pattern,
+    /// The parameter that is a `float4` although `T` is `float8`.
+    narrowed: Option<usize>,
+}
+
+impl Candidate {
+    fn instantiate(self, pattern: Pattern) -> Pattern {
+        if pattern == Pattern::T { self.instance } else { pattern }
+    }
+
+    fn parameter(self, index: usize) -> Pattern {
+        let parameters = self.definition.parameters;
+        let declared = parameters[index.min(parameters.len() - 1)];
+        if self.narrowed == Some(index) { Pattern::Float4 } else { self.instantiate(declared) }
+    }
+
+    /// How many arguments have a parameter of one type for which `test(argument, parameter)` holds.
+    fn count(self, arguments: &[Type], test: impl Fn(&Type, &Type) -> bool) -> usize {
+        let passes = |(index, argument): &(usize, &Type)| {
+            self.parameter(*index).concrete().is_some_and(|parameter| test(argument, &parameter))
+        };
+        arguments.iter().enumerate().filter(passes).count()
+    }
+
+    /// The overload for these arguments, if they convert implicitly to its parameters.
+    fn accept(self, arguments: &[Type]) -> Option<Overload> {
+        let mut elements = Vec::new();
+        let mut takes_array = false;
+        for (index, argument) in arguments.iter().enumerate() {
+            let parameter = self.parameter(index);
+            takes_array |= parameter == Pattern::AnyArray;
+            match (parameter, argument) {
+                (Pattern::NonArray, Type::Array(_)) => return None,
+                (Pattern::Any | Pattern::NonArray, _) | (_, Type::Unknown) => {}
+                (Pattern::Element, _) | (Pattern::Record, Type::Record(_)) => elements.push(argument.clone()),
+                (Pattern::AnyArray, Type::Array(element)) => elements.push((**element).clone()),
+                _ if can_cast(argument, &parameter.concrete()?, CastContext::Implicit) => {}
+                _ => return None,
+            }
+        }
+        let element = common_type(&elements).ok()?.without_modifier();
+        let converts = elements.iter().all(|ty| can_cast(ty, &element, CastContext::Implicit));
+        if !converts || takes_array && element.element().is_some() {
+            return None;
+        }
+        let type_of = |pattern: Pattern| match self.instantiate(pattern) {
+            Pattern::Element | Pattern::Record => Some(element.clone()),
+            Pattern::AnyArray => Some(Type::array_of(element.clone())),
+            pattern => pattern.concrete(),
+        };
+        let coerced = |(index, argument): (usize, &Type)| {
+            let own = if *argument == Type::Unknown { &Type::Text } else { argument };
+            type_of(self.parameter(index)).unwrap_or_else(|| own.clone())
+        };
+        let result = match self.definition.columns {
+            [] | [_] => type_of(self.definition.result)?,
+            columns => {
+                let column = |&(name, pattern): &(&str, Pattern)| Some(Column::new(name, type_of(pattern)?));
+                Type::Record(columns.iter().map(column).collect::<Option<_>>()?)
+            }
+        };
+        Some(Overload {
+            definition: self.definition,
+            arguments: arguments.iter().enumerate().map(coerced).collect(),
+            result,
+        })
+    }
+}
+
+/// Each keeps the candidates that it likes best, and never none.
+const PREFERENCES: &[fn(&mut Vec<Candidate>, &[Type])] =
+    &[prefer_exact_types, prefer_preferred_types, prefer_strings_for_unknowns, prefer_one_type_throughout];
+
+pub(super) fn choose(name: &str, arguments: &[Type], operator: bool) -> Result<Overload> {
+    let arguments: Vec<_> = arguments.iter().map(Type::without_modifier).collect();
+    let mut candidates = candidates(name, arguments.len());
+    // Beside an operator, an unknown is first taken to have the type of the other side.
+    let presumed = one_known_type(&arguments).filter(|_| operator);
+    let is_exact = |argument: &Type, parameter: &Type| presumed.unwrap_or(argument) == parameter;
+    match candidates.iter().find(|candidate| candidate.count(&arguments, is_exact) == arguments.len()) {
+        Some(&exact) => candidates = vec![exact],
+        None => candidates.retain(|candidate| candidate.accept(&arguments).is_some()),
+    }
+    for prefer in PREFERENCES {
+        if candidates.len() > 1 {
+            prefer(&mut candidates, &arguments);
+        }
+    }
+    let chosen = if let [only] = candidates[..] { only.accept(&arguments) } else { None };
+    let overload = chosen.ok_or_else(|| failure(name, &arguments, operator, candidates.len() > 1))?;
+    if overload.result.element().and_then(Type::element).is_some() {
+        return Err(Error::unsupported("an array of more than one dimension"));
+    }
+    Ok(overload)
+}
+
+fn candidates(name: &str, length: usize) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
+    for &definition in functions::named(name) {
+        let declared = definition.parameters.len();
+        if length + definition.optional < declared || length > declared && !definition.variadic {
+            continue;
+        }
+        let instances = if definition.over.is_empty() { &[Pattern::T] } else { definition.over };
+        candidates.extend(instances.iter().map(|&instance| Candidate { definition, instance, narrowed: None }));
+        if definition.mixes_floats {
+            candidates.extend([0, 1].map(|side| Candidate {
+                definition,
+                instance: Pattern::Float8,
+                narrowed: Some(side),
+            }));
+        }
+    }
+    candidates
+}
+
+/// The type of all the arguments that are not unknown, if they have one.
+fn one_known_type(arguments: &[Type]) -> Option<&Type> {
+    let mut known = arguments.iter().filter(|argument| **argument != Type::Unknown);
+    known.next().filter(|first| known.all(|other| other == *first))
+}
+
+fn keep_best<S: Ord>(candidates: &mut Vec<Candidate>, score: impl Fn(Candidate) -> S) {
+    let best = candidates.iter().map(|candidate| score(*candidate)).max();
+    candidates.retain(|candidate| Some(score(*candidate)) == best);
+}
+
+fn prefer_exact_types(candidates: &mut Vec<Candidate>, arguments: &[Type]) {
+    keep_best(candidates, |candidate| candidate.count(arguments, Type::eq));
+}
+
+fn prefer_preferred_types(candidates: &mut Vec<Candidate>, arguments: &[Type]) {
+    let suits = |argument: &Type, parameter: &Type| {
+        argument == parameter || is_preferred(parameter) && category(argument) == category(parameter)
+    };
+    keep_best(candidates, |candidate| candidate.count(arguments, suits));
+}
+
+/// An unknown is a string if a candidate takes one there, or else of the one category that they all take. Within
+/// that category, it is of the preferred type if a candidate takes that.
+fn prefer_strings_for_unknowns(candidates: &mut Vec<Candidate>, arguments: &[Type]) {
+    let offer = |candidate: Candidate, index| match candidate.parameter(index).concrete() {
+        Some(parameter) => (category(&parameter), is_preferred(&parameter)),
+        None => (Category::Polymorphic, false),
+    };
+    let mut wanted = Vec::new();
+    for index in (0..arguments.len()).filter(|&index| arguments[index] == Type::Unknown) {
+        let offers: Vec<_> = candidates.iter().map(|candidate| offer(*candidate, index)).collect();
+        let category = if offers.iter().any(|offer| offer.0 == Category::String) {
+            Category::String
+        } else if offers.iter().all(|offer| offer.0 == offers[0].0) {
+            offers[0].0
+        } else {
+            return;
+        };
+        wanted.push((index, (category, offers.contains(&(category, true)))));
+    }
+    keep_best(candidates, |candidate| wanted.iter().all(|(index, wanted)| offer(candidate, *index) == *wanted));
+}
+
+fn prefer_one_type_throughout(candidates: &mut Vec<Candidate>, arguments: &[Type]) {
+    if let Some(known) = one_known_type(arguments) {
+        let presumed = vec![known.clone(); arguments.len()];
+        keep_best(candidates, |candidate| candidate.accept(&presumed).is_some());
+    }
+}
+
+fn failure(name: &str, arguments: &[Type], operator: bool, ambiguous: bool) -> Error {
+    let mut types: Vec<_> = arguments.iter().map(Type::to_string).collect();
+    let problem = if ambiguous { "is not unique" } else { "does not exist" };
+    let (what, message) = if operator {
+        types.insert(types.len().saturating_sub(1), name.to_owned());
+        ("operator", format!("operator {problem}: {}", types.join(" ")))
+    } else {
+        ("function", format!("function {name}({}) {problem}", types.join(", ")))
+    };
+    let (code, finding) = match ambiguous {
+        true => (SqlState::AMBIGUOUS_FUNCTION, format!("Could not choose a best candidate {what}.")),
+        false => (SqlState::UNDEFINED_FUNCTION, format!("No {what} matches the given name and argument types.")),
+    };
+    Error::new(code, message).with_hint(format!("{finding} You might need to add explicit type casts."))
+}

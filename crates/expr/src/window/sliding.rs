@@ -1,0 +1,109 @@
+//! An aggregate over a frame that moves forward. Each row enters and leaves once, so the cost does not depend on the
+//! frame's size, except for the aggregates that must see all their values.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use freshet_value::{Datum, Order, Result, row};
+
+use super::frame::Stretches;
+use super::partition::Partition;
+use crate::aggregate::compare_extremes;
+use crate::{Accumulator, Aggregate, Env, Strategy};
+
+pub(super) struct Sliding {
+    aggregate: Aggregate,
+    stretches: [Stretch; 3],
+    /// The packed result for where the stretches are; empty before the first.
+    result: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Stretch {
+    range: Range<usize>,
+    total: Accumulator,
+    /// For an extreme, the positions and packed values that no later value beats. The first is the best.
+    contenders: VecDeque<(usize, Vec<u8>)>,
+}
+
+impl Sliding {
+    pub fn new(aggregate: Aggregate) -> Self {
+        Self { aggregate, stretches: Default::default(), result: Vec::new() }
+    }
+
+    /// The packed result for `frame`.
+    pub fn over(&mut self, frame: Stretches, partition: &Partition, env: &Env) -> Result<&[u8]> {
+        let Self { aggregate, stretches, result } = self;
+        if !result.is_empty() && stretches.iter().map(|stretch| &stretch.range).eq(&frame) {
+            return Ok(result);
+        }
+        for (stretch, range) in stretches.iter_mut().zip(&frame) {
+            stretch.advance(range.clone(), aggregate, partition, env)?;
+        }
+        let value = match aggregate.strategy() {
+            Strategy::Accumulate => {
+                let mut total = Accumulator::default();
+                stretches.iter().for_each(|stretch| total.add(&stretch.total));
+                aggregate.finish(&total, env.arena)?
+            }
+            Strategy::Extreme(order) => {
+                let best = stretches.iter().filter_map(|stretch| stretch.contenders.front());
+                best.map(|(_, packed)| unpacked(packed))
+                    .min_by(|a, b| compare_extremes(order, *a, *b))
+                    .unwrap_or_default()
+            }
+            Strategy::Whole => {
+                let (mut inputs, mut input) = (Vec::new(), Vec::new());
+                for position in frame.into_iter().flatten() {
+                    input.clear();
+                    if aggregate.input(partition.columns(position), env, &mut input)? {
+                        inputs.push((&*env.arena.alloc_slice_copy(&input), 1));
+                    }
+                }
+                aggregate.reduce(&inputs, env)?
+            }
+        };
+        result.clear();
+        row::push(result, value);
+        Ok(result)
+    }
+}
+
+fn unpacked(packed: &[u8]) -> Datum<'_> {
+    row::iter(packed).next().unwrap_or_default()
+}
+
+impl Stretch {
+    fn advance(&mut self, to: Range<usize>, aggregate: &Aggregate, partition: &Partition, env: &Env) -> Result<()> {
+        // It moves back only where an offset in months or days meets an uneven calendar.
+        if to.start >= self.range.end || to.start < self.range.start || to.end < self.range.end {
+            *self = Self { range: to.start..to.start, ..Self::default() };
+        }
+        let (leaving, entering) = (self.range.start..to.start, self.range.end..to.end);
+        let value = |position| aggregate.value(partition.columns(position), env);
+        match aggregate.strategy() {
+            Strategy::Accumulate => {
+                for (position, count) in
+                    leaving.map(|position| (position, -1)).chain(entering.map(|position| (position, 1)))
+                {
+                    self.total.add_copies(aggregate.accumulator(value(position)?, env.arena)?, count);
+                }
+            }
+            Strategy::Extreme(order) => {
+                while self.contenders.pop_front_if(|(position, _)| *position < to.start).is_some() {}
+                for position in entering {
+                    self.contend(position, value(position)?, order);
+                }
+            }
+            Strategy::Whole => {}
+        }
+        self.range = to;
+        Ok(())
+    }
+
+    fn contend(&mut self, position: usize, value: Datum, order: Order) {
+        let is_beaten = |(_, packed): &mut (usize, Vec<u8>)| compare_extremes(order, value, unpacked(packed)).is_le();
+        while self.contenders.pop_back_if(is_beaten).is_some() {}
+        self.contenders.push_back((position, row::pack([value])));
+    }
+}
