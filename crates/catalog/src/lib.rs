@@ -1,1 +1,27 @@
 //! Objects, DDL and the built-in relations.
+//!
+//! A [`Catalog`] is an immutable value, so sessions plan on their own snapshot of it in parallel. DDL edits a
+//! [`Draft`], which a commit turns into rows: the objects' own [`Record`]s, and the built-in relations that list them.
+
+pub mod builtin;
+mod catalog;
+mod create_sql;
+pub mod ddl;
+mod draft;
+mod entry;
+mod names;
+mod objects;
+pub mod options;
+mod record;
+pub mod show;
+
+pub use catalog::Catalog;
+pub use draft::{Draft, RowChange};
+pub use entry::Entry;
+pub use names::SearchPath;
+pub use objects::{PlanningScope, unordered};
+pub use record::*;
+
+/// The one database, and the one role.
+pub const DATABASE: &str = "freshet";
+pub const DEFAULT_CLUSTER: &str = "default";

@@ -1,1 +1,25 @@
 //! The controller: from desired state to running replicas.
+//!
+//! [`Controller`] decides and does no I/O. A [`Link`] keeps one replica running through an [`Orchestrator`], and
+//! carries the controller's commands to it. Queries go around both, over a replica's [`Endpoint`].
+
+mod controller;
+mod endpoint;
+mod graph;
+mod holds;
+mod link;
+mod orchestrator;
+mod outbox;
+mod replica;
+mod size;
+
+pub use controller::{Actions, Controller, Hydration, Stall, Storage};
+pub use endpoint::{Answers, Endpoint, Race};
+pub use graph::Role;
+pub use holds::HoldId;
+pub use link::{Link, LinkEvent, Online};
+pub use orchestrator::{Enforcement, Exit, Instance, Orchestrator, Processes, ReplicaSpec};
+pub use size::Size;
+
+#[cfg(test)]
+mod simulation;

@@ -1,0 +1,154 @@
+//! Every object, by id, by name, and by what it uses.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_plan::Shape;
+use freshet_value::{Error, Id, Result, SqlState};
+use imbl::{OrdMap, OrdSet};
+
+use crate::{Definition, Entry, Namespace, Record, Replica, builtin};
+
+const FIRST_ID: Id = Id::System(0);
+const LAST_ID: Id = Id::Transient(u64::MAX);
+
+/// Cheap to clone and to change: versions share what they have in common.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    entries: OrdMap<Id, Arc<Entry>>,
+    names: OrdMap<Namespace, OrdMap<String, Id>>,
+    /// Pairs of an object and one that uses it.
+    users: OrdSet<(Id, Id)>,
+}
+
+impl Catalog {
+    /// The built-in objects, and those in the stored `rows` of [`builtin::RECORDS`].
+    pub fn load<'a>(rows: impl IntoIterator<Item = &'a [u8]>, zone: &str) -> Result<Self> {
+        let mut unbound = builtin::records(zone);
+        for row in rows {
+            unbound.push(crate::draft::decode_record(row)?);
+        }
+        unbound.sort_by_key(|(id, _)| *id);
+        let mut catalog = Self::default();
+        // Ids are nearly in order of use; only a replaced view can use a later object.
+        while !unbound.is_empty() {
+            let before = unbound.len();
+            for (id, record) in std::mem::take(&mut unbound) {
+                if record.uses().iter().all(|used| catalog.contains(*used)) {
+                    let context = format!("loading {} \"{}\"", record.noun(), record.name);
+                    let entry = Entry::bind(id, record, &catalog).map_err(|error| error.with_context(context))?;
+                    catalog.insert(Arc::new(entry));
+                } else {
+                    unbound.push((id, record));
+                }
+            }
+            if unbound.len() == before {
+                return Err(Error::new(SqlState::DATA_CORRUPTED, "the catalog has objects that use missing ones"));
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub fn get(&self, id: Id) -> Option<&Arc<Entry>> {
+        self.entries.get(&id)
+    }
+
+    pub fn contains(&self, id: Id) -> bool {
+        self.entries.contains_key(&id)
+    }
+
+    pub fn entry(&self, id: Id) -> Result<&Arc<Entry>> {
+        self.get(id).ok_or_else(|| Error::new(SqlState::UNDEFINED_OBJECT, format!("object {id} no longer exists")))
+    }
+
+    pub fn shape(&self, id: Id) -> Result<&Arc<Shape>> {
+        let entry = self.entry(id)?;
+        let wrong = || Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{} is not a relation", entry.describe()));
+        entry.shape.as_ref().ok_or_else(wrong)
+    }
+
+    /// Empty for an object that is gone.
+    pub fn name(&self, id: Id) -> &str {
+        self.get(id).map_or("", |entry| entry.name())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries.values()
+    }
+
+    pub fn find(&self, namespace: Namespace, name: &str) -> Option<&Arc<Entry>> {
+        self.get(*self.names.get(&namespace)?.get(name)?)
+    }
+
+    /// In order of name.
+    pub fn members(&self, namespace: Namespace) -> impl Iterator<Item = &Arc<Entry>> {
+        self.names.get(&namespace).into_iter().flat_map(OrdMap::values).filter_map(|id| self.get(*id))
+    }
+
+    /// The objects that use `id` directly.
+    pub fn users(&self, id: Id) -> impl Iterator<Item = &Arc<Entry>> {
+        self.users.range((id, FIRST_ID)..=(id, LAST_ID)).filter_map(|(_, user)| self.get(*user))
+    }
+
+    /// `ids`, and everything that uses them, however indirectly.
+    pub fn with_users(&self, ids: impl IntoIterator<Item = Id>) -> BTreeSet<Id> {
+        closure(ids, |id| self.users(id).map(|user| user.id).collect())
+    }
+
+    /// `ids`, and every relation that they are computed from.
+    pub fn with_inputs(&self, ids: impl IntoIterator<Item = Id>) -> BTreeSet<Id> {
+        closure(ids, |id| self.get(id).map(|entry| entry.record.inputs()).unwrap_or_default())
+    }
+
+    pub fn cluster(&self, name: &str) -> Result<&Arc<Entry>> {
+        self.find(Namespace::Clusters, name).ok_or_else(|| {
+            Error::new(SqlState::UNDEFINED_OBJECT, format!("cluster \"{name}\" does not exist"))
+                .with_hint("SHOW CLUSTERS lists the clusters, and SET CLUSTER chooses one.")
+        })
+    }
+
+    pub fn replicas(&self, cluster: Id) -> impl Iterator<Item = (&Arc<Entry>, &Replica)> {
+        self.members(Namespace::In(cluster)).filter_map(|entry| Some((entry, entry.as_replica()?)))
+    }
+
+    /// The value given by ALTER SYSTEM.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        match &self.find(Namespace::Settings, name)?.record.definition {
+            Definition::Setting(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn insert(&mut self, entry: Arc<Entry>) {
+        self.remove(entry.id);
+        let Record { namespace, name, .. } = &entry.record;
+        self.names.entry(*namespace).or_default().insert(name.clone(), entry.id);
+        self.users.extend(entry.record.uses().into_iter().map(|used| (used, entry.id)));
+        self.entries.insert(entry.id, entry);
+    }
+
+    pub(crate) fn remove(&mut self, id: Id) {
+        let Some(entry) = self.entries.remove(&id) else { return };
+        let Record { namespace, name, .. } = &entry.record;
+        // In the middle of a swap the name may be another's already.
+        if let Some(names) = self.names.get_mut(namespace).filter(|names| names.get(name) == Some(&id)) {
+            names.remove(name);
+            if names.is_empty() {
+                self.names.remove(namespace);
+            }
+        }
+        for used in entry.record.uses() {
+            self.users.remove(&(used, id));
+        }
+    }
+}
+
+fn closure(ids: impl IntoIterator<Item = Id>, neighbours: impl Fn(Id) -> Vec<Id>) -> BTreeSet<Id> {
+    let (mut found, mut unvisited) = (BTreeSet::new(), Vec::from_iter(ids));
+    while let Some(id) = unvisited.pop() {
+        if found.insert(id) {
+            unvisited.extend(neighbours(id));
+        }
+    }
+    found
+}

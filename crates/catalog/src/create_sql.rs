@@ -1,0 +1,114 @@
+//! The statement that would create an object again, under the names that things have now.
+
+use freshet_sql::{quote_identifier, quote_literal};
+use freshet_value::{Id, Order};
+
+use crate::{Catalog, Definition, Entry, Index, Reference, Table, View};
+
+impl Catalog {
+    /// With its schema or cluster, quoted where needed.
+    pub fn qualified_name(&self, id: Id) -> String {
+        let parent = self.get(id).and_then(|entry| entry.record.parent());
+        let parts = parent.into_iter().chain([id]).map(|id| quote_identifier(self.name(id)));
+        parts.collect::<Vec<_>>().join(".")
+    }
+
+    /// Nothing for what no statement creates.
+    pub fn create_sql(&self, entry: &Entry) -> Option<String> {
+        let name = self.qualified_name(entry.id);
+        let cluster = entry.record.placement().map(|placement| quote_identifier(self.name(placement.cluster)));
+        let in_cluster = cluster.map(|cluster| format!(" IN CLUSTER {cluster}")).unwrap_or_default();
+        Some(match &entry.record.definition {
+            Definition::Schema => format!("CREATE SCHEMA {name}"),
+            Definition::Cluster(cluster) => {
+                let (size, factor) = (quote_literal(&cluster.size), cluster.replication_factor);
+                format!("CREATE CLUSTER {name} (SIZE = {size}, REPLICATION FACTOR = {factor})")
+            }
+            Definition::Replica(replica) => {
+                let (size, zone) = (quote_literal(&replica.size), quote_literal(&replica.zone));
+                format!("CREATE CLUSTER REPLICA {name} (SIZE = {size}, AVAILABILITY ZONE = {zone})")
+            }
+            Definition::Table(table) => format!("CREATE TABLE {name} ({})", table_elements(entry, table).join(", ")),
+            Definition::View(view) => {
+                let (kind, columns) = (entry.record.noun().to_uppercase(), identifiers(&view.columns));
+                let columns = if columns.is_empty() { columns } else { format!(" ({columns})") };
+                format!("CREATE {kind} {name}{columns}{in_cluster} AS {}", self.view_query(view))
+            }
+            Definition::Index(index) => {
+                let (name, on) = (quote_identifier(entry.name()), self.qualified_name(index.on));
+                format!("CREATE INDEX {name}{in_cluster} ON {on} ({})", self.index_key(entry, index).join(", "))
+            }
+            Definition::Setting(_) | Definition::Builtin => return None,
+        })
+    }
+
+    pub(crate) fn view_query(&self, view: &View) -> String {
+        let mut text = view.query.clone();
+        for reference in view.references.iter().rev() {
+            let name = self.qualified_name(reference.id);
+            let replaced = |with: &str| [&text[..reference.span.start], with, &text[reference.span.end..]].concat();
+            // An alias keeps the old names in scope, unless the query gave the relation one already.
+            let aliased = self.alias(reference).map(|alias| replaced(&format!("{name} AS {alias}")));
+            text = aliased.filter(|text| freshet_sql::parse_query(text).is_ok()).unwrap_or_else(|| replaced(&name));
+        }
+        text
+    }
+
+    fn alias(&self, reference: &Reference) -> Option<String> {
+        let current = self.get(reference.id)?;
+        let name = quote_identifier(&reference.name);
+        if current.columns().iter().zip(&reference.columns).any(|(column, then)| column.name != *then) {
+            return Some(format!("{name} ({})", identifiers(&reference.columns)));
+        }
+        (current.name() != reference.name).then_some(name)
+    }
+
+    pub(crate) fn index_key(&self, entry: &Entry, index: &Index) -> Vec<String> {
+        let columns = self.get(index.on).map_or(&[][..], |on| on.columns());
+        let parts = index.key.iter().zip(&entry.key).map(|((expression, order), bound)| {
+            let value = match &bound.value {
+                freshet_expr::Scalar::Column(column) => quote_identifier(&columns[*column].name),
+                _ => format!("({})", expression.text),
+            };
+            let order = match *order {
+                Order { descending: false, nulls_first: false } => "",
+                Order { descending: false, nulls_first: true } => " NULLS FIRST",
+                Order { descending: true, nulls_first: true } => " DESC",
+                Order { descending: true, nulls_first: false } => " DESC NULLS LAST",
+            };
+            value + order
+        });
+        parts.collect()
+    }
+}
+
+fn table_elements(entry: &Entry, table: &Table) -> Vec<String> {
+    let mut elements = Vec::new();
+    for (stored, column) in table.columns.iter().zip(entry.columns()) {
+        let mut element = format!("{} {}", quote_identifier(&column.name), column.ty);
+        if stored.not_null {
+            element += " NOT NULL";
+        }
+        if let Some(default) = &stored.default {
+            element += &format!(" DEFAULT {default}");
+        }
+        if let Some(serial) = stored.serial {
+            let (when, start, step) = (if serial.always { "ALWAYS" } else { "BY DEFAULT" }, serial.start, serial.increment);
+            element += &format!(" GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})");
+        }
+        elements.push(element);
+    }
+    for key in &table.keys {
+        let columns = identifiers(key.columns.iter().map(|column| &table.columns[*column].name));
+        let kind = if key.primary { "PRIMARY KEY" } else { "UNIQUE" };
+        elements.push(format!("CONSTRAINT {} {kind} ({columns})", quote_identifier(&key.name)));
+    }
+    for (name, check) in &table.checks {
+        elements.push(format!("CONSTRAINT {} CHECK ({})", quote_identifier(name), check.text));
+    }
+    elements
+}
+
+fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    names.into_iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ")
+}

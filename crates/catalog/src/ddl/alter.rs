@@ -1,0 +1,90 @@
+//! ALTER and COMMENT.
+
+use std::sync::Arc;
+
+use freshet_sql::ast::{self, AlterAction, CommentTarget, Identifier, Name, ObjectKind};
+use freshet_value::{Error, Id, Result, SqlState};
+
+use super::{Ddl, FollowUp, changeable};
+use crate::{Definition, Entry};
+
+impl Ddl<'_> {
+    pub(super) fn alter(&mut self, alter: &ast::Alter) -> Result<FollowUp> {
+        let renames = matches!(alter.action, AlterAction::Rename(_) | AlterAction::RenameColumn { .. });
+        let entry = match self.names().find(&alter.name) {
+            // As in PostgreSQL, ALTER TABLE renames any relation or index.
+            Ok(Some(entry)) if renames && alter.kind == ObjectKind::Table => changeable(entry, alter.name.position())?.clone(),
+            _ => match self.target(alter.kind, &alter.name, alter.if_exists)? {
+                Some(entry) => entry,
+                None => return Ok(FollowUp::None),
+            },
+        };
+        match &alter.action {
+            AlterAction::AddColumns(additions) => return self.add_columns(entry, additions),
+            AlterAction::Set { options, wait } => return self.alter_cluster(&entry, options, wait.as_deref()),
+            AlterAction::Rename(to) => {
+                if let Some(cluster) = entry.record.parent().filter(|_| alter.kind == ObjectKind::Replica) {
+                    self.check_unmanaged(cluster)?;
+                }
+                self.claim(entry.record.namespace, &to.text, to.position, false)?;
+                self.rename(entry.id, &to.text)?;
+            }
+            AlterAction::RenameColumn { from, to } => self.rename_column(&entry, from, to)?,
+            AlterAction::Swap(other) => {
+                let name = Name { parts: vec![other.text.clone()], span: other.position..other.position };
+                if let Some(other) = self.target(alter.kind, &name, false)? {
+                    self.rename(entry.id, other.name())?;
+                    self.rename(other.id, entry.name())?;
+                }
+            }
+        }
+        Ok(FollowUp::None)
+    }
+
+    pub(super) fn rename(&mut self, id: Id, name: &str) -> Result<()> {
+        let renamed = self.draft.edit(id, |record| record.name = name.to_owned())?;
+        if renamed.record.definition == Definition::Schema {
+            // A relation's shape holds the name of its schema.
+            let catalog = self.draft.catalog().clone();
+            catalog.users(id).try_for_each(|member| self.draft.edit(member.id, |_| {}).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn rename_column(&mut self, entry: &Arc<Entry>, from: &Identifier, to: &Identifier) -> Result<()> {
+        let column = column_of(entry, from)?;
+        if column_of(entry, to).is_ok() {
+            let message = format!("column \"{}\" of relation \"{}\" already exists", to.text, entry.name());
+            return Err(Error::new(SqlState::DUPLICATE_COLUMN, message).at(to.position));
+        }
+        let renamed = self.draft.edit(entry.id, |record| match &mut record.definition {
+            Definition::Table(table) => table.columns[column].name = to.text.clone(),
+            Definition::View(view) => view.columns[column] = to.text.clone(),
+            _ => {}
+        });
+        renamed.map(drop)
+    }
+
+    pub(super) fn comment(&mut self, target: &CommentTarget, text: Option<&str>) -> Result<()> {
+        let (entry, column) = match target {
+            CommentTarget::Object(kind, name) => (self.target(*kind, name, false)?, None),
+            CommentTarget::Column { relation, column } => {
+                let entry = changeable(self.names().item(relation)?, relation.position())?;
+                (Some(entry.clone()), Some(column_of(entry, column)?))
+            }
+        };
+        let Some(entry) = entry else { return Ok(()) };
+        let commented = self.draft.edit(entry.id, |record| {
+            record.comments.retain(|(on, _)| *on != column);
+            record.comments.extend(text.filter(|text| !text.is_empty()).map(|text| (column, text.to_owned())));
+        });
+        commented.map(drop)
+    }
+}
+
+fn column_of(entry: &Entry, name: &Identifier) -> Result<usize> {
+    entry.columns().iter().position(|column| column.name == name.text).ok_or_else(|| {
+        let message = format!("column \"{}\" of relation \"{}\" does not exist", name.text, entry.name());
+        Error::new(SqlState::UNDEFINED_COLUMN, message).at(name.position)
+    })
+}

@@ -1,0 +1,48 @@
+//! DROP, of every kind of object.
+
+use std::collections::BTreeSet;
+
+use freshet_sql::ast::{Name, ObjectKind};
+use freshet_value::{Error, Result, SqlState};
+
+use super::Ddl;
+use crate::{Definition, Entry};
+
+/// How many dependent objects a message lists.
+const LISTED: usize = 20;
+
+impl Ddl<'_> {
+    pub(super) fn drop(&mut self, kind: ObjectKind, names: &[Name], if_exists: bool, cascade: bool) -> Result<()> {
+        let catalog = self.draft.catalog().clone();
+        let mut named = BTreeSet::new();
+        for name in names {
+            let Some(entry) = self.target(kind, name, if_exists)? else { continue };
+            if let Some(cluster) = entry.record.parent().filter(|_| kind == ObjectKind::Replica) {
+                self.check_unmanaged(cluster).map_err(|error| error.at(name.position()))?;
+            }
+            named.insert(entry.id);
+        }
+        let doomed = catalog.with_users(named.iter().copied());
+        // An index goes with its relation, and a replica with its cluster, without being asked for.
+        let is_part = |entry: &Entry| match &entry.record.definition {
+            Definition::Index(index) => doomed.contains(&index.on),
+            definition => matches!(definition, Definition::Replica(_)),
+        };
+        let dependents: Vec<_> = doomed.difference(&named).filter_map(|id| catalog.get(*id)).filter(|it| !is_part(it)).collect();
+        if !dependents.is_empty() {
+            let mut list: Vec<_> = dependents.iter().take(LISTED).map(|entry| entry.describe()).collect();
+            list.extend((dependents.len() > LISTED).then(|| format!("and {} more", dependents.len() - LISTED)));
+            if !cascade {
+                let first = named.first().and_then(|id| catalog.get(*id)).filter(|_| named.len() == 1);
+                let what = first.map_or("these objects".into(), |entry| entry.describe());
+                let message = format!("cannot drop {what} because other objects depend on it");
+                return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
+                    .with_detail(format!("These depend on it: {}.", list.join(", ")))
+                    .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
+            }
+            self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {}", list.join(", "))));
+        }
+        doomed.iter().for_each(|id| self.draft.remove(*id));
+        Ok(())
+    }
+}

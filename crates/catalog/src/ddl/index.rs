@@ -1,0 +1,75 @@
+//! CREATE INDEX.
+
+use freshet_expr::{Scalar, Volatility};
+use freshet_plan::{Shape, bind};
+use freshet_sql::{ast, quote_identifier};
+use freshet_value::{Error, Id, Order, Result, SqlState};
+
+use super::{Ddl, changeable, unused_name};
+use crate::{Definition, Expression, Index};
+
+impl Ddl<'_> {
+    pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<()> {
+        if create.unique {
+            return Err(Error::unsupported("CREATE UNIQUE INDEX")
+                .with_hint("Declare UNIQUE or PRIMARY KEY in CREATE TABLE, which enforces it, and create a plain index."));
+        }
+        let on = changeable(self.names().item(&create.on)?, create.on.position())?.clone();
+        let shape = self.draft.catalog().shape(on.id).map_err(|error| error.at(create.on.position()))?.clone();
+        let placement = self.placement(create.cluster.as_ref())?;
+        let (key, stem) = match &create.keys {
+            Some(keys) => self.given_key(&shape, keys)?,
+            None => (default_key(&shape), "primary".to_owned()),
+        };
+        let namespace = on.record.namespace;
+        let stem = format!("{}_{stem}_idx", shape.name);
+        let (name, position) = match &create.name {
+            Some(name) => (name.text.clone(), name.position),
+            None if create.if_not_exists => (stem, create.on.position()),
+            None => (unused_name(&stem, |name| self.draft.catalog().find(namespace, name).is_some()), 0),
+        };
+        if self.claim(namespace, &name, position, create.if_not_exists)? {
+            self.create(namespace, &name, Definition::Index(Index { on: on.id, key, placement }))?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the indexes on a relation whose rows have changed their form.
+    pub(super) fn rebuild_indexes(&mut self, on: Id) -> Result<()> {
+        let catalog = self.draft.catalog().clone();
+        for index in catalog.users(on).filter(|user| user.is_index()) {
+            self.draft.remove(index.id);
+            self.draft.put((self.new_id)(), index.record.clone())?;
+        }
+        Ok(())
+    }
+
+    /// The key, and the part of a name that tells of it.
+    fn given_key(&self, shape: &Shape, keys: &[ast::IndexKey]) -> Result<(Vec<(Expression, Order)>, String)> {
+        let (mut key, mut words) = (Vec::new(), Vec::new());
+        for ast::IndexKey { expr, descending, nulls_first } in keys {
+            let (scalar, _) = bind::scalar(&expr.node, &shape.name, &shape.columns, None, "index expressions")?;
+            if scalar.volatility() != Volatility::Immutable {
+                let message = "functions in index expression must be marked IMMUTABLE";
+                return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message).at(expr.span.start));
+            }
+            words.push(if let Scalar::Column(column) = scalar { shape.columns[column].name.as_str() } else { "expr" });
+            let order = Order { descending: *descending, nulls_first: *nulls_first };
+            key.push((expression(shape, self.text[expr.span.clone()].to_owned()), order));
+        }
+        Ok((key, words.join("_")))
+    }
+}
+
+/// The primary key, or else every column.
+fn default_key(shape: &Shape) -> Vec<(Expression, Order)> {
+    let primary = shape.table.iter().flat_map(|rules| &rules.keys).find(|key| key.primary);
+    let columns = primary.map_or_else(|| (0..shape.columns.len()).collect(), |key| key.columns.clone());
+    let names = columns.into_iter().map(|column| quote_identifier(&shape.columns[column].name));
+    names.map(|name| (expression(shape, name), Order::ASCENDING)).collect()
+}
+
+fn expression(shape: &Shape, text: String) -> Expression {
+    let columns = shape.columns.iter().map(|column| column.name.clone()).collect();
+    Expression { text, relation: shape.name.clone(), columns }
+}

@@ -1,0 +1,242 @@
+//! DDL: each statement edits a draft of the catalog, and does nothing else.
+
+mod alter;
+mod cluster;
+mod drop;
+mod index;
+mod table;
+mod view;
+
+use std::sync::Arc;
+
+use freshet_plan::Query;
+use freshet_sql::ast::{self, Identifier, Name, ObjectKind};
+use freshet_value::{Error, Id, Result, SqlState};
+
+use crate::names::schema_part;
+use crate::{DEFAULT_CLUSTER, Definition, Draft, Entry, Namespace, Placement, Record, SearchPath};
+
+const DEFAULT_CLUSTER_SIZE: &str = "50cc";
+
+/// One statement's surroundings. After an error the draft is to be thrown away.
+pub struct Ddl<'a> {
+    pub draft: &'a mut Draft,
+    /// The text that the statement's spans are in.
+    pub text: &'a str,
+    pub search_path: &'a [String],
+    pub cluster: &'a str,
+    pub time_zone: &'a str,
+    pub availability_zones: &'a [String],
+    pub now_unix_ms: u64,
+    /// Gives an id that was never used.
+    pub new_id: &'a dyn Fn() -> Id,
+    pub notices: Vec<Error>,
+}
+
+/// What is left to do, in the same transaction, after the catalog has been edited.
+pub enum FollowUp {
+    None,
+    /// Insert the query's rows into a new table.
+    Fill { table: Id, query: Query },
+    /// Give the rows of a table, which was `before`, the columns that it has now.
+    Widen { before: Arc<Entry> },
+    /// After the commit, wait for the cluster's resize to end.
+    AwaitResize { cluster: Id },
+}
+
+/// The command tag of a statement that returns no count.
+pub fn tag(definition: &ast::Definition) -> String {
+    match definition {
+        ast::Definition::CreateTable(_) => "CREATE TABLE".into(),
+        ast::Definition::CreateTableAs(_) => "CREATE TABLE AS".into(),
+        ast::Definition::CreateView(view) if view.materialized => "CREATE MATERIALIZED VIEW".into(),
+        ast::Definition::CreateView(_) => "CREATE VIEW".into(),
+        ast::Definition::CreateIndex(_) => "CREATE INDEX".into(),
+        ast::Definition::CreateSchema { .. } => "CREATE SCHEMA".into(),
+        ast::Definition::CreateCluster { .. } => "CREATE CLUSTER".into(),
+        ast::Definition::CreateReplica { .. } => "CREATE CLUSTER REPLICA".into(),
+        ast::Definition::Drop { kind, .. } => format!("DROP {}", kind.keywords()),
+        ast::Definition::Alter(alter) => format!("ALTER {}", alter.kind.keywords()),
+        ast::Definition::AlterSystem { .. } | ast::Definition::ResetSystem => "ALTER SYSTEM".into(),
+        ast::Definition::Comment { .. } => "COMMENT".into(),
+    }
+}
+
+impl Ddl<'_> {
+    /// A setting's name and value are the caller's to check.
+    pub fn run(&mut self, definition: &ast::Definition) -> Result<FollowUp> {
+        match definition {
+            ast::Definition::CreateTableAs(create) => return self.create_table_as(create),
+            ast::Definition::Alter(alter) => return self.alter(alter),
+            ast::Definition::CreateTable(create) => self.create_table(create),
+            ast::Definition::CreateView(create) => self.create_view(create),
+            ast::Definition::CreateIndex(create) => self.create_index(create),
+            ast::Definition::CreateSchema { name, if_not_exists } => self.create_schema(name, *if_not_exists),
+            ast::Definition::CreateCluster { name, if_not_exists, options } => {
+                self.create_cluster(name, *if_not_exists, options)
+            }
+            ast::Definition::CreateReplica { cluster, name, if_not_exists, options } => {
+                self.create_replica(cluster, name, *if_not_exists, options)
+            }
+            ast::Definition::Drop { kind, names, if_exists, cascade } => self.drop(*kind, names, *if_exists, *cascade),
+            ast::Definition::AlterSystem { name, value } => self.set_system(&name.text, value.as_deref()),
+            ast::Definition::ResetSystem => {
+                let catalog = self.draft.catalog().clone();
+                catalog.members(Namespace::Settings).for_each(|setting| self.draft.remove(setting.id));
+                Ok(())
+            }
+            ast::Definition::Comment { target, text } => self.comment(target, text.as_deref()),
+        }?;
+        Ok(FollowUp::None)
+    }
+
+    /// Creates what a new data directory starts with.
+    pub fn bootstrap(&mut self) -> Result<()> {
+        self.create(Namespace::Schemas, "public", Definition::Schema)?;
+        self.add_cluster(DEFAULT_CLUSTER, DEFAULT_CLUSTER_SIZE, 1)
+    }
+
+    fn create_schema(&mut self, name: &Name, if_not_exists: bool) -> Result<()> {
+        let schema = schema_part(name, &name.parts)?.unwrap_or_default();
+        if self.claim(Namespace::Schemas, schema, name.position(), if_not_exists)? {
+            self.create(Namespace::Schemas, schema, Definition::Schema)?;
+        }
+        Ok(())
+    }
+
+    fn set_system(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        if let Some(old) = self.draft.catalog().find(Namespace::Settings, name).map(|setting| setting.id) {
+            self.draft.remove(old);
+        }
+        if let Some(value) = value {
+            self.create(Namespace::Settings, name, Definition::Setting(value.to_owned()))?;
+        }
+        Ok(())
+    }
+
+    fn names(&self) -> SearchPath<'_> {
+        SearchPath { catalog: self.draft.catalog(), schemas: self.search_path }
+    }
+
+    fn create(&mut self, namespace: Namespace, name: &str, definition: Definition) -> Result<Arc<Entry>> {
+        self.draft.put((self.new_id)(), Record::new(namespace, name, definition))
+    }
+
+    /// Whether a new object can take the name. If another has it, that is an error or a notice.
+    fn claim(&mut self, namespace: Namespace, name: &str, position: usize, if_not_exists: bool) -> Result<bool> {
+        let Some(holder) = self.draft.catalog().find(namespace, name) else {
+            let top_level = matches!(namespace, Namespace::Schemas | Namespace::Clusters);
+            if top_level && (name.starts_with("mz_") || name.starts_with("pg_")) {
+                return Err(Error::new(SqlState::RESERVED_NAME, format!("the name \"{name}\" is reserved"))
+                    .with_detail("The prefixes \"mz_\" and \"pg_\" are for the system.")
+                    .at(position));
+            }
+            return Ok(true);
+        };
+        let (code, noun) = match holder.record.definition {
+            Definition::Schema => (SqlState::DUPLICATE_SCHEMA, "schema"),
+            Definition::Cluster(_) | Definition::Replica(_) => (SqlState::DUPLICATE_OBJECT, holder.record.noun()),
+            _ => (SqlState::DUPLICATE_TABLE, "relation"),
+        };
+        self.skip_or_fail(if_not_exists, Error::new(code, format!("{noun} \"{name}\" already exists")).at(position))?;
+        Ok(false)
+    }
+
+    /// The schema of a new relation, unless it is to be skipped.
+    fn claim_relation(&mut self, name: &Name, if_not_exists: bool) -> Result<Option<Namespace>> {
+        let namespace = Namespace::In(changeable(self.names().schema_for(name)?, name.position())?.id);
+        Ok(self.claim(namespace, name.last(), name.position(), if_not_exists)?.then_some(namespace))
+    }
+
+    fn skip_or_fail(&mut self, skip: bool, error: Error) -> Result<()> {
+        if !skip {
+            return Err(error);
+        }
+        self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("{}, skipping", error.message)));
+        Ok(())
+    }
+
+    /// An object to change, unless it is missing and may be.
+    fn target(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<Option<Arc<Entry>>> {
+        const MISSING: [SqlState; 3] = [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME];
+        match resolve(self.names(), kind, name) {
+            Ok(entry) => Ok(Some(changeable(entry, name.position())?.clone())),
+            Err(error) => self.skip_or_fail(if_exists && MISSING.contains(&error.code), error).map(|()| None),
+        }
+    }
+
+    fn placement(&self, cluster: Option<&Identifier>) -> Result<Placement> {
+        let name = cluster.map_or(self.cluster, |cluster| &cluster.text);
+        let at_name = |error: Error| cluster.iter().fold(error, |error, cluster| error.at(cluster.position));
+        let entry = self.draft.catalog().cluster(name).map_err(at_name)?;
+        if entry.is_system() {
+            let message = format!("cannot create an object in system cluster \"{name}\"");
+            return Err(at_name(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)));
+        }
+        Ok(Placement { cluster: entry.id, time_zone: self.time_zone.to_owned() })
+    }
+}
+
+/// The object that `name` means, which must be of that kind.
+pub fn resolve<'a>(names: SearchPath<'a>, kind: ObjectKind, name: &Name) -> Result<&'a Arc<Entry>> {
+    let noun = kind.keywords().to_lowercase();
+    let missing = |code| Error::new(code, format!("{noun} \"{name}\" does not exist"));
+    let found = match (kind, name.parts.as_slice()) {
+        (ObjectKind::Schema, _) => names.schema(name),
+        (ObjectKind::Cluster, [cluster]) => names.catalog.cluster(cluster),
+        (ObjectKind::Replica, [cluster, replica]) => names.catalog.cluster(cluster).and_then(|cluster| {
+            names.catalog.find(Namespace::In(cluster.id), replica).ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))
+        }),
+        (ObjectKind::Cluster | ObjectKind::Replica, _) => Err(missing(SqlState::UNDEFINED_OBJECT)),
+        (ObjectKind::Index, _) => names.find(name)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT)),
+        _ => names.find(name)?.ok_or_else(|| missing(SqlState::UNDEFINED_TABLE)),
+    };
+    let entry = found.map_err(|error| error.at(name.position()))?;
+    if entry.record.noun() != noun {
+        let article = if kind == ObjectKind::Index { "an" } else { "a" };
+        return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("\"{}\" is not {article} {noun}", entry.name()))
+            .with_hint(format!("Name it as {}.", entry.record.noun().to_uppercase()))
+            .at(name.position()));
+    }
+    Ok(entry)
+}
+
+fn changeable(entry: &Arc<Entry>, position: usize) -> Result<&Arc<Entry>> {
+    if entry.is_system() {
+        let message = format!("system {} cannot be changed", entry.describe());
+        return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).at(position));
+    }
+    Ok(entry)
+}
+
+/// The names of a query's columns, the first of them replaced by `given`.
+fn column_names(query: &Query, given: &[Identifier]) -> Result<Vec<String>> {
+    if let Some(extra) = given.get(query.columns.len()) {
+        return Err(Error::new(SqlState::SYNTAX_ERROR, "too many column names were specified").at(extra.position));
+    }
+    let own = query.columns.iter().skip(given.len()).map(|column| column.name.clone());
+    let names: Vec<String> = given.iter().map(|name| name.text.clone()).chain(own).collect();
+    match names.iter().enumerate().find(|(place, name)| names[..*place].contains(name)) {
+        Some((_, name)) => Err(duplicate_column(name)),
+        None => Ok(names),
+    }
+}
+
+fn duplicate_column(name: &str) -> Error {
+    Error::new(SqlState::DUPLICATE_COLUMN, format!("column \"{name}\" specified more than once"))
+}
+
+/// `stem`, or if that is taken, `stem1`, `stem2` and so on.
+fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (1u64..).map(|number| format!("{stem}{number}"));
+    [stem.to_owned()].into_iter().chain(numbered).find(|name| !taken(name)).unwrap_or_default()
+}
+
+fn without_parameters<T>(bind: impl FnOnce(&mut Vec<freshet_value::Type>) -> Result<T>) -> Result<T> {
+    let mut parameters = Vec::new();
+    let bound = bind(&mut parameters)?;
+    if !parameters.is_empty() {
+        return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "a definition cannot have parameters"));
+    }
+    Ok(bound)
+}

@@ -1,0 +1,182 @@
+//! CREATE TABLE, and ALTER TABLE ADD COLUMN.
+
+use std::sync::Arc;
+
+use freshet_expr::Scalar;
+use freshet_plan::bind;
+use freshet_sql::ast::{self, ConstraintKind, Identifier};
+use freshet_value::{Error, Id, Result, SqlState, Type};
+
+use super::{Ddl, FollowUp, column_names, duplicate_column, unused_name, without_parameters};
+use crate::entry::{bind_default, table_columns};
+use crate::{Definition, Entry, Expression, Key, Record, Serial, Table, TableColumn};
+
+const MAX_COLUMNS: usize = 1600;
+const SERIAL_TYPES: [(&str, Type); 6] = [
+    ("smallserial", Type::Int2),
+    ("serial2", Type::Int2),
+    ("serial", Type::Int4),
+    ("serial4", Type::Int4),
+    ("bigserial", Type::Int8),
+    ("serial8", Type::Int8),
+];
+
+impl Ddl<'_> {
+    pub(super) fn create_table(&mut self, create: &ast::CreateTable) -> Result<()> {
+        let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? else { return Ok(()) };
+        let (id, name) = ((self.new_id)(), create.name.last());
+        let mut table = Table::default();
+        for column in &create.columns {
+            self.add_column(&mut table, column)?;
+        }
+        for constraint in &create.constraints {
+            self.add_constraint(id, name, &mut table, constraint)?;
+        }
+        self.draft.put(id, Record::new(namespace, name, Definition::Table(table)))?;
+        Ok(())
+    }
+
+    pub(super) fn create_table_as(&mut self, create: &ast::CreateTableAs) -> Result<FollowUp> {
+        let query = without_parameters(|parameters| bind::query(&create.query, &self.names(), parameters))?;
+        let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? else { return Ok(FollowUp::None) };
+        let named = column_names(&query, &create.columns)?.into_iter().zip(&query.columns);
+        let columns = named.map(|(name, column)| plain_column(name, &column.ty)).collect::<Result<_>>()?;
+        let table = self.create(namespace, create.name.last(), Definition::Table(Table { columns, ..Table::default() }))?;
+        Ok(if create.with_data { FollowUp::Fill { table: table.id, query } } else { FollowUp::None })
+    }
+
+    pub(super) fn add_columns(&mut self, before: Arc<Entry>, additions: &[ast::AddColumn]) -> Result<FollowUp> {
+        let mut table = before.as_table().cloned().ok_or_else(|| Error::internal("columns added to no table"))?;
+        for ast::AddColumn { if_not_exists, column, constraints } in additions {
+            if table.columns.iter().any(|existing| existing.name == column.name.text) {
+                let message = format!("column \"{}\" of relation \"{}\" already exists", column.name.text, before.name());
+                let error = Error::new(SqlState::DUPLICATE_COLUMN, message).at(column.name.position);
+                self.skip_or_fail(*if_not_exists, error)?;
+                continue;
+            }
+            self.add_column(&mut table, column)?;
+            for constraint in constraints {
+                self.add_constraint(before.id, before.name(), &mut table, constraint)?;
+            }
+        }
+        if table.columns.len() == before.columns().len() {
+            return Ok(FollowUp::None);
+        }
+        self.draft.edit(before.id, |record| record.definition = Definition::Table(table))?;
+        self.rebuild_indexes(before.id)?;
+        Ok(FollowUp::Widen { before })
+    }
+
+    fn add_column(&self, table: &mut Table, definition: &ast::ColumnDefinition) -> Result<()> {
+        let Identifier { text: name, position } = &definition.name;
+        let invalid = |code, message: String| Err(Error::new(code, message).at(*position));
+        if table.columns.iter().any(|column| column.name == *name) {
+            return Err(duplicate_column(name).at(*position));
+        }
+        if table.columns.len() == MAX_COLUMNS {
+            return invalid(SqlState::TOO_MANY_COLUMNS, format!("tables can have at most {MAX_COLUMNS} columns"));
+        }
+        if let Some(collation) = definition.collation.as_ref().filter(|it| !["C", "POSIX", "default"].contains(&it.last())) {
+            return Err(Error::unsupported(format!("collation \"{collation}\"")).at(collation.position()));
+        }
+        let is_plain = definition.ty.modifiers.is_empty() && !definition.ty.array;
+        let serial_type = SERIAL_TYPES.iter().find(|(serial, _)| is_plain && definition.ty.name.parts == [*serial]);
+        let ty = serial_type.map_or_else(|| bind::data_type(&definition.ty), |(_, ty)| Ok(ty.clone()))?;
+        let mut column = plain_column(name.clone(), &ty)?;
+        let implied = serial_type.map(|_| ast::Identity { always: false, start: None, increment: None });
+        if implied.is_some() && (definition.identity.is_some() || definition.default.is_some()) {
+            return invalid(SqlState::SYNTAX_ERROR, format!("multiple default values specified for column \"{name}\""));
+        }
+        if let Some(ast::Identity { always, start, increment }) = implied.or(definition.identity) {
+            let increment = increment.unwrap_or(1);
+            if !matches!(ty, Type::Int2 | Type::Int4 | Type::Int8) {
+                let message = "identity column type must be smallint, integer, or bigint";
+                return invalid(SqlState::INVALID_PARAMETER_VALUE, message.into());
+            }
+            if increment == 0 {
+                return invalid(SqlState::INVALID_PARAMETER_VALUE, "INCREMENT must not be zero".into());
+            }
+            column.serial = Some(Serial { always, start: start.unwrap_or(increment.signum()), increment });
+        }
+        if let Some(default) = &definition.default {
+            bind_default(&default.node, &ty)?;
+            column.default = Some(self.text[default.span.clone()].to_owned());
+        }
+        column.not_null = definition.not_null || column.serial.is_some();
+        table.columns.push(column);
+        Ok(())
+    }
+
+    fn add_constraint(&self, id: Id, table_name: &str, table: &mut Table, constraint: &ast::Constraint) -> Result<()> {
+        match &constraint.kind {
+            ConstraintKind::Check(check) => {
+                let columns = table_columns(table)?;
+                let (bound, _) = bind::scalar(&check.node, table_name, &columns, Some(&Type::Bool), "check constraints")?;
+                let mut read = std::collections::BTreeSet::new();
+                bound.visit(&mut |scalar| {
+                    if let Scalar::Column(column) = scalar {
+                        read.insert(*column);
+                    }
+                });
+                let stem = match (read.first(), read.len()) {
+                    (Some(only), 1) => format!("{table_name}_{}_check", columns[*only].name),
+                    _ => format!("{table_name}_check"),
+                };
+                let text = self.text[check.span.clone()].to_owned();
+                let columns = columns.into_iter().map(|column| column.name).collect();
+                let name = constraint_name(table, constraint, &stem)?;
+                table.checks.push((name, Expression { text, relation: table_name.to_owned(), columns }));
+            }
+            ConstraintKind::PrimaryKey(names) => {
+                if table.keys.iter().any(|key| key.primary) {
+                    let message = format!("multiple primary keys for table \"{table_name}\" are not allowed");
+                    return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message).at(constraint.position));
+                }
+                let (name, columns) = (constraint_name(table, constraint, &format!("{table_name}_pkey"))?, key_columns(table, names)?);
+                columns.iter().for_each(|column| table.columns[*column].not_null = true);
+                table.keys.insert(0, Key { name, columns, primary: true, collection: id });
+            }
+            ConstraintKind::Unique(names) => {
+                let stem = names.iter().fold(table_name.to_owned(), |stem, name| stem + "_" + &name.text) + "_key";
+                let (name, columns) = (constraint_name(table, constraint, &stem)?, key_columns(table, names)?);
+                table.keys.push(Key { name, columns, primary: false, collection: (self.new_id)() });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn plain_column(name: String, ty: &Type) -> Result<TableColumn> {
+    if matches!(ty.element().unwrap_or(ty), Type::Record(_) | Type::Unknown) {
+        return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, format!("column \"{name}\" has pseudo-type {ty}")));
+    }
+    Ok(TableColumn { name, type_oid: ty.oid(), type_modifier: ty.typmod(), not_null: false, default: None, serial: None })
+}
+
+fn constraint_name(table: &Table, constraint: &ast::Constraint, stem: &str) -> Result<String> {
+    let taken = |name: &str| {
+        table.keys.iter().any(|key| key.name == name) || table.checks.iter().any(|(check, _)| check == name)
+    };
+    match &constraint.name {
+        None => Ok(unused_name(stem, taken)),
+        Some(Identifier { text, position }) if taken(text) => {
+            Err(Error::new(SqlState::DUPLICATE_OBJECT, format!("constraint \"{text}\" already exists")).at(*position))
+        }
+        Some(name) => Ok(name.text.clone()),
+    }
+}
+
+fn key_columns(table: &Table, names: &[Identifier]) -> Result<Vec<usize>> {
+    let mut columns = Vec::new();
+    for Identifier { text, position } in names {
+        let Some(column) = table.columns.iter().position(|column| column.name == *text) else {
+            let message = format!("column \"{text}\" named in key does not exist");
+            return Err(Error::new(SqlState::UNDEFINED_COLUMN, message).at(*position));
+        };
+        if columns.contains(&column) {
+            return Err(duplicate_column(text).at(*position));
+        }
+        columns.push(column);
+    }
+    Ok(columns)
+}

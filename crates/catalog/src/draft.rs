@@ -1,0 +1,135 @@
+//! A transaction's changes to the catalog.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, row};
+
+use crate::{Catalog, Entry, Record, builtin};
+
+/// A change to a collection that the catalog keeps.
+pub type RowChange = (Id, Row, Diff);
+
+#[derive(Clone)]
+pub struct Draft {
+    base: Arc<Catalog>,
+    current: Arc<Catalog>,
+    touched: BTreeSet<Id>,
+}
+
+impl Draft {
+    pub fn new(base: Arc<Catalog>) -> Self {
+        Self { current: base.clone(), base, touched: BTreeSet::new() }
+    }
+
+    /// The committed catalog that it began from.
+    pub fn base(&self) -> &Arc<Catalog> {
+        &self.base
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.current
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.touched.is_empty()
+    }
+
+    /// In order of id.
+    pub fn created(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.touched.iter().filter(|id| !self.base.contains(**id)).filter_map(|id| self.current.get(*id))
+    }
+
+    pub fn dropped(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.touched.iter().filter(|id| !self.current.contains(**id)).filter_map(|id| self.base.get(*id))
+    }
+
+    /// Those that it created or altered.
+    pub fn written(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.touched.iter().filter_map(|id| self.current.get(*id))
+    }
+
+    /// Creates or replaces an object. Its name is the caller's to check.
+    pub(crate) fn put(&mut self, id: Id, record: Record) -> Result<Arc<Entry>> {
+        // A position would be in the stored text, not in the statement.
+        let entry = Arc::new(Entry::bind(id, record, &self.current).map_err(|mut error| {
+            error.position = None;
+            error
+        })?);
+        Arc::make_mut(&mut self.current).insert(entry.clone());
+        self.touched.insert(id);
+        Ok(entry)
+    }
+
+    pub(crate) fn edit(&mut self, id: Id, edit: impl FnOnce(&mut Record)) -> Result<Arc<Entry>> {
+        let mut record = self.current.entry(id)?.record.clone();
+        edit(&mut record);
+        self.put(id, record)
+    }
+
+    pub(crate) fn remove(&mut self, id: Id) {
+        Arc::make_mut(&mut self.current).remove(id);
+        self.touched.insert(id);
+    }
+
+    /// The same changes, made to a later catalog. Fails with 40001 if the changes between the two bear on them.
+    pub fn rebase(&self, latest: &Arc<Catalog>) -> Result<Self> {
+        if Arc::ptr_eq(&self.base, latest) {
+            return Ok(self.clone());
+        }
+        if self.is_empty() {
+            return Ok(Self::new(latest.clone()));
+        }
+        let same = |id: Id| self.base.get(id).map(Arc::as_ptr) == latest.get(id).map(Arc::as_ptr);
+        let mut merged = Catalog::clone(latest);
+        self.touched.iter().for_each(|id| merged.remove(*id));
+        for id in &self.touched {
+            let mut clear = same(*id) && latest.users(*id).all(|user| same(user.id));
+            if let Some(entry) = self.current.get(*id) {
+                clear &= entry.record.uses().into_iter().all(same);
+                clear &= merged.find(entry.record.namespace, entry.name()).is_none();
+                merged.insert(entry.clone());
+            }
+            if !clear {
+                let object = self.current.get(*id).or(self.base.get(*id)).map(|entry| entry.describe());
+                let message = "could not serialize access due to a concurrent change to the catalog";
+                return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
+                    .with_detail(format!("The change bears on {}.", object.unwrap_or_default()))
+                    .with_hint("The transaction might succeed if retried."));
+            }
+        }
+        Ok(Self { base: latest.clone(), current: Arc::new(merged), touched: self.touched.clone() })
+    }
+
+    /// What committing it writes. Unchanged rows cancel out.
+    pub fn row_changes(&self) -> Vec<RowChange> {
+        // An object's rows may show the names of those that it uses.
+        let renamed = self.touched.iter().filter(|id| self.base.get(**id).is_some_and(|old| self.current.get(**id).is_some_and(|new| old.record != new.record || old.shape != new.shape)));
+        let users = renamed.flat_map(|id| self.current.users(*id).map(|user| user.id));
+        let affected: BTreeSet<Id> = users.chain(self.touched.iter().copied()).collect();
+        let mut changes = Vec::new();
+        for (catalog, diff) in [(&self.base, -1), (&self.current, 1)] {
+            for entry in affected.iter().filter_map(|id| catalog.get(*id)) {
+                if !entry.is_system() {
+                    changes.push((builtin::RECORDS, encode_record(entry), diff));
+                }
+                builtin::list(catalog, entry, &mut |relation, row| changes.push((relation, row, diff)));
+            }
+        }
+        changes
+    }
+}
+
+fn encode_record(entry: &Entry) -> Row {
+    let json = serde_json::to_string(&entry.record).expect("a record has only string keys");
+    Row::from_iter([Datum::Text(&entry.id.to_string()), Datum::Text(&json)])
+}
+
+pub(crate) fn decode_record(packed: &[u8]) -> Result<(Id, Record)> {
+    let damaged = |why: String| Error::new(SqlState::DATA_CORRUPTED, format!("a catalog record is damaged: {why}"));
+    let mut datums = row::iter(packed);
+    let (Some(Datum::Text(id)), Some(Datum::Text(json))) = (datums.next(), datums.next()) else {
+        return Err(damaged("it is not two texts".into()));
+    };
+    Ok((id.parse()?, serde_json::from_str(json).map_err(|error| damaged(error.to_string()))?))
+}

@@ -1,0 +1,173 @@
+//! An object, with its stored text bound to relational algebra.
+
+use std::sync::Arc;
+
+use freshet_expr::{Scalar, SortKey};
+use freshet_plan::{ColumnDefault, Names, Relation, Shape, TableRules, UniqueKey, bind};
+use freshet_sql::ast;
+use freshet_value::{Column, Error, Id, Result, Type};
+
+use crate::{Catalog, Cluster, Definition, Expression, Record, Reference, Replica, Table, View, builtin};
+
+#[derive(Debug)]
+pub struct Entry {
+    pub id: Id,
+    pub record: Record,
+    /// Of a relation.
+    pub shape: Option<Arc<Shape>>,
+    /// Of a view, materialized or not.
+    pub relation: Option<Arc<Relation>>,
+    /// Of an index.
+    pub key: Vec<SortKey>,
+}
+
+impl Entry {
+    /// Everything that `record` uses must be in `catalog`.
+    pub(crate) fn bind(id: Id, record: Record, catalog: &Catalog) -> Result<Self> {
+        let (mut relation, mut key) = (None, Vec::new());
+        let columns_and_rules = match &record.definition {
+            Definition::Builtin => Some((builtin::columns(id), None)),
+            Definition::Table(table) => {
+                let columns = table_columns(table)?;
+                let rules = table_rules(table, &columns)?;
+                Some((columns, Some(rules)))
+            }
+            Definition::View(view) => {
+                let (columns, bound) = bind_view(view, catalog)?;
+                relation = Some(Arc::new(bound));
+                Some((columns, None))
+            }
+            Definition::Index(index) => {
+                for (expression, order) in &index.key {
+                    let value = bind_expression(expression, &catalog.shape(index.on)?.columns, None, "index expressions")?;
+                    key.push(SortKey { value, order: *order });
+                }
+                None
+            }
+            Definition::Schema | Definition::Cluster(_) | Definition::Replica(_) | Definition::Setting(_) => None,
+        };
+        let shape = columns_and_rules.map(|(columns, table)| {
+            let schema = record.parent().map(|schema| catalog.name(schema).to_owned()).unwrap_or_default();
+            Arc::new(Shape { id, schema, name: record.name.clone(), columns, table })
+        });
+        Ok(Self { id, record, shape, relation, key })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.record.name
+    }
+
+    pub fn is_system(&self) -> bool {
+        matches!(self.id, Id::System(_))
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        self.shape.as_ref().map_or(&[], |shape| &shape.columns)
+    }
+
+    pub fn as_table(&self) -> Option<&Table> {
+        if let Definition::Table(table) = &self.record.definition { Some(table) } else { None }
+    }
+
+    pub fn as_cluster(&self) -> Option<&Cluster> {
+        if let Definition::Cluster(cluster) = &self.record.definition { Some(cluster) } else { None }
+    }
+
+    pub fn as_replica(&self) -> Option<&Replica> {
+        if let Definition::Replica(replica) = &self.record.definition { Some(replica) } else { None }
+    }
+
+    pub fn is_index(&self) -> bool {
+        matches!(self.record.definition, Definition::Index(_))
+    }
+
+    /// The collections that commits write for it: a table, and a copy of it for each UNIQUE key.
+    pub fn written_collections(&self) -> Vec<Id> {
+        match &self.record.definition {
+            Definition::Builtin => vec![self.id],
+            Definition::Table(table) => {
+                let copies = table.keys.iter().filter(|key| !key.primary).map(|key| key.collection);
+                [self.id].into_iter().chain(copies).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The collections that the store keeps for it.
+    pub fn stored_collections(&self) -> Vec<Id> {
+        let materialized = self.relation.is_some() && self.record.placement().is_some();
+        if materialized { vec![self.id] } else { self.written_collections() }
+    }
+
+    /// Its kind and name, as messages give them.
+    pub fn describe(&self) -> String {
+        format!("{} \"{}\"", self.record.noun(), self.name())
+    }
+}
+
+pub(crate) fn table_columns(table: &Table) -> Result<Vec<Column>> {
+    let column = |column: &crate::TableColumn| {
+        let ty = Type::from_oid(column.type_oid).ok_or_else(|| Error::internal("a stored column has no type"))?;
+        Ok(Column { name: column.name.clone(), ty: ty.with_typmod(column.type_modifier), nullable: !column.not_null })
+    };
+    table.columns.iter().map(column).collect()
+}
+
+fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
+    let mut rules = TableRules::default();
+    for (stored, column) in table.columns.iter().zip(columns) {
+        rules.defaults.push(match (&stored.serial, &stored.default) {
+            (Some(serial), _) => ColumnDefault::Serial { always: serial.always },
+            (None, Some(text)) => ColumnDefault::Value(bind_default(&freshet_sql::parse_expression(text)?, &column.ty)?),
+            (None, None) => ColumnDefault::Value(Scalar::null()),
+        });
+    }
+    for key in &table.keys {
+        rules.keys.push(UniqueKey { name: key.name.clone(), columns: key.columns.clone(), primary: key.primary });
+    }
+    for (name, check) in &table.checks {
+        rules.checks.push((name.clone(), bind_expression(check, columns, Some(&Type::Bool), "check constraints")?));
+    }
+    Ok(rules)
+}
+
+pub(crate) fn bind_default(default: &ast::Expr, ty: &Type) -> Result<Scalar> {
+    Ok(bind::scalar(default, "", &[], Some(ty), "DEFAULT expressions")?.0)
+}
+
+fn bind_expression(stored: &Expression, columns: &[Column], target: Option<&Type>, clause: &'static str) -> Result<Scalar> {
+    let expression = freshet_sql::parse_expression(&stored.text)?;
+    Ok(bind::scalar(&expression, &stored.relation, &renamed(columns, &stored.columns), target, clause)?.0)
+}
+
+fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, Relation)> {
+    let names = AsCreated { references: &view.references, catalog };
+    let query = bind::query(&freshet_sql::parse_query(&view.query)?, &names, &mut Vec::new())?;
+    Ok((renamed(&query.columns, &view.columns), crate::objects::unordered(query)))
+}
+
+/// The first of `columns`, as many as there are `names`, under those names.
+fn renamed(columns: &[Column], names: &[String]) -> Vec<Column> {
+    columns.iter().zip(names).map(|(column, name)| Column { name: name.clone(), ..column.clone() }).collect()
+}
+
+/// Gives each name in a view's text the relation that it meant, with the columns that it had, when the view was made.
+struct AsCreated<'a> {
+    references: &'a [Reference],
+    catalog: &'a Catalog,
+}
+
+impl Names for AsCreated<'_> {
+    fn relation(&self, name: &ast::Name) -> Result<Arc<Shape>> {
+        let reference = self.references.iter().find(|reference| reference.span == name.span);
+        let reference = reference.ok_or_else(|| Error::internal(format!("a stored view does not say what {name} is")))?;
+        let current = self.catalog.shape(reference.id)?;
+        let columns = renamed(&current.columns, &reference.columns);
+        let mut table = current.table.clone();
+        if let Some(rules) = &mut table {
+            rules.keys.retain(|key| key.columns.iter().all(|column| *column < columns.len()));
+        }
+        let (schema, name) = (reference.schema.clone(), reference.name.clone());
+        Ok(Arc::new(Shape { id: reference.id, schema, name, columns, table }))
+    }
+}

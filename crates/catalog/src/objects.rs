@@ -1,0 +1,89 @@
+//! The catalog as the optimizer sees it, for one cluster.
+
+use std::sync::Arc;
+
+use freshet_compute::protocol::{Dataflow, Output};
+use freshet_expr::Context;
+use freshet_plan::{Contents, IndexShape, Objects, Query, Relation};
+use freshet_value::{Error, Id, Result, TimeZone};
+
+use crate::{Catalog, Definition, Entry};
+
+#[derive(Clone, Copy)]
+pub struct PlanningScope<'a> {
+    pub catalog: &'a Catalog,
+    /// Whose indexes the plan may use.
+    pub cluster: Option<Id>,
+    /// Whether an index or a materialized view can be read as it is maintained. If not, the index is left out and
+    /// the view is computed from its definition.
+    pub is_readable: &'a dyn Fn(Id) -> bool,
+    pub estimated_rows: &'a dyn Fn(Id) -> u64,
+}
+
+impl PlanningScope<'_> {
+    /// What maintains an index or a materialized view, on its own cluster.
+    pub fn dataflow(self, entry: &Entry) -> Result<Dataflow> {
+        let placement = entry.record.placement().ok_or_else(|| Error::internal("the object is not maintained"))?;
+        // An index is not built from its siblings, which would keep them in memory after they are dropped.
+        let siblings = if entry.is_index() { entry.record.inputs() } else { Vec::new() };
+        let is_sibling = |id: Id| self.catalog.get(id).is_some_and(|it| it.is_index() && it.record.inputs() == siblings);
+        let is_readable = |id: Id| id != entry.id && !is_sibling(id) && (self.is_readable)(id);
+        let scope = PlanningScope { cluster: Some(placement.cluster), is_readable: &is_readable, ..self };
+        let output = if entry.is_index() { Output::Index { key: entry.key.clone() } } else { Output::Changes };
+        Ok(Dataflow {
+            id: entry.id,
+            plan: freshet_plan::plan_dataflow(self.catalog.definition(entry)?, &scope)?,
+            context: Context { zone: TimeZone::parse(&placement.time_zone)?, ..Context::default() },
+            output,
+        })
+    }
+}
+
+impl Catalog {
+    /// The rows of a view or an index.
+    pub fn definition(&self, entry: &Entry) -> Result<Relation> {
+        match (&entry.record.definition, &entry.relation) {
+            (Definition::Index(index), _) => self.whole(index.on),
+            (_, Some(relation)) => Ok(Relation::clone(relation)),
+            _ => self.whole(entry.id),
+        }
+    }
+
+    pub fn whole(&self, id: Id) -> Result<Relation> {
+        Ok(Relation::Get { id, arity: self.shape(id)?.columns.len() })
+    }
+}
+
+impl Objects for PlanningScope<'_> {
+    fn contents(&self, id: Id) -> Contents {
+        let entry = self.catalog.get(id);
+        let computed = entry.filter(|entry| entry.record.placement().is_none() || !(self.is_readable)(id));
+        if let Some(relation) = computed.and_then(|entry| entry.relation.as_ref()) {
+            return Contents::View(Arc::clone(relation));
+        }
+        let keys = entry.and_then(|entry| entry.as_table()).map_or(&[][..], |table| &table.keys);
+        let primary_key = keys.iter().find(|key| key.primary).map(|key| key.columns.clone()).unwrap_or_default();
+        Contents::Stored { primary_key, estimated_rows: (self.estimated_rows)(id) }
+    }
+
+    fn indexes(&self, id: Id) -> Vec<IndexShape> {
+        let arity = self.catalog.get(id).map_or(0, |entry| entry.columns().len());
+        let is_local = |user: &Entry| user.record.placement().map(|placement| placement.cluster) == self.cluster;
+        let offered = self.catalog.users(id).filter(|user| user.is_index() && is_local(user) && (self.is_readable)(user.id));
+        offered.map(|index| IndexShape { id: index.id, key: index.key.clone(), arity }).collect()
+    }
+
+    fn describe(&self, id: Id) -> (String, Vec<String>) {
+        let Some(entry) = self.catalog.get(id) else { return (id.to_string(), Vec::new()) };
+        let relation = match &entry.record.definition {
+            Definition::Index(index) => self.catalog.get(index.on).unwrap_or(entry),
+            _ => entry,
+        };
+        (entry.name().to_owned(), relation.columns().iter().map(|column| column.name.clone()).collect())
+    }
+}
+
+/// A query's rows, without the columns that only its order reads.
+pub fn unordered(query: Query) -> Relation {
+    Relation::Project { columns: (0..query.columns.len()).collect(), input: Box::new(query.relation) }
+}

@@ -1,0 +1,198 @@
+//! What is stored of each object, as JSON. Plans are never stored: queries and expressions are kept as text, with
+//! the names that they saw, so that a later rename does not change their meaning.
+
+use freshet_value::{Id, Order};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub namespace: Namespace,
+    pub name: String,
+    pub definition: Definition,
+    /// On the object itself, or on one of its columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub comments: Vec<(Option<usize>, String)>,
+}
+
+/// Where a name must be unique.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Namespace {
+    Schemas,
+    Clusters,
+    Settings,
+    /// A schema's relations and indexes, or a cluster's replicas.
+    In(Id),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Definition {
+    Schema,
+    Cluster(Cluster),
+    Replica(Replica),
+    Table(Table),
+    View(View),
+    Index(Index),
+    /// The value given by ALTER SYSTEM.
+    Setting(String),
+    /// A relation that the system writes. Never stored.
+    Builtin,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    pub size: String,
+    pub replication_factor: u32,
+    /// False while its replicas are added and dropped by hand.
+    pub managed: bool,
+    pub resize: Option<Resize>,
+    /// Why the last resize was undone.
+    pub resize_failure: Option<String>,
+}
+
+/// A change of size whose new replicas are still catching up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resize {
+    pub size: String,
+    pub replication_factor: u32,
+    pub deadline_unix_ms: u64,
+    pub commit_on_timeout: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replica {
+    pub size: String,
+    pub zone: String,
+    /// It belongs to a resize that has not ended.
+    pub pending: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub columns: Vec<TableColumn>,
+    pub keys: Vec<Key>,
+    pub checks: Vec<(String, Expression)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableColumn {
+    pub name: String,
+    /// PostgreSQL's numbers for the type, which do not change between versions.
+    pub type_oid: u32,
+    pub type_modifier: i32,
+    pub not_null: bool,
+    pub default: Option<String>,
+    pub serial: Option<Serial>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Serial {
+    pub always: bool,
+    pub start: i64,
+    pub increment: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    pub name: String,
+    pub columns: Vec<usize>,
+    pub primary: bool,
+    /// Holds the table's rows in the order of this key: the table itself, for its primary key.
+    pub collection: Id,
+}
+
+/// An expression over a relation's row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expression {
+    pub text: String,
+    pub relation: String,
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub query: String,
+    pub references: Vec<Reference>,
+    pub columns: Vec<String>,
+    /// Present if it is materialized.
+    pub maintained: Option<Placement>,
+}
+
+/// Where a dataflow runs, and the time zone in which it evaluates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub cluster: Id,
+    pub time_zone: String,
+}
+
+/// A relation that a view's query names, as it was then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    /// Of the name, in the query's text.
+    pub span: std::ops::Range<usize>,
+    pub id: Id,
+    pub schema: String,
+    pub name: String,
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Index {
+    pub on: Id,
+    pub key: Vec<(Expression, Order)>,
+    pub placement: Placement,
+}
+
+impl Record {
+    pub fn new(namespace: Namespace, name: impl Into<String>, definition: Definition) -> Self {
+        Self { namespace, name: name.into(), definition, comments: Vec::new() }
+    }
+
+    /// Its schema, or a replica's cluster.
+    pub fn parent(&self) -> Option<Id> {
+        match self.namespace {
+            Namespace::In(parent) => Some(parent),
+            _ => None,
+        }
+    }
+
+    pub fn placement(&self) -> Option<&Placement> {
+        match &self.definition {
+            Definition::View(view) => view.maintained.as_ref(),
+            Definition::Index(index) => Some(&index.placement),
+            _ => None,
+        }
+    }
+
+    /// The relations that it is computed from.
+    pub fn inputs(&self) -> Vec<Id> {
+        let mut inputs = match &self.definition {
+            Definition::View(view) => view.references.iter().map(|reference| reference.id).collect(),
+            Definition::Index(index) => vec![index.on],
+            _ => Vec::new(),
+        };
+        inputs.sort();
+        inputs.dedup();
+        inputs
+    }
+
+    /// The objects that it cannot exist without.
+    pub fn uses(&self) -> Vec<Id> {
+        let mut uses = self.inputs();
+        uses.extend(self.parent().into_iter().chain(self.placement().map(|placement| placement.cluster)));
+        uses
+    }
+
+    /// The kind of object, as messages name it.
+    pub fn noun(&self) -> &'static str {
+        match &self.definition {
+            Definition::Schema => "schema",
+            Definition::Cluster(_) => "cluster",
+            Definition::Replica(_) => "cluster replica",
+            Definition::Table(_) | Definition::Builtin => "table",
+            Definition::View(View { maintained: None, .. }) => "view",
+            Definition::View(_) => "materialized view",
+            Definition::Index(_) => "index",
+            Definition::Setting(_) => "setting",
+        }
+    }
+}

@@ -1,0 +1,381 @@
+//! The desired state of every cluster, and the commands that bring its replicas to it.
+//!
+//! There is no history of commands. A replica that connects is given each dataflow at the time that its output has
+//! reached, and each output is accepted once, by frontier, from whichever replica reports it first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use freshet_compute::protocol::{Command, Dataflow, Initial, Report};
+use freshet_plan::Source;
+use freshet_store::{Run, Snapshot};
+use freshet_value::{Error, Id, Timestamp};
+
+use crate::graph::{Collection, Flow, Graph, Role};
+use crate::holds::{HoldId, Holds};
+use crate::replica::{Replica, Running};
+
+/// The part of the store that the controller uses. None of it waits for I/O.
+pub trait Storage {
+    fn snapshot(&self, id: Id) -> Snapshot;
+    fn append_derived(&self, id: Id, runs: Vec<Run>);
+    fn allow_compaction(&self, id: Id, since: Timestamp);
+}
+
+/// What the controller's owner is to do.
+#[derive(Debug, Default)]
+pub struct Actions {
+    /// For each replica.
+    pub commands: Vec<(Id, Vec<Command>)>,
+    /// For each subscription that has progressed: its changes, if any.
+    pub deliveries: Vec<(Id, Vec<Run>)>,
+    /// Subscriptions that lost an input, and are gone.
+    pub ended: Vec<Id>,
+    /// What [`Controller::hydration`] gives has changed.
+    pub hydration_changed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hydration {
+    pub dataflow: Id,
+    pub replica: Id,
+    pub hydrated: bool,
+}
+
+/// Why a collection is not yet known at some time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stall {
+    Failed(Error),
+    /// The furthest dataflow upstream that is behind.
+    Behind { dataflow: Id, cluster: Id },
+}
+
+pub struct Controller {
+    graph: Graph,
+    holds: Holds,
+    /// The connected replicas, by cluster and then id.
+    replicas: BTreeMap<(Id, Id), Replica>,
+    expiries: BTreeSet<(Timestamp, Id)>,
+    actions: Actions,
+}
+
+impl Controller {
+    pub fn new(closed: Timestamp) -> Self {
+        Self {
+            graph: Graph::new(closed),
+            holds: Holds::default(),
+            replicas: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            actions: Actions::default(),
+        }
+    }
+
+    pub fn add_table(&mut self, id: Id, since: Timestamp) {
+        self.graph.insert(id, since, Vec::new(), false, None);
+    }
+
+    /// Every source of the plan must be known, and readable at `start`. A view's first output is the difference from
+    /// whatever the store has under its id.
+    pub fn add_dataflow(&mut self, cluster: Id, dataflow: Arc<Dataflow>, role: Role, start: Timestamp) {
+        let (id, temporal) = (dataflow.id, dataflow.plan.reads_clock());
+        let inputs = dataflow.plan.sources().into_iter().map(|(Source::Stored(id) | Source::Index(id))| id).collect();
+        let flow = Flow {
+            cluster,
+            dataflow,
+            role,
+            start,
+            upper: Timestamp::MIN,
+            demand: Timestamp::MIN,
+            advanced: Timestamp::MIN,
+            next_expiry: None,
+            failure: None,
+            dropped: false,
+        };
+        self.graph.insert(id, start, inputs, temporal, Some(flow));
+        let rank = self.graph.get(id).map_or(0, |collection| collection.rank);
+        for (_, replica) in self.replicas.range_mut(of_cluster(cluster)) {
+            replica.waiting.insert(rank, id);
+        }
+        self.actions.hydration_changed |= !matches!(role, Role::Subscription { .. });
+    }
+
+    /// Forgets a collection. What is computed from a stored one goes with it; an index stays while it has readers.
+    pub fn remove(&mut self, id: Id) {
+        let Some(collection) = self.graph.get(id) else { return };
+        if collection.is_index() && !collection.readers.is_empty() {
+            self.graph.flow_mut(id).into_iter().for_each(|flow| flow.dropped = true);
+            self.actions.hydration_changed = true;
+        } else {
+            self.remove_with_readers(id);
+        }
+    }
+
+    /// Forgets the dataflows that a dropped cluster still has: its subscriptions, and the indexes that they read.
+    pub fn remove_cluster(&mut self, cluster: Id) {
+        let left: Vec<_> = self.graph.flows().filter(|(.., flow)| flow.cluster == cluster).map(|(id, ..)| id).collect();
+        left.into_iter().for_each(|id| self.remove_with_readers(id));
+    }
+
+    fn remove_with_readers(&mut self, id: Id) {
+        while let Some(reader) = self.graph.get(id).and_then(|collection| collection.readers.first().copied()) {
+            self.remove_with_readers(reader);
+        }
+        let Some(Collection { rank, inputs, flow: Some(flow), .. }) = self.graph.remove(id) else { return };
+        for (_, replica) in self.replicas.range_mut(of_cluster(flow.cluster)) {
+            replica.waiting.remove(&rank);
+            if replica.running.remove(&id).is_some() {
+                replica.commands.push(Command::Drop { dataflow: id });
+            }
+        }
+        if let Some(expiry) = flow.next_expiry {
+            self.expiries.remove(&(expiry, id));
+        }
+        match flow.role {
+            Role::Subscription { .. } => self.actions.ended.push(id),
+            Role::Index | Role::View => self.actions.hydration_changed = true,
+        }
+        for input in inputs {
+            if self.graph.flow_mut(input).is_some_and(|input| input.dropped) {
+                self.remove(input);
+            }
+        }
+    }
+
+    pub fn replica_connected(&mut self, cluster: Id, replica: Id) {
+        let ours = self.graph.flows().filter(|(.., flow)| flow.cluster == cluster);
+        let waiting = ours.map(|(id, collection, _)| (collection.rank, id)).collect();
+        self.replicas.insert((cluster, replica), Replica { waiting, ..Replica::default() });
+        self.actions.hydration_changed = true;
+    }
+
+    pub fn replica_lost(&mut self, cluster: Id, replica: Id) {
+        self.replicas.remove(&(cluster, replica));
+        self.actions.hydration_changed = true;
+    }
+
+    /// Takes a write that the store has just applied, at a time that is not yet closed.
+    pub fn written(&mut self, table: Id, time: Timestamp, run: &Run) {
+        self.graph.change(table, time);
+        self.feed(table, &[run.at(time)]);
+    }
+
+    /// No table is written at `time` or before from now on.
+    pub fn close(&mut self, time: Timestamp) {
+        self.graph.closed = time;
+        while let Some((_, id)) = self.expiries.first().copied().filter(|(expiry, _)| *expiry <= time) {
+            self.expiries.pop_first();
+            self.graph.flow_mut(id).into_iter().for_each(|flow| flow.next_expiry = None);
+            self.graph.change(id, time);
+        }
+    }
+
+    pub fn report(&mut self, cluster: Id, replica: Id, report: Report, storage: &dyn Storage) {
+        let (Report::Progress { dataflow: id, .. } | Report::Failed { dataflow: id, .. }) = report;
+        let running = self.replicas.get_mut(&(cluster, replica)).and_then(|replica| replica.running.get_mut(&id));
+        let (Some(running), Some(flow)) = (running, self.graph.flow_mut(id)) else { return };
+        let (upper, mut changes, next_expiry) = match report {
+            Report::Progress { upper, changes, next_expiry, .. } => (upper, changes, next_expiry),
+            Report::Failed { error, .. } => return flow.failure = Some(error),
+        };
+        self.actions.hydration_changed |= running.upper == Timestamp::MIN && !matches!(id, Id::Transient(_));
+        running.reach(upper);
+        if upper <= flow.upper {
+            return;
+        }
+        changes.retain(|run| *run.times().start() >= flow.upper);
+        flow.upper = upper;
+        flow.failure = None;
+        if let Some(earlier) = std::mem::replace(&mut flow.next_expiry, next_expiry) {
+            self.expiries.remove(&(earlier, id));
+        }
+        self.expiries.extend(next_expiry.map(|expiry| (expiry, id)));
+        match flow.role {
+            Role::Subscription { .. } => self.actions.deliveries.push((id, changes)),
+            Role::View if !changes.is_empty() => {
+                self.feed(id, &changes);
+                storage.append_derived(id, changes);
+            }
+            Role::View | Role::Index => {}
+        }
+        // The timeline may have passed the new expiry already.
+        self.close(self.graph.closed);
+    }
+
+    fn feed(&mut self, id: Id, runs: &[Run]) {
+        let Some(collection) = self.graph.get(id).filter(|collection| !collection.readers.is_empty()) else { return };
+        let has_blobs = runs.iter().any(Run::is_blob);
+        for replica in self.replicas.values_mut() {
+            if !collection.readers.iter().any(|reader| replica.running.contains_key(reader)) {
+                continue;
+            }
+            replica.commands.push(Command::Feed { collection: id, runs: runs.to_vec() });
+            for reader in collection.readers.iter().filter(|_| has_blobs) {
+                replica.running.get_mut(reader).into_iter().for_each(|running| running.lease(Timestamp::MIN, runs));
+            }
+        }
+    }
+
+    /// Works out what follows from the calls since the last one.
+    pub fn take_actions(&mut self, storage: &dyn Storage) -> Actions {
+        for replica in self.replicas.values_mut().filter(|replica| !replica.waiting.is_empty()) {
+            start_dataflows(&mut self.graph, replica, storage);
+        }
+        for (cluster, dataflow, upper) in self.graph.advance() {
+            self.command(cluster, dataflow, &Command::Advance { dataflow, upper });
+        }
+        for ((_, id), replica) in self.replicas.iter_mut().filter(|(_, replica)| !replica.commands.is_empty()) {
+            self.actions.commands.push((*id, std::mem::take(&mut replica.commands)));
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    fn command(&mut self, cluster: Id, dataflow: Id, command: &Command) {
+        for (_, replica) in self.replicas.range_mut(of_cluster(cluster)) {
+            if replica.running.contains_key(&dataflow) {
+                replica.commands.push(command.clone());
+            }
+        }
+    }
+
+    /// Keeps `time` readable in the given collections, or in all. It must be readable in them now.
+    pub fn hold(&mut self, time: Timestamp, collections: Option<Vec<Id>>) -> HoldId {
+        self.holds.insert(time, collections)
+    }
+
+    pub fn release(&mut self, hold: HoldId) {
+        self.holds.remove(hold);
+    }
+
+    /// Lets the store and the replicas forget the history that nobody needs. Returns whether some is still needed.
+    pub fn compact(&mut self, storage: &dyn Storage) -> bool {
+        let (released, history_left) = self.graph.compact(&self.holds);
+        for (id, since) in released {
+            match self.graph.flow_mut(id).map(|flow| (flow.role, flow.cluster)) {
+                Some((Role::Index, cluster)) => self.command(cluster, id, &Command::Compact { index: id, since }),
+                Some((Role::Subscription { .. }, _)) => {}
+                Some((Role::View, _)) | None => storage.allow_compaction(id, since),
+            }
+        }
+        history_left
+    }
+
+    /// Makes sure that the collection will become known at `time`. Returns the time that it must pass first, which is
+    /// earlier if it has no change between the two; or nothing, if it is gone.
+    pub fn demand(&mut self, id: Id, time: Timestamp) -> Option<Timestamp> {
+        let collection = self.graph.get(id)?;
+        if !collection.temporal {
+            return Some(collection.changed.min(time));
+        }
+        self.graph.demand(id, time);
+        Some(time)
+    }
+
+    pub fn contains(&self, id: Id) -> bool {
+        self.graph.get(id).is_some()
+    }
+
+    pub fn upper(&self, id: Id) -> Timestamp {
+        self.graph.upper(id)
+    }
+
+    pub fn since(&self, id: Id) -> Timestamp {
+        self.graph.get(id).map_or(Timestamp::MAX, |collection| collection.since)
+    }
+
+    /// The latest time of a write that bears on the collection.
+    pub fn changed(&self, id: Id) -> Timestamp {
+        self.graph.get(id).map_or(Timestamp::MAX, |collection| collection.changed)
+    }
+
+    pub fn is_table(&self, id: Id) -> bool {
+        self.graph.get(id).is_some_and(|collection| collection.flow.is_none())
+    }
+
+    pub fn is_temporal(&self, id: Id) -> bool {
+        self.graph.get(id).is_some_and(|collection| collection.temporal)
+    }
+
+    /// The tables that the collection is computed from, or itself.
+    pub fn tables(&self, id: Id) -> impl Iterator<Item = Id> {
+        self.graph.upstream(id).into_iter().filter(|id| self.is_table(*id))
+    }
+
+    /// Whether a dataflow waits for the timeline or for an input.
+    pub fn has_demand(&self) -> bool {
+        self.graph.has_demand()
+    }
+
+    /// When the timeline must next move, even with no write.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.expiries.first().map(|(expiry, _)| *expiry)
+    }
+
+    pub fn stall(&self, id: Id, time: Timestamp) -> Option<Stall> {
+        let upstream = self.graph.upstream(id).into_iter().filter(|id| self.upper(*id) <= time);
+        let behind = upstream.filter_map(|id| Some((id, self.graph.get(id)?)));
+        let (dataflow, collection) = behind.filter(|(_, it)| it.flow.is_some()).min_by_key(|(_, it)| it.rank)?;
+        let flow = collection.flow.as_ref()?;
+        Some(flow.failure.clone().map_or(Stall::Behind { dataflow, cluster: flow.cluster }, Stall::Failed))
+    }
+
+    /// How far the replica has come with the dataflow: `MIN` until it has hydrated it.
+    pub fn replica_upper(&self, cluster: Id, replica: Id, dataflow: Id) -> Timestamp {
+        let running = self.replicas.get(&(cluster, replica)).and_then(|replica| replica.running.get(&dataflow));
+        running.map_or(Timestamp::MIN, |running| running.upper)
+    }
+
+    /// Whether the replica is connected, and has hydrated every dataflow and passed its changes up to `time`.
+    pub fn has_caught_up(&self, cluster: Id, replica: Id, time: Timestamp) -> bool {
+        let mut ours = self.graph.flows().filter(|(.., flow)| flow.cluster == cluster);
+        self.replicas.contains_key(&(cluster, replica))
+            && ours.all(|(id, collection, _)| self.replica_upper(cluster, replica, id) > collection.changed.min(time))
+    }
+
+    /// Each index and view of the cluster, on the replica.
+    pub fn hydration(&self, cluster: Id, replica: Id) -> impl Iterator<Item = Hydration> {
+        let listed = move |flow: &Flow| {
+            flow.cluster == cluster && !flow.dropped && !matches!(flow.role, Role::Subscription { .. })
+        };
+        self.graph.flows().filter(move |(.., flow)| listed(flow)).map(move |(dataflow, ..)| Hydration {
+            dataflow,
+            replica,
+            hydrated: self.replica_upper(cluster, replica, dataflow) > Timestamp::MIN,
+        })
+    }
+}
+
+fn of_cluster(cluster: Id) -> std::ops::RangeInclusive<(Id, Id)> {
+    (cluster, Id::System(0))..=(cluster, Id::Transient(u64::MAX))
+}
+
+/// Starts the waiting dataflows whose inputs can be read, so that a snapshot always comes whole, from the store.
+fn start_dataflows(graph: &mut Graph, replica: &mut Replica, storage: &dyn Storage) {
+    replica.waiting.retain(|_, id| {
+        let Some(as_of) = graph.get(*id).map(Collection::as_of) else { return false };
+        graph.demand(*id, as_of);
+        let Some(collection @ Collection { flow: Some(flow), .. }) = graph.get(*id) else { return false };
+        let is_index = |input: &Id| graph.get(*input).is_some_and(Collection::is_index);
+        let (indexes, stored): (Vec<Id>, Vec<Id>) = collection.inputs.iter().partition(|input| is_index(input));
+        if graph.input_upper(collection) <= as_of || !indexes.iter().all(|index| replica.running.contains_key(index)) {
+            return true;
+        }
+        let inputs: Vec<_> = stored.into_iter().map(|input| (input, storage.snapshot(input))).collect();
+        let initial = match flow.role {
+            _ if flow.upper > as_of => Initial::Skip,
+            Role::Index | Role::Subscription { snapshot: false } => Initial::Skip,
+            Role::Subscription { snapshot: true } => Initial::DifferenceFrom(Snapshot::default()),
+            Role::View => Initial::DifferenceFrom(storage.snapshot(*id)),
+        };
+        let mut running = Running::default();
+        running.lease(as_of, inputs.iter().flat_map(|(_, snapshot)| &snapshot.runs));
+        if let Initial::DifferenceFrom(stored) = &initial {
+            running.lease(as_of, &stored.runs);
+        }
+        replica.running.insert(*id, running);
+        replica.commands.push(Command::Create { dataflow: flow.dataflow.clone(), as_of, inputs, initial });
+        if flow.advanced > as_of {
+            replica.commands.push(Command::Advance { dataflow: *id, upper: flow.advanced });
+        }
+        false
+    });
+}

@@ -1,0 +1,181 @@
+//! Queries to replicas, each over a connection of its own, so that a slow reader holds up no one else.
+
+use std::io::{ErrorKind, Read};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_compute::frame;
+use freshet_compute::protocol::{Answer, Hello, Query};
+use freshet_value::Result;
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::SendFlags;
+
+const MAX_IDLE_CONNECTIONS: usize = 64;
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
+const READ_BYTES: usize = 64 << 10;
+
+/// Where one life of a replica takes queries.
+pub struct Endpoint {
+    address: SocketAddr,
+    token: String,
+    idle: Mutex<Vec<Connection>>,
+}
+
+struct Connection {
+    socket: TcpStream,
+    /// Zeroed once; only `..filled` holds data.
+    input: Vec<u8>,
+    filled: usize,
+}
+
+impl Endpoint {
+    pub(crate) fn new(address: SocketAddr, token: String) -> Self {
+        Self { address, token, idle: Mutex::default() }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        if let Some(connection) = self.idle.lock().pop() {
+            return Ok(connection);
+        }
+        let mut socket = TcpStream::connect_timeout(&self.address, CONNECT_TIMEOUT)?;
+        socket.set_nodelay(true)?;
+        frame::write(&mut socket, &Hello::Queries { token: self.token.clone() })?;
+        socket.set_nonblocking(true)?;
+        Ok(Connection { socket, input: vec![0; READ_BYTES], filled: 0 })
+    }
+}
+
+/// One query at one replica. Dropping it before the last answer cancels the query.
+struct Attempt {
+    endpoint: Arc<Endpoint>,
+    connection: Connection,
+    /// How much of the request has been sent.
+    sent: usize,
+}
+
+impl Attempt {
+    fn send(&mut self, request: &[u8]) -> Result<()> {
+        match rustix::net::send(&self.connection.socket, &request[self.sent..], SendFlags::NOSIGNAL) {
+            Ok(sent) => self.sent += sent,
+            Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(std::io::Error::from(error).into()),
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<()> {
+        let Connection { socket, input, filled } = &mut self.connection;
+        if *filled == input.len() {
+            input.resize(2 * input.len(), 0);
+        }
+        match socket.read(&mut input[*filled..]) {
+            Ok(0) => return Err(std::io::Error::from(ErrorKind::UnexpectedEof).into()),
+            Ok(count) => *filled += count,
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// The length of the first frame, if all of it has arrived.
+    fn whole_frame(&self) -> Option<usize> {
+        let received = &self.connection.input[..self.connection.filled];
+        let length = 4 + u32::from_le_bytes(*received.first_chunk()?) as usize;
+        (received.len() >= length).then_some(length)
+    }
+}
+
+/// One query at any number of replicas. The first to answer wins, and the others are cancelled.
+pub struct Race {
+    request: Vec<u8>,
+    attempts: Vec<Attempt>,
+}
+
+/// What [`Race::next`] found.
+pub enum Answers {
+    Answer(Answer),
+    /// The time was up.
+    Pending,
+    /// No replica that was asked is left.
+    Lost,
+}
+
+impl Race {
+    pub fn new(query: &Query) -> Result<Self> {
+        let mut request = Vec::with_capacity(512);
+        frame::encode(query, &mut request)?;
+        Ok(Self { request, attempts: Vec::new() })
+    }
+
+    /// The replicas that are working on the query: after an answer, the winner alone.
+    pub fn entrants(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.attempts.iter().map(|attempt| &attempt.endpoint)
+    }
+
+    /// Asks one more replica. Not to be called after an answer.
+    pub fn enter(&mut self, endpoint: Arc<Endpoint>) -> Result<()> {
+        let mut attempt = Attempt { connection: endpoint.connect()?, endpoint, sent: 0 };
+        attempt.send(&self.request)?;
+        self.attempts.push(attempt);
+        Ok(())
+    }
+
+    pub fn next(&mut self, timeout: Duration) -> Result<Answers> {
+        loop {
+            if let Some(winner) = self.attempts.iter().position(|attempt| attempt.whole_frame().is_some()) {
+                self.attempts.swap(0, winner);
+                self.attempts.truncate(1);
+                return self.take_answer();
+            }
+            if self.attempts.is_empty() {
+                return Ok(Answers::Lost);
+            }
+            if !self.wait(timeout)? {
+                return Ok(Answers::Pending);
+            }
+            let request = &self.request;
+            self.attempts.retain_mut(|attempt| {
+                if attempt.sent < request.len() { attempt.send(request) } else { attempt.receive() }.is_ok()
+            });
+        }
+    }
+
+    /// Returns the connection for the next query to use. To be called after the last answer.
+    pub fn finish(mut self) {
+        if let Some(Attempt { endpoint, mut connection, .. }) = self.attempts.pop() {
+            connection.input.truncate(READ_BYTES);
+            connection.input.shrink_to_fit();
+            let mut idle = endpoint.idle.lock();
+            if idle.len() < MAX_IDLE_CONNECTIONS {
+                idle.push(connection);
+            }
+        }
+    }
+
+    fn take_answer(&mut self) -> Result<Answers> {
+        let length = self.attempts[0].whole_frame().unwrap_or(0);
+        let Connection { input, filled, .. } = &mut self.attempts[0].connection;
+        let answer = frame::read(&mut &input[..length])?;
+        input.copy_within(length..*filled, 0);
+        *filled -= length;
+        Ok(answer.map_or(Answers::Lost, Answers::Answer))
+    }
+
+    /// Whether a socket became ready in time.
+    fn wait(&self, timeout: Duration) -> Result<bool> {
+        let awaited = |attempt: &Attempt| if attempt.sent < self.request.len() { PollFlags::OUT } else { PollFlags::IN };
+        let mut sockets: Vec<_> =
+            self.attempts.iter().map(|attempt| PollFd::new(&attempt.connection.socket, awaited(attempt))).collect();
+        match rustix::event::poll(&mut sockets, Timespec::try_from(timeout).ok().as_ref()) {
+            Ok(ready) => Ok(ready > 0),
+            Err(rustix::io::Errno::INTR) => Ok(false),
+            Err(error) => Err(std::io::Error::from(error).into()),
+        }
+    }
+}

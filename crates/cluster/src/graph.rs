@@ -1,0 +1,245 @@
+//! Every collection, what it is computed from, and how far it is known.
+//!
+//! Nothing ticks. A write marks everything downstream of it as *changed* at its time. A dataflow whose output has
+//! passed its last change is *settled*: its upper is the timeline's, and it does no work to keep up. The others have a
+//! *demand*, a time that they must be advanced past.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use freshet_compute::protocol::Dataflow;
+use freshet_value::{Error, Id, Timestamp};
+
+use crate::holds::{Holds, hold_back};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Index,
+    /// Its output is stored.
+    View,
+    /// Its output goes to a session, with or without the contents at its first time.
+    Subscription { snapshot: bool },
+}
+
+pub struct Collection {
+    /// Its place in an order in which inputs come before their readers.
+    pub rank: u64,
+    pub inputs: Vec<Id>,
+    pub readers: BTreeSet<Id>,
+    /// The latest time of a write to it, or to anything that it is computed from.
+    pub changed: Timestamp,
+    pub since: Timestamp,
+    /// The since that its store or replicas were last told.
+    compacted: Timestamp,
+    /// It or one of its inputs reads `mz_now()`, so it may change with no write, and is never settled.
+    pub temporal: bool,
+    /// Absent for a table.
+    pub flow: Option<Flow>,
+}
+
+pub struct Flow {
+    pub cluster: Id,
+    pub dataflow: Arc<Dataflow>,
+    pub role: Role,
+    /// The first time of its output.
+    pub start: Timestamp,
+    /// Its output is known before this time, from whichever replica was first. `MIN` until one has hydrated.
+    pub upper: Timestamp,
+    pub demand: Timestamp,
+    /// The upper that its replicas were last advanced to.
+    pub advanced: Timestamp,
+    pub next_expiry: Option<Timestamp>,
+    pub failure: Option<Error>,
+    /// A dropped index lives on while other dataflows read it.
+    pub dropped: bool,
+}
+
+impl Collection {
+    pub fn is_index(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.role == Role::Index)
+    }
+
+    fn is_settled(&self) -> bool {
+        !self.temporal && self.flow.as_ref().is_none_or(|flow| flow.upper > self.changed)
+    }
+
+    /// The time at which a new replica starts the dataflow, and at which its inputs must stay readable.
+    pub fn as_of(&self) -> Timestamp {
+        match &self.flow {
+            Some(flow) if flow.role != Role::Index => flow.upper.previous().max(flow.start),
+            _ => self.since,
+        }
+    }
+}
+
+pub struct Graph {
+    collections: HashMap<Id, Collection>,
+    order: BTreeMap<u64, Id>,
+    ranks: u64,
+    /// The dataflows that have not been advanced past their demand.
+    behind: BTreeSet<Id>,
+    /// Every table's upper is the time after this.
+    pub closed: Timestamp,
+}
+
+impl Graph {
+    pub fn new(closed: Timestamp) -> Self {
+        Self { collections: HashMap::new(), order: BTreeMap::new(), ranks: 0, behind: BTreeSet::new(), closed }
+    }
+
+    pub fn get(&self, id: Id) -> Option<&Collection> {
+        self.collections.get(&id)
+    }
+
+    pub fn flow_mut(&mut self, id: Id) -> Option<&mut Flow> {
+        self.collections.get_mut(&id)?.flow.as_mut()
+    }
+
+    /// Inputs first.
+    pub fn flows(&self) -> impl Iterator<Item = (Id, &Collection, &Flow)> {
+        self.order.values().filter_map(|id| {
+            let collection = &self.collections[id];
+            Some((*id, collection, collection.flow.as_ref()?))
+        })
+    }
+
+    /// Adds a collection that is readable from `start`. Its inputs must be there.
+    pub fn insert(&mut self, id: Id, start: Timestamp, inputs: Vec<Id>, mut temporal: bool, flow: Option<Flow>) {
+        let mut changed = start;
+        for input in &inputs {
+            let input = self.collections.get_mut(input).expect("a dataflow's inputs are added before it");
+            input.readers.insert(id);
+            changed = changed.max(input.changed);
+            temporal |= input.temporal;
+        }
+        self.ranks += 1;
+        self.order.insert(self.ranks, id);
+        let (rank, readers) = (self.ranks, BTreeSet::new());
+        let collection = Collection { rank, inputs, readers, changed, since: start, compacted: Timestamp::MIN, temporal, flow };
+        self.collections.insert(id, collection);
+        self.demand(id, changed);
+    }
+
+    pub fn remove(&mut self, id: Id) -> Option<Collection> {
+        let collection = self.collections.remove(&id)?;
+        self.order.remove(&collection.rank);
+        self.behind.remove(&id);
+        for input in &collection.inputs {
+            if let Some(input) = self.collections.get_mut(input) {
+                input.readers.remove(&id);
+            }
+        }
+        Some(collection)
+    }
+
+    /// The first time at which the collection is not yet known.
+    pub fn upper(&self, id: Id) -> Timestamp {
+        match self.collections.get(&id) {
+            Some(collection @ Collection { flow: Some(flow), .. }) if !collection.is_settled() => flow.upper,
+            Some(Collection { flow: Some(flow), .. }) => flow.upper.max(self.closed.next()),
+            Some(_) => self.closed.next(),
+            None => Timestamp::MIN,
+        }
+    }
+
+    /// The first time at which one of the dataflow's stored inputs is not yet known.
+    pub fn input_upper(&self, collection: &Collection) -> Timestamp {
+        let stored = collection.inputs.iter().filter(|input| !self.get(**input).is_some_and(Collection::is_index));
+        stored.map(|input| self.upper(*input)).fold(self.closed.next(), Timestamp::min)
+    }
+
+    /// Records that `id`, and so everything downstream, may change at `time`.
+    pub fn change(&mut self, id: Id, time: Timestamp) {
+        let mut unvisited = vec![id];
+        while let Some(id) = unvisited.pop() {
+            let Some(collection) = self.collections.get_mut(&id) else { continue };
+            if collection.changed >= time {
+                continue;
+            }
+            let settled = collection.is_settled();
+            if let Some(flow) = collection.flow.as_mut().filter(|_| settled) {
+                flow.upper = flow.upper.max(time);
+            }
+            collection.changed = time;
+            unvisited.extend(&collection.readers);
+            self.demand(id, time);
+        }
+    }
+
+    /// Asks that the dataflow be advanced past `time`, along with the inputs that it cannot pass without.
+    pub fn demand(&mut self, id: Id, time: Timestamp) {
+        let mut unvisited = vec![id];
+        while let Some(id) = unvisited.pop() {
+            let Some(flow) = self.flow_mut(id).filter(|flow| flow.demand < time) else { continue };
+            flow.demand = time;
+            if flow.advanced <= time {
+                self.behind.insert(id);
+            }
+            let needed = |input: &&Id| self.get(**input).is_some_and(|input| input.is_index() || input.temporal);
+            unvisited.extend(self.collections[&id].inputs.iter().filter(needed));
+        }
+    }
+
+    pub fn has_demand(&self) -> bool {
+        !self.behind.is_empty()
+    }
+
+    /// Advances each dataflow that is behind as far as its inputs allow. Returns its cluster, id and new upper.
+    pub fn advance(&mut self) -> Vec<(Id, Id, Timestamp)> {
+        let reachable: Vec<_> = self.behind.iter().map(|id| (*id, self.input_upper(&self.collections[id]))).collect();
+        let mut advanced = Vec::new();
+        for (id, upper) in reachable {
+            let Some(flow) = self.flow_mut(id).filter(|flow| flow.advanced < upper) else { continue };
+            flow.advanced = upper;
+            advanced.push((flow.cluster, id, upper));
+            if upper > flow.demand {
+                self.behind.remove(&id);
+            }
+        }
+        advanced
+    }
+
+    /// Moves every since as far as holds and readers allow. Returns the collections that have history to give up,
+    /// and whether any still has some.
+    pub fn compact(&mut self, holds: &Holds) -> (Vec<(Id, Timestamp)>, bool) {
+        let (horizon, mut limits) = holds.earliest();
+        // An index needs no history of its own, so it follows its inputs even while no replica runs it.
+        let mut reachable = HashMap::with_capacity(self.order.len());
+        for id in self.order.values() {
+            let collection = &self.collections[id];
+            let upper = match collection.is_index() {
+                true => collection.inputs.iter().filter_map(|input| reachable.get(input)).min().copied(),
+                false => Some(self.upper(*id)),
+            };
+            reachable.insert(*id, upper.unwrap_or(Timestamp::MAX).min(self.closed.next()));
+        }
+        let (mut released, mut history_left) = (Vec::new(), false);
+        for id in self.order.values().rev() {
+            let Some(collection) = self.collections.get_mut(id) else { continue };
+            let settled = collection.is_settled();
+            if let Some(flow) = collection.flow.as_mut().filter(|flow| settled && flow.role != Role::Index) {
+                flow.upper = flow.upper.max(self.closed.next());
+            }
+            let limit = limits.get(id).map_or(horizon, |limit| horizon.min(*limit));
+            collection.since = collection.since.max(limit.min(reachable[id].previous()));
+            collection.inputs.iter().for_each(|input| hold_back(&mut limits, *input, collection.as_of()));
+            if collection.compacted < collection.changed.min(collection.since) {
+                collection.compacted = collection.since;
+                released.push((*id, collection.since));
+            }
+            history_left |= collection.compacted < collection.changed;
+        }
+        (released, history_left)
+    }
+
+    /// `id` and everything that it is computed from.
+    pub fn upstream(&self, id: Id) -> BTreeSet<Id> {
+        let (mut found, mut unvisited) = (BTreeSet::new(), vec![id]);
+        while let Some(id) = unvisited.pop() {
+            if let Some(collection) = self.get(id).filter(|_| found.insert(id)) {
+                unvisited.extend(&collection.inputs);
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,36 @@
+//! What the controller knows of one connected replica.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use freshet_compute::protocol::Command;
+use freshet_store::Run;
+use freshet_value::{Id, Timestamp};
+
+#[derive(Default)]
+pub struct Replica {
+    pub running: HashMap<Id, Running>,
+    /// By rank: the dataflows that wait for their inputs to become readable.
+    pub waiting: BTreeMap<u64, Id>,
+    /// Not yet handed out.
+    pub commands: Vec<Command>,
+}
+
+#[derive(Default)]
+pub struct Running {
+    /// `MIN` until it has hydrated.
+    pub upper: Timestamp,
+    /// Blobs that the replica may still read, each until it has passed a time.
+    leases: VecDeque<(Timestamp, Run)>,
+}
+
+impl Running {
+    pub fn lease<'a>(&mut self, at_least_until: Timestamp, runs: impl IntoIterator<Item = &'a Run>) {
+        let blobs = runs.into_iter().filter(|run| run.is_blob());
+        self.leases.extend(blobs.map(|run| (at_least_until.max(*run.times().end()), run.clone())));
+    }
+
+    pub fn reach(&mut self, upper: Timestamp) {
+        self.upper = upper;
+        self.leases.retain(|(until, _)| *until >= upper);
+    }
+}

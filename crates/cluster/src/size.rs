@@ -1,0 +1,124 @@
+//! Replica sizes: ceilings on CPU, memory and scratch disk.
+
+use freshet_value::{Error, Result, SqlState};
+
+const GIB: u64 = 1 << 30;
+const NAMED_CC: [u64; 7] = [25, 50, 100, 200, 400, 600, 800];
+const MAX_WORKERS: u64 = 256;
+const MIN_MEMORY_BYTES: u64 = 32 << 20;
+const UNITS: [(&str, u64); 9] = [
+    ("b", 1),
+    ("kb", 1_000),
+    ("mb", 1_000_000),
+    ("gb", 1_000_000_000),
+    ("tb", 1_000_000_000_000),
+    ("kib", 1 << 10),
+    ("mib", 1 << 20),
+    ("gib", 1 << 30),
+    ("tib", 1 << 40),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Size {
+    pub name: String,
+    pub cores: u64,
+    pub memory_bytes: u64,
+    pub disk_bytes: u64,
+    /// A custom size gets the workers that it names, even on a smaller host.
+    custom: bool,
+}
+
+impl Size {
+    pub fn named() -> impl Iterator<Item = Self> {
+        NAMED_CC.into_iter().map(|cc| Self::with_cores(format!("{cc}cc"), cc / 25))
+    }
+
+    /// Reads `100cc`, or a custom size such as `scale=1,workers=2,mem=256MiB,disk=4GiB`.
+    pub fn parse(text: &str) -> Result<Self> {
+        match Self::named().find(|size| size.name == text) {
+            Some(size) => Ok(size),
+            None => Self::parse_custom(text),
+        }
+    }
+
+    pub fn workers(&self, host_cores: usize) -> usize {
+        if self.custom { self.cores as usize } else { host_cores.min(self.cores as usize) }
+    }
+
+    /// Hundredths of a credit an hour.
+    pub fn centicredits_per_hour(&self) -> u64 {
+        25 * self.cores
+    }
+
+    fn with_cores(name: String, cores: u64) -> Self {
+        Self { name, cores, memory_bytes: 4 * GIB * cores, disk_bytes: 25 * GIB * cores, custom: false }
+    }
+
+    fn parse_custom(text: &str) -> Result<Self> {
+        let unknown = || {
+            let named = NAMED_CC.map(|cc| format!("{cc}cc")).join(", ");
+            Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("unknown cluster size \"{text}\""))
+                .with_hint(format!("Use one of {named}, or a size such as 'scale=1,workers=2,mem=256MiB,disk=4GiB'."))
+        };
+        let [mut scale, mut workers, mut memory, mut disk] = [None; 4];
+        for part in text.split(',') {
+            let (name, value) = part.split_once('=').ok_or_else(unknown)?;
+            let (slot, amount) = match name.trim() {
+                "scale" => (&mut scale, value.trim().parse().ok()),
+                "workers" => (&mut workers, value.trim().parse().ok()),
+                "mem" => (&mut memory, parse_bytes(value)),
+                "disk" => (&mut disk, parse_bytes(value)),
+                _ => return Err(unknown()),
+            };
+            if slot.replace(amount.ok_or_else(unknown)?).is_some() {
+                return Err(unknown().with_detail(format!("{} is given twice.", name.trim())));
+            }
+        }
+        match scale {
+            None | Some(1) => {}
+            Some(0) => return Err(unknown()),
+            Some(_) => return Err(Error::unsupported("a replica of several processes (scale above 1)")),
+        }
+        let workers = workers.unwrap_or(1);
+        if !(1..=MAX_WORKERS).contains(&workers) {
+            return Err(unknown().with_detail(format!("A replica has from 1 to {MAX_WORKERS} workers.")));
+        }
+        if memory.is_some_and(|bytes| bytes < MIN_MEMORY_BYTES) {
+            return Err(unknown().with_detail(format!("A replica needs at least {} MiB.", MIN_MEMORY_BYTES >> 20)));
+        }
+        let usual = Self::with_cores(text.to_owned(), workers);
+        Ok(Self {
+            memory_bytes: memory.unwrap_or(usual.memory_bytes),
+            disk_bytes: disk.unwrap_or(usual.disk_bytes),
+            custom: true,
+            ..usual
+        })
+    }
+}
+
+fn parse_bytes(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = if unit.is_empty() { 1 } else { UNITS.iter().find(|(name, _)| *name == unit.trim())?.1 };
+    digits.parse::<u64>().ok()?.checked_mul(factor).filter(|bytes| i64::try_from(*bytes).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_named_size_is_capped_by_the_host_and_a_custom_one_is_not() {
+        let named = Size::parse("200cc").unwrap();
+        assert_eq!((named.workers(2), named.memory_bytes, named.centicredits_per_hour()), (2, 32 * GIB, 200));
+        let custom = Size::parse("scale=1, workers=3, mem=256MiB").unwrap();
+        assert_eq!((custom.workers(2), custom.memory_bytes, custom.disk_bytes), (3, 256 << 20, 75 * GIB));
+    }
+
+    #[test]
+    fn bad_sizes_are_refused() {
+        for text in ["", "enormous", "workers=0", "workers=1,workers=2", "mem=1KiB", "mem=9999999999TiB", "scale=0"] {
+            assert_eq!(Size::parse(text).unwrap_err().code, SqlState::INVALID_PARAMETER_VALUE, "{text}");
+        }
+    }
+}
