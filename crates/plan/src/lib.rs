@@ -4,18 +4,30 @@
 //! lowers it to a [`Plan`] for one of two [`Target`]s: to run once, or to maintain as a dataflow. [`explain`] shows
 //! each stage.
 
+mod access;
 pub mod bind;
 mod builders;
 mod environment;
+mod explain;
+mod facts;
 mod inspect;
+mod join_graph;
+mod lower;
+mod optimize;
 mod physical;
+mod planner;
 mod relation;
+mod scalars;
 mod statement;
 mod traverse;
 
+use freshet_sql::ast::ExplainStage;
 use freshet_value::Result;
+use optimize::{DECORRELATION, OPTIMIZATION};
+use planner::Planner;
 
 pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape, TableRules, UniqueKey};
+pub use explain::explain_plan;
 pub use inspect::KeyReads;
 pub use physical::{Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Plan, Source};
 pub use relation::{ApplyKind, JoinKind, LocalId, Relation};
@@ -29,27 +41,38 @@ pub enum Target {
 }
 
 /// Plans a query to run once. The plan yields exactly the query's columns, in its order. Parameters stay symbolic.
-pub fn plan_query(_query: Query, _objects: &dyn Objects) -> Result<Plan> {
-    todo!()
+pub fn plan_query(query: Query, objects: &dyn Objects) -> Result<Plan> {
+    plan_rows(query.into_ordered(), objects)
 }
 
 /// Plans a relation to run once, with its rows in no particular order: the rows of a [`Write`].
-pub fn plan_rows(_relation: Relation, _objects: &dyn Objects) -> Result<Plan> {
-    todo!()
+pub fn plan_rows(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
+    let mut planner = Planner::new(objects, Target::OneShot);
+    // Each expression of a plain INSERT is evaluated once, so there is nothing to gain.
+    let is_constant = matches!(relation.core(), Relation::Values { .. });
+    let relation = if is_constant { relation } else { planner.optimize(relation, &[DECORRELATION, OPTIMIZATION]) };
+    planner.lower(relation)
 }
 
 /// Plans a relation to be maintained. Fails with 0A000 if its value depends on more than its sources and the
 /// passing of time; see [`Relation::bind_parameters`].
-pub fn plan_dataflow(_relation: Relation, _objects: &dyn Objects) -> Result<Plan> {
-    todo!()
+pub fn plan_dataflow(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
+    let mut planner = Planner::new(objects, Target::Dataflow);
+    let relation = planner.optimize(relation, &[DECORRELATION, OPTIMIZATION]);
+    let plan = planner.lower(relation)?;
+    lower::check_maintainable(&plan)?;
+    Ok(plan)
 }
 
 /// One stage of planning `query`, as lines of an indented tree.
-pub fn explain(_query: Query, _target: Target, _stage: freshet_sql::ast::ExplainStage, _objects: &dyn Objects) -> Result<String> {
-    todo!()
-}
-
-/// A finished plan, as lines of an indented tree.
-pub fn explain_plan(_plan: &Plan, _objects: &dyn Objects) -> String {
-    todo!()
+pub fn explain(query: Query, target: Target, stage: ExplainStage, objects: &dyn Objects) -> Result<String> {
+    let relation = if target == Target::OneShot { query.into_ordered() } else { query.into_relation() };
+    let phases: &[_] = match (stage, target) {
+        (ExplainStage::Raw, _) => &[],
+        (ExplainStage::Decorrelated, _) => &[DECORRELATION],
+        (ExplainStage::Optimized, _) => &[DECORRELATION, OPTIMIZATION],
+        (ExplainStage::Physical, Target::OneShot) => return Ok(explain_plan(&plan_rows(relation, objects)?, objects)),
+        (ExplainStage::Physical, Target::Dataflow) => return Ok(explain_plan(&plan_dataflow(relation, objects)?, objects)),
+    };
+    Ok(explain::relation(&Planner::new(objects, target).optimize(relation, phases), objects))
 }

@@ -1,0 +1,144 @@
+//! The lines for each physical operator. A fused `Linear` is shown as details of the operator that applies it.
+
+use freshet_expr::{Linear, SortKey};
+
+use super::{Explainer, Node, abridged, list};
+use crate::{Bounds, DeltaPath, Join, JoinInput, JoinRows, Plan, Source};
+
+impl Explainer<'_> {
+    pub(super) fn plan(&mut self, plan: &Plan) -> Node {
+        match plan {
+            Plan::Values { rows } => self.values(rows),
+            Plan::Read { source, linear } => self.with_linear(self.source("Read", *source), linear),
+            Plan::Lookup { source, ranges, reverse, linear, limit } => {
+                let mut node = self.source("Lookup", *source);
+                node.title += &format!(" {}", abridged(ranges.iter().map(|range| self.bounds(range)), "ranges"));
+                node.title.extend(reverse.then_some(" in reverse"));
+                node.title.extend(limit.iter().map(|limit| format!(" limit {}", self.scalar(limit, &[]))));
+                self.with_linear(node, linear)
+            }
+            Plan::Local(id) => self.local(*id),
+            Plan::Let { id, value, body } => {
+                let value = self.plan(value);
+                self.let_in(*id, value, |explainer| explainer.plan(body))
+            }
+            Plan::Recursive { id, base, step, distinct } => {
+                let base = self.plan(base);
+                self.recursive(*id, *distinct, base, |explainer| explainer.plan(step))
+            }
+            Plan::Linear { linear, .. } => {
+                let node = self.over("Linear", plan);
+                self.with_linear(node, linear)
+            }
+            Plan::Temporal { from, until, .. } => {
+                let mut node = self.over("Temporal", plan);
+                for (word, bounds) in [("from", from), ("until", until)] {
+                    node.details.extend(bounds.iter().map(|bound| format!("{word} {}", self.scalar(bound, &node.names))));
+                }
+                node
+            }
+            Plan::Expand { input, function, linear } => {
+                let mut input = self.plan(input);
+                input.resize(linear.input_arity.saturating_sub(function.arity()));
+                self.with_linear(Self::expand(input, function), linear)
+            }
+            Plan::Join(join) => self.join(join),
+            Plan::DeltaJoin { paths } => Node::over("DeltaJoin", paths.iter().map(|path| self.path(path)).collect()),
+            Plan::Apply { input, subquery, kind, .. } => {
+                let input = self.plan(input);
+                self.apply(*kind, input, |explainer| explainer.plan(subquery))
+            }
+            Plan::Reduce { input, group, aggregates } => {
+                let input = self.plan(input);
+                self.reduce(input, group, aggregates)
+            }
+            Plan::Window { input, window } => Self::window(self.plan(input), window),
+            Plan::TopK { input, group, order, limit, offset } => {
+                let input = self.plan(input);
+                self.top_k(input, group, order, [limit, offset])
+            }
+            Plan::Union { .. } => self.over("Union", plan),
+            Plan::Except { .. } => self.over("Except", plan),
+            Plan::Negate { .. } => self.over("Negate", plan),
+        }
+    }
+
+    fn over(&mut self, title: &str, plan: &Plan) -> Node {
+        Node::over(title, plan.children().into_iter().map(|child| self.plan(child)).collect())
+    }
+
+    fn source(&self, verb: &str, source: Source) -> Node {
+        let (kind, (name, columns)) = match source {
+            Source::Stored(id) => ("", self.objects.describe(id)),
+            Source::Index(id) => ("index ", self.objects.describe(id)),
+        };
+        Node::leaf(format!("{verb} {kind}{name}"), columns)
+    }
+
+    fn with_linear(&self, mut node: Node, linear: &Linear) -> Node {
+        let keeps_all = linear.projection.iter().copied().eq(0..node.names.len() + linear.maps.len());
+        node.resize(linear.input_arity);
+        if !linear.maps.is_empty() {
+            let definitions = self.define(&mut node, &linear.maps);
+            node.details.push(format!("map {definitions}"));
+        }
+        if !linear.filters.is_empty() {
+            node.details.push(format!("filter {}", self.conjunction(&linear.filters, &node.names)));
+        }
+        node.project(&linear.projection);
+        node.details.extend((!keeps_all).then(|| format!("project ({})", list(&node.names))));
+        node
+    }
+
+    /// As `(= 7, = 'a', >= 1 and < 5)`: a condition for each column of the key in turn.
+    fn bounds(&self, bounds: &Bounds) -> String {
+        let mut parts: Vec<_> = bounds.equal.iter().map(|key| format!("= {}", self.scalar(&key.value, &[]))).collect();
+        if let Some(next) = &bounds.next {
+            let limits = [(">", &next.low), ("<", &next.high)].into_iter().filter_map(|(sign, limit)| {
+                let (value, inclusive) = limit.as_ref()?;
+                Some(format!("{sign}{} {}", if *inclusive { "=" } else { "" }, self.scalar(value, &[])))
+            });
+            parts.push(limits.reduce(|low, high| format!("{low} and {high}")).unwrap_or_else(|| "not null".into()));
+        }
+        if parts.is_empty() { "in order".into() } else { format!("({})", list(parts)) }
+    }
+
+    fn key(&self, key: &[SortKey], names: &[String]) -> String {
+        format!("({})", list(key.iter().map(|part| self.scalar(&part.value, names))))
+    }
+
+    fn join_input(&mut self, input: &JoinInput) -> (Node, String) {
+        let mut node = match &input.rows {
+            JoinRows::Computed(plan) => self.plan(plan),
+            JoinRows::Index(id) => self.source("Shared", Source::Index(*id)),
+        };
+        let key = self.key(&input.key, &node.names);
+        node.resize(input.arity);
+        (node, key)
+    }
+
+    fn join(&mut self, join: &Join) -> Node {
+        let ((left, left_key), (right, right_key)) = (self.join_input(&join.left), self.join_input(&join.right));
+        let keys = if join.left.key.is_empty() { "of all pairs".into() } else { format!("on {left_key} = {right_key}") };
+        let names = [&left.names[..], &right.names].concat();
+        let mut node = Node::over(format!("Join {:?} {keys}", join.kind), vec![left, right]);
+        node.details.extend((!join.on.is_empty()).then(|| format!("match {}", self.conjunction(&join.on, &names))));
+        if join.kind.keeps_right() {
+            node.names = names;
+        }
+        self.with_linear(node, &join.linear)
+    }
+
+    fn path(&self, path: &DeltaPath) -> Node {
+        let mut node = self.with_linear(self.source("Changes to", Source::Index(path.index)), &path.linear);
+        for step in &path.steps {
+            let mut lookup = self.source("Lookup", Source::Index(step.index));
+            lookup.title += &format!(" by {}", self.key(&step.key, &node.names));
+            lookup.names.splice(..0, node.names.drain(..));
+            let lookup = self.with_linear(lookup, &step.linear);
+            node.names.clone_from(&lookup.names);
+            node.inputs.push(lookup);
+        }
+        node
+    }
+}

@@ -1,0 +1,129 @@
+//! Binary joins: their keys, the indexes that stand in for their inputs, and the columns that each input keeps.
+
+use freshet_expr::{Linear, Scalar, SortKey};
+use freshet_value::{Order, Result};
+
+use super::linear::LinearExt;
+use crate::access::usable_indexes;
+use crate::facts::Facts;
+use crate::planner::Planner;
+use crate::scalars::{Condition, Equality, ScalarExt, columns_of};
+use crate::{IndexShape, Join, JoinInput, JoinKind, JoinRows, Plan, Relation};
+
+/// An index that can be a join's input as it is.
+struct Shared {
+    index: IndexShape,
+    /// From the index's rows to the input's. It is applied after the join.
+    linear: Linear,
+    /// For each column of the index's key, the position of the equality that fixes it.
+    equalities: Vec<usize>,
+}
+
+impl Shared {
+    /// Whether two indexes are keyed by the same equalities in the same way.
+    fn pairs_with(&self, other: &Self) -> bool {
+        let orders = |shared: &Self| shared.index.key.iter().map(|part| part.order).collect::<Vec<_>>();
+        self.equalities == other.equalities && orders(self) == orders(other)
+    }
+}
+
+impl Planner<'_> {
+    /// `above` applied to a join. In a dataflow, it must be an inner one.
+    pub(super) fn lower_join(
+        &mut self,
+        left: Relation,
+        right: Relation,
+        kind: JoinKind,
+        on: &[Scalar],
+        above: Linear,
+    ) -> Result<Plan> {
+        let (arity, right_arity) = (left.arity(), right.arity());
+        let Condition { keys, mut residual } = Condition::split(on, arity);
+        let shared = self.shared_indexes(&left, &right, &keys);
+        let layout: Vec<_> = match shared.iter().flatten().next() {
+            Some(shared) => shared.equalities.iter().copied().zip(shared.index.key.iter().map(|part| part.order)).collect(),
+            None => (0..keys.len()).map(|position| (position, Order::ASCENDING)).collect(),
+        };
+        // Keys match NULL with NULL. `=` does not, so its NULLs are dropped before the join if possible, else after.
+        let drops_nulls = [self.is_dataflow(), kind != JoinKind::Full];
+        let drops_nulls = [0, 1].map(|side| drops_nulls[side] && shared[side].is_none());
+        for (position, key) in keys.iter().enumerate() {
+            if !layout.iter().any(|&(used, _)| used == position) {
+                residual.push(Equality { right: key.right.clone().renumbered(|at| at + arity), ..key.clone() }.into_predicate());
+            } else if !key.matches_nulls && drops_nulls == [false, false] {
+                residual.push(key.left.clone().is_not_null());
+            }
+        }
+        let (above, on) = match kind {
+            JoinKind::Inner => (Linear::identity(arity + right_arity).filter(residual).then(above), Vec::new()),
+            _ => (above, residual),
+        };
+        let mut demand = above.demand();
+        demand.truncate(above.input_arity);
+        demand.resize(arity + right_arity, false);
+        columns_of(&on).into_iter().for_each(|column| demand[column] = true);
+
+        let [left_shared, right_shared] = shared;
+        let mut side = |rows: Relation, shared: Option<Shared>, side: usize, demand: &[bool]| {
+            if let Some(Shared { index, linear, .. }) = shared {
+                return Ok((JoinInput { rows: JoinRows::Index(index.id), key: index.key, arity: index.arity }, linear));
+            }
+            let operand = |key: &Equality| [&key.left, &key.right][side].clone();
+            let strict = keys.iter().filter(|key| drops_nulls[side] && !key.matches_nulls);
+            let rows = rows.filter(strict.map(|key| operand(key).is_not_null()).collect());
+            let key = layout.iter().map(|&(at, order)| SortKey { value: operand(&keys[at]), order }).collect();
+            self.computed_input(rows, key, demand)
+        };
+        let (left, restore_left) = side(left, left_shared, 0, &demand[..arity])?;
+        let (right, restore_right) = side(right, right_shared, 1, &demand[arity..])?;
+        let restore = restore_left.clone().beside(restore_right);
+        let on = on.into_iter().map(|predicate| predicate.renumbered(|column| restore.projection[column])).collect();
+        let linear = if kind.keeps_right() { restore } else { restore_left }.then(above);
+        Ok(Plan::Join(Box::new(Join { left, right, kind, on, linear })))
+    }
+
+    /// An input that keeps only the columns in `demand`, and the step that puts them back where they were.
+    fn computed_input(&mut self, rows: Relation, mut key: Vec<SortKey>, demand: &[bool]) -> Result<(JoinInput, Linear)> {
+        let mut columns: Vec<_> = (0..demand.len()).filter(|&column| demand[column]).collect();
+        let arity = columns.len();
+        columns.extend(columns_of(key.iter().map(|part| &part.value)).into_iter().filter(|&column| !demand[column]));
+        let mut places = vec![arity; demand.len()];
+        columns.iter().enumerate().for_each(|(place, &column)| places[column] = place);
+        key.iter_mut().for_each(|part| part.value.renumber(|column| places[column]));
+        // A NULL stands for the columns that nothing reads.
+        let projection = places.iter().map(|&place| place.min(arity)).collect();
+        let restore = Linear { input_arity: arity, maps: vec![Scalar::null()], filters: Vec::new(), projection };
+        Ok((JoinInput { rows: JoinRows::Computed(self.lower(rows.project(columns))?), key, arity }, restore))
+    }
+
+    /// An index for each input if two go together, else for one of them: the larger, which is on the left.
+    fn shared_indexes(&self, left: &Relation, right: &Relation, keys: &[Equality]) -> [Option<Shared>; 2] {
+        if !self.is_dataflow() {
+            return [None, None];
+        }
+        let mut left = self.indexes_by(left, keys.iter().map(|key| &key.left));
+        let mut right = self.indexes_by(right, keys.iter().map(|key| &key.right));
+        let partner = |shared: &Shared| right.iter().position(|other| shared.pairs_with(other));
+        match left.iter().enumerate().find_map(|(at, shared)| Some((at, partner(shared)?))) {
+            Some((at, other)) => [Some(left.swap_remove(at)), Some(right.swap_remove(other))],
+            None if left.is_empty() => [None, right.pop()],
+            None => [left.pop(), None],
+        }
+    }
+
+    /// The indexes that arrange `input` by its `operands` of the join's equalities.
+    fn indexes_by<'s>(&self, input: &Relation, operands: impl Iterator<Item = &'s Scalar>) -> Vec<Shared> {
+        let Some((id, linear)) = self.as_scan(input) else { return Vec::new() };
+        let operands: Vec<_> = operands.map(|operand| linear.source_of(operand)).collect();
+        let facts = Facts::of_object(self, id, linear.input_arity);
+        let share = |index: IndexShape| {
+            let fixed_by = |part: &SortKey| operands.iter().position(|operand| operand.as_ref() == Some(&part.value));
+            let equalities: Vec<_> = index.key.iter().map(fixed_by).collect::<Option<_>>()?;
+            // An index on part of the key could pair far more rows than the join keeps.
+            let is_selective = (0..operands.len()).all(|position| equalities.contains(&position))
+                || facts.is_unique_by(index.key.iter().map(|part| &part.value));
+            is_selective.then(|| Shared { linear: linear.clone().widened(index.arity), index, equalities })
+        };
+        usable_indexes(self.objects, id, linear.input_arity).into_iter().filter_map(share).collect()
+    }
+}

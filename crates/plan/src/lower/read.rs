@@ -1,0 +1,95 @@
+//! Reads and lookups, and the sorts and extremes that a key's order makes needless.
+
+use freshet_expr::{Aggregate, Linear, Scalar, SortKey, Strategy};
+use freshet_value::{Id, Result};
+
+use super::integer;
+use super::linear::{LinearExt, on_top};
+use crate::access::{Access, whole_source};
+use crate::planner::Planner;
+use crate::scalars::ScalarExt;
+use crate::{Plan, Relation};
+
+impl Planner<'_> {
+    pub(super) fn read(&self, id: Id, linear: Linear) -> Plan {
+        if self.is_dataflow() {
+            return Plan::Read { source: whole_source(self.objects, id, linear.input_arity), linear: linear.tidy() };
+        }
+        read_by(Access::choose(self.objects, id, linear.input_arity, &linear.filters, &[]), linear, None)
+    }
+
+    /// The first `limit` rows in `order`, if a key gives that order.
+    fn read_in_order(&self, id: Id, linear: Linear, order: &[SortKey], limit: Option<Scalar>) -> Option<Plan> {
+        let access = Access::choose(self.objects, id, linear.input_arity, &linear.filters, &source_order(&linear, order)?);
+        access.reverse.is_some().then(|| read_by(access, linear, limit))
+    }
+
+    /// ORDER BY, LIMIT and OFFSET in a one-shot plan.
+    pub(super) fn lower_sort(
+        &mut self,
+        input: Relation,
+        mut order: Vec<SortKey>,
+        limit: Option<Scalar>,
+        offset: Option<Scalar>,
+    ) -> Result<Plan> {
+        let (linear, core) = self.peel(input);
+        let input = match core {
+            Relation::Get { id, .. } => {
+                let wanted = if offset.is_none() { limit.clone() } else { rows_to_read(&limit, &offset) };
+                match self.read_in_order(id, linear.clone(), &order, wanted) {
+                    Some(lookup) if offset.is_none() => return Ok(lookup),
+                    Some(lookup) => lookup,
+                    None => self.read(id, linear),
+                }
+            }
+            Relation::TopK { ref group, order: ref given, .. } if group.is_empty() => {
+                let is_sorted = source_order(&linear, &order).is_some_and(|order| given.starts_with(&order));
+                if is_sorted && limit.is_none() && offset.is_none() {
+                    order.clear();
+                }
+                on_top(self.lower(core)?, linear)
+            }
+            core => self.lower_core(core, linear)?,
+        };
+        if order.is_empty() && limit.is_none() && offset.is_none() {
+            return Ok(input);
+        }
+        Ok(Plan::TopK { input: Box::new(input), group: Vec::new(), order, limit, offset })
+    }
+
+    /// The few rows of `input` that decide `aggregates`, if all are minima or maxima at an end of some key.
+    pub(super) fn read_extremes(&self, input: &Relation, aggregates: &[Aggregate]) -> Option<Plan> {
+        let (id, linear) = self.as_scan(input)?;
+        let extreme = |aggregate: &Aggregate| {
+            let (Strategy::Extreme(order), [value], None) = (aggregate.strategy(), &aggregate.arguments[..], &aggregate.filter)
+            else {
+                return None;
+            };
+            let mut linear = linear.clone();
+            linear.filters.push(linear.source_of(value)?.is_not_null());
+            self.read_in_order(id, linear, &[SortKey { value: value.clone(), order }], Some(integer(1)))
+        };
+        let mut inputs: Vec<_> = aggregates.iter().map(extreme).collect::<Option<_>>()?;
+        if inputs.len() > 1 { Some(Plan::Union { inputs }) } else { inputs.pop() }
+    }
+}
+
+fn source_order(linear: &Linear, order: &[SortKey]) -> Option<Vec<SortKey>> {
+    order.iter().map(|key| Some(SortKey { value: linear.source_of(&key.value)?, order: key.order })).collect()
+}
+
+/// `limit + offset`, if both are known and valid.
+fn rows_to_read(limit: &Option<Scalar>, offset: &Option<Scalar>) -> Option<Scalar> {
+    let [limit, offset] = [limit, offset].map(|count| count.as_ref()?.as_integer().filter(|&count| count >= 0));
+    limit?.checked_add(offset?).map(integer)
+}
+
+fn read_by(access: Access, mut linear: Linear, limit: Option<Scalar>) -> Plan {
+    if access.is_scan() {
+        return Plan::Read { source: access.source, linear: linear.tidy() };
+    }
+    let mut positions = 0..;
+    linear.filters.retain(|_| positions.next().is_some_and(|position| !access.enforced.contains(&position)));
+    let reverse = access.reverse.unwrap_or(false);
+    Plan::Lookup { source: access.source, ranges: access.ranges, reverse, linear: linear.tidy(), limit }
+}

@@ -1,0 +1,62 @@
+//! When a one-shot plan runs a subquery once for each outer row.
+
+use freshet_expr::Scalar;
+
+use super::take_guards;
+use crate::access::Access;
+use crate::facts::Facts;
+use crate::optimize::look_up_joins::ROWS_PER_LOOKUP;
+use crate::planner::Planner;
+use crate::{ApplyKind, Bounds, Relation, Target};
+
+/// Up to this many outer rows, lookups are fast enough whatever the table's size turns out to be.
+const FEW_LOOKUPS: f64 = 1000.0;
+
+/// Whether the subquery reads only what it looks up by outer values, and a hash join would not be faster.
+pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Relation) -> bool {
+    if planner.target != Target::OneShot {
+        return false;
+    }
+    // One-shot, a `TopK` has one limit for all its groups.
+    if subquery.contains(&has_outer_limit) {
+        return true;
+    }
+    let mut affordable = f64::INFINITY;
+    if !subquery.is_correlated() || !only_looks_up(planner, subquery, &mut affordable) {
+        return false;
+    }
+    let reads_few = subquery.contains(&|operator| matches!(operator, Relation::TopK { limit: Some(_), .. }));
+    reads_few || planner.facts(input).rows <= affordable.max(FEW_LOOKUPS)
+}
+
+fn has_outer_limit(operator: &Relation) -> bool {
+    let Relation::TopK { limit, offset, .. } = operator else { return false };
+    limit.iter().chain(offset).any(|count| count.contains(&|node| matches!(node, Scalar::Outer { .. })))
+}
+
+/// Lowers `affordable` to the number of lookups that cost as much as hashing a table instead, where that can be done.
+fn only_looks_up(planner: &Planner, subquery: &Relation, affordable: &mut f64) -> bool {
+    match (Access::of_filter(planner.objects, subquery), subquery.core()) {
+        (Some(access), &Relation::Get { id, arity }) => {
+            let by_equality = |range: &Bounds| Bounds { next: None, ..range.clone() }.reads_outer();
+            if access.ranges.iter().any(by_equality) {
+                *affordable = affordable.min(Facts::of_object(planner, id, arity).rows / ROWS_PER_LOOKUP);
+            }
+            access.ranges.iter().any(Bounds::reads_outer)
+        }
+        _ if matches!(subquery, Relation::Get { .. } | Relation::Local { .. }) => false,
+        _ => subquery.children().all(|child| only_looks_up(planner, child, affordable)),
+    }
+}
+
+/// Makes sure that no part of a subquery that can fail runs for an outer row that its guards turn away.
+pub(super) fn guard(subquery: &mut Relation) {
+    if !subquery.can_fail() || subquery.core().is_unit() {
+        return;
+    }
+    let guards = take_guards(subquery);
+    if !guards.is_empty() {
+        subquery.nest(1);
+        *subquery = Relation::unit().filter(guards).apply(subquery.take(), ApplyKind::Cross);
+    }
+}

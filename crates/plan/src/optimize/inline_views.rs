@@ -1,0 +1,61 @@
+//! Puts in the definition of each view that no index holds, once, however often it is read.
+//!
+//! Every view numbers its own locals, so this also gives all of them new numbers from the planner.
+
+use std::collections::HashMap;
+
+use freshet_value::Id;
+
+use super::with_definitions;
+use crate::access::usable_indexes;
+use crate::planner::Planner;
+use crate::{Contents, LocalId, Relation};
+
+pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
+    let mut inliner = Inliner { planner, views: HashMap::new(), definitions: Vec::new() };
+    inliner.rewrite(relation, &mut HashMap::new());
+    *relation = with_definitions(inliner.definitions, relation.take());
+}
+
+struct Inliner<'p, 'o> {
+    planner: &'p mut Planner<'o>,
+    /// The `Local` that stands for each view met so far.
+    views: HashMap<Id, Relation>,
+    definitions: Vec<(LocalId, Relation)>,
+}
+
+impl Inliner<'_, '_> {
+    fn rewrite(&mut self, relation: &mut Relation, renamed: &mut HashMap<LocalId, LocalId>) {
+        match relation {
+            Relation::Get { id, arity } => {
+                if let Some(view) = self.view(*id, *arity) {
+                    *relation = view.project((0..*arity).collect());
+                }
+            }
+            Relation::Local { id, .. } => *id = renamed[id],
+            Relation::Let { id, value: outside, body: inside }
+            | Relation::Recursive { id, base: outside, step: inside, .. } => {
+                self.rewrite(outside, renamed);
+                let fresh = self.planner.fresh_local();
+                renamed.insert(std::mem::replace(id, fresh), fresh);
+                self.rewrite(inside, renamed);
+            }
+            _ => relation.children_mut().for_each(|child| self.rewrite(child, renamed)),
+        }
+    }
+
+    fn view(&mut self, id: Id, arity: usize) -> Option<Relation> {
+        let Contents::View(definition) = self.planner.objects.contents(id) else { return None };
+        if !usable_indexes(self.planner.objects, id, arity).is_empty() {
+            return None;
+        }
+        if !self.views.contains_key(&id) {
+            let mut value = Relation::clone(&definition);
+            self.rewrite(&mut value, &mut HashMap::new());
+            let local = self.planner.fresh_local();
+            self.views.insert(id, Relation::Local { id: local, arity: value.arity() });
+            self.definitions.push((local, value));
+        }
+        self.views.get(&id).cloned()
+    }
+}

@@ -1,0 +1,79 @@
+//! In a one-shot plan, replaces a join of a few rows with a large table by a lookup for each of the few.
+
+use freshet_expr::Scalar;
+use freshet_value::Type;
+
+use super::{has_join, push_filters};
+use crate::access::Access;
+use crate::facts::Facts;
+use crate::planner::Planner;
+use crate::scalars::{ScalarExt, swapped};
+use crate::{ApplyKind, JoinKind, Relation, Target};
+
+/// How many rows can be scanned in the time of one lookup.
+pub(super) const ROWS_PER_LOOKUP: f64 = 32.0;
+
+pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
+    if planner.target == Target::OneShot && has_join(relation) {
+        planner.rewrite_with_facts(relation, &look_up);
+    }
+}
+
+fn look_up(planner: &Planner, operator: &mut Relation, inputs: &[Facts]) {
+    let Relation::Join { left, right, kind, on } = operator else { return };
+    let (arity, right_arity) = (inputs[0].domains.len(), inputs[1].domains.len());
+    if *kind == JoinKind::Full {
+        return;
+    }
+    if let Some(subquery) = lookup(planner, &inputs[0], right, on.iter().cloned()) {
+        let found = Scalar::Column(arity);
+        let keep = |input: Relation, subquery, test| {
+            input.apply(subquery, ApplyKind::Exists).filter(vec![test]).project((0..arity).collect())
+        };
+        *operator = match kind {
+            JoinKind::Semi => keep(left.take(), subquery, found),
+            JoinKind::Anti => keep(left.take(), subquery, !found),
+            JoinKind::Left => left.take().apply(subquery, ApplyKind::Left),
+            _ => left.take().apply(subquery, ApplyKind::Cross),
+        };
+    } else if *kind == JoinKind::Inner {
+        let place = swapped(arity, right_arity);
+        let on = on.iter().map(|predicate| predicate.clone().renumbered(place));
+        if let Some(subquery) = lookup(planner, &inputs[1], left, on) {
+            let columns = (0..arity + right_arity).map(place).collect();
+            *operator = right.take().apply(subquery, ApplyKind::Cross).project(columns);
+        }
+    }
+}
+
+/// The rows of `table` that match a row of `outer`, as a subquery, if looking them up is possible and pays.
+fn lookup(planner: &Planner, outer: &Facts, table: &Relation, on: impl Iterator<Item = Scalar>) -> Option<Relation> {
+    let &Relation::Get { id, arity } = table.core() else { return None };
+    let is_narrowed = |operator: &Relation| {
+        Access::of_filter(planner.objects, operator).is_some_and(|access| access.equal_columns() > 0)
+    };
+    let scanned = if table.contains(&is_narrowed) { ROWS_PER_LOOKUP } else { Facts::of_object(planner, id, arity).rows };
+    if outer.rows * ROWS_PER_LOOKUP > scanned || table.is_volatile() {
+        return None;
+    }
+    let mut subquery = table.clone();
+    subquery.nest(1);
+    let subquery = push_filters::into(subquery, on.map(|predicate| inside(predicate, outer.domains.len())).collect());
+    let is_by_outer_row = |operator: &Relation| {
+        let access = Access::of_filter(planner.objects, operator);
+        access.iter().flat_map(|access| &access.ranges).flat_map(|range| &range.equal).any(|key| key.value.is_correlated())
+    };
+    subquery.contains(&is_by_outer_row).then_some(subquery)
+}
+
+/// A join's predicate, as the subquery of an `Apply` over its left input says it.
+fn inside(mut predicate: Scalar, left_arity: usize) -> Scalar {
+    predicate.visit_mut(&mut |node| match node {
+        Scalar::Column(column) if *column >= left_arity => *column -= left_arity,
+        // Only decorrelation, which is over, asks for the type.
+        Scalar::Column(column) => *node = Scalar::Outer { level: 0, column: *column, ty: Type::Unknown },
+        Scalar::Outer { level, .. } => *level += 1,
+        _ => {}
+    });
+    predicate
+}
