@@ -1,23 +1,163 @@
-//! The binder: settles names and types, and turns a syntax tree into a [`Relation`](crate::Relation).
-#![allow(unused)]
+//! The binder: settles names and types as PostgreSQL does, and turns a syntax tree into a [`Relation`].
+//!
+//! An expression binds to a scalar over *variables* (`variable`), which `scope` finds by name. A subquery, an aggregate,
+//! a window call or a set-returning call is a variable too, noted down when it is met. Once all of a query's clauses
+//! are bound, `select` builds its operators in SQL's order, and `rows` turns each variable into a position.
+
+mod call;
+mod clause;
+mod coerce;
+mod common_table;
+mod comparison;
+mod composite;
+mod data_type;
+mod expression;
+mod from;
+mod grouping;
+mod insert;
+mod join;
+mod ordering;
+mod output;
+mod query;
+mod rows;
+mod scope;
+mod select;
+mod set_function;
+mod subquery;
+mod variable;
+mod window;
+mod write;
+
+use std::collections::BTreeMap;
 
 use freshet_expr::Scalar;
 use freshet_sql::ast;
-use freshet_value::{Column, Result, Type};
+use freshet_value::{Column, Error, Result, SqlState, Type};
 
-use crate::{Names, ParameterTypes, Query, Write};
+use crate::{LocalId, Names, ParameterTypes, Query, Relation, Write};
+use clause::Clause;
+use common_table::CommonTable;
+pub use data_type::data_type;
+use scope::Level;
+use variable::Variables;
+
+/// The most items of FROM and subqueries that one statement may have.
+pub const MAX_RELATIONS: usize = 500;
+/// The most columns that a query or an item of FROM may have, and the most fields in a row value, at any depth.
+pub const MAX_COLUMNS: usize = 1664;
+pub const MAX_GROUPING_SETS: usize = 4096;
 
 /// Binds a query. On `Ok`, `parameters` has a known type for every parameter up to the last one used.
-pub fn query(query: &ast::Query, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Query> { todo!() }
-pub fn insert(insert: &ast::Insert, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> { todo!() }
-pub fn update(update: &ast::Update, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> { todo!() }
-pub fn delete(delete: &ast::Delete, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> { todo!() }
+pub fn query(query: &ast::Query, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Query> {
+    let table = statement(names, parameters, |binder| binder.query(query))?;
+    Ok(Query { relation: table.relation, columns: table.columns, order: table.order })
+}
+
+pub fn insert(insert: &ast::Insert, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
+    statement(names, parameters, |binder| binder.write(insert.with.as_ref(), |binder| binder.insert(insert)))
+}
+
+pub fn update(update: &ast::Update, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
+    statement(names, parameters, |binder| binder.write(update.with.as_ref(), |binder| binder.update(update)))
+}
+
+pub fn delete(delete: &ast::Delete, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
+    statement(names, parameters, |binder| binder.write(delete.with.as_ref(), |binder| binder.delete(delete)))
+}
 
 /// Binds an expression over one row: a DEFAULT, a CHECK, an index key or an argument of EXECUTE.
 ///
 /// It may read `columns`, bare or qualified by `table`, as `Scalar::Column`. With a `target` it is cast as an
 /// assignment would be. `clause` names the place in errors: "aggregate functions are not allowed in `clause`".
-pub fn scalar(expr: &ast::Expr, table: &str, columns: &[Column], target: Option<&Type>, clause: &'static str) -> Result<(Scalar, Type)> { todo!() }
+pub fn scalar(
+    expr: &ast::Expr,
+    table: &str,
+    columns: &[Column],
+    target: Option<&Type>,
+    clause: &'static str,
+) -> Result<(Scalar, Type)> {
+    let mut binder = Binder::default();
+    let (row, _) = binder.add_range(table, Relation::empty(columns.len()), columns);
+    let value = binder.in_clause(Clause::scalar(clause), |binder| binder.expression(expr))?;
+    let (mut scalar, ty) = match target {
+        Some(ty) => (binder.require(value, ty, clause)?, ty.clone()),
+        None => binder.settle(value).map(|value| (value.scalar, value.ty))?,
+    };
+    row.locate(&mut scalar);
+    Ok((scalar, ty))
+}
 
-/// The type that a name means. `serial` and its kin are not types.
-pub fn data_type(name: &ast::TypeName) -> Result<Type> { todo!() }
+fn statement<T>(
+    names: &dyn Names,
+    parameters: &mut ParameterTypes,
+    bind: impl Fn(&mut Binder) -> Result<T>,
+) -> Result<T> {
+    let start =
+        |marks_rows| Binder { names: Some(names), parameters: parameters.clone(), marks_rows, ..Binder::default() };
+    let mut binder = start(false);
+    let mut bound = bind(&mut binder)?;
+    if binder.needs_marks {
+        binder = start(true);
+        bound = bind(&mut binder)?;
+    }
+    if let Some(at) = binder.parameters.iter().position(|ty| *ty == Type::Unknown) {
+        let message = format!("could not determine data type of parameter ${}", at + 1);
+        return Err(Error::new(SqlState::INDETERMINATE_DATATYPE, message));
+    }
+    *parameters = binder.parameters;
+    Ok(bound)
+}
+
+/// The state of binding one statement. It is of no use after an error.
+#[derive(Default)]
+struct Binder<'a> {
+    /// Absent for a lone expression, which has neither relations nor parameters.
+    names: Option<&'a dyn Names>,
+    parameters: ParameterTypes,
+    variables: Variables,
+    /// The innermost query.
+    level: Level,
+    /// The queries around it, from the outermost in.
+    outer_levels: Vec<Level>,
+    /// Those in sight, the innermost last.
+    common_tables: Vec<CommonTable>,
+    /// The constructs around this point in which a recursive query may not read itself.
+    recursion_barriers: Vec<&'static str>,
+    /// The name of each scalar subquery's column, by the subquery's position.
+    subquery_names: BTreeMap<usize, String>,
+    /// Whether outer joins mark the rows that they did not pad. Only a reference to a whole row needs that, and it
+    /// comes too late to ask: it sets `needs_marks`, and the statement is bound again.
+    marks_rows: bool,
+    needs_marks: bool,
+    relation_count: usize,
+    local_count: u32,
+    /// The nodes that were copied because there was no relation to compute them in.
+    copied_nodes: usize,
+}
+
+impl Binder<'_> {
+    fn count_relation(&mut self, position: usize) -> Result<()> {
+        self.relation_count += 1;
+        if self.relation_count > MAX_RELATIONS {
+            let message = format!("a statement can have at most {MAX_RELATIONS} relations and subqueries");
+            return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message).at(position));
+        }
+        Ok(())
+    }
+
+    fn new_local(&mut self) -> LocalId {
+        self.local_count += 1;
+        LocalId(self.local_count - 1)
+    }
+}
+
+fn check_width(columns: usize) -> Result<()> {
+    if columns > MAX_COLUMNS {
+        return Err(Error::new(SqlState::TOO_MANY_COLUMNS, format!("a row can have at most {MAX_COLUMNS} columns")));
+    }
+    Ok(())
+}
+
+fn syntax_error(message: impl Into<String>, position: usize) -> Error {
+    Error::new(SqlState::SYNTAX_ERROR, message).at(position)
+}

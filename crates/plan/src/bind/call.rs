@@ -1,0 +1,133 @@
+//! Calls of functions and aggregates.
+
+use freshet_expr::resolve::{self, Kind};
+use freshet_expr::{Aggregate, Scalar, SortKey};
+use freshet_sql::ast;
+use freshet_value::{Datum, Error, Result, SqlState, Type};
+
+use super::Binder;
+use super::clause::Clause;
+use super::coerce::Need;
+use super::data_type::{self, is_built_in};
+use super::ordering::order_of;
+use super::variable::{Origin, Typed};
+
+impl Binder<'_> {
+    pub(super) fn call(&mut self, call: &ast::Call, position: usize) -> Result<(Scalar, Type)> {
+        let name = call.name.last();
+        let kind = check_call(call)?;
+        match (kind, &call.over) {
+            (Some(Kind::Aggregate | Kind::Window), Some(over)) => return self.window_call(call, over, position),
+            (Some(Kind::Aggregate), _) => return self.aggregate_call(call, position),
+            (Some(Kind::Table), _) => return self.set_call(call, position),
+            _ => {}
+        }
+        if let (None, [argument]) = (kind, call.arguments.as_slice()) {
+            if name == "pg_typeof" {
+                let ty = self.expression(argument)?.ty.without_modifier();
+                return Ok((Scalar::literal(Datum::Text(&ty.to_string())), Type::Text));
+            }
+            if let Ok(ty) = data_type::named(&call.name) {
+                return self.explicit_cast(argument, ty);
+            }
+        }
+        let arguments = self.expressions(&call.arguments)?;
+        let (resolved, arguments) = self.overload(arguments, |types| resolve::function(name, types))?;
+        Ok((Scalar::Call(resolved.function, arguments), resolved.result))
+    }
+
+    fn aggregate_call(&mut self, call: &ast::Call, position: usize) -> Result<(Scalar, Type)> {
+        let reference_count = self.level.references.len();
+        let arguments = self.expressions(&call.arguments)?;
+        if call.distinct {
+            arguments.iter().try_for_each(|argument| Need::Equality.check(argument))?;
+        }
+        let mut order = Vec::new();
+        for key in &call.order_by {
+            let value = self.sort_value(&key.expr)?;
+            if call.distinct && !arguments.iter().any(|it| self.variables.are_equivalent(&it.scalar, &value.scalar)) {
+                let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
+                return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message).at(value.position));
+            }
+            order.push(SortKey { value: value.scalar, order: order_of(key) });
+        }
+        let filter = self.call_filter(call)?;
+        self.level.references.truncate(reference_count);
+        let (resolved, arguments) = self.overload(arguments, |types| resolve::aggregate(call.name.last(), types))?;
+        let aggregate = Aggregate { function: resolved.function, arguments, distinct: call.distinct, filter, order };
+
+        let depth = self.aggregation_depth(aggregate.scalars())?;
+        let aggregates = &self.level_at(depth).aggregates;
+        if let Some((variable, _)) = aggregates.iter().find(|(_, earlier)| *earlier == aggregate) {
+            return Ok((variable.scalar(), resolved.result));
+        }
+        super::check_width(aggregates.len() + 1)?;
+        let variable = self.variables.add(Origin::Aggregate, resolved.result.clone(), depth, position);
+        self.level_at(depth).aggregates.push((variable, aggregate));
+        Ok((variable.scalar(), resolved.result))
+    }
+
+    /// The query that an aggregate of `inputs` belongs to: the innermost one that they read.
+    pub(super) fn aggregation_depth<'s>(&mut self, inputs: impl IntoIterator<Item = &'s Scalar>) -> Result<usize> {
+        let sources = self.variables.sources(inputs);
+        let sources = || sources.iter().map(|&variable| &self.variables[variable]);
+        let depth = sources().map(|facts| facts.depth).max().unwrap_or(self.depth());
+        for facts in sources().filter(|facts| facts.depth == depth) {
+            let (code, problem) = match facts.origin {
+                Origin::Aggregate => (SqlState::GROUPING_ERROR, "be nested"),
+                Origin::Window => (SqlState::GROUPING_ERROR, "contain window function calls"),
+                Origin::SetFunction => (SqlState::FEATURE_NOT_SUPPORTED, "contain set-returning function calls"),
+                Origin::Column | Origin::Defined => continue,
+            };
+            return Err(Error::new(code, format!("aggregate function calls cannot {problem}")).at(facts.position));
+        }
+        self.level_at(depth).clause.admit(Origin::Aggregate)?;
+        Ok(depth)
+    }
+
+    pub(super) fn call_filter(&mut self, call: &ast::Call) -> Result<Option<Scalar>> {
+        let filter = call.filter.as_ref();
+        filter.map(|filter| self.in_clause(Clause::FILTER, |binder| binder.boolean(filter, "FILTER"))).transpose()
+    }
+
+    /// A value that rows are sorted by.
+    pub(super) fn sort_value(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        let value = self.expression(expr)?;
+        Need::Ordering.check(&value)?;
+        self.settle(value)
+    }
+}
+
+/// Checks that a call is written as its kind of function must be, and gives that kind if there is such a function.
+pub(super) fn check_call(call: &ast::Call) -> Result<Option<Kind>> {
+    let name = call.name.last();
+    if !is_built_in(&call.name) {
+        return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name)));
+    }
+    if let Some(argument) = call.argument_names.first() {
+        return Err(Error::unsupported("passing an argument by name").at(argument.position));
+    }
+    if call.within_group {
+        return Err(Error::unsupported(format!("{name} with WITHIN GROUP")));
+    }
+    let kind = resolve::kind(name);
+    let decorations = [
+        (call.star, "(*)"),
+        (call.distinct, "DISTINCT"),
+        (!call.order_by.is_empty(), "ORDER BY"),
+        (call.filter.is_some(), "FILTER"),
+        (call.over.is_some(), "OVER"),
+    ];
+    let message = match (kind, decorations.into_iter().find(|(is_written, _)| *is_written)) {
+        (Some(Kind::Window), _) if call.over.is_none() => format!("window function {name} requires an OVER clause"),
+        (Some(Kind::Aggregate), _) if name == "count" && call.arguments.is_empty() && !call.star => {
+            format!("{name}(*) must be used to call a parameterless aggregate function")
+        }
+        (Some(Kind::Aggregate | Kind::Window), _) | (_, None) => return Ok(kind),
+        (None, Some(_)) => {
+            return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("aggregate function {name} does not exist")));
+        }
+        (_, Some((_, written))) => format!("{written} specified, but {name} is not an aggregate function"),
+    };
+    Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message))
+}

@@ -1,0 +1,119 @@
+//! Bringing values to the types that their places need. This is where literals and parameters get theirs.
+
+use freshet_expr::resolve::{self, Resolved};
+use freshet_expr::{CastContext, Scalar, can_cast, cast};
+use freshet_value::{Column, Error, Result, SqlState, Type};
+
+use super::Binder;
+use super::variable::Typed;
+
+impl Binder<'_> {
+    pub(super) fn coerce(&mut self, mut value: Typed, to: &Type, context: CastContext) -> Result<Scalar> {
+        if let (Type::Unknown, &Scalar::Parameter(at)) = (&value.ty, &value.scalar) {
+            let ty = &mut self.parameters[at];
+            if *ty == Type::Unknown {
+                *ty = to.without_modifier();
+            } else if !can_cast(ty, to, context) {
+                let message = format!("inconsistent types deduced for parameter ${}", at + 1);
+                let error = Error::new(SqlState::AMBIGUOUS_PARAMETER, message).with_detail(format!("{ty} versus {to}"));
+                return Err(error.at(value.position));
+            }
+            value.ty = ty.clone();
+        }
+        if value.ty == *to {
+            return Ok(value.scalar);
+        }
+        cast(value.scalar, &value.ty, to, context).map_err(|error| error.at(value.position))
+    }
+
+    /// Makes a value that has no type yet text.
+    pub(super) fn settle(&mut self, value: Typed) -> Result<Typed> {
+        if value.ty != Type::Unknown {
+            return Ok(value);
+        }
+        let (position, known) = (value.position, self.known_type(&value));
+        let ty = if known == Type::Unknown { Type::Text } else { known };
+        Ok(Typed::new(self.coerce(value, &ty, CastContext::Implicit)?, ty, position))
+    }
+
+    /// A parameter may have been given a type since `value` was bound.
+    fn known_type(&self, value: &Typed) -> Type {
+        match (&value.ty, &value.scalar) {
+            (Type::Unknown, &Scalar::Parameter(at)) => self.parameters[at].clone(),
+            (ty, _) => ty.clone(),
+        }
+    }
+
+    /// The argument of a construct that takes one type, such as WHERE or LIMIT.
+    pub(super) fn require(&mut self, value: Typed, to: &Type, construct: &str) -> Result<Scalar> {
+        if !can_cast(&value.ty, to, CastContext::Assignment) {
+            let message =
+                format!("argument of {construct} must be type {to}, not type {}", value.ty.without_modifier());
+            return Err(Error::new(SqlState::DATATYPE_MISMATCH, message).at(value.position));
+        }
+        self.coerce(value, to, CastContext::Assignment)
+    }
+
+    /// A value to be stored in `column`.
+    pub(super) fn assign(&mut self, value: Typed, column: &Column) -> Result<Scalar> {
+        if !can_cast(&value.ty, &column.ty, CastContext::Assignment) {
+            let (wanted, given) = (column.ty.without_modifier(), value.ty.without_modifier());
+            let message = format!("column \"{}\" is of type {wanted} but expression is of type {given}", column.name);
+            let error = Error::new(SqlState::DATATYPE_MISMATCH, message).at(value.position);
+            return Err(error.with_hint(format!("Cast the expression: CAST(... AS {wanted}).")));
+        }
+        self.coerce(value, &column.ty, CastContext::Assignment)
+    }
+
+    pub(super) fn common_type(&self, values: &[Typed], construct: &str) -> Result<Type> {
+        let types: Vec<_> = values.iter().map(|value| self.known_type(value)).collect();
+        resolve::common_type(&types).map_err(|mut error| {
+            error.message = format!("{construct} {}", error.message);
+            let matched =
+                (1..types.len()).collect::<Vec<_>>().partition_point(|&n| resolve::common_type(&types[..n]).is_ok());
+            error.at(values.get(matched).map_or(0, |value| value.position))
+        })
+    }
+
+    /// Brings `values` to one type.
+    pub(super) fn unify(&mut self, values: Vec<Typed>, construct: &str) -> Result<(Vec<Scalar>, Type)> {
+        let ty = self.common_type(&values, construct)?;
+        let scalars = values.into_iter().map(|value| self.coerce(value, &ty, CastContext::Implicit));
+        Ok((scalars.collect::<Result<_>>()?, ty))
+    }
+
+    /// Picks an overload with `resolve`, and brings `arguments` to its types.
+    pub(super) fn overload<F>(
+        &mut self,
+        arguments: Vec<Typed>,
+        resolve: impl FnOnce(&[Type]) -> Result<Resolved<F>>,
+    ) -> Result<(Resolved<F>, Vec<Scalar>)> {
+        let types: Vec<_> = arguments.iter().map(|argument| self.known_type(argument)).collect();
+        let resolved = resolve(&types)?;
+        let pairs = arguments.into_iter().zip(&resolved.arguments);
+        let scalars =
+            pairs.map(|(argument, ty)| self.coerce(argument, ty, CastContext::Implicit)).collect::<Result<_>>()?;
+        Ok((resolved, scalars))
+    }
+}
+
+/// What is asked of a type's values.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    Equality,
+    Ordering,
+}
+
+impl Need {
+    pub fn check(self, value: &Typed) -> Result<()> {
+        if *value.ty.element().unwrap_or(&value.ty) != Type::Json {
+            return Ok(());
+        }
+        let operator = match self {
+            Self::Equality => "equality",
+            Self::Ordering => "ordering",
+        };
+        let message = format!("could not identify an {operator} operator for type {}", value.ty);
+        Err(Error::new(SqlState::UNDEFINED_FUNCTION, message).with_hint("Cast it to jsonb.").at(value.position))
+    }
+}

@@ -1,0 +1,299 @@
+//! Operators, and the tests that SQL builds from them. Where both sides are written as rows, they go field by field.
+
+use freshet_expr::{CastContext, Comparison, Scalar, resolve};
+use freshet_sql::ast::{self, ExprKind, Quantifier, Test};
+use freshet_value::{Error, Result, SqlState, Type};
+
+use super::composite::array_type;
+use super::expression::negated_if;
+use super::variable::{Typed, Variable};
+use super::{Binder, check_width, syntax_error};
+
+const COMPARISONS: [&str; 6] = ["=", "<>", "<", "<=", ">", ">="];
+
+/// Types that are compared with each other as they are, so that NULLIF keeps the type of its first argument.
+const FAMILIES: [&[Type]; 3] = [
+    &[Type::Int2, Type::Int4, Type::Int8],
+    &[Type::Float4, Type::Float8],
+    &[Type::Date, Type::Timestamp, Type::TimestampTz],
+];
+
+#[derive(Clone)]
+pub(super) enum Operand {
+    Value(Typed),
+    Row(Vec<Typed>),
+}
+
+impl Operand {
+    pub fn into_value(self, position: usize) -> Result<Typed> {
+        match self {
+            Self::Value(value) => Ok(value),
+            Self::Row(fields) => {
+                Typed::record((1..).map(|number| format!("f{number}")).zip(fields).collect(), position)
+            }
+        }
+    }
+
+    pub fn into_fields(self) -> Vec<Typed> {
+        match self {
+            Self::Value(value) => vec![value],
+            Self::Row(fields) => fields,
+        }
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn operand(&mut self, expr: &ast::Expr) -> Result<Operand> {
+        let ExprKind::Row(exprs) = &expr.kind else { return self.expression(expr).map(Operand::Value) };
+        let mut fields = Vec::new();
+        for expr in exprs {
+            match self.expansion(expr)? {
+                Some(expanded) => fields.extend(expanded.into_iter().map(|(_, field)| field)),
+                None => fields.push(self.expression(expr)?),
+            }
+            check_width(fields.len())?;
+        }
+        Ok(Operand::Row(fields))
+    }
+
+    pub(super) fn repeatable_operand(&mut self, expr: &ast::Expr, times: usize) -> Result<Operand> {
+        let operand = self.operand(expr)?;
+        self.repeat_fields(operand, times)
+    }
+
+    fn repeat_fields(&mut self, operand: Operand, times: usize) -> Result<Operand> {
+        match operand {
+            Operand::Value(value) => self.repeatable(value, times).map(Operand::Value),
+            Operand::Row(fields) => {
+                fields.into_iter().map(|field| self.repeatable(field, times)).collect::<Result<_>>().map(Operand::Row)
+            }
+        }
+    }
+
+    pub(super) fn operation(
+        &mut self,
+        name: &str,
+        left: Option<&ast::Expr>,
+        right: &ast::Expr,
+        position: usize,
+    ) -> Result<Typed> {
+        let Some(left) = left else {
+            let operand = self.expression(right)?;
+            return self.operator(name, vec![operand], position);
+        };
+        let left = self.operand(left)?;
+        let right = match (&left, &right.kind) {
+            (Operand::Row(fields), ExprKind::Subquery(query)) => Operand::Row(self.row_subquery(query, fields.len())?),
+            _ => self.operand(right)?,
+        };
+        if let (Operand::Row(_), Operand::Row(_)) = (&left, &right) {
+            return Ok(Typed::new(self.compare(name, left, right, position)?, Type::Bool, position));
+        }
+        self.operator(name, vec![left.into_value(position)?, right.into_value(position)?], position)
+    }
+
+    pub(super) fn operator(&mut self, name: &str, mut operands: Vec<Typed>, position: usize) -> Result<Typed> {
+        if operands.iter().any(|operand| operand.scalar.is_mz_now()) && COMPARISONS.contains(&name) {
+            for operand in &mut operands {
+                if let Some(milliseconds) = resolve::epoch_milliseconds(&operand.scalar, &operand.ty) {
+                    *operand = Typed::new(milliseconds, Type::Numeric(None), operand.position);
+                }
+            }
+        }
+        let (resolved, arguments) =
+            self.overload(operands, |types| resolve::operator(name, types)).map_err(|error| error.at(position))?;
+        Ok(Typed::new(Scalar::Call(resolved.function, arguments), resolved.result, position))
+    }
+
+    /// An operator that must give a boolean.
+    pub(super) fn predicate(&mut self, name: &str, left: Typed, right: Typed, position: usize) -> Result<Scalar> {
+        let result = self.operator(name, vec![left, right], position)?;
+        expect_boolean(name, &result.ty).map_err(|error| error.at(position))?;
+        Ok(result.scalar)
+    }
+
+    pub(super) fn compare(&mut self, name: &str, left: Operand, right: Operand, position: usize) -> Result<Scalar> {
+        let mut pairs = pair_up(left, right, position)?;
+        if pairs.len() > 1 && matches!(name, "=" | "<>") {
+            let tests = pairs.into_iter().map(|(left, right)| self.predicate(name, left, right, position));
+            return tests.collect::<Result<_>>().map(if name == "=" { Scalar::And } else { Scalar::Or });
+        }
+        if pairs.is_empty() || (pairs.len() > 1 && !COMPARISONS.contains(&name)) {
+            return Err(Error::unsupported(format!("operator {name} between rows of {} fields", pairs.len())));
+        }
+        let (left, right) = pairs.swap_remove(pairs.len() - 1);
+        let mut rest = self.predicate(name, left, right, position)?;
+        // `a <= x AND (a < x OR rest)` leaves the first field a plain bound, which an index can use.
+        let strict = name.trim_end_matches('=');
+        for (left, right) in pairs.into_iter().rev() {
+            let (left, right) = (self.repeatable(left, 2)?, self.repeatable(right, 2)?);
+            let bound = self.predicate(&format!("{strict}="), left.clone(), right.clone(), position)?;
+            rest = Scalar::And(vec![bound, Scalar::Or(vec![self.predicate(strict, left, right, position)?, rest])]);
+        }
+        Ok(rest)
+    }
+
+    pub(super) fn not_distinct(&mut self, left: &ast::Expr, right: &ast::Expr, position: usize) -> Result<Scalar> {
+        let mut tests = Vec::new();
+        for (left, right) in pair_up(self.operand(left)?, self.operand(right)?, position)? {
+            tests.push(match (&left.ty, &right.ty) {
+                (_, Type::Unknown) if right.scalar == Scalar::null() => left.scalar.is_null(),
+                (Type::Unknown, _) if left.scalar == Scalar::null() => right.scalar.is_null(),
+                _ => {
+                    let (_, mut sides) = self.overload(vec![left, right], |types| resolve::operator("=", types))?;
+                    Scalar::is_not_distinct(sides.remove(0), sides.remove(0))
+                }
+            });
+        }
+        Ok(all_of(tests))
+    }
+
+    pub(super) fn test(&mut self, operand: &ast::Expr, test: Test, negated: bool) -> Result<Scalar> {
+        let construct = |word| format!("IS {}{word}", if negated { "NOT " } else { "" });
+        let or_false = |scalar| Scalar::Coalesce(vec![scalar, Scalar::boolean(false)]);
+        let holds = match test {
+            Test::True => or_false(self.boolean(operand, &construct("TRUE"))?),
+            Test::False => or_false(!self.boolean(operand, &construct("FALSE"))?),
+            Test::Unknown => self.boolean(operand, &construct("UNKNOWN"))?.is_null(),
+            Test::Null => {
+                // A row is NULL if all its fields are, and NOT NULL if none is.
+                let fields = match self.operand(operand)? {
+                    Operand::Value(row) if matches!(row.ty, Type::Record(_)) => {
+                        self.fields(row)?.into_iter().map(|(_, field)| field).collect()
+                    }
+                    operand => operand.into_fields(),
+                };
+                return Ok(all_of(fields.into_iter().map(|it| negated_if(negated, it.scalar.is_null())).collect()));
+            }
+        };
+        Ok(negated_if(negated, holds))
+    }
+
+    pub(super) fn between(
+        &mut self,
+        [operand, low, high]: [&ast::Expr; 3],
+        symmetric: bool,
+        negated: bool,
+        position: usize,
+    ) -> Result<Scalar> {
+        let ranges = if symmetric { 2 } else { 1 };
+        let operand = self.repeatable_operand(operand, 2 * ranges)?;
+        let (low, high) = (self.repeatable_operand(low, ranges)?, self.repeatable_operand(high, ranges)?);
+        let mut test = |low: &Operand, high: &Operand| {
+            let (lower, upper) = if negated { ("<", ">") } else { (">=", "<=") };
+            let lower = self.compare(lower, operand.clone(), low.clone(), position)?;
+            let sides = vec![lower, self.compare(upper, operand.clone(), high.clone(), position)?];
+            Ok(if negated { Scalar::Or(sides) } else { Scalar::And(sides) })
+        };
+        match (symmetric, negated) {
+            (false, _) => test(&low, &high),
+            (true, false) => Ok(Scalar::Or(vec![test(&low, &high)?, test(&high, &low)?])),
+            (true, true) => Ok(Scalar::And(vec![test(&low, &high)?, test(&high, &low)?])),
+        }
+    }
+
+    pub(super) fn in_list(&mut self, operand: &ast::Expr, list: &[ast::Expr], position: usize) -> Result<Scalar> {
+        let mut operand = self.operand(operand)?;
+        let list = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
+        if let Some(test) = self.in_constants(&operand, &list)? {
+            return Ok(test);
+        }
+        operand = self.repeat_fields(operand, list.len())?;
+        let tests = list.into_iter().map(|item| self.compare("=", operand.clone(), item, position));
+        tests.collect::<Result<_>>().map(any_of)
+    }
+
+    /// One test for a list of constants that have a type in common with the operand.
+    fn in_constants(&mut self, operand: &Operand, list: &[Operand]) -> Result<Option<Scalar>> {
+        let (Operand::Value(operand), [_, _, ..]) = (operand, list) else { return Ok(None) };
+        let mut values = vec![operand.clone()];
+        for item in list {
+            match item {
+                Operand::Value(item) if Variable::all_in(&item.scalar).is_empty() => values.push(item.clone()),
+                _ => return Ok(None),
+            }
+        }
+        let Ok(ty) = self.common_type(&values, "IN").map(|ty| ty.without_modifier()) else { return Ok(None) };
+        let equality = match resolve::operator("=", &[operand.ty.clone(), ty.clone()]) {
+            Ok(equality) if equality.function.as_comparison() == Some(Comparison::Equal) => equality,
+            _ => return Ok(None),
+        };
+        let sought = self.coerce(values.remove(0), &equality.arguments[0], CastContext::Implicit)?;
+        let constants = values.into_iter().map(|item| {
+            let position = item.position;
+            let item = Typed::new(self.coerce(item, &ty, CastContext::Implicit)?, ty.clone(), position);
+            self.coerce(item, &equality.arguments[1], CastContext::Implicit)
+        });
+        Ok(Some(Scalar::in_list(sought, constants.collect::<Result<_>>()?)))
+    }
+
+    pub(super) fn quantified_array(
+        &mut self,
+        left: &ast::Expr,
+        name: &str,
+        quantifier: Quantifier,
+        array: &ast::Expr,
+    ) -> Result<Scalar> {
+        let (left, array) = (self.expression(left)?, self.expression(array)?);
+        let element = match &array.ty {
+            Type::Array(element) => element,
+            Type::Unknown => &Type::Unknown,
+            _ => {
+                return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"));
+            }
+        };
+        let test = resolve::operator(name, &[left.ty.clone(), element.clone()])?;
+        expect_boolean(name, &test.result)?;
+        let left = self.coerce(left, &test.arguments[0], CastContext::Implicit)?;
+        let array = self.coerce(array, &array_type(test.arguments[1].clone())?, CastContext::Implicit)?;
+        Ok(match quantifier {
+            Quantifier::Any => Scalar::any(test.function, left, array),
+            Quantifier::All => Scalar::all(test.function, left, array),
+        })
+    }
+
+    pub(super) fn null_if(
+        &mut self,
+        value: &ast::Expr,
+        unwanted: &ast::Expr,
+        position: usize,
+    ) -> Result<(Scalar, Type)> {
+        let (value, unwanted) = (self.expression(value)?, self.expression(unwanted)?);
+        let value = self.repeatable(value, 2)?;
+        let compared_as = resolve::operator("=", &[value.ty.clone(), unwanted.ty.clone()])?.arguments.swap_remove(0);
+        let keeps_type = compared_as == value.ty.without_modifier()
+            || FAMILIES.iter().any(|family| family.contains(&value.ty) && family.contains(&compared_as));
+        let ty = if keeps_type { value.ty.clone() } else { compared_as };
+        let is_unwanted = self.predicate("=", value.clone(), unwanted, position)?;
+        let value = self.coerce(value, &ty, CastContext::Implicit)?;
+        Ok((Scalar::Case(vec![(is_unwanted, Scalar::null())], Box::new(value)), ty))
+    }
+}
+
+fn pair_up(left: Operand, right: Operand, position: usize) -> Result<Vec<(Typed, Typed)>> {
+    match (left, right) {
+        (Operand::Row(left), Operand::Row(right)) if left.len() == right.len() => {
+            Ok(left.into_iter().zip(right).collect())
+        }
+        (Operand::Row(_), Operand::Row(_)) => {
+            Err(syntax_error("unequal number of entries in row expressions", position))
+        }
+        (left, right) => Ok(vec![(left.into_value(position)?, right.into_value(position)?)]),
+    }
+}
+
+fn expect_boolean(operator: &str, result: &Type) -> Result<()> {
+    if *result != Type::Bool {
+        let message = format!("operator {operator} must yield type boolean here, not type {result}");
+        return Err(Error::new(SqlState::DATATYPE_MISMATCH, message));
+    }
+    Ok(())
+}
+
+pub(super) fn all_of(mut terms: Vec<Scalar>) -> Scalar {
+    if terms.len() == 1 { terms.remove(0) } else { Scalar::And(terms) }
+}
+
+pub(super) fn any_of(mut terms: Vec<Scalar>) -> Scalar {
+    if terms.len() == 1 { terms.remove(0) } else { Scalar::Or(terms) }
+}

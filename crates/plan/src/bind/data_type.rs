@@ -1,0 +1,75 @@
+//! The names of types.
+
+use freshet_sql::ast;
+use freshet_value::{Error, Result, SqlState, Type};
+
+const MAX_LENGTH: i64 = 10_485_760;
+const MAX_PRECISION: i64 = 1000;
+const MICROSECOND_DIGITS: i64 = 6;
+
+/// PostgreSQL's types that Freshet lacks, so that they are not reported as misspellings.
+const UNSUPPORTED: &str = "bit box char cidr circle daterange inet int4range int8range jsonpath line lseg macaddr money \
+    numrange path point polygon regclass regnamespace regproc regtype timetz tsquery tsrange tstzrange tsvector varbit xml";
+
+/// The type that a name means. `serial` and its kin are not types.
+pub fn data_type(name: &ast::TypeName) -> Result<Type> {
+    let ty = named(&name.name).and_then(|ty| modified(ty, &name.modifiers));
+    let ty = ty.map_err(|error| error.at(name.name.position()))?;
+    Ok(if name.array && ty.element().is_none() { Type::array_of(ty) } else { ty })
+}
+
+pub(super) fn named(name: &ast::Name) -> Result<Type> {
+    let element = name.last().strip_prefix('_');
+    let sought = element.unwrap_or(name.last());
+    let mut types = Type::scalars().filter(|ty| !matches!(ty, Type::Unknown | Type::Record(_)));
+    match types.find(|ty| is_built_in(name) && ty.catalog_name() == sought) {
+        Some(ty) if element.is_some() => Ok(Type::array_of(ty)),
+        Some(ty) => Ok(ty),
+        None if UNSUPPORTED.split(' ').any(|known| known == sought) => Err(Error::unsupported(format!("type {name}"))),
+        None => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("type \"{name}\" does not exist"))),
+    }
+}
+
+/// Whether a type, a function or a collation is named in a schema that has any.
+pub(super) fn is_built_in(name: &ast::Name) -> bool {
+    name.qualifiers().last().is_none_or(|schema| ["pg_catalog", "mz_catalog"].contains(&schema.as_str()))
+}
+
+fn modified(ty: Type, modifiers: &[i64]) -> Result<Type> {
+    match (&ty, modifiers) {
+        (_, []) => Ok(ty),
+        (Type::Varchar(_), &[length]) => Ok(Type::Varchar(Some(checked_length(length, "varchar")?))),
+        (Type::Char(_), &[length]) => Ok(Type::Char(Some(checked_length(length, "char")?))),
+        (Type::Numeric(_), &[precision]) => numeric(precision, 0),
+        (Type::Numeric(_), &[precision, scale]) => numeric(precision, scale),
+        (Type::Varchar(_) | Type::Char(_) | Type::Numeric(_), _) => Err(invalid("invalid type modifier".into())),
+        (Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval, &[digits]) => match digits {
+            MICROSECOND_DIGITS.. => Ok(ty),
+            _ => Err(Error::unsupported(format!("a precision of {digits} for type {ty}"))
+                .with_hint("Leave the precision out: times are kept to the microsecond.")),
+        },
+        _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("type modifier is not allowed for type \"{ty}\""))),
+    }
+}
+
+fn checked_length(length: i64, name: &str) -> Result<u32> {
+    match length {
+        ..1 => Err(invalid(format!("length for type {name} must be at least 1"))),
+        1..=MAX_LENGTH => Ok(length as u32),
+        _ => Err(invalid(format!("length for type {name} cannot exceed {MAX_LENGTH}"))),
+    }
+}
+
+fn numeric(precision: i64, scale: i64) -> Result<Type> {
+    if !(1..=MAX_PRECISION).contains(&precision) {
+        return Err(invalid(format!("NUMERIC precision {precision} must be between 1 and {MAX_PRECISION}")));
+    }
+    if !(-MAX_PRECISION..=MAX_PRECISION).contains(&scale) {
+        return Err(invalid(format!("NUMERIC scale {scale} must be between -{MAX_PRECISION} and {MAX_PRECISION}")));
+    }
+    Ok(Type::Numeric(Some((precision as u16, scale as i16))))
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+}

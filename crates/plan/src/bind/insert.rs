@@ -1,0 +1,173 @@
+//! INSERT, with its defaults and ON CONFLICT.
+
+use std::collections::BTreeSet;
+
+use freshet_expr::Scalar;
+use freshet_sql::ast::{self, ConflictAction, ConflictTarget, ExprKind, QueryBody};
+use freshet_value::{Error, Result, SqlState};
+
+use super::clause::Clause;
+use super::expression::start;
+use super::query::check_row_lengths;
+use super::rows::Rows;
+use super::variable::{Typed, Variable};
+use super::write::Target;
+use super::{Binder, syntax_error};
+use crate::{Action, ColumnDefault, ConflictUpdate, OnConflict, Relation, Write};
+
+/// How the values of a source row become a row of [`Action::Insert`].
+struct Layout<'t> {
+    target: &'t Target,
+    /// For each column of the table, the position of its value in a source row.
+    sources: Vec<Option<usize>>,
+    overrides_identity: bool,
+}
+
+impl<'t> Layout<'t> {
+    /// For source rows whose values are written at `positions`.
+    fn new(target: &'t Target, insert: &ast::Insert, positions: &[usize]) -> Result<Self> {
+        let mut sources = vec![None; target.shape.columns.len()];
+        for (at, name) in insert.columns.iter().enumerate() {
+            if sources[target.column(name)?].replace(at).is_some() {
+                let message = format!("column \"{}\" specified more than once", name.text);
+                return Err(Error::new(SqlState::DUPLICATE_COLUMN, message).at(name.position));
+            }
+        }
+        if insert.columns.is_empty() {
+            sources.iter_mut().zip(0..positions.len()).for_each(|(source, at)| *source = Some(at));
+        }
+        if let Some(&position) = positions.get(sources.iter().flatten().count()) {
+            return Err(syntax_error("INSERT has more expressions than target columns", position));
+        }
+        if let Some(column) = insert.columns.get(positions.len()) {
+            return Err(syntax_error("INSERT has more target columns than expressions", column.position));
+        }
+        Ok(Self { target, sources, overrides_identity: insert.overriding_system_value })
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<Write> {
+        let target = self.target(&insert.table, "insert into")?;
+        let rows = match &insert.source {
+            None => self.inserted_values(&target, insert, &[Vec::new()])?,
+            Some(ast::Query {
+                with: None, body: QueryBody::Values(rows), order_by, limit: None, offset: None, ..
+            }) if order_by.is_empty() => self.inserted_values(&target, insert, rows)?,
+            Some(query) => {
+                let table = self.unsettled_query(query, None)?;
+                let positions: Vec<_> = table.values.iter().map(|value| value.position).collect();
+                let layout = Layout::new(&target, insert, &positions)?;
+                let row = self.inserted_row(&layout, |_, at| Ok(Some(table.values[at].clone())))?;
+                table.relation.select(row)
+            }
+        };
+        let (stored, variables) = self.add_target(&target, insert.table.alias.as_ref())?;
+        let on_conflict = insert.on_conflict.as_ref().map(|it| self.on_conflict(&target, it, &stored, &variables));
+        let action = Action::Insert { on_conflict: on_conflict.transpose()? };
+        let mut returning = self.returning(&insert.returning)?;
+        returning.iter_mut().for_each(|(_, scalar)| stored.locate(scalar));
+        Ok(Write { table: target.shape, action, rows, returning })
+    }
+
+    /// Unlike VALUES elsewhere, each value is cast to its column's type on its own, and may be DEFAULT.
+    fn inserted_values(&mut self, target: &Target, insert: &ast::Insert, rows: &[Vec<ast::Expr>]) -> Result<Relation> {
+        let width = check_row_lengths(rows)?;
+        let positions: Vec<_> = rows.iter().flatten().take(width).map(start).collect();
+        let layout = Layout::new(target, insert, &positions)?;
+        self.level.clause = if rows.len() == 1 { Clause::LONE_ROW } else { Clause::VALUES };
+        let bind = |row: &Vec<ast::Expr>| {
+            self.inserted_row(&layout, |binder, at| match row[at].kind {
+                ExprKind::Default => Ok(None),
+                _ => binder.expression(&row[at]).map(Some),
+            })
+        };
+        let mut rows = rows.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        if self.level.set_calls.is_empty() {
+            let arity = rows.first().map_or(0, Vec::len);
+            return Ok(self.literal_rows(rows, arity));
+        }
+        let mut expanded = Rows::unit();
+        self.expand_sets(&mut expanded);
+        Ok(expanded.select(&mut self.variables, rows.remove(0)))
+    }
+
+    /// `source` gives the value at a position of the source row, or nothing for DEFAULT.
+    fn inserted_row(
+        &mut self,
+        layout: &Layout,
+        mut source: impl FnMut(&mut Self, usize) -> Result<Option<Typed>>,
+    ) -> Result<Vec<Scalar>> {
+        let mut row = Vec::with_capacity(layout.sources.len());
+        let mut generated = Vec::new();
+        for (at, column) in layout.target.shape.columns.iter().enumerate() {
+            let value = layout.sources[at].map(|position| source(self, position)).transpose()?.flatten();
+            let default = layout.target.default(at);
+            if let Some(&ColumnDefault::Serial { always }) = default {
+                if always && value.is_some() && !layout.overrides_identity {
+                    let message = format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name);
+                    let hint = "It is GENERATED ALWAYS: write OVERRIDING SYSTEM VALUE to give it a value.";
+                    return Err(Error::new(SqlState::GENERATED_ALWAYS, message).with_hint(hint));
+                }
+                generated.push(Scalar::boolean(value.is_none()));
+            }
+            row.push(match (value, default) {
+                (Some(value), _) => self.assign(value, column)?,
+                (None, Some(ColumnDefault::Value(default))) => default.clone(),
+                (None, _) => Scalar::null(),
+            });
+        }
+        row.extend(generated);
+        Ok(row)
+    }
+
+    fn on_conflict(
+        &mut self,
+        target: &Target,
+        clause: &ast::OnConflict,
+        stored: &Rows,
+        existing: &[Variable],
+    ) -> Result<OnConflict> {
+        let keys = conflict_keys(target, clause.target.as_ref()).map_err(|error| error.at(clause.position))?;
+        let ConflictAction::Update { assignments, filter } = &clause.action else {
+            return Ok(OnConflict { keys, update: None });
+        };
+        let columns = &target.shape.columns;
+        let (proposed, _) = self.add_range("excluded", Relation::empty(columns.len()), columns);
+        let mut update = self.in_clause(Clause::ON_CONFLICT, |binder| -> Result<_> {
+            let row = binder.assigned_row(target, existing, assignments)?;
+            Ok(ConflictUpdate { row, filter: filter.as_ref().map(|it| binder.boolean(it, "WHERE")).transpose()? })
+        })?;
+        self.level.ranges.pop();
+        for scalar in update.row.iter_mut().chain(&mut update.filter) {
+            stored.locate(scalar);
+            proposed.locate_from(columns.len(), scalar);
+        }
+        Ok(OnConflict { keys, update: Some(update) })
+    }
+}
+
+/// The positions, among the table's keys, of those that `wanted` names.
+fn conflict_keys(target: &Target, wanted: Option<&ConflictTarget>) -> Result<Vec<usize>> {
+    let keys = target.shape.table.iter().flat_map(|rules| &rules.keys).enumerate();
+    let (found, code, message): (Vec<_>, _, _) = match wanted {
+        None => return Ok(keys.map(|(at, _)| at).collect()),
+        Some(ConflictTarget::Columns(names)) => {
+            let columns = names.iter().map(|name| target.column(name)).collect::<Result<BTreeSet<_>>>()?;
+            (
+                keys.filter(|(_, key)| key.columns.iter().copied().collect::<BTreeSet<_>>() == columns).collect(),
+                SqlState::INVALID_COLUMN_REFERENCE,
+                "there is no unique or exclusion constraint matching the ON CONFLICT specification".to_owned(),
+            )
+        }
+        Some(ConflictTarget::Constraint(name)) => (
+            keys.filter(|(_, key)| key.name == name.text).collect(),
+            SqlState::UNDEFINED_OBJECT,
+            format!("constraint \"{}\" for table \"{}\" does not exist", name.text, target.shape.name),
+        ),
+    };
+    if found.is_empty() {
+        return Err(Error::new(code, message));
+    }
+    Ok(found.into_iter().map(|(at, _)| at).collect())
+}

@@ -1,0 +1,99 @@
+//! SELECT: binds every clause, and then builds the operators in the order in which SQL evaluates them.
+
+use freshet_expr::{Scalar, SortKey};
+use freshet_sql::ast::{self, Distinct, GroupItem};
+use freshet_value::{Column, Datum, Error, Result, SqlState, Type};
+
+use super::Binder;
+use super::clause::Clause;
+use super::coerce::Need;
+use super::expression::start;
+use super::output::Outputs;
+use super::query::Table;
+use super::rows::Rows;
+use super::variable::Typed;
+
+impl Binder<'_> {
+    pub(super) fn select(&mut self, select: &ast::Select, order_by: &[ast::OrderKey]) -> Result<Table> {
+        let mut rows = self.bind_from(&select.from)?;
+        if select.group_by.iter().any(|item| !matches!(item, GroupItem::Set(_))) {
+            rows.variables().for_each(|variable| self.variables[variable].nullable = true);
+        }
+        self.level.references.clear();
+        self.level.clause = Clause::SELECT;
+        self.name_windows(&select.windows)?;
+        let mut outputs = self.outputs(&select.items)?;
+        let reference_count = self.level.references.len();
+        let filter = self.conjuncts(select.filter.as_ref(), Clause::WHERE, "WHERE")?;
+        self.level.references.truncate(reference_count);
+        let mut having = self.conjuncts(select.having.as_ref(), Clause::HAVING, "HAVING")?;
+        let order = self.order_by(order_by, &mut outputs)?;
+        let distinct_on = select.distinct.as_ref().map(|it| self.distinct_keys(it, order_by, &order, &mut outputs));
+        let distinct_on = distinct_on.transpose()?;
+        let grouping = self.group_by(select, &mut outputs)?;
+
+        rows.filter(&mut self.variables, filter);
+        if let Some(grouping) = grouping {
+            let readers = outputs.values.iter_mut().map(|value| &mut value.scalar).chain(&mut having);
+            rows = self.reduce(rows, grouping, readers)?;
+        }
+        rows.filter(&mut self.variables, having);
+        self.compute_windows(&mut rows);
+        self.expand_sets(&mut rows);
+        let mut table = self.table(rows, outputs, order);
+        table.relation = match (&select.distinct, distinct_on) {
+            (Some(Distinct::On(_)), Some(keys)) => {
+                table.relation.top_k(keys, table.order.clone(), Some(Scalar::literal(Datum::Int(1))), None)
+            }
+            (Some(_), _) => table.relation.distinct(),
+            (None, _) => table.relation,
+        };
+        Ok(table)
+    }
+
+    /// The outputs in which no two rows may agree.
+    fn distinct_keys(
+        &mut self,
+        distinct: &Distinct,
+        order_by: &[ast::OrderKey],
+        order: &[SortKey],
+        outputs: &mut Outputs,
+    ) -> Result<Vec<Scalar>> {
+        let invalid = |message, position| Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message).at(position));
+        let keys: Vec<_> = match distinct {
+            Distinct::On(exprs) => {
+                super::check_width(exprs.len())?;
+                exprs.iter().map(|expr| self.output_for(expr, outputs, "DISTINCT ON")).collect::<Result<_>>()?
+            }
+            Distinct::Rows => (0..outputs.names.len()).collect(),
+        };
+        for &at in &keys {
+            outputs.values[at] = self.settle(outputs.values[at].clone())?;
+            Need::Equality.check(&outputs.values[at])?;
+        }
+        let keys: Vec<_> = keys.into_iter().map(Scalar::Column).collect();
+        let Some(other) = order.iter().position(|key| !keys.contains(&key.value)) else { return Ok(keys) };
+        let Distinct::On(exprs) = distinct else {
+            let message = "for SELECT DISTINCT, ORDER BY expressions must appear in select list";
+            return invalid(message, start(&order_by[other].expr));
+        };
+        match keys.iter().position(|key| order[..other].iter().all(|leading| leading.value != *key)) {
+            Some(at) => {
+                invalid("SELECT DISTINCT ON expressions must match initial ORDER BY expressions", start(&exprs[at]))
+            }
+            None => Ok(keys),
+        }
+    }
+
+    /// Computes `outputs` from `rows`, and nothing else.
+    pub(super) fn table(&mut self, rows: Rows, outputs: Outputs, order: Vec<SortKey>) -> Table {
+        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        for (at, (name, value)) in outputs.names.into_iter().zip(&outputs.values).enumerate() {
+            columns.push(Column { name, ty: value.ty.clone(), nullable: self.variables.is_nullable(&value.scalar) });
+            let scalar = if value.ty == Type::Unknown { value.scalar.clone() } else { Scalar::Column(at) };
+            values.push(Typed::new(scalar, value.ty.clone(), value.position));
+        }
+        let relation = rows.select(&mut self.variables, outputs.values.into_iter().map(|value| value.scalar).collect());
+        Table { relation, columns, values, order }
+    }
+}

@@ -1,0 +1,151 @@
+//! Window functions, and the windows that they are computed over.
+
+use freshet_expr::resolve::{self, Kind};
+use freshet_expr::{Frame, FrameBound, FrameExclusion, FrameUnits, Scalar, SortKey, Window, WindowCall};
+use freshet_sql::ast;
+use freshet_value::{Error, Result, SqlState, Type};
+
+use super::Binder;
+use super::clause::Clause;
+use super::ordering::order_of;
+use super::rows::Rows;
+use super::variable::Origin;
+
+#[derive(Clone, Default)]
+pub(super) struct WindowDefinition {
+    partition: Vec<Scalar>,
+    order: Vec<SortKey>,
+    order_types: Vec<Type>,
+    frame: Option<Frame>,
+}
+
+impl Binder<'_> {
+    pub(super) fn name_windows(&mut self, windows: &[(ast::Identifier, ast::Window)]) -> Result<()> {
+        for (name, window) in windows {
+            if self.named_window(name).is_ok() {
+                return Err(windowing_error(format!("window \"{}\" is already defined", name.text), window.position));
+            }
+            let definition = self.define_window(window)?;
+            self.level.named_windows.push((name.text.clone(), definition));
+            super::check_width(self.level.named_windows.len())?;
+        }
+        Ok(())
+    }
+
+    fn named_window(&self, name: &ast::Identifier) -> Result<WindowDefinition> {
+        let found = self.level.named_windows.iter().find(|(defined, _)| *defined == name.text);
+        found.map(|(_, definition)| definition.clone()).ok_or_else(|| {
+            Error::new(SqlState::UNDEFINED_OBJECT, format!("window \"{}\" does not exist", name.text)).at(name.position)
+        })
+    }
+
+    fn define_window(&mut self, window: &ast::Window) -> Result<WindowDefinition> {
+        let mut definition = WindowDefinition::default();
+        if let Some(base) = &window.base {
+            definition = self.named_window(base)?;
+            let conflicts = [
+                (!window.partition_by.is_empty(), "override PARTITION BY clause of", ""),
+                (!window.order_by.is_empty() && !definition.order.is_empty(), "override ORDER BY clause of", ""),
+                (definition.frame.is_some(), "copy", " because it has a frame clause"),
+            ];
+            if let Some((_, act, reason)) = conflicts.into_iter().find(|conflict| conflict.0) {
+                return Err(windowing_error(format!("cannot {act} window \"{}\"{reason}", base.text), window.position));
+            }
+        }
+        for expr in &window.partition_by {
+            definition.partition.push(self.in_clause(Clause::WINDOW, |binder| binder.sort_value(expr))?.scalar);
+        }
+        for key in &window.order_by {
+            let value = self.in_clause(Clause::WINDOW, |binder| binder.sort_value(&key.expr))?;
+            definition.order.push(SortKey { value: value.scalar, order: order_of(key) });
+            definition.order_types.push(value.ty);
+        }
+        let frame = window.frame.as_ref().map(|frame| self.frame(frame, &definition.order_types));
+        definition.frame = frame.transpose().map_err(|error| error.at(window.position))?;
+        Ok(definition)
+    }
+
+    fn frame(&mut self, frame: &ast::Frame, order: &[Type]) -> Result<Frame> {
+        let (units, construct) = match frame.units {
+            ast::FrameUnits::Rows => (FrameUnits::Rows, "ROWS"),
+            ast::FrameUnits::Range => (FrameUnits::Range, "RANGE"),
+            ast::FrameUnits::Groups => (FrameUnits::Groups, "GROUPS"),
+        };
+        let exclusion = match frame.exclusion {
+            ast::FrameExclusion::NoOthers => FrameExclusion::NoOthers,
+            ast::FrameExclusion::CurrentRow => FrameExclusion::CurrentRow,
+            ast::FrameExclusion::Group => FrameExclusion::Group,
+            ast::FrameExclusion::Ties => FrameExclusion::Ties,
+        };
+        let mut offset = |expr| {
+            let offset = self.constant(expr, Clause::FRAME, construct)?;
+            let ty = Frame::offset_type(units, order, &offset.ty)?;
+            self.require(offset, &ty, construct)
+        };
+        let [start, end] = [&frame.start, &frame.end].map(|bound| match bound {
+            ast::FrameBound::UnboundedPreceding => Ok(FrameBound::UnboundedPreceding),
+            ast::FrameBound::Preceding(expr) => offset(expr).map(FrameBound::Preceding),
+            ast::FrameBound::CurrentRow => Ok(FrameBound::CurrentRow),
+            ast::FrameBound::Following(expr) => offset(expr).map(FrameBound::Following),
+            ast::FrameBound::UnboundedFollowing => Ok(FrameBound::UnboundedFollowing),
+        });
+        Frame::new(units, start?, end?, exclusion, order)
+    }
+
+    pub(super) fn window_call(
+        &mut self,
+        call: &ast::Call,
+        over: &ast::Over,
+        position: usize,
+    ) -> Result<(Scalar, Type)> {
+        let name = call.name.last();
+        let refused = [
+            (call.distinct, "DISTINCT in a window function"),
+            (!call.order_by.is_empty(), "ORDER BY among the arguments of a window function"),
+            (
+                call.filter.is_some() && resolve::kind(name) == Some(Kind::Window),
+                "FILTER on a function that is not an aggregate",
+            ),
+        ];
+        if let Some((_, what)) = refused.into_iter().find(|(is_written, _)| *is_written) {
+            return Err(Error::unsupported(what));
+        }
+        self.level.clause.admit(Origin::Window)?;
+        let arguments = self.in_clause(Clause::WINDOW_ARGUMENTS, |binder| binder.expressions(&call.arguments))?;
+        let filter = self.call_filter(call)?;
+        let (resolved, arguments) = self.overload(arguments, |types| resolve::window(name, types))?;
+        let WindowDefinition { partition, order, frame, .. } = match over {
+            ast::Over::Named(name) => self.named_window(name)?,
+            ast::Over::Window(window) => self.define_window(window)?,
+        };
+        let call = WindowCall { function: resolved.function, arguments, filter, frame: frame.unwrap_or_default() };
+
+        let depth = self.depth();
+        let windows = &mut self.level.windows;
+        super::check_width(windows.iter().map(|(variables, _)| variables.len()).sum())?;
+        let at =
+            windows.iter().position(|(_, it)| it.partition == partition && it.order == order).unwrap_or_else(|| {
+                windows.push((Vec::new(), Window { partition, order, calls: Vec::new() }));
+                windows.len() - 1
+            });
+        let (variables, window) = &mut windows[at];
+        let at = window.calls.iter().position(|earlier| *earlier == call).unwrap_or_else(|| {
+            variables.push(self.variables.add(Origin::Window, resolved.result.clone(), depth, position));
+            window.calls.push(call);
+            window.calls.len() - 1
+        });
+        Ok((variables[at].scalar(), resolved.result))
+    }
+
+    /// Appends the query's window functions to `rows`.
+    pub(super) fn compute_windows(&mut self, rows: &mut Rows) {
+        for (variables, mut window) in std::mem::take(&mut self.level.windows) {
+            window.scalars_mut().for_each(|scalar| rows.lower(&mut self.variables, scalar));
+            rows.extend(&variables, |relation| relation.window(window));
+        }
+    }
+}
+
+fn windowing_error(message: String, position: usize) -> Error {
+    Error::new(SqlState::WINDOWING_ERROR, message).at(position)
+}

@@ -1,0 +1,179 @@
+//! UPDATE and DELETE, and what they share with INSERT: the target, assignments and RETURNING.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_expr::Scalar;
+use freshet_sql::ast::{self, Assignment, ExprKind};
+use freshet_value::{Column, Datum, Error, Result, SqlState};
+
+use super::clause::Clause;
+use super::query::define_locals;
+use super::rows::Rows;
+use super::variable::Variable;
+use super::{Binder, syntax_error};
+use crate::{Action, ApplyKind, ColumnDefault, Relation, Shape, Write};
+
+/// The table that a statement writes.
+pub(super) struct Target {
+    pub shape: Arc<Shape>,
+}
+
+impl Target {
+    pub fn default(&self, column: usize) -> Option<&ColumnDefault> {
+        self.shape.table.as_ref()?.defaults.get(column)
+    }
+
+    pub fn column(&self, name: &ast::Identifier) -> Result<usize> {
+        self.shape.columns.iter().position(|column| column.name == name.text).ok_or_else(|| {
+            let message = format!("column \"{}\" of relation \"{}\" does not exist", name.text, self.shape.name);
+            Error::new(SqlState::UNDEFINED_COLUMN, message).at(name.position)
+        })
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn write(
+        &mut self,
+        with: Option<&ast::With>,
+        bind: impl FnOnce(&mut Self) -> Result<Write>,
+    ) -> Result<Write> {
+        let first_common_table = self.open_with(with)?;
+        let mut write = bind(self)?;
+        let rows = define_locals(std::mem::take(&mut self.level.shared), write.rows);
+        write.rows = self.close_with(first_common_table, rows);
+        Ok(write)
+    }
+
+    pub(super) fn target(&self, target: &ast::Target, verb: &str) -> Result<Target> {
+        let shape = self.shape(&target.name)?;
+        if shape.table.is_none() {
+            let message = format!("cannot {verb} \"{}\": it is not a table", shape.name);
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message).at(target.name.position()));
+        }
+        Ok(Target { shape })
+    }
+
+    /// Brings the target into sight, and gives its rows and their variables.
+    pub(super) fn add_target(
+        &mut self,
+        target: &Target,
+        alias: Option<&ast::Identifier>,
+    ) -> Result<(Rows, Vec<Variable>)> {
+        let added = self.add_shape(&target.shape);
+        if let (Some(alias), Some(range)) = (alias, self.level.ranges.last_mut()) {
+            range.rename(alias, &[])?;
+        }
+        Ok(added)
+    }
+
+    pub(super) fn update(&mut self, update: &ast::Update) -> Result<Write> {
+        let target = self.target(&update.table, "update")?;
+        let (rows, old) = self.add_target(&target, update.table.alias.as_ref())?;
+        let others = self.bind_from(&update.from)?;
+        let filter = self.conjuncts(update.filter.as_ref(), Clause::WHERE, "WHERE")?;
+        let new = self.in_clause(Clause::UPDATE, |binder| binder.assigned_row(&target, &old, &update.assignments))?;
+        let returning = self.returning(&update.returning)?;
+        let (rows, returning) = self.changed_rows(rows, others, filter, &old, new, returning);
+        Ok(Write { table: target.shape, action: Action::Update, rows, returning })
+    }
+
+    pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Write> {
+        let target = self.target(&delete.table, "delete from")?;
+        let (rows, old) = self.add_target(&target, delete.table.alias.as_ref())?;
+        let others = self.bind_from(&delete.using)?;
+        let filter = self.conjuncts(delete.filter.as_ref(), Clause::WHERE, "WHERE")?;
+        let returning = self.returning(&delete.returning)?;
+        let (rows, returning) = self.changed_rows(rows, others, filter, &old, Vec::new(), returning);
+        Ok(Write { table: target.shape, action: Action::Delete, rows, returning })
+    }
+
+    /// The rows of a [`Write`]: `old`, `new` (empty for DELETE), and what `returning` reads of `others`. Gives back
+    /// `returning` as it reads those rows.
+    fn changed_rows(
+        &mut self,
+        mut rows: Rows,
+        others: Rows,
+        filter: Vec<Scalar>,
+        old: &[Variable],
+        new: Vec<Scalar>,
+        mut returning: Vec<(Column, Scalar)>,
+    ) -> (Relation, Vec<(Column, Scalar)>) {
+        let mut returned = self.variables.sources(returning.iter().map(|(_, scalar)| scalar));
+        returned.retain(|&variable| others.holds(variable));
+        let mut needed = &self.variables.sources(&new) | &returned;
+        needed.retain(|&variable| others.holds(variable));
+        self.match_once(&mut rows, others, filter, needed);
+
+        let first_returned = new.len();
+        let layout: Vec<_> = old.iter().copied().chain(returned.iter().copied()).collect();
+        let layout = Rows::new(Relation::empty(layout.len()), &layout);
+        returning.iter_mut().for_each(|(_, scalar)| layout.locate_from(first_returned, scalar));
+        let outputs = old.iter().map(|it| it.scalar()).chain(new).chain(returned.into_iter().map(Variable::scalar));
+        (rows.select(&mut self.variables, outputs.collect()), returning)
+    }
+
+    /// Keeps the `rows` that pass `filter` with some row of `others`, and adds the `needed` columns of one such row.
+    fn match_once(&mut self, rows: &mut Rows, mut others: Rows, filter: Vec<Scalar>, needed: BTreeSet<Variable>) {
+        let (shared, own): (Vec<_>, Vec<_>) = filter.into_iter().partition(|condition| self.reads(condition, &others));
+        rows.filter(&mut self.variables, own);
+        if others.relation.is_unit() {
+            return;
+        }
+        others.filter(&mut self.variables, shared);
+        let needed: Vec<_> = needed.into_iter().collect();
+        let matches = others.select(&mut self.variables, needed.iter().map(|it| it.scalar()).collect());
+        if needed.is_empty() {
+            let has_match = self.has_row(matches, Vec::new());
+            rows.filter(&mut self.variables, vec![has_match]);
+        } else {
+            let first = matches.top_k(Vec::new(), Vec::new(), Some(Scalar::literal(Datum::Int(1))), None);
+            rows.apply(&self.variables, Rows::new(first, &needed), ApplyKind::Cross);
+        }
+    }
+
+    /// The row that `assignments` make of `old`.
+    pub(super) fn assigned_row(
+        &mut self,
+        target: &Target,
+        old: &[Variable],
+        assignments: &[Assignment],
+    ) -> Result<Vec<Scalar>> {
+        let mut values = Vec::new();
+        for assignment in assignments {
+            match assignment {
+                Assignment::Column { column, value } if value.kind == ExprKind::Default => values.push((column, None)),
+                Assignment::Column { column, value } => values.push((column, Some(self.expression(value)?))),
+                Assignment::Subquery { columns, query } => {
+                    values.extend(columns.iter().zip(self.row_subquery(query, columns.len())?.into_iter().map(Some)));
+                }
+            }
+        }
+        let mut row = vec![None; old.len()];
+        for (name, value) in values {
+            let at = target.column(name)?;
+            let value = match (value, target.default(at)) {
+                (Some(_), Some(ColumnDefault::Serial { always: true })) => {
+                    let message = format!("column \"{}\" can only be updated to DEFAULT", name.text);
+                    return Err(Error::new(SqlState::GENERATED_ALWAYS, message).at(name.position));
+                }
+                (Some(value), _) => self.assign(value, &target.shape.columns[at])?,
+                (None, Some(ColumnDefault::Value(default))) => default.clone(),
+                (None, _) => return Err(Error::unsupported("updating a serial column to DEFAULT").at(name.position)),
+            };
+            if row[at].replace(value).is_some() {
+                return Err(syntax_error(
+                    format!("multiple assignments to same column \"{}\"", name.text),
+                    name.position,
+                ));
+            }
+        }
+        Ok(row.into_iter().zip(old).map(|(new, old)| new.unwrap_or_else(|| old.scalar())).collect())
+    }
+
+    pub(super) fn returning(&mut self, items: &[ast::SelectItem]) -> Result<Vec<(Column, Scalar)>> {
+        let outputs = self.in_clause(Clause::RETURNING, |binder| binder.outputs(items))?;
+        let column = |(name, value)| self.settle(value).map(|value| (Column::new(name, value.ty), value.scalar));
+        outputs.names.into_iter().zip(outputs.values).map(column).collect()
+    }
+}
