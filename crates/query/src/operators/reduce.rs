@@ -44,7 +44,7 @@ impl Operator for Reduce<'_> {
         if grouping.is_none() {
             states.extend(aggregates.iter().map(Aggregate::start));
         }
-        let mut memory = scope.runtime.reserve();
+        let (mut heap_bytes, mut memory) = (0, scope.runtime.reserve());
         run_to_end(&mut **input, scope, |row, count| {
             let number = match &mut grouping {
                 Some((columns, groups)) => groups.number(columns.compute(row, scope)?)?,
@@ -56,9 +56,11 @@ impl Operator for Reduce<'_> {
             let env = scope.env(arena);
             let columns = unpack(row, *columns_needed, env.arena);
             for (state, aggregate) in states[number * width..].iter_mut().zip(*aggregates) {
+                let before = state.heap_bytes();
                 state.update(aggregate, columns, count, &env)?;
+                heap_bytes = (heap_bytes + state.heap_bytes()).saturating_sub(before);
             }
-            memory.resize(size_of_val(&states[..]))
+            memory.resize(size_of_val(&states[..]) + heap_bytes)
         })?;
 
         let groups = grouping.as_ref().map(|(_, groups)| groups);
