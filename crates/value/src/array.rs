@@ -5,7 +5,20 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use crate::datum::compare_by_ord;
-use crate::{Arena, Datum, row};
+use crate::{Arena, Datum, Error, Result, SqlState, row};
+
+/// The size of the largest array or `jsonb` that input makes. A few characters, such as `1e100000`, can take much room.
+const MAX_INPUT_BYTES: usize = 256 << 20;
+
+pub(crate) fn check_input_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_INPUT_BYTES {
+        return Ok(());
+    }
+    Err(Error::new(
+        SqlState::PROGRAM_LIMIT_EXCEEDED,
+        format!("value exceeds the limit of {} MB", MAX_INPUT_BYTES >> 20),
+    ))
+}
 
 /// A sequence of values. As an SQL array it has one dimension, and starts at 1.
 #[derive(Clone, Copy, Default)]

@@ -1,5 +1,6 @@
 //! Values in the binary format of PostgreSQL's protocol and of `COPY`.
 
+use crate::array::check_input_size;
 use crate::datetime::{self, MICROS_PER_DAY};
 use crate::{Arena, Array, Datum, Error, Interval, Numeric, Result, SqlState, TimeZone, Type, row, text};
 
@@ -70,6 +71,7 @@ fn decode_array<'a>(mut bytes: &'a [u8], element: &Type, arena: &'a Arena) -> Re
             size => decode(bytes.split_off(..size as usize).ok_or_else(too_short)?, element, arena)?,
         };
         row::push(&mut packed, datum);
+        check_input_size(packed.len())?;
     }
     exactly::<0>(bytes)?;
     Ok(Array::from_packed(arena.alloc_slice_copy(&packed)))

@@ -88,6 +88,21 @@ impl<'a> Jsonb<'a> {
         }
     }
 
+    /// The content, if this is a string.
+    pub fn as_str(self) -> Option<&'a str> {
+        self.datum().as_str()
+    }
+
+    /// Whether this is neither an array nor an object.
+    pub fn is_scalar(self) -> bool {
+        self.datum().as_array().is_none()
+    }
+
+    /// The bytes that it takes.
+    pub fn size(self) -> usize {
+        self.0.len()
+    }
+
     /// The keys and values, or the elements, directly inside; nothing for a scalar.
     fn members(self) -> JsonbArray<'a> {
         JsonbArray(self.datum().as_array().unwrap_or_default().iter())

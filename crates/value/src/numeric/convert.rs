@@ -13,6 +13,8 @@ const NEGATIVE: u16 = 0x4000;
 const NAN: u16 = 0xc000;
 const INFINITY: u16 = 0xd000;
 const NEG_INFINITY: u16 = 0xf000;
+/// Means nothing, but is what PostgreSQL sends.
+const INFINITY_SCALE: u16 = 32;
 
 impl From<i64> for Numeric<'_> {
     #[inline]
@@ -137,13 +139,14 @@ impl<'a> Numeric<'a> {
             Repr::Infinity { negative } => [INFINITY, NEG_INFINITY][usize::from(negative)],
             _ => [POSITIVE, NEGATIVE][usize::from(self.is_negative())],
         };
+        let scale = if matches!(self.0, Repr::Infinity { .. }) { INFINITY_SCALE } else { self.scale() };
         self.with_significand(|digits, exponent| {
             let leading_zeros = if digits.is_empty() { 0 } else { 3 - exponent.rem_euclid(4) as usize };
             let count = (leading_zeros + digits.len()).div_ceil(4);
             let mut padded = std::iter::repeat_n(&b'0', leading_zeros).chain(digits).chain(b"000");
             let groups = (0..count)
                 .map(|_| padded.by_ref().take(4).fold(0, |group, digit| group * 10 + u16::from(digit - b'0')));
-            let header = [count as u16, exponent.div_euclid(4) as u16, sign, self.scale()];
+            let header = [count as u16, exponent.div_euclid(4) as u16, sign, scale];
             out.extend(header.into_iter().chain(groups).flat_map(u16::to_be_bytes));
         });
     }

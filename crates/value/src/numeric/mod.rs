@@ -1,7 +1,7 @@
 //! SQL's `numeric`: an integer coefficient and a decimal scale, exact at any size.
 //!
 //! A coefficient that fits in an `i128` is held inline, and its arithmetic never allocates. A larger one is borrowed
-//! decimal digits, and its arithmetic goes through [`BigInt`]. The scale is kept for display, and comparison ignores it.
+//! decimal digits, and its arithmetic goes through [`BigInt`]. Comparison ignores the scale, which is for display.
 
 mod arithmetic;
 mod convert;

@@ -1,6 +1,7 @@
 //! Arrays and records as text: the text forms of their members, quoted where they could be misread.
 
 use super::{is_space, trim};
+use crate::array::check_input_size;
 use crate::{Arena, Array, Datum, Error, Result, SqlState, TimeZone, Type, row};
 
 pub(super) fn parse_array<'a>(text: &str, element: &Type, zone: &TimeZone, arena: &'a Arena) -> Result<Array<'a>> {
@@ -20,6 +21,7 @@ pub(super) fn parse_array<'a>(text: &str, element: &Type, zone: &TimeZone, arena
     while !rest.starts_with('}') || !packed.is_empty() {
         let is_null = read_item(&mut rest, &mut item).map_err(|detail| malformed(&detail))?;
         row::push(&mut packed, if is_null { Datum::Null } else { super::parse(&item, element, zone, arena)? });
+        check_input_size(packed.len())?;
         match rest.strip_prefix(',') {
             Some(after) => rest = trim(after),
             None => break,

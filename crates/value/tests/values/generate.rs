@@ -1,0 +1,74 @@
+//! Random values, drawn so that neighbours, equal values and the edges of each encoding are common.
+
+use fastrand::Rng;
+use freshet_value::{Arena, Array, Column, Datum, Interval, Jsonb, Numeric, Type, datetime};
+
+pub fn types() -> Vec<Type> {
+    let record = Type::Record(vec![Column::new("a", Type::Jsonb), Column::new("b", Type::array_of(Type::Int8))]);
+    let arrays = [Type::Text, Type::Numeric(None), Type::Bytea].map(Type::array_of);
+    let skipped = [Type::Unknown, Type::Int2, Type::Int4, Type::Oid, Type::Name, Type::Json, Type::Record(Vec::new())];
+    Type::scalars().filter(|ty| !skipped.contains(ty)).chain(arrays).chain([record]).collect()
+}
+
+fn int(random: &mut Rng) -> i64 {
+    let edge = 1_i64.wrapping_shl(random.u32(..64)).wrapping_mul(random.i64(-1..=1)).wrapping_add(random.i64(-1..=1));
+    if random.bool() { edge } else { random.i64(..) >> random.u32(..64) }
+}
+
+fn string(random: &mut Rng, alphabet: &str) -> String {
+    let length = random.choice([0, 1, 1, 2, 2, 3, 31, 32, 63, 64, 255, 256]).unwrap();
+    let alphabet: Vec<char> = alphabet.chars().collect();
+    (0..length).map(|_| *random.choice(&alphabet).unwrap()).collect()
+}
+
+pub fn numeric<'a>(random: &mut Rng, arena: &'a Arena) -> Numeric<'a> {
+    let sign = if random.bool() { "-" } else { "" };
+    let text = match random.u8(..12) {
+        0 => random.choice(["NaN", "inf", "-inf"]).unwrap().into(),
+        1 => format!("{sign}{}", i128::MAX as u128 + random.u128(..3) - 1),
+        2..6 => format!("{}e{}", int(random), random.i32(-300..100) >> random.u32(..8)),
+        _ => format!("{sign}0{}.{}", string(random, "0019"), string(random, "0001")),
+    };
+    Numeric::parse(&text, arena).unwrap()
+}
+
+fn json(random: &mut Rng, depth: u32) -> String {
+    let size = random.usize(..3);
+    match random.u8(..if depth == 0 { 1 } else { 3 }) {
+        0 => random.choice(["null", "true", "false", "1", "1.0", "-2", "\"\"", "\"a\\n\""]).unwrap().into(),
+        1 => format!("[{}]", (0..size).map(|_| json(random, depth - 1)).collect::<Vec<_>>().join(",")),
+        _ => {
+            let field = |_| format!("\"{}\":{}", random.choice(["b", "aa", ""]).unwrap(), json(random, depth - 1));
+            format!("{{{}}}", (0..size).map(field).collect::<Vec<_>>().join(","))
+        }
+    }
+}
+
+pub fn datum<'a>(random: &mut Rng, ty: &Type, arena: &'a Arena) -> Datum<'a> {
+    let special_floats = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+    match ty {
+        _ if random.u8(..10) == 0 => Datum::Null,
+        Type::Bool => random.bool().into(),
+        Type::Int8 => int(random).into(),
+        Type::Float4 | Type::Float8 if random.bool() => random.choice(special_floats).unwrap().into(),
+        Type::Float4 => f64::from(f32::from_bits(random.u32(..))).into(),
+        Type::Float8 => (int(random) as f64 * 10_f64.powi(random.i32(-25..5))).into(),
+        Type::Numeric(_) => numeric(random, arena).into(),
+        Type::Char(_) => Datum::Char(arena.alloc_str(&string(random, "a \u{1}"))),
+        Type::Bytea => Datum::Bytes(arena.alloc_str(&string(random, "\0\u{1}\u{2}ÿ")).as_bytes()),
+        Type::Uuid => Datum::Uuid(i128::from(int(random)).to_le_bytes()),
+        Type::Date => Datum::Date(datetime::checked_date(int(random) >> 32).unwrap_or(i32::MAX)),
+        Type::Time => Datum::Time(int(random).rem_euclid(datetime::MICROS_PER_DAY + 1)),
+        Type::Timestamp | Type::TimestampTz => Datum::Timestamp(datetime::join(0, int(random)).unwrap_or(i64::MIN)),
+        Type::Interval if random.bool() => {
+            Interval { months: random.i32(-1..2), days: 30 * random.i32(-1..2), micros: 0 }.into()
+        }
+        Type::Interval => Interval { months: int(random) as i32, days: int(random) as i32, micros: int(random) }.into(),
+        Type::Jsonb => Jsonb::parse(&json(random, 2), arena).unwrap().into(),
+        Type::Array(element) => Array::new((0..random.u8(..3)).map(|_| datum(random, element, arena)), arena).into(),
+        Type::Record(fields) => {
+            Datum::Record(Array::new(fields.iter().map(|field| datum(random, &field.ty, arena)), arena))
+        }
+        _ => Datum::Text(arena.alloc_str(&string(random, "a \u{1}\"\\,{\u{10ffff}"))),
+    }
+}
