@@ -13,13 +13,18 @@ const TEMPORAL: &[Pattern] = &[Date, Time, Timestamp, TimestampTz, Interval];
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
-    function("extract", &[Text, T], Numeric, "A field, such as `year`, `dow` or `epoch`.", |call| ok(extract(call, call.arguments[1])?)).over(TEMPORAL),
+    function("extract", &[Text, T], Numeric, "A field, such as `year`, `dow` or `epoch`.",
+        |call| ok(extract(call, call.arguments[1])?)).over(TEMPORAL),
     function("date_part", &[Text, T], Float8, "`extract`, as a float.", date_part).over(TEMPORAL),
-    function("date_trunc", &[Text, T], T, "The start of the hour, day, month or other unit.", |call| truncate(call, zone_of(call, 1))).over(TIMESTAMPS),
-    function("date_trunc", &[Text, TimestampTz, Text], TimestampTz, "The start of the unit in a time zone.", |call| truncate(call, &TimeZone::lookup(call.text(2))?)),
+    function("date_trunc", &[Text, T], T, "The start of the hour, day, month or other unit.",
+        |call| truncate(call, zone_of(call, 1))).over(TIMESTAMPS),
+    function("date_trunc", &[Text, TimestampTz, Text], TimestampTz, "The start of the unit in a time zone.",
+        |call| truncate(call, &TimeZone::lookup(call.text(2))?)),
     function("date_trunc", &[Text, Interval], Interval, "Without the fields below a unit.", truncate_interval),
-    function("isfinite", &[Date], Bool, "Whether it is not an infinity.", |call| ok(datetime::is_finite_date(call.date(0)))).infallible(),
-    function("isfinite", &[T], Bool, "Whether it is not an infinity.", |call| ok(is_finite(call.timestamp(0)))).over(TIMESTAMPS).infallible(),
+    function("isfinite", &[Date], Bool, "Whether it is not an infinity.",
+        |call| ok(datetime::is_finite_date(call.date(0)))).infallible(),
+    function("isfinite", &[T], Bool, "Whether it is not an infinity.",
+        |call| ok(is_finite(call.timestamp(0)))).over(TIMESTAMPS).infallible(),
     function("isfinite", &[Interval], Bool, "True: every interval is finite.", |_| ok(true)).infallible(),
 ];
 

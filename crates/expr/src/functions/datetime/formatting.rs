@@ -1,21 +1,23 @@
 //! Conversions to and from text by a template.
 
 use freshet_value::datetime::{self, is_finite};
-use freshet_value::{self as value, Datum, Result, Type};
+use freshet_value::{Datum, Result, Type};
 
 use super::write_template::Moment;
-use super::{TIMESTAMPS, number_template, read_template};
+use super::{TIMESTAMPS, read_template};
 use crate::call::Call;
 use crate::definition::Pattern::*;
 use crate::definition::{Definition, function};
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
-    function("to_char", &[T, Text], Text, "Written by a template such as `YYYY-MM-DD HH24:MI`.", timestamp_to_char).over(TIMESTAMPS),
-    function("to_char", &[Interval, Text], Text, "Written by a template such as `HH24:MI:SS`.", |call| write(call, &Moment::of_interval(call.interval(0)))),
-    function("to_char", &[T, Text], Text, "Written by a template such as `FM9,999.00`.", number_to_char).over(&[Int4, Int8, Float4, Float8, Numeric]),
+    function("to_char", &[T, Text], Text, "Written by a template such as `YYYY-MM-DD HH24:MI`.",
+        timestamp_to_char).over(TIMESTAMPS),
+    function("to_char", &[Interval, Text], Text, "Written by a template such as `HH24:MI:SS`.",
+        |call| write(call, &Moment::of_interval(call.interval(0)))),
     function("to_timestamp", &[Text, Text], TimestampTz, "Read by a template.", to_timestamp),
-    function("to_date", &[Text, Text], Date, "Read by a template.", |call| datetime::checked_date(read_template::read(call.text(0), call.text(1))?.day).map(Datum::Date)),
+    function("to_date", &[Text, Text], Date, "Read by a template.",
+        |call| datetime::checked_date(read_template::read(call.text(0), call.text(1))?.day).map(Datum::Date)),
 ];
 
 fn write<'a>(call: &Call<'a, '_>, moment: &Moment) -> Result<Datum<'a>> {
@@ -28,16 +30,6 @@ fn write<'a>(call: &Call<'a, '_>, moment: &Moment) -> Result<Datum<'a>> {
 fn timestamp_to_char<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     let (timestamp, zone) = (call.timestamp(0), (*call.ty(0) == Type::TimestampTz).then(|| call.zone()));
     if is_finite(timestamp) { write(call, &Moment::of_timestamp(timestamp, zone)) } else { Ok(Datum::Null) }
-}
-
-fn number_to_char<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
-    let number = match call.arguments[0] {
-        Datum::Int(integer) => integer.into(),
-        Datum::Float(float) if *call.ty(0) == Type::Float4 => value::Numeric::from_f32(float as f32, call.arena),
-        Datum::Float(float) => value::Numeric::from_f64(float, call.arena),
-        _ => call.numeric(0),
-    };
-    call.string(&number_template::write(number, call.text(1), call.arena)?)
 }
 
 fn to_timestamp<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {

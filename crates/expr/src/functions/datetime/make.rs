@@ -10,18 +10,27 @@ use crate::definition::{Definition, function};
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
-    function("make_date", &[Int4, Int4, Int4], Date, "From a year (negative for BC), a month and a day.", |call| datetime::checked_date(day(call)?).map(Datum::Date)),
-    function("make_time", &[Int4, Int4, Float8], Time, "From hours, minutes and seconds.", |call| time(call, 0).map(Datum::Time)),
-    function("make_timestamp", &[Int4, Int4, Int4, Int4, Int4, Float8], Timestamp, "From the fields of a date and a time.", |call| local(call).map(Datum::Timestamp)),
-    function("make_timestamptz", &[Int4, Int4, Int4, Int4, Int4, Float8, Text], TimestampTz, "From the fields of a date and a time, and perhaps a time zone.", instant).optional(1),
-    function("make_interval", &[Int4, Int4, Int4, Int4, Int4, Int4, Float8], Interval, "From years, months, weeks, days, hours, minutes and seconds.", interval).optional(7),
+    function("make_date", &[Int4, Int4, Int4], Date, "From a year (negative for BC), a month and a day.",
+        |call| datetime::checked_date(day(call)?).map(Datum::Date)),
+    function("make_time", &[Int4, Int4, Float8], Time, "From hours, minutes and seconds.",
+        |call| time(call, 0).map(Datum::Time)),
+    function("make_timestamp", &[Int4, Int4, Int4, Int4, Int4, Float8], Timestamp,
+        "From the fields of a date and a time.", |call| local(call).map(Datum::Timestamp)),
+    function("make_timestamptz", &[Int4, Int4, Int4, Int4, Int4, Float8, Text], TimestampTz,
+        "From the fields of a date and a time, and perhaps a time zone.", instant).optional(1),
+    function("make_interval", &[Int4, Int4, Int4, Int4, Int4, Int4, Float8], Interval,
+        "From years, months, weeks, days, hours, minutes and seconds.", interval).optional(7),
     function("to_timestamp", &[Float8], TimestampTz, "From seconds since 1970.", from_epoch),
 ];
 
 fn micros(seconds: f64) -> i128 {
     // Beyond every range, with room left for a sum.
     const TOO_MANY: f64 = 1e30;
-    if seconds.abs() < TOO_MANY { (seconds * MICROS_PER_SECOND as f64).round_ties_even() as i128 } else { TOO_MANY as i128 }
+    if seconds.abs() < TOO_MANY {
+        (seconds * MICROS_PER_SECOND as f64).round_ties_even() as i128
+    } else {
+        TOO_MANY as i128
+    }
 }
 
 fn day(call: &Call) -> Result<i64> {
@@ -73,6 +82,8 @@ fn from_epoch<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
         f64::INFINITY => i64::MAX,
         f64::NEG_INFINITY => i64::MIN,
         seconds if seconds.is_nan() => return Err(overflow("timestamp cannot be NaN")),
-        seconds => datetime::checked_timestamp(micros(seconds + (datetime::from_unix_micros(0) / MICROS_PER_SECOND) as f64))?,
+        seconds => {
+            datetime::checked_timestamp(micros(seconds + (datetime::from_unix_micros(0) / MICROS_PER_SECOND) as f64))?
+        }
     }))
 }

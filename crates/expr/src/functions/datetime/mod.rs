@@ -6,7 +6,6 @@ pub(super) mod arithmetic;
 pub(super) mod fields;
 pub(super) mod formatting;
 pub(super) mod make;
-mod number_template;
 mod read_template;
 mod template;
 mod write_template;

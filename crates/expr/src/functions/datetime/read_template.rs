@@ -18,6 +18,8 @@ pub(super) fn read(text: &str, template: &str) -> Result<Reading> {
     let pieces = template::parse(template);
     let exact = matches!(pieces.first(), Some(Piece::Exact));
     let mut reader = Reader { rest: text, fields: Vec::new(), west: false };
+    // Whether space has just been skipped, which then stands for the next literal.
+    let mut spaced = false;
     for (index, &piece) in pieces.iter().enumerate() {
         let next = pieces.get(index + 1);
         match piece {
@@ -25,8 +27,9 @@ pub(super) fn read(text: &str, template: &str) -> Result<Reading> {
             Piece::Keyword(keyword) => {
                 reader.skip_space(exact);
                 reader.read_keyword(keyword, next)?;
-                reader.skip_space(exact);
+                spaced = reader.skip_space(exact);
             }
+            Piece::Literal(literal) if spaced && literal.is_alphanumeric() => spaced = false,
             Piece::Literal(literal) => {
                 let before_offset = matches!(next, Some(Piece::Keyword(Keyword { part: Part::OffsetHour, .. })));
                 let is_skipped = |found: char| match found {
@@ -34,6 +37,7 @@ pub(super) fn read(text: &str, template: &str) -> Result<Reading> {
                     _ => exact || literal.is_alphanumeric() || !found.is_alphanumeric(),
                 };
                 reader.rest = reader.rest.strip_prefix(is_skipped).unwrap_or(reader.rest);
+                spaced = false;
             }
             Piece::Exact => {}
         }
@@ -61,6 +65,15 @@ fn width(part: Part) -> Option<usize> {
     })
 }
 
+/// Whether some date has this value for the part.
+fn is_plausible(part: Part, value: i64) -> bool {
+    match part {
+        YEAR | ISO_YEAR | Part::Century => true,
+        Part::Weekday | Part::IsoWeekday => (1..=7).contains(&value),
+        _ => value >= 0,
+    }
+}
+
 // Each field is kept under one part, however the template spelled it.
 const YEAR: Part = Part::Year(4);
 const ISO_YEAR: Part = Part::IsoYear(4);
@@ -76,10 +89,13 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn skip_space(&mut self, exact: bool) {
+    /// Whether there was any.
+    fn skip_space(&mut self, exact: bool) -> bool {
+        let length = self.rest.len();
         if !exact {
             self.rest = self.rest.trim_ascii_start();
         }
+        self.rest.len() < length
     }
 
     fn get(&self, part: Part) -> Option<i64> {
@@ -100,7 +116,12 @@ impl Reader<'_> {
         match self.get(part) {
             None => self.fields.push((part, value)),
             Some(earlier) if earlier == value => {}
-            Some(_) => return Err(invalid(format!("conflicting values for \"{}\" field in formatting string", keyword.spelling))),
+            Some(_) => {
+                return Err(invalid(format!(
+                    "conflicting values for \"{}\" field in formatting string",
+                    keyword.spelling
+                )));
+            }
         }
         Ok(())
     }
@@ -110,9 +131,13 @@ impl Reader<'_> {
         Ok(match keyword.part {
             Part::Meridiem { .. } => (AFTERNOON, self.word(keyword, &word_pair(keyword.part))?),
             Part::Era { .. } => (BEFORE_CHRIST, self.word(keyword, &word_pair(keyword.part))?),
-            Part::MonthName { short } => (Part::Month, 1 + self.word(keyword, &MONTH_NAMES.map(|name| shorten(name, short)))?),
+            Part::MonthName { short } => {
+                (Part::Month, 1 + self.word(keyword, &MONTH_NAMES.map(|name| shorten(name, short)))?)
+            }
             Part::RomanMonth => (Part::Month, 1 + self.word(keyword, &ROMAN_MONTHS)?),
-            Part::DayName { short } => (Part::Weekday, 1 + self.word(keyword, &DAY_NAMES.map(|name| shorten(name, short)))?),
+            Part::DayName { short } => {
+                (Part::Weekday, 1 + self.word(keyword, &DAY_NAMES.map(|name| shorten(name, short)))?)
+            }
             Part::ZoneName | Part::Offset => {
                 return Err(Error::unsupported(format_args!("reading the formatting field \"{}\"", keyword.spelling)));
             }
@@ -182,6 +207,8 @@ impl Reader<'_> {
         if is_iso && any_given(&[YEAR, Part::Month, Part::Day, Part::DayOfYear, Part::WeekOfYear]) {
             return Err(invalid("invalid combination of date conventions")
                 .with_hint("Give either ISO week fields or calendar fields."));
+        } else if self.fields.iter().any(|&(part, value)| !is_plausible(part, value)) {
+            return Ok(None);
         } else if let Some(julian) = self.get(Part::JulianDay) {
             return Ok(Some(julian + datetime::FIRST_DAY));
         }
@@ -218,9 +245,12 @@ impl Reader<'_> {
             }
             hour = hour % 12 + 12 * self.get(AFTERNOON).unwrap_or(0);
         }
-        let (minute, second) = (self.get(Part::Minute).unwrap_or(base.minute), self.get(Part::Second).unwrap_or(base.second));
+        let (minute, second) =
+            (self.get(Part::Minute).unwrap_or(base.minute), self.get(Part::Second).unwrap_or(base.second));
         let micro = self.get(MICROS).unwrap_or(0);
-        Ok(Clock { hour, minute, second, micro }.time_of_day().filter(|_| hour < 24 && second < 60 && micro < MICROS_PER_SECOND))
+        Ok(Clock { hour, minute, second, micro }
+            .time_of_day()
+            .filter(|_| hour < 24 && second < 60 && micro < MICROS_PER_SECOND))
     }
 
     fn offset(&self, text: &str) -> Result<Option<i64>> {

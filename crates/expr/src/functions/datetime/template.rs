@@ -47,11 +47,14 @@ const KEYWORDS: &[(&str, Part)] = &[
     ("PM", Part::Meridiem { dotted: false }), ("P.M.", Part::Meridiem { dotted: true }),
     ("AD", Part::Era { dotted: false }), ("A.D.", Part::Era { dotted: true }),
     ("BC", Part::Era { dotted: false }), ("B.C.", Part::Era { dotted: true }),
-    ("Y,YYY", Part::YearWithComma), ("YYYY", Part::Year(4)), ("YYY", Part::Year(3)), ("YY", Part::Year(2)), ("Y", Part::Year(1)),
+    ("Y,YYY", Part::YearWithComma), ("YYYY", Part::Year(4)), ("YYY", Part::Year(3)),
+    ("YY", Part::Year(2)), ("Y", Part::Year(1)),
     ("IDDD", Part::IsoDayOfYear), ("ID", Part::IsoWeekday), ("IW", Part::IsoWeek),
     ("IYYY", Part::IsoYear(4)), ("IYY", Part::IsoYear(3)), ("IY", Part::IsoYear(2)), ("I", Part::IsoYear(1)),
-    ("CC", Part::Century), ("Q", Part::Quarter), ("J", Part::JulianDay), ("WW", Part::WeekOfYear), ("W", Part::WeekOfMonth),
-    ("MONTH", Part::MonthName { short: false }), ("MON", Part::MonthName { short: true }), ("MM", Part::Month), ("RM", Part::RomanMonth),
+    ("CC", Part::Century), ("Q", Part::Quarter), ("J", Part::JulianDay), ("WW", Part::WeekOfYear),
+    ("W", Part::WeekOfMonth),
+    ("MONTH", Part::MonthName { short: false }), ("MON", Part::MonthName { short: true }),
+    ("MM", Part::Month), ("RM", Part::RomanMonth),
     ("DAY", Part::DayName { short: false }), ("DY", Part::DayName { short: true }),
     ("DDD", Part::DayOfYear), ("DD", Part::Day), ("D", Part::Weekday),
     ("TZH", Part::OffsetHour), ("TZM", Part::OffsetMinute), ("TZ", Part::ZoneName), ("OF", Part::Offset),
@@ -87,8 +90,9 @@ impl Case {
     }
 
     /// Takes `keyword` off the start of `rest`, if it is there in upper, lower or title case.
-    pub(super) fn take(rest: &mut &str, keyword: &str, title_allowed: bool) -> Option<Self> {
-        let (spelled, after) = rest.split_at_checked(keyword.len()).filter(|split| split.0.eq_ignore_ascii_case(keyword))?;
+    fn take(rest: &mut &str, keyword: &str, title_allowed: bool) -> Option<Self> {
+        let (spelled, after) =
+            rest.split_at_checked(keyword.len()).filter(|split| split.0.eq_ignore_ascii_case(keyword))?;
         let case = match spelled.rfind(char::is_uppercase) {
             _ if spelled == keyword => Self::Upper,
             None => Self::Lower,
@@ -129,7 +133,13 @@ pub(super) fn parse(mut rest: &str) -> Vec<Piece<'_>> {
             Case::take(&mut rest, keyword, is_name).map(|case| (part, &start[..keyword.len()], case))
         });
         if let Some((part, spelling, case)) = keyword {
-            pieces.push(Piece::Keyword(Keyword { part, spelling, case, unpadded, ordinal: Case::take(&mut rest, "TH", false) }));
+            pieces.push(Piece::Keyword(Keyword {
+                part,
+                spelling,
+                case,
+                unpadded,
+                ordinal: Case::take(&mut rest, "TH", false),
+            }));
         } else if Case::take(&mut rest, "FX", false).is_some() {
             pieces.push(Piece::Exact);
         } else {
@@ -140,7 +150,7 @@ pub(super) fn parse(mut rest: &str) -> Vec<Piece<'_>> {
 }
 
 /// Takes one character, or a text in double quotes, in which a backslash escapes.
-pub(super) fn take_literal(rest: &mut &str, mut emit: impl FnMut(char)) {
+fn take_literal(rest: &mut &str, mut emit: impl FnMut(char)) {
     let mut characters = rest.chars();
     match characters.next() {
         Some('"') => {

@@ -56,7 +56,9 @@ impl Moment {
                 out.push_str(&digits);
                 out.extend(keyword.ordinal.map(|case| case.apply(ordinal_suffix(&digits))));
             }
-            Shown::Word(word, width) => out.push_str(&format!("{:width$}", keyword.case.apply(word), width = padded(width))),
+            Shown::Word(word, width) => {
+                out.push_str(&format!("{:width$}", keyword.case.apply(word), width = padded(width)))
+            }
             Shown::Text(text) => out.push_str(&text),
         }
         Ok(())
@@ -107,12 +109,16 @@ impl Moment {
             Part::Day => Number(civil.day, 2),
             Part::DayName { short } => name(DAY_NAMES[datetime::weekday(self.day()?) as usize], short),
             Part::DayOfYear => Number(day_of_year(), 3),
-            Part::IsoDayOfYear => Number(self.day()? - datetime::iso_year_start(datetime::iso_week(self.day()?).0) + 1, 3),
+            Part::IsoDayOfYear => {
+                Number(self.day()? - datetime::iso_year_start(datetime::iso_week(self.day()?).0) + 1, 3)
+            }
             Part::Weekday => Number(datetime::weekday(self.day()?) + 1, 0),
             Part::IsoWeekday => Number(datetime::weekday(self.day()? - 1) + 1, 0),
             Part::JulianDay => Number(self.day()? - datetime::FIRST_DAY, 0),
             Part::ZoneName => Word(&self.zone_name, 0),
-            Part::Offset if offset.minute != 0 => Text(format!("{sign}{:0offset_hour_width$}:{:02}", offset.hour, offset.minute)),
+            Part::Offset if offset.minute != 0 => {
+                Text(format!("{sign}{:0offset_hour_width$}:{:02}", offset.hour, offset.minute))
+            }
             Part::Offset | Part::OffsetHour => Text(format!("{sign}{:0offset_hour_width$}", offset.hour)),
             Part::OffsetMinute => Number(offset.minute, 2),
         })

@@ -1,7 +1,7 @@
 //! Makes JSON from SQL values. Each `jsonb` function parses what its `json` twin writes.
 
 use freshet_value::json::{key_text, write_datum, write_string};
-use freshet_value::{self as value, Datum, Error, Result, SqlState, Type};
+use freshet_value::{self as value, Datum, Result, Type};
 
 use super::{Node, Shape};
 use crate::call::{Call, check_size, invalid_parameter, ok};
@@ -11,13 +11,17 @@ use crate::definition::{Definition, function};
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
     function("to_json", &[Any], Json, "Any value as JSON.", to_json),
-    function("to_jsonb", &[Any], Jsonb, "Any value as JSON.", |call| ok(value::Jsonb::from_datum(call.arguments[0], call.ty(0), call.zone(), call.arena)?)),
+    function("to_jsonb", &[Any], Jsonb, "Any value as JSON.",
+        |call| ok(value::Jsonb::from_datum(call.arguments[0], call.ty(0), call.zone(), call.arena)?)),
     function("row_to_json", &[Record], Json, "A record as an object.", to_json),
     function("array_to_json", &[AnyArray], Json, "An array as a JSON array.", to_json),
     function("json_build_array", &[Any], Json, "An array of the arguments.", array).variadic().optional(1).sees_nulls(),
-    function("jsonb_build_array", &[Any], Jsonb, "An array of the arguments.", array).variadic().optional(1).sees_nulls(),
-    function("json_build_object", &[Any], Json, "An object of keys and values by turns.", object).variadic().optional(1).sees_nulls(),
-    function("jsonb_build_object", &[Any], Jsonb, "An object of keys and values by turns.", object).variadic().optional(1).sees_nulls(),
+    function("jsonb_build_array", &[Any], Jsonb, "An array of the arguments.",
+        array).variadic().optional(1).sees_nulls(),
+    function("json_build_object", &[Any], Json, "An object of keys and values by turns.",
+        object).variadic().optional(1).sees_nulls(),
+    function("jsonb_build_object", &[Any], Jsonb, "An object of keys and values by turns.",
+        object).variadic().optional(1).sees_nulls(),
     function("json_strip_nulls", &[Json], Json, "Without the fields that are null, at any depth.", strip_nulls),
     function("jsonb_strip_nulls", &[Jsonb], Jsonb, "Without the fields that are null, at any depth.", strip_nulls),
 ];
@@ -68,8 +72,9 @@ fn object<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     }
     let mut out = String::new();
     write_list(["{", ", ", "}"], (0..call.arguments.len()).step_by(2), &mut out, |index, out| {
-        if call.arguments[index].is_null() && call.overload.result == Type::Json {
-            return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "null value not allowed for object key"));
+        if call.arguments[index].is_null() {
+            let problem = if call.overload.result == Type::Json { " cannot be null" } else { ": key must not be null" };
+            return Err(invalid_parameter(format!("argument {}{problem}", index + 1)));
         }
         write_string(&key_text(call.arguments[index], call.ty(index), call.zone())?, out);
         out.push_str(" : ");
@@ -90,7 +95,9 @@ fn write_without_nulls<'a>(node: Node<'a>, call: &Call<'a, '_>, out: &mut String
             write_datum(node.datum(), call.ty(0), call.zone(), out);
             Ok(())
         }
-        Shape::Array(elements) => write_list(["[", ",", "]"], elements, out, |node, out| write_without_nulls(node, call, out)),
+        Shape::Array(elements) => {
+            write_list(["[", ",", "]"], elements, out, |node, out| write_without_nulls(node, call, out))
+        }
         Shape::Object(mut fields) => {
             fields.retain(|(_, node)| ![Datum::Text("null"), Datum::Jsonb(value::Jsonb::NULL)].contains(&node.datum()));
             write_list(["{", ",", "}"], fields, out, |(key, node), out| {

@@ -10,14 +10,18 @@ use crate::definition::{Definition, TEXT_ARRAY, function};
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
     function("||", &[J, J], J, "The fields of two objects, or else the elements of both as arrays.", concatenate),
-    function("-", &[J, Text], J, "Without a key, or without a string element.", |call| remove_keys(call, &[call.text(1)])),
-    function("-", &[J, TEXT_ARRAY], J, "Without some keys or string elements.", |call| remove_keys(call, &call.array(1).iter().filter_map(Datum::as_str).collect::<Vec<_>>())),
+    function("-", &[J, Text], J, "Without a key, or without a string element.",
+        |call| remove_keys(call, &[call.text(1)])),
+    function("-", &[J, TEXT_ARRAY], J, "Without some keys or string elements.",
+        |call| remove_keys(call, &call.array(1).iter().filter_map(Datum::as_str).collect::<Vec<_>>())),
     function("-", &[J, Int4], J, "Without the element at an index.", remove_element),
     function("#-", &[J, TEXT_ARRAY], J, "Without what is at a path.", |call| edit_path(call, Edit::Remove)),
-    function("jsonb_set", &[J, TEXT_ARRAY, J, Bool], J, "With a value at a path; if the last argument is false, only in place of another.", |call| {
+    function("jsonb_set", &[J, TEXT_ARRAY, J, Bool], J,
+        "With a value at a path; if the last argument is false, only in place of another.", |call| {
         edit_path(call, Edit::Set { value: call.jsonb(2), create: call.optional(3, Call::bool).unwrap_or(true) })
     }).optional(1),
-    function("jsonb_insert", &[J, TEXT_ARRAY, J, Bool], J, "With a new field, or a new element before (if the last argument is true, after) a path.", |call| {
+    function("jsonb_insert", &[J, TEXT_ARRAY, J, Bool], J,
+        "With a new field, or a new element before (if the last argument is true, after) a path.", |call| {
         edit_path(call, Edit::Insert { value: call.jsonb(2), after: call.optional(3, Call::bool).unwrap_or(false) })
     }).optional(1),
 ];
@@ -91,7 +95,8 @@ impl<'a> Edit<'a> {
                 at_this_level(fields.get(step))?.map_or(Ok(target), |edit| edit.field(fields.collect(), step, arena))
             }
             JsonbValue::Array(elements) => {
-                let not_an_index = || problem(SqlState::INVALID_TEXT_REPRESENTATION, &format!("not an integer: \"{step}\""));
+                let not_an_index =
+                    || problem(SqlState::INVALID_TEXT_REPRESENTATION, &format!("not an integer: \"{step}\""));
                 let (index, elements) = (parse_index(step).ok_or_else(not_an_index)?, elements.collect::<Vec<_>>());
                 let child = position(index, elements.len()).map(|place| elements[place]);
                 at_this_level(child)?.map_or(Ok(target), |edit| edit.element(elements, index, arena))
@@ -105,7 +110,9 @@ impl<'a> Edit<'a> {
         match self {
             Self::Remove => fields.retain(|field| field.0 != key),
             Self::Insert { .. } if exists => {
-                return Err(invalid_parameter("cannot replace existing key").with_hint("Use jsonb_set to replace a value."));
+                return Err(
+                    invalid_parameter("cannot replace existing key").with_hint("Use jsonb_set to replace a value.")
+                );
             }
             Self::Set { create: false, .. } if !exists => {}
             Self::Set { value, .. } | Self::Insert { value, .. } => fields.push((key, value)),
@@ -119,7 +126,9 @@ impl<'a> Edit<'a> {
             (Self::Remove, Some(place)) => _ = elements.remove(place),
             (Self::Set { value, .. }, Some(place)) => elements[place] = value,
             (Self::Insert { value, after }, Some(place)) => elements.insert(place + usize::from(after), value),
-            (Self::Set { value, create: true } | Self::Insert { value, .. }, None) => elements.insert(nearest_end, value),
+            (Self::Set { value, create: true } | Self::Insert { value, .. }, None) => {
+                elements.insert(nearest_end, value)
+            }
             (Self::Remove | Self::Set { .. }, None) => {}
         }
         Jsonb::array(elements, arena)

@@ -44,9 +44,9 @@ impl<'a> Node<'a> {
                 Json::Number(_) => Shape::Scalar("number"),
                 Json::String(_) => Shape::Scalar("string"),
                 Json::Array(elements) => Shape::Array(elements.into_iter().map(Self::Text).collect()),
-                Json::Object(fields) => {
-                    Shape::Object(fields.iter().map(|(key, value)| (&*arena.alloc_str(key), Self::Text(value))).collect())
-                }
+                Json::Object(fields) => Shape::Object(
+                    fields.iter().map(|(key, value)| (&*arena.alloc_str(key), Self::Text(value))).collect(),
+                ),
             },
             Self::Packed(value) => match value.value() {
                 JsonbValue::Null => Shape::Scalar("null"),
@@ -54,7 +54,9 @@ impl<'a> Node<'a> {
                 JsonbValue::Number(_) => Shape::Scalar("number"),
                 JsonbValue::String(_) => Shape::Scalar("string"),
                 JsonbValue::Array(elements) => Shape::Array(elements.map(Self::Packed).collect()),
-                JsonbValue::Object(fields) => Shape::Object(fields.map(|(key, value)| (key, Self::Packed(value))).collect()),
+                JsonbValue::Object(fields) => {
+                    Shape::Object(fields.map(|(key, value)| (key, Self::Packed(value))).collect())
+                }
             },
         })
     }
@@ -69,7 +71,9 @@ impl<'a> Node<'a> {
         }
         Ok(match self.open(arena)? {
             Shape::Scalar(_) => None,
-            Shape::Array(elements) => index.and_then(|index| position(index, elements.len())).map(|index| elements[index]),
+            Shape::Array(elements) => {
+                index.and_then(|index| position(index, elements.len())).map(|index| elements[index])
+            }
             Shape::Object(fields) => fields.iter().rfind(|field| Some(field.0) == key).map(|field| field.1),
         })
     }
