@@ -5,12 +5,16 @@ use freshet_expr::{Aggregate, Scalar, SortKey};
 use freshet_sql::ast;
 use freshet_value::{Datum, Error, Result, SqlState, Type};
 
-use super::Binder;
 use super::clause::Clause;
 use super::coerce::Need;
 use super::data_type::{self, is_built_in};
 use super::ordering::order_of;
 use super::variable::{Origin, Typed};
+use super::{Binder, syntax_error};
+
+/// The one function that takes its arguments by name. Those left out are zero.
+const MAKE_INTERVAL: &str = "make_interval";
+const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &ast::Call, position: usize) -> Result<(Scalar, Type)> {
@@ -31,7 +35,10 @@ impl Binder<'_> {
                 return self.explicit_cast(argument, ty);
             }
         }
-        let arguments = self.expressions(&call.arguments)?;
+        let mut arguments = self.expressions(&call.arguments)?;
+        if name == MAKE_INTERVAL {
+            arguments = interval_parts(arguments, &call.argument_names, position)?;
+        }
         let (resolved, arguments) = self.overload(arguments, |types| resolve::function(name, types))?;
         Ok((Scalar::Call(resolved.function, arguments), resolved.result))
     }
@@ -98,13 +105,32 @@ impl Binder<'_> {
     }
 }
 
+/// The arguments of `make_interval` in order; the last of `arguments` are those that have `names`.
+fn interval_parts(mut arguments: Vec<Typed>, names: &[ast::Identifier], position: usize) -> Result<Vec<Typed>> {
+    let named = arguments.split_off(arguments.len().saturating_sub(names.len()));
+    let mut parts: Vec<_> = arguments.into_iter().map(Some).collect();
+    parts.resize(parts.len().max(INTERVAL_PARTS.len()), None);
+    for (name, value) in names.iter().zip(named) {
+        let Some(at) = INTERVAL_PARTS.iter().position(|part| *part == name.text) else {
+            let message = format!("function {MAKE_INTERVAL} has no parameter \"{}\"", name.text);
+            let hint = format!("Its parameters are {}.", INTERVAL_PARTS.join(", "));
+            return Err(Error::new(SqlState::UNDEFINED_FUNCTION, message).with_hint(hint));
+        };
+        if parts[at].replace(value).is_some() {
+            return Err(syntax_error(format!("argument name \"{}\" used more than once", name.text), name.position));
+        }
+    }
+    let zero = || Typed::new(Scalar::literal(Datum::Int(0)), Type::Int4, position);
+    Ok(parts.into_iter().map(|part| part.unwrap_or_else(zero)).collect())
+}
+
 /// Checks that a call is written as its kind of function must be, and gives that kind if there is such a function.
 pub(super) fn check_call(call: &ast::Call) -> Result<Option<Kind>> {
     let name = call.name.last();
     if !is_built_in(&call.name) {
         return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name)));
     }
-    if let Some(argument) = call.argument_names.first() {
+    if let Some(argument) = call.argument_names.first().filter(|_| name != MAKE_INTERVAL) {
         return Err(Error::unsupported("passing an argument by name").at(argument.position));
     }
     if call.within_group {

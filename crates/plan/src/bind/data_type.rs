@@ -8,8 +8,9 @@ const MAX_PRECISION: i64 = 1000;
 const MICROSECOND_DIGITS: i64 = 6;
 
 /// PostgreSQL's types that Freshet lacks, so that they are not reported as misspellings.
-const UNSUPPORTED: &str = "bit box char cidr circle daterange inet int4range int8range jsonpath line lseg macaddr money \
-    numrange path point polygon regclass regnamespace regproc regtype timetz tsquery tsrange tstzrange tsvector varbit xml";
+const UNSUPPORTED: &str = "bit box char cidr circle daterange inet int4range int8range jsonpath line lseg macaddr \
+    money numrange path point polygon regclass regnamespace regproc regtype timetz tsquery tsrange tstzrange \
+    tsvector varbit xml";
 
 /// The type that a name means. `serial` and its kin are not types.
 pub fn data_type(name: &ast::TypeName) -> Result<Type> {

@@ -1,8 +1,8 @@
 //! The binder: settles names and types as PostgreSQL does, and turns a syntax tree into a [`Relation`].
 //!
-//! An expression binds to a scalar over *variables* (`variable`), which `scope` finds by name. A subquery, an aggregate,
-//! a window call or a set-returning call is a variable too, noted down when it is met. Once all of a query's clauses
-//! are bound, `select` builds its operators in SQL's order, and `rows` turns each variable into a position.
+//! An expression binds to a scalar over *variables* (`variable`), which `scope` finds by name. A subquery, an
+//! aggregate, a window call or a set-returning call is a variable too, noted down when it is met. Once all of a
+//! query's clauses are bound, `select` builds its operators in SQL's order, and `rows` gives each variable a position.
 
 mod call;
 mod clause;
