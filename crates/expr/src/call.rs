@@ -1,10 +1,12 @@
 //! What the body of a function is given: its arguments, their types, and somewhere to put its result.
 
-use freshet_value::{Arena, Array, Datum, Error, Interval, Jsonb, Numeric, Result, SqlState, TimeZone, Type, row};
+use freshet_value::{
+    Arena, Array, Datum, Error, Interval, Jsonb, Numeric, Result, SqlState, TimeZone, Type, row, text,
+};
 
-use crate::Context;
 use crate::definition::Set;
 use crate::function::Overload;
+use crate::{Context, Env};
 
 /// The size of the largest string, array or JSON value that a function builds.
 pub(crate) const MAX_VALUE_BYTES: usize = 256 << 20;
@@ -62,6 +64,10 @@ impl<'a> Call<'a, '_> {
         &self.context.zone
     }
 
+    pub fn env(&self) -> Env<'a> {
+        Env::new(self.context, self.arena)
+    }
+
     /// A result of the call's integer type. `None` is an overflow.
     #[inline]
     pub fn integer(&self, value: Option<i64>) -> Result<Datum<'a>> {
@@ -72,6 +78,22 @@ impl<'a> Call<'a, '_> {
     pub fn string(&self, text: &str) -> Result<Datum<'a>> {
         check_size(text.len())?;
         Ok(Datum::Text(self.arena.alloc_str(text)))
+    }
+
+    /// A text result made of these pieces.
+    pub fn joined<'p>(&self, pieces: impl IntoIterator<Item = &'p str>) -> Result<Datum<'a>> {
+        let mut text = bumpalo::collections::String::new_in(self.arena);
+        for piece in pieces {
+            check_size(text.len() + piece.len())?;
+            text.push_str(piece);
+        }
+        Ok(Datum::Text(text.into_bump_str()))
+    }
+
+    /// A value as a client is shown it, unless it is NULL.
+    pub fn shown(&self, value: Datum<'a>, ty: &Type) -> Option<&'a str> {
+        let format = || &*self.arena.alloc_str(&text::to_string(value, ty, self.zone()));
+        (!value.is_null()).then(|| value.as_str().unwrap_or_else(format))
     }
 
     /// An array result.

@@ -138,6 +138,10 @@ impl Cast {
         &self.to
     }
 
+    pub fn is_date_to_timestamp(&self) -> bool {
+        self.from == Type::Date && self.to == Type::Timestamp
+    }
+
     pub fn can_fail(&self) -> bool {
         use Type::*;
         match (&self.from, &self.to) {

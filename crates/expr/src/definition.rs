@@ -1,6 +1,7 @@
 //! How a function is declared: one [`Definition`] serves resolution, evaluation, the optimizer and the reference.
 //!
-//! A definition is immutable, strict (NULL if any argument is) and able to fail, unless it says otherwise:
+//! A definition is immutable, strict (NULL if any argument is) and able to fail, unless it says otherwise. It may
+//! read the time zone only if the type of an argument or of its result holds a `timestamptz`, or if it is stable.
 //!
 //! ```text
 //! function("abs", &[T], T, "The absolute value.", |call| call.integer(call.int(0).checked_abs())).over(INTEGERS)
@@ -123,7 +124,6 @@ pub(crate) struct Definition {
     pub optional: usize,
     pub variadic: bool,
     pub volatility: Volatility,
-    pub zoned: bool,
     pub strict: bool,
     pub fallible: bool,
     pub safe_if: Option<fn(Datum) -> bool>,
@@ -149,7 +149,6 @@ pub(crate) const fn declare(
         optional: 0,
         variadic: false,
         volatility: Volatility::Immutable,
-        zoned: false,
         strict: true,
         fallible: true,
         safe_if: None,
@@ -211,12 +210,6 @@ impl Definition {
 
     pub const fn volatile(self) -> Self {
         Self { volatility: Volatility::Volatile, ..self }
-    }
-
-    /// It reads the time zone, so it is not folded without a context. Implied wherever the type of an argument or of
-    /// the result holds a `timestamptz`.
-    pub const fn zoned(self) -> Self {
-        Self { zoned: true, ..self }
     }
 
     /// The body sees NULL arguments.

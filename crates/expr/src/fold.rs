@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::mem::{replace, take};
 
-use freshet_value::{Arena, Datum};
+use freshet_value::{Arena, Datum, datetime};
 
 use crate::function::Form;
 use crate::{Comparison, Context, Env, Function, Scalar, Volatility};
@@ -104,6 +104,9 @@ fn simplify_call(function: Function, mut arguments: Vec<Scalar>) -> Scalar {
     }
     match (&function.0, arguments.as_slice()) {
         (Form::Not, [_]) => arguments.swap_remove(0).negated(),
+        (Form::Compare(comparison), [left, right]) => compare_dates(*comparison, left, right)
+            .or_else(|| compare_dates(comparison.flipped(), right, left))
+            .unwrap_or(Scalar::Call(function, arguments)),
         (Form::NotDistinct, [_, right]) if right.is_null_literal() => arguments.swap_remove(0).is_null(),
         (Form::NotDistinct, [left, _]) if left.is_null_literal() => arguments.swap_remove(1).is_null(),
         (Form::InList { sorted: false }, [_, ..]) => {
@@ -122,6 +125,16 @@ fn simplify_call(function: Function, mut arguments: Vec<Scalar>) -> Scalar {
         }
         _ => Scalar::Call(function, arguments),
     }
+}
+
+/// A date against a constant midnight, such as a date plus an interval, as a comparison of dates: an index can
+/// answer that, and it cannot fail.
+fn compare_dates(comparison: Comparison, widened: &Scalar, constant: &Scalar) -> Option<Scalar> {
+    let Scalar::Call(Function(Form::Cast(cast)), date) = widened else { return None };
+    let Datum::Timestamp(timestamp) = constant.as_literal()? else { return None };
+    let day = || Scalar::literal(Datum::Date(datetime::timestamp_to_date(timestamp)));
+    (cast.is_date_to_timestamp() && datetime::timestamp_to_time(timestamp) == Some(0))
+        .then(|| Scalar::compare(comparison, date[0].clone(), day()))
 }
 
 /// `value IN (list)`, made ready for a binary search if the list is constant.

@@ -165,9 +165,7 @@ impl Function {
 
     pub(crate) fn reads_zone(&self) -> bool {
         match &self.0 {
-            Form::Declared(overload) => {
-                overload.definition.zoned || overload.arguments.iter().chain([&overload.result]).any(holds_zone)
-            }
+            Form::Declared(overload) => overload.arguments.iter().chain([&overload.result]).any(holds_zone),
             Form::Cast(cast) => cast.reads_zone(),
             Form::Quantified { test, .. } => test.reads_zone(),
             _ => false,

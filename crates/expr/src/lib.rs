@@ -4,7 +4,6 @@
 //! PostgreSQL does, and [`cast`] converts their arguments. The resulting [`Scalar`] needs no types to be evaluated.
 //! What evaluation creates lives in the arena of an [`Env`], which the caller resets between rows.
 
-#![allow(dead_code)]
 mod aggregate;
 mod call;
 mod cast;
@@ -28,6 +27,7 @@ pub use definition::Volatility;
 pub use eval::unpack;
 pub use evaluator::Evaluator;
 pub use function::{Comparison, Function};
+pub use functions::function_reference;
 pub use scalar::{Linear, Scalar, SortKey};
 pub use table_function::{SetFunction, TableCall, TableFunction};
 pub use window::{Frame, FrameBound, FrameExclusion, FrameUnits, Window, WindowCall, WindowFunction};

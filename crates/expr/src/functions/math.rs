@@ -1,6 +1,6 @@
 //! Mathematical functions.
 
-use std::f64::consts::PI;
+use std::f64::consts::{LN_2, PI};
 
 use freshet_value::{self as value, Datum, Error, Result, SqlState};
 
@@ -82,8 +82,9 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     real("sinh", "The hyperbolic sine.", |call| ok(call.float(0).sinh())).infallible(),
     real("cosh", "The hyperbolic cosine.", |call| ok(call.float(0).cosh())).infallible(),
     real("tanh", "The hyperbolic tangent.", |call| ok(call.float(0).tanh())).infallible(),
-    real("asinh", "The inverse hyperbolic sine.", |call| ok(call.float(0).asinh())).infallible(),
-    real("acosh", "The inverse hyperbolic cosine.", |call| in_domain(call, f64::acosh)),
+    real("asinh", "The inverse hyperbolic sine.", |call| ok(area(call.float(0), f64::asinh))).infallible(),
+    real("acosh", "The inverse hyperbolic cosine.",
+        |call| in_domain(call, |x| area(x.clamp(-1.0, f64::INFINITY), f64::acosh))),
     real("atanh", "The inverse hyperbolic tangent.", |call| in_domain(call, f64::atanh)),
 
     function("random", &[], Float8, "A random number from 0 up to 1.", |_| ok(fastrand::f64())).volatile().infallible(),
@@ -194,6 +195,11 @@ fn scaled(call: &Call, result: f64) -> Result<Datum<'static>> {
 fn in_domain(call: &Call, function: fn(f64) -> f64) -> Result<Datum<'static>> {
     let result = function(call.float(0));
     if result.is_nan() && !call.float(0).is_nan() { Err(out_of_range("input is out of range")) } else { ok(result) }
+}
+
+/// An inverse hyperbolic function, also where the library's would overflow on the way.
+fn area(value: f64, function: fn(f64) -> f64) -> f64 {
+    if value.abs() > 1e150 { (value.abs().ln() + LN_2).copysign(value) } else { function(value) }
 }
 
 fn logarithm(call: &Call, function: fn(f64) -> f64) -> Result<Datum<'static>> {

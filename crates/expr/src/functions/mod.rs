@@ -1,14 +1,27 @@
 //! The table of every function and operator, a family to a file. [`crate::definition`] says how to add one.
 
 mod aggregates;
+mod arrays;
+mod binary;
+mod datetime;
+mod formatting;
+mod json;
+mod like;
 mod math;
+mod number_format;
 mod operators;
+mod reference;
+mod regex_syntax;
+mod regexes;
+mod session;
+mod strings;
 mod windows;
 
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+pub use self::reference::function_reference;
 use crate::definition::Definition;
 use crate::function::Entry;
 
@@ -16,6 +29,20 @@ use crate::function::Entry;
 static FAMILIES: &[(&str, &[Definition])] = &[
     ("Comparison and arithmetic", operators::FUNCTIONS),
     ("Mathematics", math::FUNCTIONS),
+    ("Strings", strings::FUNCTIONS),
+    ("Formatting", formatting::FUNCTIONS),
+    ("Patterns", like::FUNCTIONS),
+    ("Regular expressions", regexes::FUNCTIONS),
+    ("Bytes and hashes", binary::FUNCTIONS),
+    ("Arrays", arrays::FUNCTIONS),
+    ("Date and time arithmetic", datetime::arithmetic::FUNCTIONS),
+    ("Date and time fields", datetime::fields::FUNCTIONS),
+    ("Making dates and times", datetime::make::FUNCTIONS),
+    ("Date and time templates", datetime::formatting::FUNCTIONS),
+    ("Reading JSON", json::read::FUNCTIONS),
+    ("Making JSON", json::build::FUNCTIONS),
+    ("Changing JSON", json::edit::FUNCTIONS),
+    ("The session and the clock", session::FUNCTIONS),
     ("Aggregates", aggregates::FUNCTIONS),
     ("Window functions", windows::FUNCTIONS),
 ];

@@ -80,8 +80,10 @@ impl Candidate {
     }
 }
 
-/// Each keeps the candidates that it likes best, and never none.
-const PREFERENCES: &[fn(&mut Vec<Candidate>, &[Type])] =
+/// Keeps the candidates that it likes best for these arguments, and never none.
+type Preference = fn(&mut Vec<Candidate>, &[Type]);
+
+const PREFERENCES: &[Preference] =
     &[prefer_exact_types, prefer_preferred_types, prefer_strings_for_unknowns, prefer_one_type_throughout];
 
 pub(super) fn choose(name: &str, arguments: &[Type], operator: bool) -> Result<Overload> {

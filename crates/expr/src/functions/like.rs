@@ -1,0 +1,126 @@
+//! LIKE, ILIKE and SIMILAR TO.
+
+use freshet_value::{Datum, Error, Result, SqlState};
+
+use crate::call::{Call, ok};
+use crate::definition::Pattern::*;
+use crate::definition::{Definition, ScalarBody, function};
+
+const fn like(symbol: &'static str, doc: &'static str, body: ScalarBody) -> Definition {
+    function(symbol, &[T, Text], Bool, doc, body).over(&[Text, Char]).safe_if(ends_whole)
+}
+
+#[rustfmt::skip]
+pub(super) static FUNCTIONS: &[Definition] = &[
+    like("~~", "`LIKE`: `%` is any text, `_` any character, and a backslash escapes.",
+        |call| ok(matches(call, false)?)),
+    like("!~~", "`NOT LIKE`.", |call| ok(!matches(call, false)?)),
+    like("~~*", "`ILIKE`: the same, whatever the case of ASCII letters.", |call| ok(matches(call, true)?)),
+    like("!~~*", "`NOT ILIKE`.", |call| ok(!matches(call, true)?)),
+    function("like_escape", &[Text, Text], Text, "`ESCAPE`: the pattern, with backslashes for its escape character.",
+        like_escape),
+    function("similar_to_escape", &[Text, Text], Text,
+        "The regular expression for a pattern of `SIMILAR TO` and its escape character (a backslash).",
+        |call| call.string(&similar_to_regex(call.text(0), escape_character(call, 1)?)?)).optional(1),
+];
+
+fn ends_whole(pattern: Datum) -> bool {
+    pattern.as_str().is_some_and(|pattern| !pattern.ends_with('\\'))
+}
+
+/// Only the latest `%` is ever tried again, so the work is at most the product of the two lengths.
+fn matches(call: &Call, ignore_case: bool) -> Result<bool> {
+    let (mut text, mut pattern) = (call.text(0).as_bytes(), call.text(1).as_bytes());
+    let mut retry = None;
+    loop {
+        match (pattern, text) {
+            ([b'%'], _) | ([], []) => return Ok(true),
+            ([b'%', rest @ ..], _) => {
+                if let (false, [first, ..]) = (ignore_case, rest)
+                    && !matches!(first, b'%' | b'_' | b'\\')
+                {
+                    let Some(offset) = memchr::memchr(*first, text) else { return Ok(false) };
+                    text = &text[offset..];
+                }
+                retry = Some((pattern, text));
+                pattern = rest;
+            }
+            (_, []) => return Ok(false),
+            ([b'\\'], _) => {
+                let message = "LIKE pattern must not end with escape character";
+                return Err(Error::new(SqlState::INVALID_ESCAPE_SEQUENCE, message));
+            }
+            ([b'_', rest @ ..], _) => (pattern, text) = (rest, after_character(text)),
+            _ => {
+                let literal = pattern.strip_prefix(b"\\").unwrap_or(pattern);
+                let same = |wanted: &u8| *wanted == text[0] || ignore_case && wanted.eq_ignore_ascii_case(&text[0]);
+                match (literal.first().is_some_and(same), retry) {
+                    (true, _) => (pattern, text) = (&literal[1..], &text[1..]),
+                    (false, Some((wildcard, from))) => (pattern, text) = (wildcard, after_character(from)),
+                    (false, None) => return Ok(false),
+                }
+            }
+        }
+    }
+}
+
+fn after_character(text: &[u8]) -> &[u8] {
+    let length = text.first().map_or(0, |lead| lead.leading_ones().max(1) as usize);
+    text.get(length..).unwrap_or_default()
+}
+
+/// The escape character at an argument: a backslash if it is left out, and none if it is empty.
+pub(super) fn escape_character(call: &Call, index: usize) -> Result<Option<char>> {
+    let mut characters = call.optional(index, Call::text).unwrap_or("\\").chars();
+    match (characters.next(), characters.next()) {
+        (escape, None) => Ok(escape),
+        _ => Err(Error::new(SqlState::INVALID_ESCAPE_SEQUENCE, "invalid escape string")
+            .with_hint("Escape string must be empty or one character.")),
+    }
+}
+
+fn like_escape<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let escape = escape_character(call, 1)?;
+    let (mut out, mut escaped) = (String::new(), false);
+    for character in call.text(0).chars() {
+        let was_escaped = escaped;
+        escaped = !was_escaped && Some(character) == escape;
+        match character {
+            _ if escaped => out.push('\\'),
+            '\\' if !was_escaped => out.push_str("\\\\"),
+            _ => out.push(character),
+        }
+    }
+    call.string(&out)
+}
+
+/// What lies between two escaped double quotes becomes the only capturing group.
+pub(super) fn similar_to_regex(pattern: &str, escape: Option<char>) -> Result<String> {
+    let mut quotes = [")(", ")(?:"].into_iter();
+    let mut any_text = if escape.is_some_and(|escape| pattern.contains(&format!("{escape}\""))) { ".*?" } else { ".*" };
+    let (mut out, mut in_class, mut characters) = ("^(?:".to_owned(), false, pattern.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            _ if Some(character) == escape => match characters.next() {
+                Some('"') if !in_class => {
+                    let message = "SQL regular expression may not contain more than two escape-double-quote separators";
+                    out.push_str(quotes.next().ok_or_else(|| Error::new(SqlState::INVALID_ESCAPE_CHARACTER, message))?);
+                    // What comes before the group matches as little as it can.
+                    any_text = ".*";
+                }
+                escaped => out.extend(escaped.into_iter().flat_map(|escaped| ['\\', escaped])),
+            },
+            '\\' => out.push_str("\\\\"),
+            _ if in_class || character == '[' => {
+                in_class = character != ']';
+                out.push(character);
+            }
+            '%' => out.push_str(any_text),
+            '_' => out.push('.'),
+            '(' => out.push_str("(?:"),
+            '.' | '^' | '$' => out.extend(['\\', character]),
+            _ => out.push(character),
+        }
+    }
+    Ok(out + ")$")
+}

@@ -1,0 +1,98 @@
+//! Functions that tell of the session, the server and the time.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use freshet_value::{self as value, Datum, Error, Result, SqlState, Type, datetime};
+
+use crate::call::{Call, ok};
+use crate::definition::Pattern::{self, *};
+use crate::definition::{Definition, ScalarBody, function};
+
+const VERSION: &str = concat!("PostgreSQL 15.0 (Freshet ", env!("CARGO_PKG_VERSION"), ")");
+
+/// A function of the context alone.
+const fn fact(name: &'static str, result: Pattern, doc: &'static str, body: ScalarBody) -> Definition {
+    function(name, &[], result, doc, body).stable().infallible()
+}
+
+#[rustfmt::skip]
+pub(super) static FUNCTIONS: &[Definition] = &[
+    fact("now", TimestampTz, "When the transaction began.", |call| Ok(Datum::Timestamp(call.context.now)))
+        .also(&["current_timestamp", "transaction_timestamp"]),
+    fact("localtimestamp", Timestamp, "The same, in the session's time zone.",
+        |call| local_now(call).map(Datum::Timestamp)),
+    fact("current_date", Date, "Its date.", |call| Ok(Datum::Date(datetime::timestamp_to_date(local_now(call)?)))),
+    fact("localtime", Time, "Its time of day.",
+        |call| Ok(datetime::timestamp_to_time(local_now(call)?).map_or(Datum::Null, Datum::Time))),
+    function("clock_timestamp", &[], TimestampTz, "The time of this very call.", |_| Ok(clock()))
+        .volatile().infallible(),
+    fact("mz_now", Numeric,
+        "The time at which the query reads, in milliseconds since 1970. A maintained view may compare it in `WHERE`.",
+        mz_now),
+    function("epoch_milliseconds", &[TimestampTz], Numeric, "The instant as `mz_now()` counts it.", epoch_milliseconds)
+        .infallible(),
+
+    fact("version", Text, "The PostgreSQL version whose SQL is spoken, and Freshet's own.", |_| ok(VERSION)),
+    fact("current_user", Name, "The session's user.", |call| ok(call.context.session.user.as_str()))
+        .also(&["session_user", "current_role", "user"]),
+    fact("current_database", Name, "The session's database.", |call| ok(call.context.session.database.as_str()))
+        .also(&["current_catalog"]),
+    fact("current_schema", Name, "The first schema of the search path that exists.",
+        |call| ok(call.context.session.schemas.first().map(String::as_str))),
+    function("current_schemas", &[Bool], ArrayOf(&Name), "The search path, with `pg_catalog` if asked.",
+        current_schemas).stable(),
+    function("current_setting", &[Text, Bool], Text, "A setting's value; if asked, NULL when there is no such setting.",
+        current_setting).optional(1).stable(),
+    fact("pg_backend_pid", Int4, "The session's id.", |call| ok(i64::from(call.context.session.backend_pid))),
+
+    function("pg_typeof", &[Any], Text, "The name of the argument's type.", |call| call.string(&call.ty(0).to_string()))
+        .sees_nulls().infallible(),
+    function("format_type", &[Oid, Int4], Text, "The name of the type with this OID and modifier.", format_type)
+        .sees_nulls().infallible(),
+];
+
+fn local_now(call: &Call) -> Result<i64> {
+    call.zone().to_local(call.context.now)
+}
+
+fn clock() -> Datum<'static> {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Datum::Timestamp(datetime::from_unix_micros(elapsed.as_micros() as i64))
+}
+
+fn mz_now<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let time = call.context.mz_now.ok_or_else(|| {
+        Error::unsupported("mz_now() in this place").with_hint("Use it in a SELECT, or compare it in a view's WHERE.")
+    })?;
+    ok(value::Numeric::from(i128::from(time.0)))
+}
+
+fn epoch_milliseconds<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let milliseconds = |micros| value::Numeric::new(micros, 3);
+    ok(match call.timestamp(0) {
+        i64::MIN => value::Numeric::NEG_INFINITY,
+        i64::MAX => value::Numeric::INFINITY,
+        instant => milliseconds(instant).add(milliseconds(datetime::to_unix_micros(0)), call.arena)?,
+    })
+}
+
+fn current_schemas<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let path = call.context.session.schemas.iter().map(String::as_str);
+    let implicit = Some("pg_catalog").filter(|catalog| call.bool(0) && path.clone().all(|schema| schema != *catalog));
+    call.array_of(implicit.into_iter().chain(path).map(Datum::Text))
+}
+
+fn current_setting<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let name = call.text(0);
+    match call.context.session.settings.get(&name.to_ascii_lowercase()) {
+        Some(setting) => ok(setting.as_str()),
+        None if call.optional(1, Call::bool) == Some(true) => Ok(Datum::Null),
+        None => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("unrecognized configuration parameter \"{name}\""))),
+    }
+}
+
+fn format_type<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let Some(oid) = call.optional(0, Call::int) else { return Ok(Datum::Null) };
+    let modifier = call.optional(1, Call::int).unwrap_or(-1) as i32;
+    call.string(&Type::from_oid(oid as u32).map_or_else(|| "???".to_owned(), |ty| ty.with_typmod(modifier).to_string()))
+}
