@@ -1,9 +1,24 @@
 //! The replica: dataflows, arrangements and the queries that read them.
+//!
+//! [`run_replica`] is the process, and [`protocol`] what the server says to it. Inside, a [`Replica`] hands commands
+//! to its `worker` threads. They build each plan as a timely `dataflow` whose state is in `arrangement`s, and report
+//! through the dataflow's `ledger`. An index's batches are also left on a `shelf`, where queries read them from threads
+//! of their own.
 
+mod arrangement;
+mod chunk;
+mod dataflow;
 pub mod frame;
+mod ledger;
 pub mod protocol;
+mod replica;
+mod service;
+mod shelf;
+mod worker;
 
-/// Serves as a replica until the control connection ends or standard input closes.
-pub fn run_replica() -> freshet_value::Result<()> {
-    Err(freshet_value::Error::unsupported("running a replica"))
-}
+pub use dataflow::MAX_ROUNDS;
+pub use replica::Replica;
+pub use service::{Service, run_replica};
+
+/// Plans and expressions are walked recursively, and may be deep. Only the pages that are touched cost memory.
+const THREAD_STACK_BYTES: usize = 256 << 20;

@@ -1,0 +1,197 @@
+//! Reading a list of batches as one collection at one time. Cursors own what they read, so they outlast a yield.
+
+use std::ops::Range;
+
+use freshet_value::{Diff, KeyRange, Timestamp};
+use smallvec::SmallVec;
+
+use super::batch::{Batch, Batches};
+use super::order::compare;
+
+/// Some positions in one batch.
+struct Stretch {
+    batch: usize,
+    range: Range<usize>,
+}
+
+/// The values under one key, in order, each with its count.
+pub struct Values {
+    batches: Batches,
+    time: Timestamp,
+    /// The key's unread updates. None is empty.
+    stretches: SmallVec<[Stretch; 4]>,
+    /// How many values were passed over because their updates add up to nothing.
+    pub skipped: usize,
+}
+
+impl Values {
+    fn new(batches: Batches, time: Timestamp) -> Self {
+        Self { batches, time, stretches: SmallVec::new(), skipped: 0 }
+    }
+
+    /// The next value whose count is not zero.
+    #[inline]
+    pub fn next_value(&mut self) -> Option<(&[u8], Diff)> {
+        let (batch, update, count) = self.advance()?;
+        Some((self.batches[batch].value(update), count))
+    }
+
+    /// The next value whose count is positive.
+    pub fn next_present(&mut self) -> Option<(&[u8], Diff)> {
+        let (batch, update, count) = std::iter::from_fn(|| self.advance()).find(|(_, _, count)| *count > 0)?;
+        Some((self.batches[batch].value(update), count))
+    }
+
+    /// The batch, position and count of the next value whose count is not zero.
+    #[inline]
+    fn advance(&mut self) -> Option<(usize, usize, Diff)> {
+        match &mut self.stretches[..] {
+            [] => None,
+            [only] if self.batches[only.batch].has_one_time() => {
+                let (batch, update) = (only.batch, only.range.start);
+                only.range.start += 1;
+                if only.range.is_empty() {
+                    self.stretches.clear();
+                }
+                Some((batch, update, self.batches[batch].diff(update)))
+            }
+            _ => self.advance_merging(),
+        }
+    }
+
+    fn advance_merging(&mut self) -> Option<(usize, usize, Diff)> {
+        loop {
+            let heads = self.stretches.iter().map(|stretch| (stretch.batch, stretch.range.start));
+            let heads = heads.map(|(batch, update)| (self.batches[batch].value(update), batch, update));
+            let (value, first_batch, first_update) = heads.min_by(|one, other| compare(one.0, other.0))?;
+            let mut count: Diff = 0;
+            self.stretches.retain(|Stretch { batch, range }| {
+                let batch = &self.batches[*batch];
+                while range.start < range.end && compare(batch.value(range.start), value).is_eq() {
+                    if batch.time(range.start) <= self.time {
+                        count = count.wrapping_add(batch.diff(range.start));
+                    }
+                    range.start += 1;
+                }
+                range.start < range.end
+            });
+            if count != 0 {
+                return Some((first_batch, first_update, count));
+            }
+            self.skipped += 1;
+        }
+    }
+}
+
+/// The batches that hold anything at `time`, with their positions.
+fn begun(batches: &[Batch], time: Timestamp) -> impl Iterator<Item = (usize, &Batch)> {
+    batches.iter().enumerate().filter(move |(_, batch)| batch.earliest <= time)
+}
+
+/// Finds keys, in ascending order.
+pub struct Lookup {
+    /// Of the key found last.
+    pub values: Values,
+    /// The keys not yet passed.
+    ahead: Vec<Stretch>,
+}
+
+impl Lookup {
+    pub fn new(batches: Batches, time: Timestamp) -> Self {
+        let ahead = begun(&batches, time).map(|(index, batch)| Stretch { batch: index, range: 0..batch.key_count() });
+        Self { ahead: ahead.collect(), values: Values::new(batches, time) }
+    }
+
+    /// `key` is at least the previous one.
+    #[inline]
+    pub fn find(&mut self, key: &[u8]) -> &mut Values {
+        self.values.stretches.clear();
+        for Stretch { batch: index, range } in &mut self.ahead {
+            let batch = &self.values.batches[*index];
+            range.start =
+                if range.start == 0 { batch.search(range.clone(), key) } else { batch.gallop(range.start, key) };
+            if range.start < range.end && compare(batch.key(range.start), key).is_eq() {
+                self.values.stretches.push(Stretch { batch: *index, range: batch.updates(range.start) });
+            }
+        }
+        &mut self.values
+    }
+}
+
+/// Visits a range of keys, forwards or backwards.
+pub struct Scan {
+    /// Of the current key.
+    pub values: Values,
+    reverse: bool,
+    /// The keys not yet visited. None is empty, and the last one has the key that comes next.
+    ahead: Vec<Stretch>,
+    /// The batch and position of the current key.
+    current: (usize, usize),
+}
+
+impl Scan {
+    pub fn new(batches: Batches, time: Timestamp, range: &KeyRange, reverse: bool) -> Self {
+        let mut scan = Self { values: Values::new(batches, time), reverse, ahead: Vec::new(), current: (0, 0) };
+        for (index, batch) in begun(&scan.values.batches, time) {
+            let start = batch.search(0..batch.key_count(), &range.start);
+            let end = range.end.as_ref().map_or(batch.key_count(), |end| batch.gallop(start, end));
+            enqueue(&mut scan.ahead, Stretch { batch: index, range: start..end }, &scan.values.batches, reverse);
+        }
+        scan
+    }
+
+    pub fn all(batches: Batches, time: Timestamp) -> Self {
+        Self::new(batches, time, &KeyRange::all(), false)
+    }
+
+    /// Moves to the next key that has updates, even if they add up to nothing.
+    pub fn next_key(&mut self) -> Option<&[u8]> {
+        let Values { batches, stretches, .. } = &mut self.values;
+        stretches.clear();
+        let first = self.ahead.last()?;
+        self.current = (first.batch, head(first, self.reverse));
+        let key = batches[first.batch].key(self.current.1);
+        let is_current = |next: &mut Stretch| compare(batches[next.batch].key(head(next, self.reverse)), key).is_eq();
+        while let Some(mut next) = self.ahead.pop_if(is_current) {
+            stretches
+                .push(Stretch { batch: next.batch, range: batches[next.batch].updates(head(&next, self.reverse)) });
+            if self.reverse {
+                next.range.end -= 1
+            } else {
+                next.range.start += 1
+            }
+            enqueue(&mut self.ahead, next, batches, self.reverse);
+        }
+        Some(key)
+    }
+
+    /// The next key, value and count whose count is not zero.
+    #[inline]
+    pub fn next_row(&mut self) -> Option<(&[u8], &[u8], Diff)> {
+        loop {
+            if let Some((batch, update, count)) = self.values.advance() {
+                let batches = &self.values.batches;
+                return Some((batches[self.current.0].key(self.current.1), batches[batch].value(update), count));
+            }
+            self.next_key()?;
+        }
+    }
+}
+
+/// The position of the key that a scan meets first.
+#[inline]
+fn head(keys: &Stretch, reverse: bool) -> usize {
+    if reverse { keys.range.end - 1 } else { keys.range.start }
+}
+
+/// Puts `keys` in their place in a scan's queue. That is usually near the end: most keys are in the largest batches.
+#[inline]
+fn enqueue(ahead: &mut Vec<Stretch>, keys: Stretch, batches: &[Batch], reverse: bool) {
+    if !keys.range.is_empty() {
+        let key = |keys: &Stretch| batches[keys.batch].key(head(keys, reverse));
+        let own = key(&keys);
+        let comes_later = |other: &Stretch| compare(key(other), own).is_lt() == reverse;
+        let place = ahead.iter().rposition(comes_later).map_or(0, |later| later + 1);
+        ahead.insert(place, keys);
+    }
+}

@@ -1,0 +1,19 @@
+//! Arrangements: collections kept in key order, as a few immutable batches.
+//!
+//! A [`Batch`] is a handful of contiguous buffers behind an `Arc`. A [`Trace`] holds the batches of one collection on
+//! one worker, and merges them. A list of batches is a snapshot, which any thread reads with a [`Lookup`] or a
+//! [`Scan`] while the trace moves on.
+
+mod batch;
+mod cursor;
+mod merge;
+mod numbers;
+mod order;
+mod trace;
+
+#[cfg(test)]
+mod tests;
+
+pub use batch::{Batch, Batches};
+pub use cursor::{Lookup, Scan, Values};
+pub use trace::{Chores, Gauge, Trace};

@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_value::{Diff, KeyRange, Timestamp};
+
+use super::numbers::Numbers;
+use super::order::compare;
+use super::*;
+use crate::chunk::Chunk;
+
+type Contents = Vec<(Vec<u8>, Vec<u8>, Diff)>;
+
+fn new_trace() -> (Trace, Chores) {
+    let chores = Chores::default();
+    (Trace::new(chores.clone(), Gauge::new(Arc::default())), chores)
+}
+
+fn rest(chores: &Chores) {
+    while !chores.is_empty() {
+        chores.work();
+    }
+}
+
+fn drain(mut scan: Scan) -> Contents {
+    std::iter::from_fn(|| scan.next_row().map(|(key, value, count)| (key.to_vec(), value.to_vec(), count))).collect()
+}
+
+fn numbered(numbers: std::ops::Range<u32>, time: u64, diff: Diff) -> Batch {
+    let mut chunk = Chunk::default();
+    numbers.for_each(|number| chunk.push(&number.to_be_bytes(), &vec![7; 20 + number as usize % 5], diff));
+    Batch::sort(&[chunk], Timestamp(time))
+}
+
+#[test]
+fn numbers_come_back_at_every_width() {
+    let all = [5, 5, 5, 6, -100, 300, 70_000, i64::MIN, i64::MAX, 0];
+    for start in 0..all.len() {
+        let mut numbers = Numbers::default();
+        all[start..].iter().for_each(|number| numbers.push(*number));
+        assert_eq!((0..numbers.len()).map(|index| numbers.get(index)).collect::<Vec<_>>(), all[start..]);
+    }
+}
+
+#[test]
+fn comparison_by_prefix_is_byte_order() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut string = || (0..random.usize(..12)).map(|_| u8::from(random.u8(..8) == 0)).collect::<Vec<_>>();
+    for _ in 0..20_000 {
+        let (left, right) = (string(), string());
+        assert_eq!(compare(&left, &right), left.cmp(&right), "{left:?} {right:?}");
+    }
+}
+
+#[test]
+fn cursors_agree_with_a_map_through_merges_and_compaction() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let (trace, chores) = new_trace();
+    let mut history = Vec::new();
+    for time in 0..150_u64 {
+        let mut chunk = Chunk::default();
+        for _ in 0..random.usize(..60) {
+            let (key, value) = (vec![random.u8(..30)], vec![random.u8(..2); random.usize(..16)]);
+            let diff = random.i64(-2..=2);
+            chunk.push(&key, &value, diff);
+            history.push((time, key, value, diff));
+        }
+        trace.insert(Batch::sort(&[chunk], Timestamp(time)));
+        trace.compact(Timestamp(time.saturating_sub(5)));
+        if time % 7 == 0 {
+            trace.sweep();
+            chores.work();
+        }
+
+        let (time, start, end) = (time.saturating_sub(random.u64(..=5)), random.u8(..20), random.u8(10..35));
+        let range = KeyRange { start: vec![start], end: Some(vec![end]) };
+        let mut counts = BTreeMap::new();
+        for (_, key, value, diff) in history.iter().filter(|update| update.0 <= time && range.contains(&update.1)) {
+            *counts.entry((key.clone(), value.clone())).or_insert(0) += diff;
+        }
+        let mut expected: Contents = counts.into_iter().map(|((key, value), count)| (key, value, count)).collect();
+        expected.retain(|row| row.2 != 0);
+
+        let mut lookup = Lookup::new(trace.batches(), Timestamp(time));
+        let mut found = Contents::new();
+        for key in start..end {
+            let values = lookup.find(&[key]);
+            while let Some((value, count)) = values.next_value() {
+                found.push((vec![key], value.to_vec(), count));
+            }
+        }
+        assert_eq!(found, expected);
+        assert_eq!(drain(Scan::new(trace.batches(), Timestamp(time), &range, false)), expected);
+        expected.sort_by(|one, other| other.0.cmp(&one.0));
+        assert_eq!(drain(Scan::new(trace.batches(), Timestamp(time), &range, true)), expected);
+    }
+    rest(&chores);
+}
+
+#[test]
+fn a_batch_adds_little_to_its_rows() {
+    let batch = numbered(0..10_000, 1, 1);
+    assert!(batch.bytes < 10_000 * (22 + 4 + 5), "{}", batch.bytes);
+}
+
+#[test]
+fn retracted_rows_are_freed_once_since_passes_them() {
+    let (trace, chores) = new_trace();
+    trace.insert(numbered(0..5000, 1, 1));
+    trace.insert(numbered(10..5000, 2, -1));
+    rest(&chores);
+    assert_eq!(trace.len(), 9990);
+    trace.compact(Timestamp(2));
+    rest(&chores);
+    assert_eq!(trace.len(), 10);
+}
+
+#[test]
+fn stepping_over_cancelled_rows_pays_for_their_removal() {
+    let (trace, chores) = new_trace();
+    trace.insert(numbered(0..5000, 0, 1));
+    trace.insert(numbered(0..100, 0, -1));
+    let mut skips = (0..60).map(|_| {
+        let mut scan = Scan::all(trace.batches(), Timestamp::MIN);
+        assert_eq!(scan.next_row().unwrap().0, 100_u32.to_be_bytes());
+        trace.charge(scan.values.skipped);
+        rest(&chores);
+        scan.values.skipped
+    });
+    assert_eq!((skips.next(), skips.fold(1, |_, last| last)), (Some(100), 0));
+}

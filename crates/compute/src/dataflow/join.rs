@@ -1,0 +1,156 @@
+//! The join: each side's changes are looked up in what the other side holds.
+//!
+//! Two sides with arrangements of their own may take turns in any order, since each bunch is matched with exactly the
+//! bunches before it. An index already holds all its changes at the time. So where there is one, time decides: of two
+//! changes at the same time, one side sees the other and the other does not. A step of a delta join is a join whose
+//! left side keeps nothing and whose right side has no changes.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use freshet_expr::Evaluator;
+use freshet_value::{Error, Result, SqlState, Timestamp};
+
+use super::inbox::{BUNCH_BYTES, Bunch};
+use super::index::Index;
+use super::operator::{Operator, Turn};
+use super::rowwise::split_row;
+use super::time::Time;
+use crate::arrangement::{Batch, Lookup, Trace};
+
+/// Where one side's rows are.
+pub enum Memory {
+    Nowhere,
+    Own(Trace),
+    Shared(Rc<Index>),
+}
+
+pub struct Side {
+    pub memory: Memory,
+    /// Whether the other side's changes see this one as it was before their time. At `as_of` they never do.
+    pub lags: bool,
+}
+
+impl Side {
+    fn trace(&self) -> Option<&Trace> {
+        match &self.memory {
+            Memory::Nowhere => None,
+            Memory::Own(trace) => Some(trace),
+            Memory::Shared(index) => Some(&index.rows),
+        }
+    }
+}
+
+/// Takes the left side's keyed changes on port 0, and the right side's on port 1.
+pub struct Join {
+    sides: [Side; 2],
+    pairing: Pairing,
+    as_of: Timestamp,
+    probe: Option<Probe>,
+}
+
+pub struct Pairing {
+    pub linear: Evaluator,
+    /// The columns to take of left rows that may have more.
+    pub left_arity: Option<usize>,
+}
+
+/// One side's changes, part of the way through being looked up.
+struct Probe {
+    time: Time,
+    side: usize,
+    changes: Batch,
+    /// The number of keys begun.
+    keys: usize,
+    /// The changes to the key begun last.
+    updates: Range<usize>,
+    lookup: Lookup,
+}
+
+pub fn too_many_copies() -> Error {
+    Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "a row occurs too many times to be counted")
+}
+
+impl Join {
+    pub fn new(sides: [Side; 2], pairing: Pairing, as_of: Timestamp) -> Self {
+        Self { sides, pairing, as_of, probe: None }
+    }
+
+    /// The time at which changes at `time` see `side`.
+    fn seen_at(&self, side: &Side, time: Timestamp) -> Timestamp {
+        if side.lags { time.previous().max(self.as_of) } else { time }
+    }
+
+    /// Arranges a bunch, and returns the work of looking it up, if there is any.
+    fn absorb(&self, bunch: &Bunch) -> Option<Probe> {
+        let (own, other, time) = (&self.sides[bunch.port], &self.sides[1 - bunch.port], bunch.time.timestamp);
+        let changes = Batch::sort(&bunch.chunks, time);
+        if let Memory::Own(trace) = &own.memory {
+            trace.compact(self.seen_at(own, time));
+            trace.insert(changes.clone());
+        }
+        let batches = Some(other.trace()?.batches()).filter(|batches| !batches.is_empty())?;
+        let lookup = Lookup::new(batches, self.seen_at(other, time));
+        Some(Probe { time: bunch.time, side: bunch.port, changes, keys: 0, updates: 0..0, lookup })
+    }
+}
+
+impl Probe {
+    /// Returns whether it has finished.
+    fn work(&mut self, pairing: &Pairing, turn: &mut Turn) -> bool {
+        turn.output.at(self.time);
+        while turn.fuel.remains() {
+            let Some((held, count)) = self.lookup.values.next_value() else {
+                if self.keys == self.changes.key_count() {
+                    return true;
+                }
+                self.lookup.find(self.changes.key(self.keys));
+                self.updates = self.changes.updates(self.keys);
+                self.keys += 1;
+                turn.fuel.spend(1);
+                continue;
+            };
+            turn.fuel.spend(self.updates.len());
+            for update in self.updates.clone() {
+                let (changed, diff) = (self.changes.value(update), self.changes.diff(update));
+                let (left, right) = if self.side == 0 { (changed, held) } else { (held, changed) };
+                let left = pairing.left_arity.map_or(left, |arity| split_row(left, arity).0);
+                match diff.checked_mul(count) {
+                    Some(product) => turn
+                        .output
+                        .write(product, |out| pairing.linear.apply_pair(left, right, &turn.scratch.env(), out)),
+                    None => turn.output.error(&too_many_copies(), diff.signum() * count.signum()),
+                }
+            }
+        }
+        false
+    }
+}
+
+impl Operator for Join {
+    fn run(&mut self, turn: &mut Turn) -> Result<()> {
+        while turn.fuel.remains() {
+            if let Some(probe) = &mut self.probe {
+                if probe.work(&self.pairing, turn) {
+                    self.sides[1 - probe.side].trace().inspect(|trace| trace.charge(probe.lookup.values.skipped));
+                    self.probe = None;
+                }
+            } else if let Some(bunch) = turn.inbox.take_ready(turn.frontier, BUNCH_BYTES) {
+                turn.fuel.spend(bunch.len());
+                self.probe = self.absorb(&bunch);
+            } else {
+                break;
+            }
+        }
+        for side in &self.sides {
+            if let Memory::Own(trace) = &side.memory {
+                trace.compact(self.seen_at(side, turn.taken().timestamp));
+            }
+        }
+        Ok(())
+    }
+
+    fn held(&self) -> Option<Time> {
+        self.probe.as_ref().map(|probe| probe.time)
+    }
+}

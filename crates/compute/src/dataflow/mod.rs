@@ -1,0 +1,35 @@
+//! Plans as timely dataflows.
+//!
+//! Rows travel in [`Chunk`](crate::chunk::Chunk)s, all of one [`time`]. They enter through a [`source`], are routed by
+//! key to the worker that keeps that key, and leave through an [`index`] or as [`changes`]. Errors take a short cut:
+//! any operator writes them in the dataflow's ledger, and the sink collects them once their time is complete.
+//!
+//! [`render`] says which operators a plan becomes; [`operator`] is what they all run in.
+
+mod changes;
+mod expand;
+mod group_functions;
+mod inbox;
+mod index;
+mod join;
+mod operator;
+mod output;
+mod recursion;
+mod reduce;
+mod regroup;
+mod render;
+mod render_groups;
+mod render_joins;
+mod rowwise;
+mod settle;
+mod shard;
+mod source;
+mod supply;
+mod temporal;
+mod time;
+
+pub use index::Index;
+pub use recursion::MAX_ROUNDS;
+pub use render::{Imports, render};
+pub use shard::{Clock, Shard};
+pub use supply::{Followers, Supply};

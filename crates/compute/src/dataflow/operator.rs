@@ -1,0 +1,242 @@
+//! The one timely operator. Each of ours is an [`Operator`] inside it, and sees no capability and no generic type.
+
+use std::rc::Rc;
+
+use freshet_expr::{Context, Env};
+use freshet_value::{Arena, Result};
+use timely::Accountable;
+use timely::communication::{Pull, Push};
+use timely::dataflow::channels::pact::{DistributorPact, Pipeline};
+use timely::dataflow::channels::pushers::exchange::Distributor;
+use timely::dataflow::channels::{ContainerBytes, Message, Stamp};
+use timely::dataflow::operators::Capability;
+use timely::dataflow::operators::generic::InputHandleCore;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::progress::operate::FrontierInterest;
+use timely::scheduling::Activator;
+
+use super::inbox::Inbox;
+use super::output::{Output, Parcel};
+use super::shard::Shard;
+use super::time::{PackedTime, Time};
+
+/// The rows that an operator handles before it lets others run.
+pub const TURN_FUEL: usize = 8192;
+
+pub type Scope<'scope> = timely::dataflow::Scope<'scope, PackedTime>;
+pub type Stream<'scope> = timely::dataflow::Stream<'scope, PackedTime, Parcel>;
+
+pub trait Operator {
+    /// Works until there is nothing more to do or the fuel is gone; in that case it soon gets another turn. It may
+    /// emit at or after the time of any input that it takes, and at or after what it last [`held`](Self::held).
+    ///
+    /// What a row causes is an error in the output. An `Err` is a failure of the whole dataflow.
+    fn run(&mut self, turn: &mut Turn) -> Result<()>;
+
+    /// The earliest time at which it may emit without taking more input.
+    fn held(&self) -> Option<Time> {
+        None
+    }
+
+    fn role(&self) -> Role {
+        Role::Waits
+    }
+}
+
+/// When an operator gets a turn, besides when input comes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Never.
+    Streams,
+    /// When the frontier moves while it has something to emit.
+    Waits,
+    /// Whenever the frontier moves. It emits nothing.
+    Sink,
+}
+
+pub struct Turn<'a> {
+    /// No more input will come before this time.
+    pub frontier: Time,
+    pub inbox: &'a mut Inbox,
+    pub output: &'a mut Output,
+    pub scratch: Scratch<'a>,
+    pub fuel: Fuel,
+    pub activator: &'a Activator,
+}
+
+impl Turn<'_> {
+    /// All input before this time has been taken.
+    pub fn taken(&self) -> Time {
+        self.inbox.earliest().map_or(self.frontier, |waiting| waiting.min(self.frontier))
+    }
+}
+
+pub struct Fuel(usize);
+
+impl Fuel {
+    #[inline]
+    pub fn remains(&self) -> bool {
+        self.0 > 0
+    }
+
+    #[inline]
+    pub fn spend(&mut self, rows: usize) {
+        self.0 = self.0.saturating_sub(rows);
+    }
+}
+
+/// Room to evaluate expressions in.
+pub struct Scratch<'a> {
+    context: &'a Context,
+    arena: Arena,
+}
+
+impl Scratch<'_> {
+    /// An environment for one row.
+    #[inline]
+    pub fn env(&mut self) -> Env<'_> {
+        self.arena.reset();
+        Env::new(self.context, &self.arena)
+    }
+}
+
+/// Changing rows: the union of some streams.
+#[derive(Clone, Default)]
+pub struct Collection<'scope> {
+    pub streams: Vec<Stream<'scope>>,
+    /// Whether the rows were routed, and are to be delivered to the workers that they are addressed to.
+    pub is_routed: bool,
+}
+
+type Receiver = Box<dyn FnMut(&mut Inbox, &mut Option<Capability<PackedTime>>)>;
+
+/// Adds an operator to a dataflow. Each of `inputs` comes to the port that has its position.
+pub fn install<'scope>(
+    scope: Scope<'scope>,
+    shard: &Rc<Shard>,
+    name: &str,
+    inputs: Vec<Collection<'scope>>,
+    mut operator: Box<dyn Operator>,
+) -> Collection<'scope> {
+    let mut builder = OperatorBuilder::new(name.to_owned(), scope);
+    let (mut sender, stream) = builder.new_output::<Parcel>();
+    let interest = match operator.role() {
+        Role::Streams => FrontierInterest::Never,
+        Role::Waits => FrontierInterest::IfCapability,
+        Role::Sink => FrontierInterest::Always,
+    };
+    let mut receivers = Vec::new();
+    for (port, input) in inputs.into_iter().enumerate() {
+        for stream in input.streams {
+            receivers.push(if input.is_routed && shard.workers > 1 {
+                receiver(port, builder.new_input(stream, DistributorPact(|_| ByAddress)))
+            } else {
+                receiver(port, builder.new_input(stream, Pipeline))
+            });
+            builder.set_notify_for(receivers.len() - 1, interest);
+        }
+    }
+    let activator = scope.activator_for(builder.operator_info().address);
+    let shard = shard.clone();
+    let (mut inbox, mut output) = (Inbox::default(), Output::new(shard.worker, shard.workers, shard.ledger.clone()));
+    let mut has_failed = false;
+    builder.build(|mut initial| {
+        // One capability stands for everything that the operator may still emit.
+        let mut capability = initial.pop();
+        move |frontiers| {
+            receivers.iter_mut().for_each(|receive| receive(&mut inbox, &mut capability));
+            if has_failed {
+                return inbox = Inbox::default();
+            }
+            let frontier = frontiers.iter().filter_map(|input| input.frontier().first().copied()).min();
+            let mut turn = Turn {
+                frontier: frontier.map_or(Time::MAX, Time::unpack),
+                inbox: &mut inbox,
+                output: &mut output,
+                scratch: Scratch { context: &shard.dataflow.context, arena: Arena::new() },
+                fuel: Fuel(TURN_FUEL),
+                activator: &activator,
+            };
+            if let Err(error) = operator.run(&mut turn) {
+                // The capability stays, so that nothing downstream takes the time for complete.
+                has_failed = true;
+                return shard.ledger.fail(error);
+            }
+            if !turn.fuel.remains() {
+                activator.activate();
+            }
+            let Some(mut least) = capability.take().filter(|_| operator.role() != Role::Sink) else { return };
+            let mut session = sender.activate();
+            for (time, mut parcel) in output.drain() {
+                session.give(&least.delayed(&time.pack()), &mut parcel);
+            }
+            if let Some(held) = operator.held().into_iter().chain(inbox.earliest()).min() {
+                least.downgrade(&held.pack());
+                capability = Some(least);
+            }
+        }
+    });
+    Collection { streams: vec![stream], is_routed: false }
+}
+
+fn receiver<P: Pull<Message<PackedTime, Parcel>> + 'static>(
+    port: usize,
+    mut input: InputHandleCore<PackedTime, Parcel, P>,
+) -> Receiver {
+    Box::new(move |inbox, capability| {
+        input.for_each(|received, parcel| {
+            let Some(&time) = received.least() else { return };
+            if capability.as_ref().is_none_or(|held| time < *held.time()) {
+                *capability = received.retain_least(0);
+            }
+            inbox.push(Time::unpack(time), port, std::mem::take(&mut parcel.chunk));
+        });
+    })
+}
+
+/// Delivers parcels whole: their rows were sorted out as they were written.
+struct ByAddress;
+
+impl Distributor<Parcel> for ByAddress {
+    fn partition<T: Clone, P: Push<Message<T, Parcel>>>(
+        &mut self,
+        parcel: &mut Parcel,
+        stamp: &Stamp<T>,
+        to: &mut [P],
+    ) {
+        let pusher = &mut to[parcel.worker];
+        Message::push_at(parcel, stamp.clone(), pusher);
+    }
+
+    fn flush<T: Clone, P: Push<Message<T, Parcel>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
+}
+
+impl Accountable for Parcel {
+    fn record_count(&self) -> i64 {
+        self.chunk.len() as i64
+    }
+}
+
+/// Timely asks this of whatever is exchanged, although threads of one process pass parcels as they are.
+impl ContainerBytes for Parcel {
+    fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
+        let (worker, chunk) = postcard::from_bytes(&bytes).expect("a peer sent a parcel");
+        Self { worker, chunk }
+    }
+
+    fn length_in_bytes(&self) -> usize {
+        self.encode().len()
+    }
+
+    fn into_bytes<W: std::io::Write>(&self, writer: &mut W) {
+        writer.write_all(&self.encode()).expect("timely made room for the parcel");
+    }
+}
+
+impl Parcel {
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = postcard::to_stdvec(&(self.worker, &self.chunk)).expect("a chunk is plain data");
+        bytes.resize(bytes.len().next_multiple_of(size_of::<u64>()), 0);
+        bytes
+    }
+}

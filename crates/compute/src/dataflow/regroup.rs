@@ -1,0 +1,118 @@
+//! Operators whose output is a function of each group's values, in order: DISTINCT, top-k, windows and EXCEPT.
+//!
+//! Only the input is arranged. For a group that changed, the function runs on the snapshot from before and on the one
+//! from after, and the difference goes out. A function reads no further than it needs, so with the values in the right
+//! order a top-k costs k, however large its group.
+
+use freshet_expr::Env;
+use freshet_value::{Result, Timestamp, row};
+
+use super::inbox::{BUNCH_BYTES, Bunch};
+use super::operator::Turn;
+use super::output::Output;
+use super::settle::Summary;
+use crate::arrangement::{Batch, Batches, Lookup, Scan, Trace, Values};
+use crate::chunk::Chunk;
+
+/// Once one update in this many is new, every group is visited, and the new batches need not be kept apart.
+const UPDATES_PER_CHANGE: usize = 4;
+/// So few updates are cheap to keep, whatever their share.
+const FEW_UPDATES: usize = 1024;
+
+/// Pushes a group's rows. It gives none for an empty group, and the same rows or error for the same values.
+pub type GroupFunction = Box<dyn Fn(&mut Values, &Env, &mut Chunk) -> Result<()>>;
+
+pub struct Regroup {
+    function: GroupFunction,
+    trace: Trace,
+    phase: Phase,
+}
+
+enum Phase {
+    Settled,
+    /// `changes` has the keys of the groups to visit, or is `None` for all.
+    Absorbing {
+        before: Batches,
+        changes: Option<Vec<Batch>>,
+    },
+    Settling(Box<Visit>),
+}
+
+struct Visit {
+    keys: Scan,
+    before: Lookup,
+    after: Lookup,
+}
+
+impl Regroup {
+    pub fn new(function: GroupFunction, trace: Trace) -> Self {
+        Self { function, trace, phase: Phase::Settled }
+    }
+}
+
+impl Summary for Regroup {
+    fn bunch_bytes(&self) -> usize {
+        BUNCH_BYTES
+    }
+
+    fn absorb(&mut self, bunch: Bunch, _: &mut Turn) {
+        if let Phase::Settled = self.phase {
+            self.phase = Phase::Absorbing { before: self.trace.batches(), changes: Some(Vec::new()) };
+        }
+        let batch = Batch::sort(&bunch.chunks, Timestamp::MIN);
+        self.trace.insert(batch.clone());
+        if let Phase::Absorbing { changes, .. } = &mut self.phase {
+            changes.take_if(|changes| {
+                changes.push(batch);
+                let changed: usize = changes.iter().map(|batch| batch.len()).sum();
+                changed > FEW_UPDATES.max(self.trace.len() / UPDATES_PER_CHANGE)
+            });
+        }
+    }
+
+    fn settle(&mut self, turn: &mut Turn) -> bool {
+        let mut visit = match std::mem::replace(&mut self.phase, Phase::Settled) {
+            Phase::Settled => return true,
+            Phase::Settling(visit) => visit,
+            Phase::Absorbing { before, changes } => {
+                let after = self.trace.batches();
+                let keys = changes.unwrap_or_else(|| [&before[..], &after[..]].concat());
+                let [before, after] = [before, after].map(|batches| Lookup::new(batches, Timestamp::MAX));
+                Box::new(Visit { keys: Scan::all(keys.into(), Timestamp::MAX), before, after })
+            }
+        };
+        let mut rows = [Chunk::default(), Chunk::default()];
+        while turn.fuel.remains() {
+            let Visit { keys, before, after } = &mut *visit;
+            let Some(key) = keys.next_key() else {
+                self.trace.charge(before.values.skipped + after.values.skipped);
+                return true;
+            };
+            for (lookup, rows) in [before, after].into_iter().zip(&mut rows) {
+                rows.clear();
+                if let Err(error) = (self.function)(lookup.find(key), &turn.scratch.env(), rows) {
+                    rows.clear();
+                    rows.push(&[], &row::pack_error(&error), 1);
+                }
+                turn.fuel.spend(1 + rows.len());
+            }
+            emit_difference(&mut rows, turn.output);
+        }
+        self.phase = Phase::Settling(visit);
+        false
+    }
+}
+
+/// Emits the second list of rows less the first.
+fn emit_difference(rows: &mut [Chunk; 2], output: &mut Output) {
+    if rows[0] == rows[1] {
+        return;
+    }
+    rows[0].negate();
+    if rows.iter().any(Chunk::is_empty) || rows.iter().all(|rows| rows.len() == 1) {
+        rows.iter().flat_map(Chunk::rows).for_each(|(row, diff)| output.row_or_error(row, diff));
+    } else {
+        let difference = Batch::sort(rows, Timestamp::MIN);
+        (0..difference.len()).for_each(|update| output.row_or_error(difference.value(update), difference.diff(update)));
+    }
+}

@@ -1,0 +1,120 @@
+//! The operators that work on groups: how each one's rows are keyed, and what is kept as their values.
+
+use freshet_expr::{Aggregate, Evaluator, Scalar, SortKey, Window, unpack};
+use freshet_plan::Plan;
+use freshet_value::{Order, Result, row};
+
+use super::group_functions::{self, KEPT, SUBTRACTED};
+use super::operator::Collection;
+use super::output::owner;
+use super::reduce::{Reduce, columns_read, push_inputs, takes_distinct_values};
+use super::regroup::{GroupFunction, Regroup};
+use super::render::{Renderer, union};
+use super::rowwise::{push_whole_key, route, route_rows, split_row};
+use super::settle::Settler;
+use super::time::Time;
+
+impl<'scope> Renderer<'_, 'scope> {
+    fn group_key(&self, group: &[Scalar]) -> Evaluator {
+        let ascending = |value: &Scalar| SortKey { value: value.clone(), order: Order::ASCENDING };
+        Evaluator::for_keys(&group.iter().map(ascending).collect::<Vec<_>>(), self.context)
+    }
+
+    pub(super) fn regroup(&self, inputs: Vec<Collection<'scope>>, function: GroupFunction) -> Collection<'scope> {
+        let summary = Box::new(Regroup::new(function, self.shard.new_trace()));
+        self.install("regroup", inputs, Box::new(Settler { summary, settling: self.settling(), due: None }))
+    }
+
+    pub(super) fn reduce(&mut self, input: &Plan, group: &[Scalar], all: &[Aggregate]) -> Result<Collection<'scope>> {
+        let rows = self.plan(input)?;
+        let (keys, columns) = (self.group_key(group), Evaluator::for_scalars(group, self.context));
+        let aggregates: Vec<_> = all.iter().filter(|aggregate| !takes_distinct_values(aggregate)).cloned().collect();
+        let arity = columns_read(&aggregates);
+        let router = route(move |row, env, key, value| {
+            keys.apply(row, env, key)?;
+            columns.apply(row, env, value)?;
+            push_inputs(&aggregates, arity, row, env, value).map(|()| true)
+        });
+        let mut inputs = vec![self.route(rows.clone(), router)];
+        if all.is_empty() {
+            return Ok(self.regroup(inputs, group_functions::first(Vec::new())));
+        }
+        inputs.extend(all.iter().map(|aggregate| match takes_distinct_values(aggregate) {
+            true => self.distinct_values(rows.clone(), group, aggregate.clone()),
+            false => Collection::default(),
+        }));
+        let (mut reduce, settling, mut due) = (Reduce::new(self.shard, group.len(), all), self.settling(), None);
+        if group.is_empty() && owner(&[], self.shard.workers) == self.shard.worker {
+            reduce.keep_empty_group();
+            due = Some(settling.due(Time::opening(self.shard.as_of)));
+        }
+        Ok(self.install("reduce", inputs, Box::new(Settler { summary: Box::new(reduce), settling, due })))
+    }
+
+    /// One of each of the values that a group gives `aggregate`, routed by the group.
+    fn distinct_values(&self, rows: Collection<'scope>, group: &[Scalar], aggregate: Aggregate) -> Collection<'scope> {
+        let (columns, arity) = (Evaluator::for_scalars(group, self.context), columns_read([&aggregate]));
+        // The value comes first, so that the least bytes are its own.
+        let by_value = route(move |row, env, key, value| {
+            let datum = aggregate.value(unpack(row, arity, env.arena), env)?;
+            row::push(value, datum);
+            columns.apply(row, env, value)?;
+            push_whole_key(key, value);
+            Ok(!datum.is_null())
+        });
+        let distinct = self.regroup(vec![self.route(rows, by_value)], group_functions::first(Vec::new()));
+        let by_group = route(|row, _, key, value| {
+            let (datum, group) = split_row(row, 1);
+            push_whole_key(key, group);
+            value.extend_from_slice(datum);
+            Ok(true)
+        });
+        self.route(distinct, by_group)
+    }
+
+    pub(super) fn top_k(
+        &mut self,
+        input: &Plan,
+        group: &[Scalar],
+        order: &[SortKey],
+        limit: Option<&Scalar>,
+        offset: Option<&Scalar>,
+    ) -> Result<Collection<'scope>> {
+        let rows = self.plan(input)?;
+        if limit.is_none() && offset.is_none() {
+            return Ok(rows);
+        }
+        let (keys, rank) = (self.group_key(group), Evaluator::for_keys(order, self.context));
+        let router = route(move |row, env, key, value| {
+            keys.apply(row, env, key)?;
+            rank.apply(row, env, value)?;
+            value.extend_from_slice(row);
+            Ok(true)
+        });
+        let orders = order.iter().map(|key| key.order).collect();
+        let function = group_functions::top(orders, limit, offset, self.context);
+        let top = self.regroup(vec![self.route(rows.clone(), router)], function);
+        Ok(if limit.is_some() { top } else { union([rows, top]) })
+    }
+
+    pub(super) fn window(&mut self, input: &Plan, window: &Window) -> Result<Collection<'scope>> {
+        let rows = self.plan(input)?;
+        let rows = self.route(rows, route_rows(self.group_key(&window.partition), None));
+        Ok(self.regroup(vec![rows], group_functions::window(window.clone())))
+    }
+
+    pub(super) fn except(&mut self, left: &Plan, right: &Plan) -> Result<Collection<'scope>> {
+        let mut inputs = Vec::new();
+        for (plan, side) in [(left, KEPT), (right, SUBTRACTED)] {
+            let rows = self.plan(plan)?;
+            let router = route(move |row, _, key, value| {
+                push_whole_key(key, row);
+                value.push(side);
+                value.extend_from_slice(row);
+                Ok(true)
+            });
+            inputs.push(self.route(rows, router));
+        }
+        Ok(self.regroup(inputs, group_functions::except()))
+    }
+}

@@ -1,0 +1,61 @@
+//! Which side of a join keeps what, and who sees whose changes.
+
+use freshet_expr::Evaluator;
+use freshet_plan::{DeltaPath, JoinInput, JoinKind, JoinRows};
+use freshet_value::{Error, Result};
+
+use super::join::{Join, Memory, Pairing, Side};
+use super::operator::Collection;
+use super::render::{Renderer, union};
+use super::rowwise::route_rows;
+use super::source::Reading;
+
+impl<'scope> Renderer<'_, 'scope> {
+    pub(super) fn join(&mut self, join: &freshet_plan::Join) -> Result<Collection<'scope>> {
+        if join.kind != JoinKind::Inner || !join.on.is_empty() {
+            return Err(Error::internal("a dataflow's plan has a join that is not an inner one"));
+        }
+        let [left_is_index, right_is_index] =
+            [&join.left, &join.right].map(|side| matches!(side.rows, JoinRows::Index(_)));
+        // Beside an index, one side leads: it alone streams its first rows, and it alone sees the other's changes at
+        // its own time. So an index that does not lead is never read from end to end.
+        let (left_leads, right_leads) = (right_is_index, left_is_index && !right_is_index);
+        let (left_changes, left) = self.join_side(&join.left, left_leads)?;
+        let (right_changes, right) = self.join_side(&join.right, right_leads)?;
+        let left_arity = left_is_index.then_some(join.left.arity);
+        let pairing = Pairing { linear: join.linear.compile(self.context), left_arity };
+        let join = Join::new([left, right], pairing, self.shard.as_of);
+        Ok(self.install("join", vec![left_changes, right_changes], Box::new(join)))
+    }
+
+    fn join_side(&mut self, input: &JoinInput, leads: bool) -> Result<(Collection<'scope>, Side)> {
+        let (changes, memory) = match &input.rows {
+            JoinRows::Index(id) => (self.read_index(*id, leads, Reading::Keyed)?, Memory::Shared(self.import(*id)?)),
+            JoinRows::Computed(plan) => {
+                let rows = self.plan(plan)?;
+                let router = route_rows(Evaluator::for_keys(&input.key, self.context), Some(input.arity));
+                (self.route(rows, router), Memory::Own(self.shard.new_trace()))
+            }
+        };
+        Ok((changes, Side { memory, lags: leads }))
+    }
+
+    /// The first path alone computes the first rows: at `as_of` it sees all of every other input.
+    pub(super) fn delta_join(&mut self, paths: &[DeltaPath]) -> Result<Collection<'scope>> {
+        let paths = paths.iter().enumerate().map(|(position, path)| self.delta_path(position, path));
+        Ok(union(paths.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn delta_path(&self, position: usize, path: &DeltaPath) -> Result<Collection<'scope>> {
+        let mut rows =
+            self.read_index(path.index, position == 0, Reading::Through(path.linear.compile(self.context)))?;
+        for step in &path.steps {
+            let changes = self.route(rows, route_rows(Evaluator::for_keys(&step.key, self.context), None));
+            let index = Side { memory: Memory::Shared(self.import(step.index)?), lags: step.input > position };
+            let sides = [Side { memory: Memory::Nowhere, lags: false }, index];
+            let pairing = Pairing { linear: step.linear.compile(self.context), left_arity: None };
+            rows = self.install("delta join", vec![changes], Box::new(Join::new(sides, pairing, self.shard.as_of)));
+        }
+        Ok(rows)
+    }
+}

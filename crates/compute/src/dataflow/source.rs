@@ -1,0 +1,204 @@
+//! Where rows enter a dataflow: from the store, from an index, or from the plan itself.
+//!
+//! A source reads its backlog in time order. It divides a large time into pieces, one a round, and runs at most one
+//! piece ahead of the dataflow's output. So the rows in flight are few, whatever the size of the input.
+
+use std::rc::Rc;
+
+use freshet_expr::Evaluator;
+use freshet_store::{Changes, Cursor, Snapshot, Update};
+use freshet_value::{Diff, Error, KeyRange, Result, Timestamp, row};
+
+use super::inbox::BUNCH_BYTES;
+use super::operator::{Operator, Turn};
+use super::shard::Shard;
+use super::supply::{Backlog, Supply};
+use super::time::Time;
+use crate::arrangement::{Batch, Scan};
+use crate::chunk::Chunk;
+
+/// What a row is taken to cost besides its bytes, in measuring a piece.
+const ROW_OVERHEAD_BYTES: usize = 16;
+/// Fewer stored rows than this are not worth sharing out among the workers.
+const SHARED_ROWS: usize = 256;
+
+/// What a source makes of each row.
+pub enum Reading {
+    Rows,
+    /// With the opposite diff.
+    Negated,
+    Through(Evaluator),
+    /// With the key that it has in its index.
+    Keyed,
+}
+
+pub struct Source {
+    shard: Rc<Shard>,
+    backlog: Rc<Backlog>,
+    reading: Reading,
+    /// The time being read, or the start of the next one.
+    time: Time,
+    reader: Option<Reader>,
+    piece_bytes: usize,
+    /// Whether the piece before the last must be absorbed before it reads on.
+    is_ahead: bool,
+    is_registered: bool,
+}
+
+/// A supply that is being read.
+enum Reader {
+    Rows(Chunk, usize),
+    Stored(Cursor),
+    Arranged(Scan),
+    StoredHistory { changes: Changes, position: usize },
+    BatchHistory { batch: Batch, key: usize, update: usize },
+}
+
+impl Source {
+    pub fn new(shard: Rc<Shard>, backlog: Rc<Backlog>, reading: Reading) -> Self {
+        let time = Time::start(shard.as_of);
+        Self { shard, backlog, reading, time, reader: None, piece_bytes: 0, is_ahead: false, is_registered: false }
+    }
+
+    /// Opens the next supply, or moves on to where the source has to wait. Returns whether there is more to do.
+    fn open_next(&mut self) -> Result<bool> {
+        let upper = self.shard.upper();
+        let next = self.backlog.earliest().unwrap_or(Timestamp::MAX);
+        if next < self.time.timestamp {
+            return Err(Error::internal(format!("a change at {next} came after the dataflow had passed that time")));
+        }
+        if next >= upper {
+            self.time = self.time.max(Time::start(upper));
+            return Ok(false);
+        }
+        if self.time < Time::opening(next) {
+            (self.time, self.piece_bytes) = (Time::opening(next), 0);
+        }
+        let Some(supply) = self.backlog.pop() else { return Ok(false) };
+        self.reader = match supply {
+            Supply::Rows(chunk) => Some(Reader::Rows(chunk, 0)),
+            Supply::Stored(snapshot) => self.open_stored(&snapshot)?.map(Reader::Stored),
+            Supply::StoredHistory(snapshot) => {
+                Some(Reader::StoredHistory { changes: snapshot.changes(&self.shard.blobs, next.next())?, position: 0 })
+            }
+            Supply::IndexRows(index) => Some(Reader::Arranged(Scan::all(index.rows.batches(), next))),
+            Supply::IndexErrors(index) => Some(Reader::Arranged(Scan::all(index.errors.batches(), next))),
+            Supply::Batch(batch) => Some(Reader::Arranged(Scan::all([batch].into(), next))),
+            Supply::BatchHistory(batch) => Some(Reader::BatchHistory { batch, key: 0, update: 0 }),
+        };
+        Ok(true)
+    }
+
+    fn open_stored(&self, snapshot: &Snapshot) -> Result<Option<Cursor>> {
+        let Shard { worker, workers, blobs, .. } = &*self.shard;
+        if *workers > 1 && snapshot.len() >= SHARED_ROWS {
+            let part = &snapshot.split(blobs, *workers)?[*worker];
+            return snapshot.read_part(blobs, self.time.timestamp, part).map(Some);
+        }
+        (*worker == 0).then(|| snapshot.read_at(blobs, self.time.timestamp, &KeyRange::all())).transpose()
+    }
+
+    /// Reads until the supply, the piece or the fuel ends.
+    fn read(&mut self, turn: &mut Turn) -> Result<()> {
+        let Some(reader) = &mut self.reader else { return Ok(()) };
+        turn.output.at(self.time);
+        while turn.fuel.remains() && self.piece_bytes < BUNCH_BYTES {
+            turn.fuel.spend(1);
+            match reader.next(&self.shard, &self.backlog)? {
+                Step::Row(key, row, diff) => {
+                    self.piece_bytes += row.len() + ROW_OVERHEAD_BYTES;
+                    self.reading.emit(key, row, diff, turn);
+                }
+                Step::Deferred => {}
+                Step::End => {
+                    self.reader = None;
+                    break;
+                }
+            }
+        }
+        if self.piece_bytes >= BUNCH_BYTES {
+            self.time.round = self.time.round.saturating_add(1);
+            (self.piece_bytes, self.is_ahead) = (0, true);
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Source {
+    fn run(&mut self, turn: &mut Turn) -> Result<()> {
+        if !std::mem::replace(&mut self.is_registered, true) {
+            self.shard.wake_on_advance(turn.activator);
+        }
+        while turn.fuel.remains() {
+            if self.is_ahead {
+                if !self.shard.has_absorbed(Time { round: self.time.round - 1, ..self.time }, turn.activator) {
+                    break;
+                }
+                self.is_ahead = false;
+            }
+            if self.reader.is_none() && !self.open_next()? {
+                break;
+            }
+            self.read(turn)?;
+        }
+        Ok(())
+    }
+
+    fn held(&self) -> Option<Time> {
+        Some(self.time)
+    }
+}
+
+enum Step<'a> {
+    Row(&'a [u8], &'a [u8], Diff),
+    /// An update was left for its own time, or for another worker.
+    Deferred,
+    End,
+}
+
+impl Reader {
+    #[inline]
+    fn next(&mut self, shard: &Shard, backlog: &Backlog) -> Result<Step<'_>> {
+        let row = match self {
+            Self::Rows(chunk, next) => (*next < chunk.len()).then(|| {
+                let change = chunk.get(std::mem::replace(next, *next + 1));
+                (change.key(), change.value(), change.diff)
+            }),
+            Self::Stored(cursor) => cursor.next()?,
+            Self::Arranged(scan) => scan.next_row(),
+            Self::StoredHistory { changes, position } => {
+                let Some(update) = changes.next()? else { return Ok(Step::End) };
+                if *position % shard.workers == shard.worker {
+                    backlog.push_update(Update { key: &[], ..update });
+                }
+                *position += 1;
+                return Ok(Step::Deferred);
+            }
+            Self::BatchHistory { batch, update, .. } if *update == batch.len() => None,
+            Self::BatchHistory { batch, key, update } => {
+                *key += usize::from(*update == batch.updates(*key).end);
+                let (time, diff) = (batch.time(*update), batch.diff(*update));
+                if time > shard.as_of {
+                    backlog.push_update(Update { key: batch.key(*key), row: batch.value(*update), time, diff });
+                }
+                *update += 1;
+                return Ok(Step::Deferred);
+            }
+        };
+        Ok(row.map_or(Step::End, |(key, row, diff)| Step::Row(key, row, diff)))
+    }
+}
+
+impl Reading {
+    #[inline]
+    fn emit(&self, key: &[u8], row: &[u8], diff: Diff, turn: &mut Turn) {
+        match self {
+            Self::Through(linear) if !row::is_error(row) => {
+                turn.output.write(diff, |out| linear.apply(row, &turn.scratch.env(), out));
+            }
+            Self::Keyed if !row::is_error(row) => turn.output.push(key, row, diff),
+            Self::Negated => turn.output.row_or_error(row, diff.wrapping_neg()),
+            _ => turn.output.row_or_error(row, diff),
+        }
+    }
+}

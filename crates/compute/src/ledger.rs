@@ -1,0 +1,117 @@
+//! What the workers of one dataflow keep in common: its errors, and the report that they are putting together.
+//!
+//! The last worker to finish a time sends the report itself, so no other thread stands between it and the server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use freshet_store::{BlobStore, Run, Snapshot, Sorter};
+use freshet_value::{Diff, Error, Id, KeyRange, Result, Timestamp};
+use parking_lot::Mutex;
+
+use crate::chunk::Chunk;
+use crate::dataflow::Shard;
+use crate::protocol::Report;
+use crate::shelf::Shelf;
+
+/// Delivers a report. Any worker may call it, and waits meanwhile.
+pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
+
+pub struct Ledger {
+    id: Id,
+    /// Where the dataflow's output is published, if it is an index.
+    pub shelf: Option<Arc<Shelf>>,
+    pub arrangement_bytes: Arc<AtomicUsize>,
+    /// Packed errors with their diffs, until their time is complete.
+    errors: Mutex<BTreeMap<Timestamp, BTreeMap<Vec<u8>, Diff>>>,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    /// Absent once the dataflow has failed or been dropped.
+    reporter: Option<Reporter>,
+    /// Each worker's upper and next expiry.
+    workers: Vec<(Timestamp, Option<Timestamp>)>,
+    reported: Timestamp,
+    /// The output at the times that some worker has yet to finish.
+    changes: BTreeMap<Timestamp, Vec<Run>>,
+}
+
+impl Ledger {
+    pub fn new(id: Id, workers: usize, shelf: Option<Arc<Shelf>>, reporter: Reporter) -> Self {
+        let workers = vec![(Timestamp::MIN, None); workers];
+        let progress =
+            Progress { reporter: Some(reporter), workers, reported: Timestamp::MIN, changes: BTreeMap::new() };
+        Self { id, shelf, arrangement_bytes: Arc::default(), errors: Mutex::default(), progress: Mutex::new(progress) }
+    }
+
+    pub fn add_error(&self, time: Timestamp, packed: &[u8], diff: Diff) {
+        let mut errors = self.errors.lock();
+        let count = errors.entry(time).or_default().entry(packed.to_vec()).or_default();
+        *count = count.wrapping_add(diff);
+    }
+
+    /// The changes to the errors at each time before `upper`, which every operator on every worker has finished.
+    /// They all go to the first worker, so that an error and its retraction meet.
+    pub fn take_errors(&self, worker: usize, upper: Timestamp) -> Vec<(Timestamp, Chunk)> {
+        if worker != 0 {
+            return Vec::new();
+        }
+        let into_chunk = |(time, errors): (Timestamp, BTreeMap<Vec<u8>, Diff>)| {
+            let mut chunk = Chunk::default();
+            errors.iter().for_each(|(error, diff)| chunk.push(&[], error, *diff));
+            (time, chunk)
+        };
+        self.errors.lock().extract_if(..upper, |_, _| true).map(into_chunk).collect()
+    }
+
+    /// Notes that a worker has finished the times before `upper`, with this output, and reports if it is the last.
+    pub fn progress(&self, shard: &Shard, upper: Timestamp, runs: Vec<Run>) -> Result<()> {
+        let mut progress = self.progress.lock();
+        let Progress { reporter: Some(reporter), workers, reported, changes } = &mut *progress else { return Ok(()) };
+        workers[shard.worker] = (upper, shard.next_expiry(upper));
+        runs.into_iter().for_each(|run| changes.entry(*run.times().start()).or_default().push(run));
+        let upper = workers.iter().map(|(upper, _)| *upper).fold(upper, Timestamp::min);
+        if upper <= *reported {
+            return Ok(());
+        }
+        *reported = upper;
+        // A worker that is ahead no longer counts the expiries that it has passed.
+        let is_ahead = |finished: Timestamp| finished > upper && shard.is_temporal();
+        let expiries =
+            workers.iter().filter_map(|(finished, next)| if is_ahead(*finished) { Some(upper) } else { *next });
+        let mut finished = Vec::new();
+        for (time, runs) in changes.extract_if(..upper, |_, _| true) {
+            finished.extend(combine(runs, time, &shard.blobs)?);
+        }
+        finished.iter().for_each(Run::hand_over);
+        reporter(Report::Progress { dataflow: self.id, upper, changes: finished, next_expiry: expiries.min() });
+        Ok(())
+    }
+
+    /// Reports the dataflow's first failure, and nothing after it.
+    pub fn fail(&self, error: Error) {
+        if let Some(reporter) = self.close(&error) {
+            reporter(Report::Failed { dataflow: self.id, error });
+        }
+    }
+
+    /// Ends the reports, and gives `error` to the queries that wait for the index.
+    pub fn close(&self, error: &Error) -> Option<Reporter> {
+        self.shelf.iter().for_each(|shelf| shelf.fail(error));
+        self.progress.lock().reporter.take()
+    }
+}
+
+/// Makes one run of the workers' in-memory runs at `time`, in which a row that moved between workers cancels.
+fn combine(runs: Vec<Run>, time: Timestamp, blobs: &BlobStore) -> Result<Vec<Run>> {
+    if runs.len() == 1 || runs.iter().any(Run::is_blob) {
+        return Ok(runs);
+    }
+    let (mut cursor, mut sorter) = (Snapshot { runs }.read_at(blobs, time, &KeyRange::all())?, Sorter::new(blobs));
+    while let Some((key, row, diff)) = cursor.next()? {
+        sorter.push_at(key, row, time, diff)?;
+    }
+    sorter.finish()
+}

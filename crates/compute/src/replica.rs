@@ -1,0 +1,212 @@
+//! A replica without its sockets: worker threads that take commands, and indexes that any thread can query.
+
+use std::cell::Cell;
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::{self, Thread};
+
+use foldhash::HashMap;
+use freshet_plan::Source;
+use freshet_query::{Sources, StoredSources, Visit};
+use freshet_store::BlobStore;
+use freshet_value::{Diff, Error, Id, KeyRange, Result, SqlState};
+use parking_lot::Mutex;
+use timely::CommunicationConfig;
+use timely::communication::{Allocator, AllocatorBuilder};
+
+use crate::THREAD_STACK_BYTES;
+use crate::arrangement::Scan;
+use crate::ledger::{Ledger, Reporter};
+use crate::protocol::{Command, Output, Query, ReplicaConfig, Report};
+use crate::shelf::{IndexSnapshot, Shelf, Shelves};
+use crate::worker::{self, Creation, Instruction, MAILBOX_CAPACITY};
+
+/// One query may use this fraction of the replica's memory.
+const QUERY_MEMORY_DIVISOR: u64 = 2;
+
+/// The workers end soon after it is dropped. If one of them panics, the process ends.
+pub struct Replica {
+    blobs: BlobStore,
+    query_memory_bytes: usize,
+    reporter: Reporter,
+    mailboxes: Vec<Mailbox>,
+    /// Locked while commands are handed out, so that every worker gets them in the same order.
+    ledgers: Mutex<HashMap<Id, Arc<Ledger>>>,
+    shelves: Shelves,
+}
+
+struct Mailbox {
+    sender: SyncSender<Arc<[Instruction]>>,
+    /// Dropped after the sender, so that the worker wakes to find it gone.
+    worker: Sleeper,
+}
+
+struct Sleeper(Thread);
+
+impl Drop for Sleeper {
+    fn drop(&mut self) {
+        self.0.unpark();
+    }
+}
+
+/// Joins the calling thread to its peers. Timely's own way of doing so leaves no say in the size of the stack.
+fn connect(builder: AllocatorBuilder) -> Allocator {
+    match builder {
+        AllocatorBuilder::Process(builder) => Allocator::Process(builder.build()),
+        _ => Allocator::Thread(Default::default()),
+    }
+}
+
+impl Replica {
+    /// Workers call `reporter` themselves. A dataflow's reports come one at a time, in order.
+    pub fn start(config: &ReplicaConfig, reporter: impl Fn(Report) + Send + Sync + 'static) -> Result<Self> {
+        let blobs = BlobStore::open(&config.blobs, &config.writer_name)?;
+        let threads = match config.workers {
+            0 | 1 => CommunicationConfig::Thread,
+            workers => CommunicationConfig::Process(workers),
+        };
+        let mut mailboxes = Vec::new();
+        for (index, allocator) in threads.try_build().map_err(Error::internal)?.0.into_iter().enumerate() {
+            let ((sender, mailbox), blobs) = (sync_channel(MAILBOX_CAPACITY), blobs.clone());
+            let thread = thread::Builder::new().name(format!("worker-{index}")).stack_size(THREAD_STACK_BYTES);
+            let thread = thread.spawn(move || {
+                if catch_unwind(AssertUnwindSafe(|| worker::run(connect(allocator), blobs, &mailbox))).is_err() {
+                    // The others would wait for this worker for ever. A new process starts afresh from the store.
+                    std::process::exit(1);
+                }
+            })?;
+            mailboxes.push(Mailbox { sender, worker: Sleeper(thread.thread().clone()) });
+        }
+        Ok(Self {
+            blobs,
+            query_memory_bytes: (config.memory_limit_bytes / QUERY_MEMORY_DIVISOR).try_into().unwrap_or(usize::MAX),
+            reporter: Arc::new(reporter),
+            mailboxes,
+            ledgers: Mutex::default(),
+            shelves: Shelves::default(),
+        })
+    }
+
+    /// Hands commands to the workers. Blocks while one of them is too far behind.
+    pub fn command(&self, commands: Vec<Command>) {
+        let mut ledgers = self.ledgers.lock();
+        let instructions: Arc<[_]> = commands.into_iter().map(|command| self.prepare(command, &mut ledgers)).collect();
+        for Mailbox { sender, worker } in &self.mailboxes {
+            // A worker that has gone is taking the process with it.
+            let _ = sender.send(instructions.clone());
+            worker.0.unpark();
+        }
+    }
+
+    /// Does the part of a command that is not any one worker's.
+    fn prepare(&self, command: Command, ledgers: &mut HashMap<Id, Arc<Ledger>>) -> Instruction {
+        match command {
+            Command::Create { dataflow, as_of, inputs, initial } => {
+                let (id, workers) = (dataflow.id, self.mailboxes.len());
+                self.forget(id, ledgers);
+                let shelf =
+                    matches!(dataflow.output, Output::Index { .. }).then(|| Arc::new(Shelf::new(workers, as_of)));
+                shelf.iter().for_each(|shelf| self.shelves.add(id, shelf.clone()));
+                let ledger = Arc::new(Ledger::new(id, workers, shelf, self.reporter.clone()));
+                ledgers.insert(id, ledger.clone());
+                Instruction::Create(Box::new(Creation { dataflow, as_of, inputs, initial, ledger }))
+            }
+            Command::Feed { collection, runs } => Instruction::Feed { collection, runs },
+            Command::Advance { dataflow, upper } => Instruction::Advance { dataflow, upper },
+            Command::Compact { index, since } => {
+                ledgers
+                    .get(&index)
+                    .and_then(|ledger| ledger.shelf.as_ref())
+                    .inspect(|shelf| shelf.allow_compaction(since));
+                Instruction::Compact { index, since }
+            }
+            Command::Drop { dataflow } => {
+                self.forget(dataflow, ledgers);
+                Instruction::Drop { dataflow }
+            }
+        }
+    }
+
+    fn forget(&self, id: Id, ledgers: &mut HashMap<Id, Arc<Ledger>>) {
+        if let Some(ledger) = ledgers.remove(&id) {
+            self.shelves.remove(id);
+            ledger.close(&Error::new(SqlState::UNDEFINED_OBJECT, "an index was dropped while the query waited for it"));
+        }
+    }
+
+    /// The memory that each dataflow's arrangements take, over all workers.
+    pub fn arrangement_bytes(&self) -> Vec<(Id, usize)> {
+        self.ledgers.lock().iter().map(|(id, ledger)| (*id, ledger.arrangement_bytes.load(Relaxed))).collect()
+    }
+
+    /// Runs a query on the calling thread, once its indexes have caught up. An error from `interrupt`, which is asked
+    /// now and then while it waits and while it runs, ends it.
+    pub fn query(
+        &self,
+        query: Query,
+        interrupt: &dyn Fn() -> Result<()>,
+        emit: &mut dyn FnMut(&[u8], Diff) -> Result<()>,
+    ) -> Result<()> {
+        let Query { plan, context, time, stored, indexes } = query;
+        let snapshots = stored.into_iter().collect();
+        let stored = StoredSources { blobs: &self.blobs, time, snapshots: &snapshots };
+        let mut sources = QuerySources { stored, indexes: Vec::new() };
+        for (id, changed) in indexes {
+            let shelf = self.shelves.find(id, interrupt)?;
+            let snapshot = shelf.read(time, changed, interrupt)?;
+            sources.indexes.push(ReadIndex { id, shelf, snapshot, skipped: Cell::new(0) });
+        }
+        let result = freshet_query::run_within(self.query_memory_bytes, &plan, &context, &sources, interrupt, emit);
+        for index in sources.indexes {
+            index.shelf.note_skipped(index.skipped.get()).inspect(|skipped| self.charge(index.id, *skipped));
+        }
+        result
+    }
+
+    /// Tells the workers of wasted steps, unless that would mean waiting for one.
+    fn charge(&self, index: Id, skipped: usize) {
+        let instructions: Arc<[_]> = Arc::new([Instruction::Charge { index, skipped: skipped / self.mailboxes.len() }]);
+        for Mailbox { sender, worker } in &self.mailboxes {
+            if sender.try_send(instructions.clone()).is_ok() {
+                worker.0.unpark();
+            }
+        }
+    }
+}
+
+struct QuerySources<'a> {
+    stored: StoredSources<'a>,
+    indexes: Vec<ReadIndex>,
+}
+
+struct ReadIndex {
+    id: Id,
+    shelf: Arc<Shelf>,
+    snapshot: IndexSnapshot,
+    skipped: Cell<usize>,
+}
+
+impl Sources for QuerySources<'_> {
+    fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()> {
+        let Source::Index(id) = source else { return self.stored.scan(source, range, reverse, visit) };
+        let index = self.indexes.iter().find(|index| index.id == id);
+        let index = index.ok_or_else(|| Error::internal(format!("the query did not say that it reads index {id}")))?;
+        if let Some(error) = &index.snapshot.error {
+            return Err(error.clone());
+        }
+        let mut scan = Scan::new(index.snapshot.rows.clone(), self.stored.time, range, reverse);
+        while let Some((key, row, count)) = scan.next_row() {
+            if count < 0 {
+                return Err(Error::internal(format!("index {id} holds a row with a negative count")));
+            }
+            if visit(key, row, count)? == ControlFlow::Break(()) {
+                break;
+            }
+        }
+        index.skipped.set(index.skipped.get() + scan.values.skipped);
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Where workers leave the batches of their indexes, and queries pick them up. Neither waits for the other's work.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use freshet_value::{Error, Id, Result, Timestamp, row};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::arrangement::{Batches, Scan};
+
+/// How often a waiting query asks whether it is still wanted.
+const PATIENCE: Duration = Duration::from_millis(50);
+/// Queries ask for a sweep whenever they have stepped over this many cancelled rows together.
+const SKIPPED_PER_COMPLAINT: usize = 1 << 14;
+
+/// Says whether to go on waiting.
+pub type Interrupt<'a> = &'a dyn Fn() -> Result<()>;
+
+/// Waits until `ready` gives something.
+fn wait<S, T>(state: &Mutex<S>, changed: &Condvar, interrupt: Interrupt, ready: impl Fn(&S) -> Option<T>) -> Result<T> {
+    let mut state = state.lock();
+    loop {
+        if let Some(found) = ready(&state) {
+            return Ok(found);
+        }
+        changed.wait_for(&mut state, PATIENCE);
+        if let Some(found) = ready(&state) {
+            return Ok(found);
+        }
+        MutexGuard::unlocked(&mut state, interrupt)?;
+    }
+}
+
+/// The indexes of a replica.
+#[derive(Default)]
+pub struct Shelves {
+    shelves: Mutex<HashMap<Id, Arc<Shelf>>>,
+    added: Condvar,
+}
+
+impl Shelves {
+    pub fn add(&self, id: Id, shelf: Arc<Shelf>) {
+        self.shelves.lock().insert(id, shelf);
+        self.added.notify_all();
+    }
+
+    pub fn remove(&self, id: Id) {
+        self.shelves.lock().remove(&id);
+    }
+
+    /// Waits for the index to be created.
+    pub fn find(&self, id: Id, interrupt: Interrupt) -> Result<Arc<Shelf>> {
+        wait(&self.shelves, &self.added, interrupt, |shelves| shelves.get(&id).cloned())
+    }
+}
+
+/// One index.
+pub struct Shelf {
+    contents: Mutex<Contents>,
+    advanced: Condvar,
+    skipped: AtomicUsize,
+}
+
+struct Contents {
+    /// One for each worker.
+    parts: Vec<Part>,
+    since: Timestamp,
+    failure: Option<Error>,
+}
+
+#[derive(Clone, Default)]
+pub struct Part {
+    pub rows: Batches,
+    pub errors: Batches,
+    upper: Timestamp,
+}
+
+/// A whole index, at one time.
+pub struct IndexSnapshot {
+    pub rows: Batches,
+    /// The first of its errors.
+    pub error: Option<Error>,
+}
+
+impl Contents {
+    fn upper(&self) -> Timestamp {
+        self.parts.iter().map(|part| part.upper).fold(Timestamp::MAX, Timestamp::min)
+    }
+}
+
+impl Shelf {
+    pub fn new(workers: usize, as_of: Timestamp) -> Self {
+        let contents = Contents { parts: vec![Part::default(); workers], since: as_of, failure: None };
+        Self { contents: Mutex::new(contents), advanced: Condvar::new(), skipped: AtomicUsize::new(0) }
+    }
+
+    /// Replaces a worker's batches with ones that say the same of every complete time from `since` on.
+    pub fn update(&self, worker: usize, change: impl FnOnce(&mut Part)) {
+        let mut contents = self.contents.lock();
+        // The last reference to a large batch takes a while to drop, which must not be under the lock.
+        let _former = contents.parts[worker].clone();
+        change(&mut contents.parts[worker]);
+        drop(contents);
+    }
+
+    /// Declares the worker's batches complete before `upper`.
+    pub fn advance(&self, worker: usize, upper: Timestamp) {
+        let mut contents = self.contents.lock();
+        let former = contents.upper();
+        contents.parts[worker].upper = upper;
+        if contents.upper() > former {
+            self.advanced.notify_all();
+        }
+    }
+
+    /// To be called before any worker may compact to `since`.
+    pub fn allow_compaction(&self, since: Timestamp) {
+        let mut contents = self.contents.lock();
+        contents.since = contents.since.max(since);
+    }
+
+    pub fn fail(&self, error: &Error) {
+        self.contents.lock().failure.get_or_insert_with(|| error.clone());
+        self.advanced.notify_all();
+    }
+
+    /// The index at `time`, as soon as it is complete through `changed`.
+    pub fn read(&self, time: Timestamp, changed: Timestamp, interrupt: Interrupt) -> Result<IndexSnapshot> {
+        let parts = wait(&self.contents, &self.advanced, interrupt, |contents| {
+            if time < contents.since {
+                let since = contents.since;
+                Some(Err(Error::internal(format!("an index that is compacted to {since} was read at {time}"))))
+            } else if contents.upper() > changed {
+                Some(Ok(contents.parts.clone()))
+            } else {
+                contents.failure.clone().map(Err)
+            }
+        })??;
+        let error = Scan::all(parts[0].errors.clone(), time).next_row().and_then(|(_, error, _)| row::as_error(error));
+        let rows = match &parts[..] {
+            [only] => only.rows.clone(),
+            _ => parts.iter().flat_map(|part| part.rows.iter().cloned()).collect(),
+        };
+        Ok(IndexSnapshot { rows, error })
+    }
+
+    /// Notes that a query stepped over cancelled rows, and returns how many to tell the workers of, if it is time.
+    pub fn note_skipped(&self, skipped: usize) -> Option<usize> {
+        let is_time = skipped > 0 && self.skipped.fetch_add(skipped, Relaxed) + skipped >= SKIPPED_PER_COMPLAINT;
+        is_time.then(|| self.skipped.swap(0, Relaxed))
+    }
+}
