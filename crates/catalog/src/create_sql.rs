@@ -93,7 +93,8 @@ fn table_elements(entry: &Entry, table: &Table) -> Vec<String> {
             element += &format!(" DEFAULT {default}");
         }
         if let Some(serial) = stored.serial {
-            let (when, start, step) = (if serial.always { "ALWAYS" } else { "BY DEFAULT" }, serial.start, serial.increment);
+            let (when, start, step) =
+                (if serial.always { "ALWAYS" } else { "BY DEFAULT" }, serial.start, serial.increment);
             element += &format!(" GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})");
         }
         elements.push(element);

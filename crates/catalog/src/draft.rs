@@ -52,10 +52,7 @@ impl Draft {
     /// Creates or replaces an object. Its name is the caller's to check.
     pub(crate) fn put(&mut self, id: Id, record: Record) -> Result<Arc<Entry>> {
         // A position would be in the stored text, not in the statement.
-        let entry = Arc::new(Entry::bind(id, record, &self.current).map_err(|mut error| {
-            error.position = None;
-            error
-        })?);
+        let entry = Arc::new(Entry::bind(id, record, &self.current).map_err(Error::without_position)?);
         Arc::make_mut(&mut self.current).insert(entry.clone());
         self.touched.insert(id);
         Ok(entry)
@@ -104,7 +101,11 @@ impl Draft {
     /// What committing it writes. Unchanged rows cancel out.
     pub fn row_changes(&self) -> Vec<RowChange> {
         // An object's rows may show the names of those that it uses.
-        let renamed = self.touched.iter().filter(|id| self.base.get(**id).is_some_and(|old| self.current.get(**id).is_some_and(|new| old.record != new.record || old.shape != new.shape)));
+        let renamed = self.touched.iter().filter(|id| {
+            self.base.get(**id).is_some_and(|old| {
+                self.current.get(**id).is_some_and(|new| old.record != new.record || old.shape != new.shape)
+            })
+        });
         let users = renamed.flat_map(|id| self.current.users(*id).map(|user| user.id));
         let affected: BTreeSet<Id> = users.chain(self.touched.iter().copied()).collect();
         let mut changes = Vec::new();

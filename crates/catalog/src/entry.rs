@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_expr::{Scalar, SortKey};
 use freshet_plan::{ColumnDefault, Names, Relation, Shape, TableRules, UniqueKey, bind};
 use freshet_sql::ast;
-use freshet_value::{Column, Error, Id, Result, Type};
+use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 
 use crate::{Catalog, Cluster, Definition, Expression, Record, Reference, Replica, Table, View, builtin};
 
@@ -39,7 +39,8 @@ impl Entry {
             }
             Definition::Index(index) => {
                 for (expression, order) in &index.key {
-                    let value = bind_expression(expression, &catalog.shape(index.on)?.columns, None, "index expressions")?;
+                    let value =
+                        bind_expression(expression, &catalog.shape(index.on)?.columns, None, "index expressions")?;
                     key.push(SortKey { value, order: *order });
                 }
                 None
@@ -63,6 +64,14 @@ impl Entry {
 
     pub fn columns(&self) -> &[Column] {
         self.shape.as_ref().map_or(&[], |shape| &shape.columns)
+    }
+
+    /// The place of the column with that name.
+    pub fn column(&self, name: &ast::Identifier) -> Result<usize> {
+        self.columns().iter().position(|column| column.name == name.text).ok_or_else(|| {
+            let message = format!("column \"{}\" of relation \"{}\" does not exist", name.text, self.name());
+            Error::new(SqlState::UNDEFINED_COLUMN, message).at(name.position)
+        })
     }
 
     pub fn as_table(&self) -> Option<&Table> {
@@ -118,7 +127,9 @@ fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
     for (stored, column) in table.columns.iter().zip(columns) {
         rules.defaults.push(match (&stored.serial, &stored.default) {
             (Some(serial), _) => ColumnDefault::Serial { always: serial.always },
-            (None, Some(text)) => ColumnDefault::Value(bind_default(&freshet_sql::parse_expression(text)?, &column.ty)?),
+            (None, Some(text)) => {
+                ColumnDefault::Value(bind_default(&freshet_sql::parse_expression(text)?, &column.ty)?)
+            }
             (None, None) => ColumnDefault::Value(Scalar::null()),
         });
     }
@@ -135,7 +146,12 @@ pub(crate) fn bind_default(default: &ast::Expr, ty: &Type) -> Result<Scalar> {
     Ok(bind::scalar(default, "", &[], Some(ty), "DEFAULT expressions")?.0)
 }
 
-fn bind_expression(stored: &Expression, columns: &[Column], target: Option<&Type>, clause: &'static str) -> Result<Scalar> {
+fn bind_expression(
+    stored: &Expression,
+    columns: &[Column],
+    target: Option<&Type>,
+    clause: &'static str,
+) -> Result<Scalar> {
     let expression = freshet_sql::parse_expression(&stored.text)?;
     Ok(bind::scalar(&expression, &stored.relation, &renamed(columns, &stored.columns), target, clause)?.0)
 }
@@ -160,7 +176,8 @@ struct AsCreated<'a> {
 impl Names for AsCreated<'_> {
     fn relation(&self, name: &ast::Name) -> Result<Arc<Shape>> {
         let reference = self.references.iter().find(|reference| reference.span == name.span);
-        let reference = reference.ok_or_else(|| Error::internal(format!("a stored view does not say what {name} is")))?;
+        let reference =
+            reference.ok_or_else(|| Error::internal(format!("a stored view does not say what {name} is")))?;
         let current = self.catalog.shape(reference.id)?;
         let columns = renamed(&current.columns, &reference.columns);
         let mut table = current.table.clone();

@@ -46,7 +46,8 @@ impl<'a> SearchPath<'a> {
         match schema_part(name, name.qualifiers())? {
             Some(schema) => self.named_schema(schema, name),
             None => self.existing().next().ok_or_else(|| {
-                Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in").at(name.position())
+                Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in")
+                    .at(name.position())
             }),
         }
     }

@@ -24,18 +24,24 @@ impl PlanningScope<'_> {
     /// What maintains an index or a materialized view, on its own cluster.
     pub fn dataflow(self, entry: &Entry) -> Result<Dataflow> {
         let placement = entry.record.placement().ok_or_else(|| Error::internal("the object is not maintained"))?;
-        // An index is not built from its siblings, which would keep them in memory after they are dropped.
-        let siblings = if entry.is_index() { entry.record.inputs() } else { Vec::new() };
-        let is_sibling = |id: Id| self.catalog.get(id).is_some_and(|it| it.is_index() && it.record.inputs() == siblings);
-        let is_readable = |id: Id| id != entry.id && !is_sibling(id) && (self.is_readable)(id);
-        let scope = PlanningScope { cluster: Some(placement.cluster), is_readable: &is_readable, ..self };
         let output = if entry.is_index() { Output::Index { key: entry.key.clone() } } else { Output::Changes };
         Ok(Dataflow {
             id: entry.id,
-            plan: freshet_plan::plan_dataflow(self.catalog.definition(entry)?, &scope)?,
+            plan: self
+                .for_dataflow(entry, |scope| freshet_plan::plan_dataflow(self.catalog.definition(entry)?, &scope))?,
             context: Context { zone: TimeZone::parse(&placement.time_zone)?, ..Context::default() },
             output,
         })
+    }
+
+    /// Gives `plan` the scope of the entry's own dataflow.
+    pub fn for_dataflow<T>(self, entry: &Entry, plan: impl FnOnce(PlanningScope) -> T) -> T {
+        // An index is not built from its siblings, which would keep them in memory after they are dropped.
+        let on = if entry.is_index() { entry.record.inputs() } else { Vec::new() };
+        let is_sibling = |id: Id| self.catalog.get(id).is_some_and(|it| it.is_index() && it.record.inputs() == on);
+        let is_readable = |id: Id| id != entry.id && !is_sibling(id) && (self.is_readable)(id);
+        let cluster = entry.record.placement().map(|placement| placement.cluster);
+        plan(PlanningScope { cluster, is_readable: &is_readable, ..self })
     }
 }
 
@@ -69,7 +75,8 @@ impl Objects for PlanningScope<'_> {
     fn indexes(&self, id: Id) -> Vec<IndexShape> {
         let arity = self.catalog.get(id).map_or(0, |entry| entry.columns().len());
         let is_local = |user: &Entry| user.record.placement().map(|placement| placement.cluster) == self.cluster;
-        let offered = self.catalog.users(id).filter(|user| user.is_index() && is_local(user) && (self.is_readable)(user.id));
+        let offered =
+            self.catalog.users(id).filter(|user| user.is_index() && is_local(user) && (self.is_readable)(user.id));
         offered.map(|index| IndexShape { id: index.id, key: index.key.clone(), arity }).collect()
     }
 

@@ -13,7 +13,9 @@ pub fn pick<'a, const N: usize>(options: &'a [NamedOption], known: [&str; N]) ->
             return Err(Error::unsupported(format!("the option {name}")).with_hint(hint).at(option.position));
         };
         if picked[place].replace(option).is_some() {
-            return Err(Error::new(SqlState::SYNTAX_ERROR, format!("{name} is given more than once")).at(option.position));
+            return Err(
+                Error::new(SqlState::SYNTAX_ERROR, format!("{name} is given more than once")).at(option.position)
+            );
         }
     }
     Ok(picked)

@@ -20,7 +20,10 @@ pub fn listing(names: SearchPath, listing: &Listing, like: Option<&str>) -> Resu
     };
     let in_cluster = |cluster: &Option<Identifier>| -> Result<String> {
         let Some(name) = cluster else { return Ok("true".into()) };
-        Ok(format!("o.cluster_id = '{}'", names.catalog.cluster(&name.text).map_err(|error| error.at(name.position))?.id))
+        Ok(format!(
+            "o.cluster_id = '{}'",
+            names.catalog.cluster(&name.text).map_err(|error| error.at(name.position))?.id
+        ))
     };
     let mut order = "o.name";
     let (columns, from, filter) = match listing {
@@ -39,7 +42,11 @@ pub fn listing(names: SearchPath, listing: &Listing, like: Option<&str>) -> Resu
                 None => in_schema(from.as_ref())?.replace("o.schema_id", "r.schema_id"),
             };
             let from = format!("mz_indexes o {CLUSTER} JOIN mz_catalog.mz_objects r ON r.id = o.on_id");
-            ("o.name, r.name AS \"on\", c.name AS cluster, o.key", from, format!("{scope} AND {}", in_cluster(cluster)?))
+            (
+                "o.name, r.name AS \"on\", c.name AS cluster, o.key",
+                from,
+                format!("{scope} AND {}", in_cluster(cluster)?),
+            )
         }
         Listing::Schemas { database: Some(database) } if database.text != DATABASE => {
             let message = format!("database \"{}\" does not exist", database.text);

@@ -47,7 +47,10 @@ pub struct Hydration {
 pub enum Stall {
     Failed(Error),
     /// The furthest dataflow upstream that is behind.
-    Behind { dataflow: Id, cluster: Id },
+    Behind {
+        dataflow: Id,
+        cluster: Id,
+    },
 }
 
 pub struct Controller {

@@ -169,7 +169,8 @@ impl Race {
 
     /// Whether a socket became ready in time.
     fn wait(&self, timeout: Duration) -> Result<bool> {
-        let awaited = |attempt: &Attempt| if attempt.sent < self.request.len() { PollFlags::OUT } else { PollFlags::IN };
+        let awaited =
+            |attempt: &Attempt| if attempt.sent < self.request.len() { PollFlags::OUT } else { PollFlags::IN };
         let mut sockets: Vec<_> =
             self.attempts.iter().map(|attempt| PollFd::new(&attempt.connection.socket, awaited(attempt))).collect();
         match rustix::event::poll(&mut sockets, Timespec::try_from(timeout).ok().as_ref()) {

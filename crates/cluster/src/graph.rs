@@ -18,7 +18,9 @@ pub enum Role {
     /// Its output is stored.
     View,
     /// Its output goes to a session, with or without the contents at its first time.
-    Subscription { snapshot: bool },
+    Subscription {
+        snapshot: bool,
+    },
 }
 
 pub struct Collection {
@@ -115,7 +117,8 @@ impl Graph {
         self.ranks += 1;
         self.order.insert(self.ranks, id);
         let (rank, readers) = (self.ranks, BTreeSet::new());
-        let collection = Collection { rank, inputs, readers, changed, since: start, compacted: Timestamp::MIN, temporal, flow };
+        let collection =
+            Collection { rank, inputs, readers, changed, since: start, compacted: Timestamp::MIN, temporal, flow };
         self.collections.insert(id, collection);
         self.demand(id, changed);
     }

@@ -25,7 +25,10 @@ pub enum LinkEvent {
     /// The connection has ended. Comes before `Ended`, which waits for the process.
     Lost,
     /// The process is gone, and will write no more blobs under this name.
-    Ended { exit: Exit, writer_name: String },
+    Ended {
+        exit: Exit,
+        writer_name: String,
+    },
 }
 
 /// One life of a replica.

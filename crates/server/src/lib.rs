@@ -1,1 +1,79 @@
 //! Sessions, transactions, the timeline, and the PostgreSQL and HTTP endpoints.
+//!
+//! Each connection has a thread and a [`session`], which parses, plans and streams by itself. All that sessions share
+//! is the [`coordinator`], whose one lock is held only for work in memory.
+
+mod coordinator;
+mod copy;
+mod http;
+mod session;
+mod settings;
+mod steward;
+mod wire;
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use freshet_cluster::Processes;
+use freshet_value::{Error, Result};
+
+use crate::coordinator::Coordinator;
+
+pub struct Config {
+    pub data_directory: PathBuf,
+    pub sql_address: SocketAddr,
+    pub http_address: SocketAddr,
+    /// Defaults for settings; ALTER SYSTEM overrides them.
+    pub settings: Vec<(String, String)>,
+    /// At least one.
+    pub availability_zones: Vec<String>,
+    /// What replicas run, with the argument `replica`.
+    pub program: PathBuf,
+}
+
+pub struct Server {
+    pub sql_address: SocketAddr,
+    pub http_address: SocketAddr,
+    coordinator: Arc<Coordinator>,
+}
+
+impl Server {
+    /// Returns once SQL is served. Replicas may still be starting.
+    pub fn start(config: Config) -> Result<Self> {
+        let defaults = settings::Values::with_defaults(&config.settings)?;
+        let (sql, http) = (listen(config.sql_address, "--sql-addr")?, listen(config.http_address, "--http-addr")?);
+        let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
+        let orchestrator = Arc::new(Processes { program: config.program });
+        let open = move || Coordinator::open(&config.data_directory, orchestrator, config.availability_zones, defaults);
+        let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
+        steward::start(coordinator.clone())?;
+        wire::serve(sql, coordinator.clone())?;
+        http::serve(http, coordinator.clone())?;
+        Ok(Self { sql_address, http_address, coordinator })
+    }
+
+    /// Stops the replicas and closes the store. Connections end with the process.
+    pub fn stop(self) -> Result<()> {
+        self.coordinator.stop()
+    }
+}
+
+fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| {
+        let mut error = Error::from(error).with_hint(format!("Choose another address with {flag}."));
+        error.message = format!("cannot listen on {address}: {}", error.message);
+        error
+    })
+}
+
+/// Room for the deepest statement that the parser accepts. Only the pages that are used take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Starts a thread that may plan statements.
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>> {
+    Ok(std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work)?)
+}

@@ -70,6 +70,12 @@ impl Error {
         self.position.get_or_insert(offset);
         self
     }
+
+    /// For an error in some other text than the client's.
+    pub fn without_position(mut self) -> Self {
+        self.position = None;
+        self
+    }
 }
 
 impl Deref for Error {

@@ -20,9 +20,21 @@ const fn internal(id: u64, name: &'static str, columns: &'static str, about: &'s
 }
 
 pub(super) const RELATIONS: &[Relation] = &[
-    public(100, "mz_databases", "id text, oid oid, name text, owner_id text", "The one database.", Rows::Fixed(databases)),
+    public(
+        100,
+        "mz_databases",
+        "id text, oid oid, name text, owner_id text",
+        "The one database.",
+        Rows::Fixed(databases),
+    ),
     public(101, "mz_roles", "id text, oid oid, name text", "The one role.", Rows::Fixed(roles)),
-    public(102, "mz_schemas", "id text, oid oid, database_id text, name text, owner_id text", "Each schema.", Rows::OfEach(schemas)),
+    public(
+        102,
+        "mz_schemas",
+        "id text, oid oid, database_id text, name text, owner_id text",
+        "Each schema.",
+        Rows::OfEach(schemas),
+    ),
     public(
         103,
         "mz_objects",
@@ -209,7 +221,11 @@ fn views(catalog: &Catalog, entry: &Entry, emit: Emit) {
 fn materialized_views(catalog: &Catalog, entry: &Entry, emit: Emit) {
     if let Some(view) = as_view(entry, true) {
         let (ids, query, sql) = (Ids::of(entry), catalog.view_query(view), catalog.create_sql(entry));
-        ids.emit_item(entry, &[maybe(ids.cluster.as_deref()), Text(&query), Text(&ids.owner), maybe(sql.as_deref())], emit);
+        ids.emit_item(
+            entry,
+            &[maybe(ids.cluster.as_deref()), Text(&query), Text(&ids.owner), maybe(sql.as_deref())],
+            emit,
+        );
     }
 }
 
@@ -228,14 +244,30 @@ fn columns(_: &Catalog, entry: &Entry, emit: Emit) {
         let default = maybe(entry.as_table().and_then(|table| table.columns[place].default.as_deref()));
         let (ty, oid, modifier) = (column.ty.without_modifier().to_string(), column.ty.oid(), column.ty.typmod());
         let (name, position) = (Text(&column.name), Int(place as i64 + 1));
-        emit(&[Text(&id), name, position, Bool(column.nullable), Text(&ty), default, Int(oid.into()), Int(modifier.into())]);
+        emit(&[
+            Text(&id),
+            name,
+            position,
+            Bool(column.nullable),
+            Text(&ty),
+            default,
+            Int(oid.into()),
+            Int(modifier.into()),
+        ]);
     }
 }
 
 fn clusters(_: &Catalog, entry: &Entry, emit: Emit) {
     if let Some(cluster) = entry.as_cluster() {
         let (ids, factor) = (Ids::of(entry), Int(cluster.replication_factor.into()));
-        emit(&[Text(&ids.own), Text(entry.name()), Text(&ids.owner), Bool(cluster.managed), Text(&cluster.size), factor]);
+        emit(&[
+            Text(&ids.own),
+            Text(entry.name()),
+            Text(&ids.owner),
+            Bool(cluster.managed),
+            Text(&cluster.size),
+            factor,
+        ]);
     }
 }
 
@@ -243,7 +275,14 @@ fn replicas(_: &Catalog, entry: &Entry, emit: Emit) {
     if let Some(replica) = entry.as_replica() {
         let ids = Ids::of(entry);
         let cluster = maybe(ids.parent.as_deref());
-        emit(&[Text(&ids.own), Text(entry.name()), cluster, Text(&replica.size), Text(&replica.zone), Text(&ids.owner)]);
+        emit(&[
+            Text(&ids.own),
+            Text(entry.name()),
+            cluster,
+            Text(&replica.size),
+            Text(&replica.zone),
+            Text(&ids.owner),
+        ]);
     }
 }
 

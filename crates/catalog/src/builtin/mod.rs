@@ -63,7 +63,8 @@ pub fn relations() -> impl Iterator<Item = &'static Relation> {
 }
 
 pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
-    let mut records = Vec::from(SCHEMAS.map(|(id, name)| (id, Record::new(Namespace::Schemas, name, Definition::Schema))));
+    let mut records =
+        Vec::from(SCHEMAS.map(|(id, name)| (id, Record::new(Namespace::Schemas, name, Definition::Schema))));
     for (id, name, replica_id) in CLUSTERS {
         let size = SYSTEM_CLUSTER_SIZE.to_owned();
         let replica = Replica { size: size.clone(), zone: zone.to_owned(), pending: false };

@@ -13,7 +13,9 @@ impl Ddl<'_> {
         let renames = matches!(alter.action, AlterAction::Rename(_) | AlterAction::RenameColumn { .. });
         let entry = match self.names().find(&alter.name) {
             // As in PostgreSQL, ALTER TABLE renames any relation or index.
-            Ok(Some(entry)) if renames && alter.kind == ObjectKind::Table => changeable(entry, alter.name.position())?.clone(),
+            Ok(Some(entry)) if renames && alter.kind == ObjectKind::Table => {
+                changeable(entry, alter.name.position())?.clone()
+            }
             _ => match self.target(alter.kind, &alter.name, alter.if_exists)? {
                 Some(entry) => entry,
                 None => return Ok(FollowUp::None),
@@ -52,8 +54,8 @@ impl Ddl<'_> {
     }
 
     fn rename_column(&mut self, entry: &Arc<Entry>, from: &Identifier, to: &Identifier) -> Result<()> {
-        let column = column_of(entry, from)?;
-        if column_of(entry, to).is_ok() {
+        let column = entry.column(from)?;
+        if entry.column(to).is_ok() {
             let message = format!("column \"{}\" of relation \"{}\" already exists", to.text, entry.name());
             return Err(Error::new(SqlState::DUPLICATE_COLUMN, message).at(to.position));
         }
@@ -70,7 +72,7 @@ impl Ddl<'_> {
             CommentTarget::Object(kind, name) => (self.target(*kind, name, false)?, None),
             CommentTarget::Column { relation, column } => {
                 let entry = changeable(self.names().item(relation)?, relation.position())?;
-                (Some(entry.clone()), Some(column_of(entry, column)?))
+                (Some(entry.clone()), Some(entry.column(column)?))
             }
         };
         let Some(entry) = entry else { return Ok(()) };
@@ -80,11 +82,4 @@ impl Ddl<'_> {
         });
         commented.map(drop)
     }
-}
-
-fn column_of(entry: &Entry, name: &Identifier) -> Result<usize> {
-    entry.columns().iter().position(|column| column.name == name.text).ok_or_else(|| {
-        let message = format!("column \"{}\" of relation \"{}\" does not exist", name.text, entry.name());
-        Error::new(SqlState::UNDEFINED_COLUMN, message).at(name.position)
-    })
 }

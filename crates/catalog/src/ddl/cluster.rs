@@ -16,7 +16,12 @@ const DEFAULT_RESIZE_TIMEOUT_MS: u64 = 24 * 3_600_000;
 const PENDING_SUFFIX: &str = "-pending";
 
 impl Ddl<'_> {
-    pub(super) fn create_cluster(&mut self, name: &Identifier, if_not_exists: bool, options: &[NamedOption]) -> Result<()> {
+    pub(super) fn create_cluster(
+        &mut self,
+        name: &Identifier,
+        if_not_exists: bool,
+        options: &[NamedOption],
+    ) -> Result<()> {
         let [size, factor] = pick(options, ["size", "replication factor"])?;
         let size = required_size(size, name)?;
         let factor = factor.map(parse_factor).transpose()?.unwrap_or(1);
@@ -27,7 +32,8 @@ impl Ddl<'_> {
     }
 
     pub(super) fn add_cluster(&mut self, name: &str, size: &str, replication_factor: u32) -> Result<()> {
-        let cluster = Cluster { size: size.to_owned(), replication_factor, managed: true, resize: None, resize_failure: None };
+        let cluster =
+            Cluster { size: size.to_owned(), replication_factor, managed: true, resize: None, resize_failure: None };
         let id = self.create(Namespace::Clusters, name, Definition::Cluster(cluster))?.id;
         self.keep_replicas(id, size, replication_factor, false)
     }
@@ -47,9 +53,14 @@ impl Ddl<'_> {
         let size = required_size(size, name)?.to_owned();
         let zone = match zone {
             None => self.emptiest_zone(id, false),
-            Some(zone) => self.availability_zones.iter().find(|known| Some(known.as_str()) == zone.text()).cloned().ok_or_else(
-                || invalid(zone, "a known zone").with_hint(format!("The zones are {}.", self.availability_zones.join(", "))),
-            )?,
+            Some(zone) => {
+                self.availability_zones.iter().find(|known| Some(known.as_str()) == zone.text()).cloned().ok_or_else(
+                    || {
+                        invalid(zone, "a known zone")
+                            .with_hint(format!("The zones are {}.", self.availability_zones.join(", ")))
+                    },
+                )?
+            }
         };
         if self.claim(Namespace::In(id), &name.text, name.position, if_not_exists)? {
             if catalog.replicas(id).count() >= MAX_REPLICAS_IN_A_CLUSTER as usize {
@@ -62,7 +73,12 @@ impl Ddl<'_> {
         Ok(())
     }
 
-    pub(super) fn alter_cluster(&mut self, entry: &Entry, options: &[NamedOption], wait: Option<&[NamedOption]>) -> Result<FollowUp> {
+    pub(super) fn alter_cluster(
+        &mut self,
+        entry: &Entry,
+        options: &[NamedOption],
+        wait: Option<&[NamedOption]>,
+    ) -> Result<FollowUp> {
         let (id, old) = (entry.id, entry.as_cluster().ok_or_else(|| Error::internal("SET of no cluster"))?);
         if !old.managed && self.draft.catalog().replicas(id).next().is_some() {
             let message = format!("cluster \"{}\" has replicas that were added by hand", entry.name());
@@ -71,7 +87,8 @@ impl Ddl<'_> {
         }
         let [size, factor] = pick(options, ["size", "replication factor"])?;
         let [timeout, on_timeout] = pick(wait.unwrap_or_default(), ["timeout", "on timeout"])?;
-        let wanted = old.resize.as_ref().map_or((&old.size, old.replication_factor), |it| (&it.size, it.replication_factor));
+        let wanted =
+            old.resize.as_ref().map_or((&old.size, old.replication_factor), |it| (&it.size, it.replication_factor));
         let size = size.map(parse_size).transpose()?.unwrap_or(wanted.0);
         let factor = factor.map(parse_factor).transpose()?.unwrap_or(wanted.1);
         let timeout_ms = timeout.map(milliseconds).transpose()?.unwrap_or(DEFAULT_RESIZE_TIMEOUT_MS);
@@ -100,9 +117,12 @@ impl Ddl<'_> {
     /// Ends a resize: the pending replicas take the old ones' place, or for the reason given, are dropped.
     pub fn end_resize(&mut self, id: Id, failure: Option<String>) -> Result<()> {
         let catalog = self.draft.catalog().clone();
-        let Some(resize) = catalog.entry(id)?.as_cluster().and_then(|cluster| cluster.resize.clone()) else { return Ok(()) };
+        let Some(resize) = catalog.entry(id)?.as_cluster().and_then(|cluster| cluster.resize.clone()) else {
+            return Ok(());
+        };
         let succeeded = failure.is_none();
-        let (kept, dropped): (Vec<_>, Vec<_>) = catalog.replicas(id).partition(|(_, replica)| replica.pending == succeeded);
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            catalog.replicas(id).partition(|(_, replica)| replica.pending == succeeded);
         dropped.into_iter().for_each(|(entry, _)| self.draft.remove(entry.id));
         for (entry, replica) in kept.into_iter().filter(|_| succeeded) {
             self.draft.edit(entry.id, |record| {
@@ -123,7 +143,10 @@ impl Ddl<'_> {
         let entry = self.draft.catalog().entry(cluster)?;
         if entry.as_cluster().is_some_and(|cluster| cluster.replication_factor > 0) {
             let message = format!("the replicas of cluster \"{}\" follow its replication factor", entry.name());
-            let hint = format!("ALTER CLUSTER {} SET (REPLICATION FACTOR = ...); at 0 they are managed by hand.", quote_identifier(entry.name()));
+            let hint = format!(
+                "ALTER CLUSTER {} SET (REPLICATION FACTOR = ...); at 0 they are managed by hand.",
+                quote_identifier(entry.name())
+            );
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint(hint));
         }
         Ok(())
@@ -166,7 +189,8 @@ impl Ddl<'_> {
 }
 
 fn required_size<'a>(size: Option<&'a NamedOption>, name: &Identifier) -> Result<&'a str> {
-    let missing = || Error::new(SqlState::SYNTAX_ERROR, "SIZE is required").with_hint("Add SIZE = '25cc'.").at(name.position);
+    let missing =
+        || Error::new(SqlState::SYNTAX_ERROR, "SIZE is required").with_hint("Add SIZE = '25cc'.").at(name.position);
     parse_size(size.ok_or_else(missing)?)
 }
 

@@ -28,7 +28,8 @@ impl Ddl<'_> {
             Definition::Index(index) => doomed.contains(&index.on),
             definition => matches!(definition, Definition::Replica(_)),
         };
-        let dependents: Vec<_> = doomed.difference(&named).filter_map(|id| catalog.get(*id)).filter(|it| !is_part(it)).collect();
+        let dependents: Vec<_> =
+            doomed.difference(&named).filter_map(|id| catalog.get(*id)).filter(|it| !is_part(it)).collect();
         if !dependents.is_empty() {
             let mut list: Vec<_> = dependents.iter().take(LISTED).map(|entry| entry.describe()).collect();
             list.extend((dependents.len() > LISTED).then(|| format!("and {} more", dependents.len() - LISTED)));
@@ -40,7 +41,8 @@ impl Ddl<'_> {
                     .with_detail(format!("These depend on it: {}.", list.join(", ")))
                     .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
             }
-            self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {}", list.join(", "))));
+            self.notices
+                .push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {}", list.join(", "))));
         }
         doomed.iter().for_each(|id| self.draft.remove(*id));
         Ok(())

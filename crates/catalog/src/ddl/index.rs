@@ -11,8 +11,9 @@ use crate::{Definition, Expression, Index};
 impl Ddl<'_> {
     pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<()> {
         if create.unique {
-            return Err(Error::unsupported("CREATE UNIQUE INDEX")
-                .with_hint("Declare UNIQUE or PRIMARY KEY in CREATE TABLE, which enforces it, and create a plain index."));
+            return Err(Error::unsupported("CREATE UNIQUE INDEX").with_hint(
+                "Declare UNIQUE or PRIMARY KEY in CREATE TABLE, which enforces it, and create a plain index.",
+            ));
         }
         let on = changeable(self.names().item(&create.on)?, create.on.position())?.clone();
         let shape = self.draft.catalog().shape(on.id).map_err(|error| error.at(create.on.position()))?.clone();

@@ -37,11 +37,18 @@ pub struct Ddl<'a> {
 pub enum FollowUp {
     None,
     /// Insert the query's rows into a new table.
-    Fill { table: Id, query: Query },
+    Fill {
+        table: Id,
+        query: Query,
+    },
     /// Give the rows of a table, which was `before`, the columns that it has now.
-    Widen { before: Arc<Entry> },
+    Widen {
+        before: Arc<Entry>,
+    },
     /// After the commit, wait for the cluster's resize to end.
-    AwaitResize { cluster: Id },
+    AwaitResize {
+        cluster: Id,
+    },
 }
 
 /// The command tag of a statement that returns no count.
@@ -158,7 +165,8 @@ impl Ddl<'_> {
 
     /// An object to change, unless it is missing and may be.
     fn target(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<Option<Arc<Entry>>> {
-        const MISSING: [SqlState; 3] = [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME];
+        const MISSING: [SqlState; 3] =
+            [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME];
         match resolve(self.names(), kind, name) {
             Ok(entry) => Ok(Some(changeable(entry, name.position())?.clone())),
             Err(error) => self.skip_or_fail(if_exists && MISSING.contains(&error.code), error).map(|()| None),

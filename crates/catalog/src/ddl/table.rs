@@ -38,10 +38,13 @@ impl Ddl<'_> {
 
     pub(super) fn create_table_as(&mut self, create: &ast::CreateTableAs) -> Result<FollowUp> {
         let query = without_parameters(|parameters| bind::query(&create.query, &self.names(), parameters))?;
-        let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? else { return Ok(FollowUp::None) };
+        let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? else {
+            return Ok(FollowUp::None);
+        };
         let named = column_names(&query, &create.columns)?.into_iter().zip(&query.columns);
         let columns = named.map(|(name, column)| plain_column(name, &column.ty)).collect::<Result<_>>()?;
-        let table = self.create(namespace, create.name.last(), Definition::Table(Table { columns, ..Table::default() }))?;
+        let table =
+            self.create(namespace, create.name.last(), Definition::Table(Table { columns, ..Table::default() }))?;
         Ok(if create.with_data { FollowUp::Fill { table: table.id, query } } else { FollowUp::None })
     }
 
@@ -49,7 +52,8 @@ impl Ddl<'_> {
         let mut table = before.as_table().cloned().ok_or_else(|| Error::internal("columns added to no table"))?;
         for ast::AddColumn { if_not_exists, column, constraints } in additions {
             if table.columns.iter().any(|existing| existing.name == column.name.text) {
-                let message = format!("column \"{}\" of relation \"{}\" already exists", column.name.text, before.name());
+                let message =
+                    format!("column \"{}\" of relation \"{}\" already exists", column.name.text, before.name());
                 let error = Error::new(SqlState::DUPLICATE_COLUMN, message).at(column.name.position);
                 self.skip_or_fail(*if_not_exists, error)?;
                 continue;
@@ -76,7 +80,9 @@ impl Ddl<'_> {
         if table.columns.len() == MAX_COLUMNS {
             return invalid(SqlState::TOO_MANY_COLUMNS, format!("tables can have at most {MAX_COLUMNS} columns"));
         }
-        if let Some(collation) = definition.collation.as_ref().filter(|it| !["C", "POSIX", "default"].contains(&it.last())) {
+        if let Some(collation) =
+            definition.collation.as_ref().filter(|it| !["C", "POSIX", "default"].contains(&it.last()))
+        {
             return Err(Error::unsupported(format!("collation \"{collation}\"")).at(collation.position()));
         }
         let is_plain = definition.ty.modifiers.is_empty() && !definition.ty.array;
@@ -111,7 +117,8 @@ impl Ddl<'_> {
         match &constraint.kind {
             ConstraintKind::Check(check) => {
                 let columns = table_columns(table)?;
-                let (bound, _) = bind::scalar(&check.node, table_name, &columns, Some(&Type::Bool), "check constraints")?;
+                let (bound, _) =
+                    bind::scalar(&check.node, table_name, &columns, Some(&Type::Bool), "check constraints")?;
                 let mut read = std::collections::BTreeSet::new();
                 bound.visit(&mut |scalar| {
                     if let Scalar::Column(column) = scalar {
@@ -132,7 +139,8 @@ impl Ddl<'_> {
                     let message = format!("multiple primary keys for table \"{table_name}\" are not allowed");
                     return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message).at(constraint.position));
                 }
-                let (name, columns) = (constraint_name(table, constraint, &format!("{table_name}_pkey"))?, key_columns(table, names)?);
+                let (name, columns) =
+                    (constraint_name(table, constraint, &format!("{table_name}_pkey"))?, key_columns(table, names)?);
                 columns.iter().for_each(|column| table.columns[*column].not_null = true);
                 table.keys.insert(0, Key { name, columns, primary: true, collection: id });
             }
@@ -150,7 +158,14 @@ fn plain_column(name: String, ty: &Type) -> Result<TableColumn> {
     if matches!(ty.element().unwrap_or(ty), Type::Record(_) | Type::Unknown) {
         return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, format!("column \"{name}\" has pseudo-type {ty}")));
     }
-    Ok(TableColumn { name, type_oid: ty.oid(), type_modifier: ty.typmod(), not_null: false, default: None, serial: None })
+    Ok(TableColumn {
+        name,
+        type_oid: ty.oid(),
+        type_modifier: ty.typmod(),
+        not_null: false,
+        default: None,
+        serial: None,
+    })
 }
 
 fn constraint_name(table: &Table, constraint: &ast::Constraint, stem: &str) -> Result<String> {

@@ -23,8 +23,11 @@ impl Ddl<'_> {
             maintained: create.materialized.then(|| self.placement(create.cluster.as_ref())).transpose()?,
         };
         let schema = Namespace::In(self.names().schema_for(&create.name)?.id);
-        if let Some(old) = self.draft.catalog().find(schema, create.name.last()).filter(|_| create.or_replace).cloned() {
-            return self.replace_view(changeable(&old, create.name.position())?, view).map_err(|it| it.at(create.name.position()));
+        if let Some(old) = self.draft.catalog().find(schema, create.name.last()).filter(|_| create.or_replace).cloned()
+        {
+            return self
+                .replace_view(changeable(&old, create.name.position())?, view)
+                .map_err(|it| it.at(create.name.position()));
         }
         if let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? {
             self.create(namespace, create.name.last(), Definition::View(view))?;
@@ -46,10 +49,13 @@ impl Ddl<'_> {
         }
         // What is stored cannot follow a new definition, nor can anything follow a materialized view's new id.
         let others = users.iter().filter(|id| **id != old.id).filter_map(|id| catalog.get(*id));
-        if let Some(user) = others.into_iter().find(|user| materialized || (user.record.placement().is_some() && !user.is_index())) {
+        if let Some(user) =
+            others.into_iter().find(|user| materialized || (user.record.placement().is_some() && !user.is_index()))
+        {
             let message = format!("cannot replace {} because {} depends on it", old.describe(), user.describe());
-            return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
-                .with_hint("Drop it first, or build the new definitions in another schema and use ALTER SCHEMA ... SWAP."));
+            return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message).with_hint(
+                "Drop it first, or build the new definitions in another schema and use ALTER SCHEMA ... SWAP.",
+            ));
         }
         if materialized {
             self.draft.remove(old.id);
@@ -71,7 +77,10 @@ fn check_columns_kept(old: &Entry, new: &Entry) -> Result<()> {
             return invalid(format!("cannot change name of view column \"{}\" to \"{}\"", old.name, new.name));
         }
         if old.ty != new.ty {
-            return invalid(format!("cannot change data type of view column \"{}\" from {} to {}", old.name, old.ty, new.ty));
+            return invalid(format!(
+                "cannot change data type of view column \"{}\" from {} to {}",
+                old.name, old.ty, new.ty
+            ));
         }
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! The simple and the extended query protocol: each message becomes one call on the session.
 
+use std::sync::Arc;
+
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, Type, binary, text};
 
 use super::input::Fields;
@@ -11,18 +13,18 @@ use crate::session::{Format, Session};
 const SYNC: u8 = b'S';
 
 /// A failed message, with the query that the error's position is in.
-struct Failure<'a> {
+struct Failure {
     error: Error,
-    query: Option<&'a str>,
+    query: Option<Arc<str>>,
 }
 
-impl From<Error> for Failure<'_> {
+impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self { error, query: None }
     }
 }
 
-type Handled<'a> = std::result::Result<(), Failure<'a>>;
+type Handled = std::result::Result<(), Failure>;
 
 pub(super) struct Connection<'a, 'stream> {
     session: Session,
@@ -46,7 +48,7 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         let mut skipping = false;
         loop {
             let tag = self.socket.input.next_message()?;
-            let handler: for<'body> fn(&mut Self, Fields<'body>) -> Handled<'body> = match tag {
+            let handler: fn(&mut Self, Fields) -> Handled = match tag {
                 b'X' => return Ok(()),
                 b'Q' => Self::query,
                 b'P' => Self::parse,
@@ -87,7 +89,7 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         if self.socket.out_of_step || error.code == SqlState::ADMIN_SHUTDOWN {
             return Err(error);
         }
-        self.socket.output.report(Severity::Error, &error, query)
+        self.socket.output.report(Severity::Error, &error, query.as_deref())
     }
 
     fn ready(&mut self) -> Result<()> {
@@ -98,21 +100,21 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         self.socket.output.flush()
     }
 
-    fn query<'body>(&mut self, mut fields: Fields<'body>) -> Handled<'body> {
+    fn query(&mut self, mut fields: Fields) -> Handled {
         let query = fields.string()?;
         fields.finish()?;
-        self.session.simple_query(query, self.socket).map_err(|error| Failure { error, query: Some(query) })
+        self.session.simple_query(query, self.socket).map_err(|error| Failure { error, query: Some(query.into()) })
     }
 
-    fn parse<'body>(&mut self, mut fields: Fields<'body>) -> Handled<'body> {
+    fn parse(&mut self, mut fields: Fields) -> Handled {
         let (name, query) = (fields.string()?, fields.string()?);
         let types = fields.list(|fields| parameter_type(fields.integer()?.cast_unsigned()))?;
         fields.finish()?;
-        self.session.prepare(name, query, types).map_err(|error| Failure { error, query: Some(query) })?;
+        self.session.prepare(name, query, types).map_err(|error| Failure { error, query: Some(query.into()) })?;
         Ok(self.socket.output.signal(Signal::ParseComplete)?)
     }
 
-    fn bind<'body>(&mut self, mut fields: Fields<'body>) -> Handled<'body> {
+    fn bind(&mut self, mut fields: Fields) -> Handled {
         let (portal, statement) = (fields.string()?, fields.string()?);
         let formats = fields.list(Fields::format)?;
         let values = fields.list(Fields::value)?;
@@ -151,7 +153,7 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         }
     }
 
-    fn describe<'body>(&mut self, fields: Fields<'body>) -> Handled<'body> {
+    fn describe(&mut self, fields: Fields) -> Handled {
         let output = &mut self.socket.output;
         match subject(fields, "DESCRIBE")? {
             Subject::Statement(name) => {
@@ -166,15 +168,16 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         }
     }
 
-    fn execute<'body>(&mut self, mut fields: Fields<'body>) -> Handled<'body> {
+    fn execute(&mut self, mut fields: Fields) -> Handled {
         let portal = fields.string()?;
         let limit = u64::try_from(fields.integer()?).ok().filter(|limit| *limit > 0);
         fields.finish()?;
         let last = self.socket.input.following_tag() == Some(SYNC);
-        Ok(self.session.execute(portal, limit, last, self.socket)?)
+        let query = self.session.portal_text(portal);
+        self.session.execute(portal, limit, last, self.socket).map_err(|error| Failure { error, query })
     }
 
-    fn close<'body>(&mut self, fields: Fields<'body>) -> Handled<'body> {
+    fn close(&mut self, fields: Fields) -> Handled {
         match subject(fields, "CLOSE")? {
             Subject::Statement(name) => self.session.close_statement(name),
             Subject::Portal(name) => self.session.close_portal(name),

@@ -1,0 +1,81 @@
+//! `freshet serve`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use freshet_server::{Config, Server};
+use freshet_value::Result;
+use rustix::process::{Resource, Rlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+const DEFAULT_ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where the data is kept; created if it does not exist
+    #[arg(long, value_name = "DIR", default_value = "freshet-data")]
+    data_dir: PathBuf,
+    #[command(flatten)]
+    addresses: Addresses,
+    /// Gives a setting's default; may be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
+    settings: Vec<(String, String)>,
+    /// The zones that each cluster's replicas are spread over
+    #[arg(long, value_name = "ZONE,...", value_delimiter = ',', default_values = DEFAULT_ZONES)]
+    availability_zones: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Addresses {
+    /// Where PostgreSQL clients connect; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6875")]
+    sql_addr: SocketAddr,
+    /// Where HTTP is served
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6876")]
+    http_addr: SocketAddr,
+}
+
+impl Arguments {
+    pub fn with_defaults(data_dir: PathBuf, addresses: Addresses) -> Self {
+        Self { data_dir, addresses, settings: Vec::new(), availability_zones: DEFAULT_ZONES.map(String::from).into() }
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    run_with(arguments, |_| Ok(()))
+}
+
+/// Serves until SIGTERM or SIGINT, calling `started` first.
+pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()>) -> Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    allow_more_files();
+    let server = Server::start(Config {
+        data_directory: arguments.data_dir,
+        sql_address: arguments.addresses.sql_addr,
+        http_address: arguments.addresses.http_addr,
+        settings: arguments.settings,
+        availability_zones: arguments.availability_zones,
+        program: own_program()?,
+    })?;
+    println!("freshet is ready: sql={} http={}", server.sql_address, server.http_address);
+    let result = started(&server).map(|()| signals.forever().next());
+    server.stop().and(result.map(drop))
+}
+
+/// Replicas must be this very build, even after an upgrade has replaced its file.
+fn own_program() -> Result<PathBuf> {
+    Ok(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? })
+}
+
+/// The usual soft limit, 1024, is below what the connections alone may need.
+fn allow_more_files() {
+    let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}

@@ -1,0 +1,134 @@
+//! From a data directory to a running coordinator.
+//!
+//! Tables come back from the store as they were. Everything derived is computed again at the time of the start, and
+//! only its difference from what the store kept is written: built-in relations here, materialized views by their
+//! replicas. So no history has to survive a restart.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use freshet_catalog::ddl::Ddl;
+use freshet_catalog::{Catalog, Draft, builtin};
+use freshet_cluster::{Controller, Orchestrator};
+use freshet_store::Store;
+use freshet_value::{Diff, Id, KeyRange, Result, Row, Timestamp};
+use parking_lot::Mutex;
+
+use super::counters::Counters;
+use super::timeline::Timeline;
+use super::{CommitRequest, Coordinator, Patient, State, wall_clock};
+use crate::settings::Values;
+
+impl Coordinator {
+    pub fn open(
+        directory: &Path,
+        orchestrator: Arc<dyn Orchestrator>,
+        availability_zones: Vec<String>,
+        defaults: Values,
+    ) -> Result<Arc<Self>> {
+        let store = Store::open(directory)?;
+        let (records, counters) = (contents(&store, builtin::RECORDS)?, contents(&store, builtin::COUNTERS)?);
+        let zone = availability_zones.first().map_or("", String::as_str);
+        let catalog = Arc::new(Catalog::load(records.iter().map(|(row, _)| row.as_bytes()), zone)?);
+        let counters = Counters::load(counters.iter().map(|(row, _)| row.as_bytes()))?;
+
+        let start = wall_clock().max(store.last_time().next());
+        let mut request = CommitRequest::default();
+        for relation in builtin::relations() {
+            let Some(rows) = relation.initial_rows(&catalog) else { continue };
+            let stale = contents(&store, relation.id)?.into_iter().map(|(row, count)| (relation.id, row, -count));
+            request.write_rows(stale.chain(rows.into_iter().map(|row| (relation.id, row, 1))));
+        }
+        let writes =
+            request.writes.into_iter().flat_map(|(id, write)| write.runs.into_iter().map(move |run| (id, run)));
+        store.apply(store.log(&[freshet_store::Commit {
+            time: start,
+            writes: writes.collect(),
+            drops: Vec::new(),
+        }])?);
+
+        let state = State {
+            catalog: catalog.clone(),
+            controller: Controller::new(start),
+            replicas: Default::default(),
+            status_changes: Vec::new(),
+            timeline: Timeline::new(start),
+            versions: Default::default(),
+            subscribers: Default::default(),
+            transient_ids: 0,
+            compaction_due: None,
+        };
+        let coordinator = Arc::new(Self {
+            store,
+            availability_zones,
+            defaults,
+            counters,
+            status_changed: Default::default(),
+            orchestrator,
+            state: Mutex::new(state),
+            changed: Default::default(),
+            commits: Default::default(),
+            reservations: Default::default(),
+            sessions: Default::default(),
+            pacer: Default::default(),
+        });
+        coordinator.run(catalog, start)?;
+        Ok(coordinator)
+    }
+
+    fn run(self: &Arc<Self>, catalog: Arc<Catalog>, start: Timestamp) -> Result<()> {
+        let change = self.plan_start(catalog)?;
+        let mut state = self.lock();
+        self.install(&mut state, change, start);
+        state.expect_history();
+        self.dispatch(&mut state);
+        drop(state);
+        let pacer = self.clone();
+        crate::spawn("pacer", move || pacer.pace())?;
+        if self.counters.is_unused() {
+            self.change_catalog(self.catalog(), |ddl| ddl.bootstrap())?;
+        }
+        Ok(())
+    }
+
+    /// Commits a change that the system makes to `catalog` by itself.
+    pub fn change_catalog(
+        self: &Arc<Self>,
+        catalog: Arc<Catalog>,
+        change: impl FnOnce(&mut Ddl) -> Result<()>,
+    ) -> Result<()> {
+        let mut draft = Draft::new(catalog);
+        self.edit_catalog(&mut draft, "", &self.defaults, change)?;
+        self.commit(CommitRequest { draft: Some(draft), ..CommitRequest::default() }, &mut Patient)
+    }
+
+    /// `text` is the statement that asks for the edit.
+    pub fn edit_catalog<T>(
+        &self,
+        draft: &mut Draft,
+        text: &str,
+        settings: &Values,
+        edit: impl FnOnce(&mut Ddl) -> Result<T>,
+    ) -> Result<T> {
+        edit(&mut Ddl {
+            draft,
+            text,
+            search_path: &settings.search_path,
+            cluster: &settings.cluster,
+            time_zone: settings.zone.name(),
+            availability_zones: &self.availability_zones,
+            now_unix_ms: wall_clock().0,
+            new_id: &|| self.counters.new_id(),
+            notices: Vec::new(),
+        })
+    }
+}
+
+fn contents(store: &Store, id: Id) -> Result<Vec<(Row, Diff)>> {
+    let mut cursor = store.snapshot(id).read_at(store.blobs(), Timestamp::MAX, &KeyRange::all())?;
+    let mut rows = Vec::new();
+    while let Some((_, row, count)) = cursor.next()? {
+        rows.push((Row::from(row), count));
+    }
+    Ok(rows)
+}

@@ -1,0 +1,226 @@
+//! Group commit. Whoever finds no commit under way *leads*: it validates every waiting request, writes them with one
+//! fsync, makes them visible, and passes the lead on. A lone writer therefore never changes threads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
+
+use freshet_catalog::{Catalog, Draft, Entry, builtin};
+use freshet_store::{Commit, Run, Snapshot, Updates};
+use freshet_value::{Diff, Error, Id, Result, Row, SqlState, Timestamp};
+
+use super::install::CatalogChange;
+use super::{Coordinator, Patient, TableRead, Waiter, check_unique, wall_clock};
+
+#[derive(Default)]
+pub struct CommitRequest {
+    pub draft: Option<Draft>,
+    pub reads: Vec<TableRead>,
+    /// By collection.
+    pub writes: BTreeMap<Id, PendingWrite>,
+    /// The tables whose serial columns start again.
+    pub restarts: Vec<Id>,
+    /// The session has reserved its tables.
+    pub reserved: bool,
+}
+
+#[derive(Clone)]
+pub struct PendingWrite {
+    /// The table as it was when its rows were made. Absent for the system's own writes.
+    pub table: Option<Arc<Entry>>,
+    pub runs: Vec<Run>,
+    /// The version of the collection against which all their keys were found unique.
+    pub checked: Option<u64>,
+}
+
+impl CommitRequest {
+    /// Adds changes to collections that have no key.
+    pub fn write_rows(&mut self, changes: impl IntoIterator<Item = (Id, Row, Diff)>) {
+        let mut grouped = BTreeMap::<Id, Updates>::new();
+        for (id, row, diff) in changes {
+            grouped.entry(id).or_default().push(&[], &row, Timestamp::MIN, diff);
+        }
+        for (id, run) in
+            grouped.into_iter().map(|(id, updates)| (id, Run::new(updates))).filter(|(_, run)| !run.is_empty())
+        {
+            self.writes
+                .entry(id)
+                .or_insert(PendingWrite { table: None, runs: Vec::new(), checked: None })
+                .runs
+                .push(run);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Queue {
+    waiting: Vec<(CommitRequest, SyncSender<Turn>)>,
+    led: bool,
+}
+
+enum Turn {
+    Lead,
+    Done(Result<()>),
+}
+
+/// The requests of one group that have been accepted so far.
+struct Group {
+    time: Timestamp,
+    catalog: Arc<Catalog>,
+    commits: Vec<Commit>,
+    /// One for each commit.
+    changes: Vec<Option<CatalogChange>>,
+    written: HashMap<Id, Vec<Run>>,
+    closes: bool,
+}
+
+impl Coordinator {
+    /// On `Ok` the request is durable and visible. A conflict is 40001, and a key that another took first 23505.
+    pub fn commit(self: &Arc<Self>, request: CommitRequest, waiter: &mut dyn Waiter) -> Result<()> {
+        self.store.wait_for_room()?;
+        if !request.reserved {
+            drop(self.reservations.wait_until_free(request.writes.keys().copied(), waiter)?);
+        }
+        let (sender, turns) = sync_channel(1);
+        let mut queue = self.commits.lock();
+        queue.waiting.push((request, sender));
+        let mut leads = !std::mem::replace(&mut queue.led, true);
+        drop(queue);
+        loop {
+            if leads {
+                self.lead();
+            }
+            match turns.recv().map_err(Error::internal)? {
+                Turn::Lead => leads = true,
+                Turn::Done(result) => return result,
+            }
+        }
+    }
+
+    /// Closes a time at or after the wall clock's.
+    pub fn tick(self: &Arc<Self>) -> Result<()> {
+        if self.lock().closed() >= wall_clock() {
+            return Ok(());
+        }
+        self.commit(CommitRequest::default(), &mut Patient)
+    }
+
+    fn lead(self: &Arc<Self>) {
+        if self.lock().timeline.is_running_away(wall_clock()) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let (requests, senders): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.commits.lock().waiting).into_iter().unzip();
+        // Memory and the log may now disagree, and only recovery can settle that.
+        let results =
+            catch_unwind(AssertUnwindSafe(|| self.commit_group(requests))).unwrap_or_else(|_| std::process::abort());
+        let mut queue = self.commits.lock();
+        queue.led = queue.waiting.first().is_some_and(|(_, next)| next.send(Turn::Lead).is_ok());
+        drop(queue);
+        for (sender, result) in senders.into_iter().zip(results) {
+            // The sender's session cannot leave before its answer.
+            let _ = sender.send(Turn::Done(result));
+        }
+    }
+
+    fn commit_group(self: &Arc<Self>, requests: Vec<CommitRequest>) -> Vec<Result<()>> {
+        let mut state = self.lock();
+        let (time, catalog) = (state.timeline.begin(wall_clock()), state.catalog.clone());
+        drop(state);
+        let mut group =
+            Group { time, catalog, commits: Vec::new(), changes: Vec::new(), written: HashMap::new(), closes: false };
+        let admit = |request| {
+            let admitted = catch_unwind(AssertUnwindSafe(|| self.admit(request, &mut group)));
+            admitted.unwrap_or_else(|_| Err(Error::internal("a commit could not be checked")))
+        };
+        let results: Vec<_> = requests.into_iter().map(admit).collect();
+        if let Some(last) = group.commits.last_mut() {
+            last.writes.extend(self.counters.take_changes().map(|run| (builtin::COUNTERS, run)));
+        }
+        let logged = (!group.commits.is_empty()).then(|| self.store.log(&group.commits)).transpose();
+
+        let mut state = self.lock();
+        let Ok(Some(logged)) = logged else {
+            state.timeline.abandon();
+            self.dispatch(&mut state);
+            let failure = logged.map(drop);
+            return results.into_iter().map(|result| result.and(failure.clone())).collect();
+        };
+        self.store.apply(logged);
+        for (commit, change) in group.commits.iter().zip(group.changes) {
+            if let Some(change) = change {
+                self.install(&mut state, change, time);
+            }
+            for (id, run) in &commit.writes {
+                *state.versions.entry(*id).or_default() += 1;
+                state.controller.written(*id, time, run);
+            }
+        }
+        state.timeline.finish(wall_clock(), group.closes);
+        state.expect_history();
+        self.dispatch(&mut state);
+        results
+    }
+
+    /// Adds the request to the group, if nothing before it stands in its way.
+    fn admit(&self, mut request: CommitRequest, group: &mut Group) -> Result<()> {
+        let draft = request.draft.take().map(|draft| draft.rebase(&group.catalog)).transpose()?;
+        let catalog = draft.as_ref().map_or(&group.catalog, Draft::catalog).clone();
+        let drops: Vec<Id> =
+            draft.iter().flat_map(Draft::dropped).flat_map(|entry| entry.stored_collections()).collect();
+        request.writes.retain(|id, _| !drops.contains(id));
+        self.validate(&request, &catalog, group)?;
+        let change = draft.as_ref().map(|draft| self.plan_change(draft)).transpose()?;
+
+        request.write_rows(draft.iter().flat_map(Draft::row_changes));
+        request.restarts.iter().chain(&drops).for_each(|table| self.counters.forget(*table));
+        group.closes |= draft.is_some() || request.writes.is_empty();
+        group.catalog = catalog;
+        let mut writes = Vec::new();
+        for (id, write) in request.writes {
+            writes.extend(write.runs.iter().map(|run| (id, run.clone())));
+            group.written.entry(id).or_default().extend(write.runs);
+        }
+        group.commits.push(Commit { time: group.time, writes, drops });
+        group.changes.push(change);
+        Ok(())
+    }
+
+    fn validate(&self, request: &CommitRequest, catalog: &Catalog, group: &Group) -> Result<()> {
+        // The collection as it is now, unless it is still at the given version.
+        let changed_since = |id: Id, version: Option<u64>| -> Option<Snapshot> {
+            let in_group = group.written.get(&id);
+            (in_group.is_some() || version != Some(self.lock().version(id))).then(|| {
+                let mut latest = self.store.snapshot(id);
+                latest.runs.extend(in_group.into_iter().flatten().cloned());
+                latest
+            })
+        };
+        for read in &request.reads {
+            if let Some(latest) = changed_since(read.table, read.version)
+                && !read.survives(self.store.blobs(), &latest)?
+            {
+                return Err(conflict("update"));
+            }
+        }
+        for (id, write) in &request.writes {
+            let Some(table) = &write.table else { continue };
+            let now = catalog.get(table.id).filter(|now| now.columns().len() == table.columns().len());
+            let keys =
+                &now.and_then(|now| now.as_table()).ok_or_else(|| conflict("change to a table's definition"))?.keys;
+            if let Some(key) = keys.iter().find(|key| key.collection == *id)
+                && let Some(latest) = changed_since(*id, write.checked)
+            {
+                check_unique(self.store.blobs(), table, key, &latest, Timestamp::MAX, &write.runs)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn conflict(with: &str) -> Error {
+    Error::new(SqlState::SERIALIZATION_FAILURE, format!("could not serialize access due to concurrent {with}"))
+        .with_hint("The transaction might succeed if retried.")
+}

@@ -1,0 +1,85 @@
+//! Numbers that are handed out once: object ids and the values of serial columns.
+//!
+//! They are outside transactions. The last one handed out is stored with the next commit, so none that was committed
+//! is handed out again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshet_catalog::{Serial, builtin};
+use freshet_store::{Run, Updates};
+use freshet_value::{Datum, Error, Id, Result, SqlState, Timestamp, Type, row};
+use parking_lot::Mutex;
+
+/// A table and one of its columns.
+type Counter = (Id, usize);
+const OBJECT_IDS: Counter = (builtin::RECORDS, 0);
+
+#[derive(Default)]
+pub struct Counters(Mutex<Values>);
+
+#[derive(Default)]
+struct Values {
+    last: BTreeMap<Counter, i64>,
+    stored: BTreeMap<Counter, i64>,
+    changed: BTreeSet<Counter>,
+}
+
+impl Counters {
+    pub(super) fn load<'a>(rows: impl IntoIterator<Item = &'a [u8]>) -> Result<Self> {
+        let mut stored = BTreeMap::new();
+        for packed in rows {
+            let [Datum::Text(table), Datum::Int(column), Datum::Int(last)] = row::iter(packed).collect::<Vec<_>>()[..]
+            else {
+                return Err(Error::new(SqlState::DATA_CORRUPTED, "a stored counter is damaged"));
+            };
+            stored.insert((table.parse()?, column as usize), last);
+        }
+        Ok(Self(Mutex::new(Values { last: stored.clone(), stored, changed: BTreeSet::new() })))
+    }
+
+    pub(super) fn is_unused(&self) -> bool {
+        self.0.lock().last.is_empty()
+    }
+
+    pub fn new_id(&self) -> Id {
+        let mut values = self.0.lock();
+        values.changed.insert(OBJECT_IDS);
+        Id::User(*values.last.entry(OBJECT_IDS).and_modify(|last| *last += 1).or_insert(1) as u64)
+    }
+
+    /// Nothing once the column's type has no more values.
+    pub fn next(&self, table: Id, column: usize, serial: Serial, ty: &Type) -> Option<i64> {
+        let mut values = self.0.lock();
+        let next =
+            values.last.get(&(table, column)).map_or(Some(serial.start), |last| last.checked_add(serial.increment))?;
+        let fits = match ty {
+            Type::Int2 => i16::try_from(next).is_ok(),
+            Type::Int4 => i32::try_from(next).is_ok(),
+            _ => true,
+        };
+        values.last.insert((table, column), fits.then_some(next)?);
+        values.changed.insert((table, column));
+        Some(next)
+    }
+
+    /// Makes a table's columns start again.
+    pub(super) fn forget(&self, table: Id) {
+        let Values { last, changed, .. } = &mut *self.0.lock();
+        changed.extend(last.extract_if((table, 0)..=(table, usize::MAX), |_, _| true).map(|(counter, _)| counter));
+    }
+
+    /// The changes since the last call, which must be logged.
+    pub(super) fn take_changes(&self) -> Option<Run> {
+        let Values { last, stored, changed } = &mut *self.0.lock();
+        let mut updates = Updates::new();
+        while let Some(counter @ (table, column)) = changed.pop_first() {
+            let (old, new) = (stored.remove(&counter), last.get(&counter).copied());
+            stored.extend(new.map(|new| (counter, new)));
+            for (value, diff) in old.map(|old| (old, -1)).into_iter().chain(new.map(|new| (new, 1))) {
+                let packed = row::pack([Datum::Text(&table.to_string()), Datum::Int(column as i64), Datum::Int(value)]);
+                updates.push(&[], &packed, Timestamp::MIN, diff);
+            }
+        }
+        (!updates.is_empty()).then(|| Run::new(updates))
+    }
+}

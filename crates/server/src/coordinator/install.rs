@@ -1,0 +1,104 @@
+//! From a change in the catalog to running things: collections, dataflows and replicas.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use freshet_catalog::{Catalog, Draft, Entry, PlanningScope};
+use freshet_cluster::Role;
+use freshet_compute::protocol::Dataflow;
+use freshet_value::{Id, Result, Timestamp};
+
+use super::{Coordinator, State};
+
+/// Everything that can fail has been done: installing it cannot.
+pub struct CatalogChange {
+    catalog: Arc<Catalog>,
+    written: Vec<Arc<Entry>>,
+    dropped: Vec<Arc<Entry>>,
+    /// With its cluster, and after those that it reads.
+    dataflows: Vec<(Id, Role, Dataflow)>,
+}
+
+impl Coordinator {
+    pub fn estimated_rows(&self, id: Id) -> u64 {
+        self.store.snapshot(id).len() as u64
+    }
+
+    pub(super) fn plan_change(&self, draft: &Draft) -> Result<CatalogChange> {
+        let (written, dropped) = (draft.written().cloned().collect(), draft.dropped().cloned().collect());
+        Ok(CatalogChange {
+            dataflows: self.plan_dataflows(draft.catalog(), draft.created())?,
+            catalog: draft.catalog().clone(),
+            written,
+            dropped,
+        })
+    }
+
+    /// The change from nothing to `catalog`.
+    pub(super) fn plan_start(&self, catalog: Arc<Catalog>) -> Result<CatalogChange> {
+        let (dataflows, written) =
+            (self.plan_dataflows(&catalog, catalog.entries())?, catalog.entries().cloned().collect());
+        Ok(CatalogChange { catalog, written, dropped: Vec::new(), dataflows })
+    }
+
+    pub fn plan_dataflows<'a>(
+        &self,
+        catalog: &Catalog,
+        new: impl Iterator<Item = &'a Arc<Entry>>,
+    ) -> Result<Vec<(Id, Role, Dataflow)>> {
+        let new: Vec<_> = new.filter_map(|entry| Some((entry, entry.record.placement()?.cluster))).collect();
+        let mut unplanned: HashSet<Id> = new.iter().map(|(entry, _)| entry.id).collect();
+        let mut dataflows = Vec::new();
+        for (entry, cluster) in new {
+            let scope = PlanningScope {
+                catalog,
+                cluster: Some(cluster),
+                is_readable: &|id| !unplanned.contains(&id),
+                estimated_rows: &|id| self.estimated_rows(id),
+            };
+            dataflows.push((cluster, if entry.is_index() { Role::Index } else { Role::View }, scope.dataflow(entry)?));
+            unplanned.remove(&entry.id);
+        }
+        Ok(dataflows)
+    }
+
+    pub(super) fn install(self: &Arc<Self>, state: &mut State, change: CatalogChange, time: Timestamp) {
+        state.catalog = change.catalog;
+        for entry in &change.dropped {
+            if let Some(replica) = state.replicas.remove(&entry.id) {
+                state.controller.replica_lost(replica.cluster, entry.id);
+            }
+            if entry.as_cluster().is_some() {
+                state.controller.remove_cluster(entry.id);
+            }
+            for id in entry.stored_collections().into_iter().chain([entry.id]) {
+                state.controller.remove(id);
+                state.versions.remove(&id);
+            }
+            if let Some(placement) = entry.record.placement() {
+                let replicas = state.replicas.values().filter(|replica| replica.cluster == placement.cluster);
+                replicas.for_each(|replica| replica.retry_now());
+            }
+        }
+        for entry in &change.written {
+            let tables = entry.written_collections();
+            for table in tables.into_iter().filter(|table| !state.controller.contains(*table)).collect::<Vec<_>>() {
+                state.controller.add_table(table, time);
+            }
+            if entry.as_replica().is_some() && !state.replicas.contains_key(&entry.id) {
+                self.start_replica(state, entry);
+            }
+        }
+        for (cluster, role, dataflow) in change.dataflows {
+            state.controller.add_dataflow(cluster, Arc::new(dataflow), role, time);
+        }
+        if change
+            .written
+            .iter()
+            .chain(&change.dropped)
+            .any(|entry| entry.as_cluster().is_some() || entry.as_replica().is_some())
+        {
+            self.status_changed.ring();
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What all sessions share: the store, the timeline, the catalog and the controller.
+//!
+//! There is no coordinator thread. A session, or a replica's link, takes the one lock, makes its change in memory, and
+//! [`Coordinator::dispatch`]es what follows from it.
+
+mod boot;
+mod commit;
+mod counters;
+mod install;
+mod pacer;
+mod read;
+mod remote;
+mod replicas;
+mod reservations;
+mod sessions;
+mod subscription;
+mod timeline;
+mod validate;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::Catalog;
+use freshet_cluster::{Controller, Orchestrator, Storage};
+use freshet_store::{Run, Snapshot, Store};
+use freshet_value::{Error, Id, Result, Timestamp};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+pub use commit::{CommitRequest, PendingWrite};
+pub use read::{Hold, Read, ReadRequest, Seen, When};
+pub use remote::{RemoteQuery, Target};
+pub use replicas::{ReplicaState, StatusChange};
+pub use reservations::Reservation;
+pub use sessions::{CancelKey, Registration};
+pub use subscription::{Subscription, SubscriptionRequest};
+pub use timeline::wall_clock;
+pub use validate::{TableRead, check_unique};
+
+use crate::settings::Values;
+
+/// How often a wait looks for a cancel, a timeout or a client that has left.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Whoever waits for the coordinator. Never called under its lock.
+pub trait Waiter {
+    /// An error ends the wait.
+    fn check(&mut self) -> Result<()>;
+    /// Says why a wait is taking long.
+    fn explain(&mut self, _reason: Error) {}
+}
+
+/// Waits for as long as it takes.
+pub struct Patient;
+
+impl Waiter for Patient {
+    fn check(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Coordinator {
+    pub store: Store,
+    pub availability_zones: Vec<String>,
+    /// The settings that the command line gives.
+    pub defaults: Values,
+    pub counters: counters::Counters,
+    /// Wakes the steward.
+    pub status_changed: pacer::Alarm,
+    orchestrator: Arc<dyn Orchestrator>,
+    state: Mutex<State>,
+    /// Notified after every change to `state`.
+    changed: Condvar,
+    commits: Mutex<commit::Queue>,
+    reservations: reservations::Reservations,
+    sessions: Mutex<sessions::Sessions>,
+    pacer: pacer::Alarm,
+}
+
+pub struct State {
+    pub catalog: Arc<Catalog>,
+    pub controller: Controller,
+    pub replicas: BTreeMap<Id, ReplicaState>,
+    /// Not yet in the status history.
+    pub status_changes: Vec<StatusChange>,
+    timeline: timeline::Timeline,
+    /// How many commits have written each table since the server started.
+    versions: HashMap<Id, u64>,
+    subscribers: HashMap<Id, subscription::Subscriber>,
+    transient_ids: u64,
+    /// When history is next to be given up, if there may be any.
+    compaction_due: Option<Instant>,
+}
+
+impl Coordinator {
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.state.lock().catalog.clone()
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        let replicas = std::mem::take(&mut self.lock().replicas);
+        replicas.into_values().for_each(ReplicaState::stop);
+        self.store.close()
+    }
+
+    /// Carries out whatever the controller has decided, and wakes those who wait on `state`.
+    fn dispatch(&self, state: &mut State) {
+        state.controller.close(state.timeline.closed());
+        loop {
+            let actions = state.controller.take_actions(&Collections(&self.store));
+            for (replica, commands) in actions.commands {
+                if let Some(online) = state.replicas.get(&replica).and_then(|replica| replica.online.as_ref()) {
+                    online.send(commands);
+                }
+            }
+            if actions.hydration_changed {
+                self.status_changed.ring();
+            }
+            // Cutting a subscriber off gives the controller more to do.
+            if !state.deliver(actions.deliveries, &actions.ended) {
+                break;
+            }
+        }
+        self.schedule_pacer(state);
+        self.changed.notify_all();
+    }
+
+    /// Waits until `ready` gives something.
+    pub fn wait_until<T>(
+        &self,
+        state: &mut MutexGuard<State>,
+        waiter: &mut dyn Waiter,
+        mut ready: impl FnMut(&mut State) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut next_check = None;
+        loop {
+            if let Some(found) = ready(state)? {
+                return Ok(found);
+            }
+            let due = *next_check.get_or_insert_with(|| Instant::now() + POLL_INTERVAL);
+            if self.changed.wait_until(state, due).timed_out() || Instant::now() >= due {
+                MutexGuard::unlocked(state, || waiter.check())?;
+                next_check = None;
+            }
+        }
+    }
+}
+
+impl State {
+    /// The latest time that can be read.
+    pub fn closed(&self) -> Timestamp {
+        self.timeline.closed()
+    }
+
+    fn version(&self, table: Id) -> u64 {
+        self.versions.get(&table).copied().unwrap_or(0)
+    }
+}
+
+/// The store, as the controller sees it.
+struct Collections<'a>(&'a Store);
+
+impl Storage for Collections<'_> {
+    fn snapshot(&self, id: Id) -> Snapshot {
+        self.0.snapshot(id)
+    }
+
+    fn append_derived(&self, id: Id, runs: Vec<Run>) {
+        self.0.append_derived(id, runs);
+    }
+
+    fn allow_compaction(&self, id: Id, since: Timestamp) {
+        self.0.allow_compaction(id, since);
+    }
+}

@@ -1,0 +1,241 @@
+//! Choosing the time of a read, and waiting until it can be answered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::Catalog;
+use freshet_cluster::{HoldId, Stall};
+use freshet_plan::Source;
+use freshet_sql::quote_identifier;
+use freshet_store::Snapshot;
+use freshet_value::{Error, Id, Result, SqlState, Timestamp};
+use parking_lot::MutexGuard;
+
+use super::commit::conflict;
+use super::{Coordinator, POLL_INTERVAL, State, TableRead, Waiter};
+
+/// How long a read waits before its client is told what for.
+pub(super) const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    /// The time of the transaction, which holds it.
+    At(Timestamp),
+    /// After every acknowledged write.
+    Latest,
+    /// The latest time that needs no waiting.
+    Available,
+}
+
+pub struct ReadRequest<'a> {
+    pub sources: &'a [Source],
+    pub when: When,
+    /// The time is for the rest of a transaction too.
+    pub for_transaction: bool,
+    pub reads_clock: bool,
+    /// Whether to find out which tables the read depends on, because a write may follow.
+    pub tracks_tables: bool,
+    /// The committed catalog that the plan was made with.
+    pub catalog: &'a Arc<Catalog>,
+}
+
+/// A stored collection as a read found it.
+#[derive(Clone, Default)]
+pub struct Seen {
+    pub snapshot: Snapshot,
+    pub time: Timestamp,
+    /// A table's version, unless it has changed after `time`.
+    pub version: Option<u64>,
+}
+
+pub struct Read {
+    /// `MAX` if the snapshots are of tables alone: they need no time to be consistent.
+    pub time: Timestamp,
+    pub stored: BTreeMap<Id, Seen>,
+    /// Each with the time that it must pass.
+    pub indexes: Vec<(Id, Timestamp)>,
+    /// The tables that it reads through views and indexes.
+    pub upstream: Vec<TableRead>,
+    pub hold: Option<Hold>,
+}
+
+/// Keeps a time readable, until it is dropped, which must not be under the coordinator's lock.
+pub struct Hold {
+    pub time: Timestamp,
+    id: HoldId,
+    coordinator: Arc<Coordinator>,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.coordinator.lock().controller.release(self.id);
+    }
+}
+
+impl Read {
+    pub fn nothing() -> Self {
+        Self { time: Timestamp::MAX, stored: BTreeMap::new(), indexes: Vec::new(), upstream: Vec::new(), hold: None }
+    }
+}
+
+impl Coordinator {
+    /// A table at a time that the caller holds, or at `MAX`. One that does not exist is empty.
+    pub fn table(&self, id: Id, time: Timestamp) -> Seen {
+        self.seen(&self.lock(), id, time)
+    }
+
+    fn seen(&self, state: &State, id: Id, time: Timestamp) -> Seen {
+        Seen { snapshot: self.store.snapshot(id), time, version: state.version_at(id, time) }
+    }
+
+    /// Nothing if the catalog has changed, so that the statement must be planned again.
+    pub fn read(self: &Arc<Self>, request: &ReadRequest, waiter: &mut dyn Waiter) -> Result<Option<Read>> {
+        let ids = || request.sources.iter().map(|(Source::Stored(id) | Source::Index(id))| *id);
+        let mut hold = None;
+        let mut state = self.lock();
+        let is_temporal = |state: &State| request.reads_clock || ids().any(|id| state.controller.is_temporal(id));
+        let time = match request.when {
+            When::At(time) => {
+                if ids().any(|id| state.controller.since(id) > time) {
+                    return Err(conflict("changes: a relation can no longer be read at this transaction's time"));
+                }
+                time
+            }
+            When::Latest | When::Available => {
+                if is_temporal(&state) {
+                    MutexGuard::unlocked(&mut state, || self.tick())?;
+                }
+                let tables_alone = ids().all(|id| state.controller.is_table(id));
+                let needs_time = request.for_transaction || request.reads_clock || !tables_alone;
+                if needs_time
+                    && (request.for_transaction || ids().any(|id| state.controller.changed(id) > state.closed()))
+                {
+                    self.close_latest(&mut state, waiter)?;
+                }
+                if !Arc::ptr_eq(&state.catalog, request.catalog) {
+                    return Ok(None);
+                }
+                let mut time = if needs_time { state.closed() } else { Timestamp::MAX };
+                if request.when == When::Available && needs_time {
+                    let known = ids().map(|id| state.controller.upper(id).previous()).fold(time, Timestamp::min);
+                    time = ids().map(|id| state.controller.since(id)).fold(known, Timestamp::max);
+                }
+                if request.for_transaction || !tables_alone {
+                    let id = state.controller.hold(time, (!request.for_transaction).then(|| ids().collect()));
+                    hold = Some(Hold { time, id, coordinator: self.clone() });
+                }
+                time
+            }
+        };
+        let Some(mut read) = self.read_at(&mut state, request, time, waiter)? else {
+            return if matches!(request.when, When::At(_)) { Err(conflict("DROP")) } else { Ok(None) };
+        };
+        read.hold = hold;
+        Ok(Some(read))
+    }
+
+    /// Makes every acknowledged write readable.
+    pub(super) fn close_latest(&self, state: &mut MutexGuard<State>, waiter: &mut dyn Waiter) -> Result<()> {
+        let latest = state.timeline.latest();
+        if latest > state.closed() {
+            state.timeline.close();
+            self.dispatch(state);
+        }
+        self.wait_until(state, waiter, |state| Ok((state.closed() >= latest).then_some(())))
+    }
+
+    /// Nothing if a source has been dropped.
+    fn read_at(
+        &self,
+        state: &mut MutexGuard<State>,
+        request: &ReadRequest,
+        time: Timestamp,
+        waiter: &mut dyn Waiter,
+    ) -> Result<Option<Read>> {
+        let mut read = Read { time, ..Read::nothing() };
+        let mut temporal = false;
+        for source @ (Source::Stored(id) | Source::Index(id)) in request.sources {
+            let Some(must_pass) = state.controller.demand(*id, time) else { return Ok(None) };
+            temporal |= state.controller.is_temporal(*id);
+            if let Source::Index(_) = source {
+                read.indexes.push((*id, must_pass));
+            }
+        }
+        if temporal {
+            self.dispatch(state);
+        }
+        for source in request.sources {
+            if let Source::Stored(id) = *source
+                && !state.controller.is_table(id)
+            {
+                self.wait_for_view(state, id, time, waiter)?;
+            }
+        }
+        for source @ (Source::Stored(id) | Source::Index(id)) in request.sources {
+            if !state.controller.contains(*id) {
+                return Ok(None);
+            }
+            if let Source::Stored(_) = source {
+                read.stored.insert(*id, self.seen(state, *id, time));
+            }
+            if request.tracks_tables && !state.controller.is_table(*id) {
+                let whole = |table| TableRead { table, version: state.version_at(table, time), by_key: None };
+                read.upstream.extend(state.controller.tables(*id).map(whole));
+            }
+        }
+        Ok(Some(read))
+    }
+
+    fn wait_for_view(
+        &self,
+        state: &mut MutexGuard<State>,
+        view: Id,
+        time: Timestamp,
+        waiter: &mut dyn Waiter,
+    ) -> Result<()> {
+        let is_over = |state: &State| state.controller.upper(view) > time || !state.controller.contains(view);
+        let began = Instant::now();
+        while !is_over(state) {
+            let until = Instant::now() + POLL_INTERVAL;
+            self.wait_until(state, waiter, |state| Ok((is_over(state) || Instant::now() >= until).then_some(())))?;
+            if let Some(reason) = state.why_behind(view, time, began.elapsed())? {
+                MutexGuard::unlocked(state, || waiter.explain(reason));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    fn version_at(&self, table: Id, time: Timestamp) -> Option<u64> {
+        (self.controller.changed(table) <= time).then(|| self.version(table))
+    }
+
+    /// What keeps the collection from being known at `time`, once that is worth telling; or the failure that always will.
+    pub(super) fn why_behind(&self, id: Id, time: Timestamp, waited: Duration) -> Result<Option<Error>> {
+        let (dataflow, cluster) = match self.controller.stall(id, time) {
+            None => return Ok(None),
+            Some(Stall::Failed(error)) => return Err(error),
+            Some(Stall::Behind { dataflow, cluster }) => (dataflow, cluster),
+        };
+        let replicas = || self.replicas.values().filter(|replica| replica.cluster == cluster);
+        let object = self.catalog.get(dataflow).map_or("a dropped index".into(), |entry| entry.describe());
+        let name = self.catalog.name(cluster);
+        let stale = "SET transaction_isolation = serializable reads the freshest result without waiting.";
+        let (condition, hint) = if replicas().next().is_none() {
+            (
+                "has no replica",
+                format!("ALTER CLUSTER {} SET (REPLICATION FACTOR = 1). {stale}", quote_identifier(name)),
+            )
+        } else if waited < EXPLAIN_AFTER {
+            return Ok(None);
+        } else if replicas().all(|replica| replica.online.is_none()) {
+            ("has no replica online", format!("See mz_internal.mz_cluster_replica_status_history. {stale}"))
+        } else {
+            ("is still computing it", "See mz_internal.mz_hydration_statuses.".into())
+        };
+        let message = format!("waiting for {object}: cluster \"{name}\" {condition}");
+        Ok(Some(Error::new(SqlState::SUCCESSFUL_COMPLETION, message).with_hint(hint)))
+    }
+}

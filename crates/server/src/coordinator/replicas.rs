@@ -1,0 +1,117 @@
+//! The replicas that the catalog asks for, and what their links report.
+
+use std::sync::Arc;
+
+use freshet_catalog::Entry;
+use freshet_cluster::{Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
+use freshet_compute::protocol::Report;
+use freshet_value::{Id, Result, Timestamp};
+
+use super::{Collections, Coordinator, State, wall_clock};
+
+pub struct ReplicaState {
+    pub cluster: Id,
+    pub online: Option<Online>,
+    pub status: StatusChange,
+    pub out_of_memory_count: u32,
+    /// Another replica answered a query that this one was sent first.
+    pub(super) outrun: bool,
+    link: Option<Link>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct StatusChange {
+    pub replica: Id,
+    pub online: bool,
+    /// Why it is offline, unless it is starting for the first time.
+    pub reason: Option<Exit>,
+    pub at: Timestamp,
+}
+
+impl ReplicaState {
+    pub(super) fn retry_now(&self) {
+        self.link.iter().for_each(Link::retry_now);
+    }
+
+    pub(super) fn stop(self) {
+        self.link.into_iter().for_each(Link::join);
+    }
+}
+
+impl Coordinator {
+    pub(super) fn start_replica(self: &Arc<Self>, state: &mut State, entry: &Entry) {
+        let (Some(replica), Some(cluster)) = (entry.as_replica(), entry.record.parent()) else { return };
+        let (id, coordinator) = (entry.id, self.clone());
+        let link = Size::parse(&replica.size).and_then(|size| {
+            let spec = ReplicaSpec { id, size, blobs: self.store.blobs().location().clone() };
+            Link::start(self.orchestrator.clone(), spec, move |event| coordinator.replica_event(cluster, id, event))
+        });
+        let link = link.inspect_err(|error| tracing::error!(replica = %id, "cannot start: {error}")).ok();
+        let reason = link.is_none().then_some(Exit::FailedToStart);
+        let status = StatusChange { replica: id, online: false, reason, at: wall_clock() };
+        state
+            .replicas
+            .insert(id, ReplicaState { cluster, online: None, status, out_of_memory_count: 0, outrun: false, link });
+    }
+
+    fn replica_event(&self, cluster: Id, id: Id, mut event: LinkEvent) {
+        let done = match &mut event {
+            LinkEvent::Reports(reports) => self.adopt(reports),
+            LinkEvent::Ended { writer_name, .. } => self.store.remove_orphans(writer_name),
+            LinkEvent::Online(_) | LinkEvent::Lost => Ok(()),
+        };
+        let state = &mut *self.lock();
+        let Some(replica) = state.replicas.get_mut(&id) else { return };
+        if let Err(error) = done {
+            tracing::error!(replica = %id, "{error}");
+            if let (LinkEvent::Reports(_), Some(online)) = (&event, &replica.online) {
+                // Its later reports would leave a gap, so none is taken before it has started again.
+                online.restart();
+                event = LinkEvent::Lost;
+            }
+        }
+        let mut set_status = |replica: &mut ReplicaState, reason: Option<Exit>| {
+            replica.status = StatusChange { replica: id, online: reason.is_none(), reason, at: wall_clock() };
+            state.status_changes.push(replica.status);
+            self.status_changed.ring();
+        };
+        match event {
+            LinkEvent::Online(online) => {
+                replica.online = Some(online);
+                set_status(replica, None);
+                state.controller.replica_connected(cluster, id);
+            }
+            LinkEvent::Reports(reports) => {
+                for report in reports {
+                    if let Report::Failed { dataflow, error } = &report {
+                        tracing::warn!(replica = %id, %dataflow, "{error}");
+                    }
+                    state.controller.report(cluster, id, report, &Collections(&self.store));
+                }
+                state.expect_history();
+            }
+            LinkEvent::Lost => {
+                replica.online = None;
+                state.controller.replica_lost(cluster, id);
+            }
+            LinkEvent::Ended { exit, .. } => {
+                replica.out_of_memory_count += u32::from(exit == Exit::OutOfMemory);
+                set_status(replica, Some(exit));
+            }
+        }
+        self.dispatch(state);
+    }
+
+    /// Takes over the blobs that a replica wrote. Those that the controller has no use for are then deleted.
+    fn adopt(&self, reports: &mut [Report]) -> Result<()> {
+        for report in reports {
+            if let Report::Progress { changes, .. } = report
+                && !changes.is_empty()
+            {
+                self.store.wait_for_room()?;
+                *changes = changes.drain(..).map(|run| self.store.adopt(run)).collect::<Result<_>>()?;
+            }
+        }
+        Ok(())
+    }
+}

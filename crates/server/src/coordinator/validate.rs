@@ -1,0 +1,123 @@
+//! Whether a transaction may commit: what it read must be unchanged, and its keys still unique.
+
+use freshet_catalog::{Entry, Key};
+use freshet_store::{BlobStore, Cursor, Run, Snapshot};
+use freshet_value::{Diff, Error, Id, KeyRange, Result, SqlState, TimeZone, Timestamp, row, text};
+
+use super::Seen;
+
+/// Up to this many keys are looked up one by one, which skips most of a table's runs.
+const FEW_KEYS: usize = 64;
+
+/// What a transaction read of one table.
+#[derive(Clone)]
+pub struct TableRead {
+    pub table: Id,
+    /// The table's version, unless it had changed since the time that was read.
+    pub version: Option<u64>,
+    /// If it read by key: the table as it was, and the keys.
+    pub by_key: Option<(Seen, Vec<KeyRange>)>,
+}
+
+impl TableRead {
+    /// Whether the rows that were read are the same in `latest`, a later version.
+    pub(super) fn survives(&self, blobs: &BlobStore, latest: &Snapshot) -> Result<bool> {
+        let Some((seen, ranges)) = &self.by_key else { return Ok(false) };
+        for range in ranges {
+            let mut then = seen.snapshot.read_at(blobs, seen.time, range)?;
+            let mut now = latest.read_at(blobs, Timestamp::MAX, range)?;
+            loop {
+                match (then.next()?, now.next()?) {
+                    (None, None) => break,
+                    (then, now) if then == now => {}
+                    _ => return Ok(false),
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Fails with 23505 if adding `runs` to `existing`, as it is at `time`, would give some value of `key` two rows.
+pub fn check_unique(
+    blobs: &BlobStore,
+    table: &Entry,
+    key: &Key,
+    existing: &Snapshot,
+    time: Timestamp,
+    runs: &[Run],
+) -> Result<()> {
+    let added = Snapshot { runs: runs.to_vec() };
+    let scan = (added.len() > FEW_KEYS).then(|| existing.read_at(blobs, time, &KeyRange::all()));
+    let mut scan = scan.transpose()?.map(Groups::new).transpose()?;
+    let mut added = Groups::new(added.read_at(blobs, Timestamp::MAX, &KeyRange::all())?)?;
+    let (mut value, mut sample) = (Vec::new(), Vec::new());
+    while !added.ended {
+        value.clone_from(&added.key);
+        sample.clone_from(&added.row);
+        let count = added.take(&value)?;
+        let before = match &mut scan {
+            _ if count <= 0 => continue,
+            Some(scan) => scan.take(&value)?,
+            None => Groups::new(existing.read_at(blobs, time, &KeyRange::prefix(&value))?)?.take(&value)?,
+        };
+        if before + count > 1 {
+            return Err(duplicate(table, key, &sample));
+        }
+    }
+    Ok(())
+}
+
+fn duplicate(table: &Entry, key: &Key, packed: &[u8]) -> Error {
+    let (columns, datums) = (table.columns(), row::iter(packed).collect::<Vec<_>>());
+    let names = key.columns.iter().map(|column| columns[*column].name.clone());
+    let values = key
+        .columns
+        .iter()
+        .filter_map(|column| Some(text::to_string(*datums.get(*column)?, &columns[*column].ty, &TimeZone::UTC)));
+    let (names, values) = (names.collect::<Vec<_>>().join(", "), values.collect::<Vec<_>>().join(", "));
+    Error::new(SqlState::UNIQUE_VIOLATION, format!("duplicate key value violates unique constraint \"{}\"", key.name))
+        .with_detail(format!("Key ({names})=({values}) already exists."))
+}
+
+/// A cursor that stands on a row, and sums the rows of one key at a time.
+struct Groups {
+    cursor: Cursor,
+    key: Vec<u8>,
+    row: Vec<u8>,
+    count: Diff,
+    ended: bool,
+}
+
+impl Groups {
+    fn new(cursor: Cursor) -> Result<Self> {
+        let mut groups = Self { cursor, key: Vec::new(), row: Vec::new(), count: 0, ended: false };
+        groups.step().map(|()| groups)
+    }
+
+    fn step(&mut self) -> Result<()> {
+        match self.cursor.next()? {
+            Some((key, row, count)) => {
+                key.clone_into(&mut self.key);
+                row.clone_into(&mut self.row);
+                self.count = count;
+            }
+            None => self.ended = true,
+        }
+        Ok(())
+    }
+
+    /// The number of rows with `key`, which must not be before an earlier call's.
+    fn take(&mut self, key: &[u8]) -> Result<Diff> {
+        if !self.ended && self.key.as_slice() < key {
+            self.cursor.seek(key)?;
+            self.step()?;
+        }
+        let mut total = 0;
+        while !self.ended && self.key == key {
+            total += self.count;
+            self.step()?;
+        }
+        Ok(total)
+    }
+}

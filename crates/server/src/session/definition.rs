@@ -1,0 +1,78 @@
+//! DDL in a session: the catalog's part, then whatever it leaves to do.
+
+use freshet_catalog::Draft;
+use freshet_catalog::ddl::{self, FollowUp};
+use freshet_sql::ast::{AlterAction, Definition, Identifier};
+use freshet_value::{Error, Id, Result, SqlState};
+
+use super::Session;
+use super::execute::Outcome;
+use super::watch::Watch;
+use crate::settings;
+
+impl Session {
+    pub(super) fn define(&mut self, definition: &Definition, text: &str, watch: &mut Watch) -> Result<Outcome> {
+        let tag = ddl::tag(definition);
+        self.check_writable(&tag)?;
+        let alteration = if let Definition::Alter(alter) = definition { Some(&alter.action) } else { None };
+        if matches!(definition, Definition::CreateTableAs(_)) || matches!(alteration, Some(AlterAction::AddColumns(_)))
+        {
+            self.pin(watch)?;
+        }
+        if matches!(alteration, Some(AlterAction::Set { wait: Some(_), .. })) && !self.transaction.lone {
+            let message = "ALTER CLUSTER ... WAIT UNTIL READY cannot run inside a transaction block";
+            return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
+        }
+        let checked = self.check_setting(definition)?;
+
+        let mut draft = self.transaction.changes.draft.clone();
+        let run = |ddl: &mut ddl::Ddl| {
+            Ok((ddl.run(checked.as_ref().unwrap_or(definition))?, std::mem::take(&mut ddl.notices)))
+        };
+        let (follow_up, notices) = self.coordinator.edit_catalog(&mut draft, text, self.settings(), run)?;
+        self.check_maintainable(&draft)?;
+        self.transaction.changes.draft = draft;
+        notices.into_iter().try_for_each(|notice| watch.notice(notice))?;
+        match follow_up {
+            FollowUp::None => {}
+            FollowUp::Fill { table, query } => {
+                return Ok(Outcome::Done(format!("SELECT {}", self.fill(table, query, watch)?)));
+            }
+            FollowUp::Widen { before } => self.widen(&before, watch)?,
+            FollowUp::AwaitResize { cluster } => {
+                self.commit(false, watch)?;
+                self.await_resize(cluster, watch)?;
+            }
+        }
+        Ok(Outcome::Done(tag))
+    }
+
+    /// ALTER SYSTEM with a valid value, under the setting's own name.
+    fn check_setting(&self, definition: &Definition) -> Result<Option<Definition>> {
+        let Definition::AlterSystem { name, value } = definition else { return Ok(None) };
+        let setting = settings::find(&name.text)?;
+        value.iter().try_for_each(|value| self.coordinator.defaults.clone().set(setting, value))?;
+        let name = Identifier { text: setting.name.into(), position: name.position };
+        Ok(Some(Definition::AlterSystem { name, value: value.clone() }))
+    }
+
+    /// The commit plans new dataflows, and would refuse them too; but in a longer transaction the error belongs here.
+    fn check_maintainable(&self, draft: &Draft) -> Result<()> {
+        if self.transaction.lone {
+            return Ok(());
+        }
+        let new = draft.created().filter(|entry| !self.transaction.catalog().contains(entry.id));
+        self.coordinator.plan_dataflows(draft.catalog(), new).map(drop)
+    }
+
+    fn await_resize(&self, id: Id, watch: &mut Watch) -> Result<()> {
+        self.coordinator.wait_until(&mut self.coordinator.lock(), watch, |state| {
+            let entry = state.catalog.entry(id)?;
+            let Some(cluster) = entry.as_cluster().filter(|cluster| cluster.resize.is_none()) else { return Ok(None) };
+            let Some(failure) = &cluster.resize_failure else { return Ok(Some(())) };
+            let message = format!("the resize of {} was undone: {failure}", entry.describe());
+            Err(Error::new(SqlState::INSUFFICIENT_RESOURCES, message)
+                .with_detail(format!("It keeps size '{}'.", cluster.size)))
+        })
+    }
+}

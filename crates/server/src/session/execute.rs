@@ -1,0 +1,229 @@
+//! Running one statement, up to the point where its rows are ready to be sent.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::options::{milliseconds, pick};
+use freshet_expr::Env;
+use freshet_plan::bind;
+use freshet_query::Rows;
+use freshet_sql::ast::{self, Identifier, Parsed, Statement};
+use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, row};
+
+use super::compile::{Compiled, Prepared, Work};
+use super::stream::{Demand, Stream, Wait};
+use super::watch::Watch;
+use super::{Session, TransactionStatus};
+use crate::coordinator::{Reservation, Waiter};
+use crate::copy;
+
+/// A statement that has lost so often reserves its tables. It can then lose only to commits already under way, and to DDL.
+const ATTEMPTS_BEFORE_RESERVING: u32 = 2;
+const MAX_ATTEMPTS: u32 = 1000;
+const MAX_FETCH_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
+pub enum Outcome {
+    Done(String),
+    /// With the tag to end on, unless that is `SELECT` and their number.
+    Rows(Stream, Option<String>),
+    /// Rows of another portal.
+    Fetch {
+        cursor: String,
+        demand: Demand,
+    },
+}
+
+impl Session {
+    /// With `last`, nothing follows in an implicit transaction. If nothing came before either, the statement commits
+    /// by itself, and is run again if it loses to another.
+    pub(super) fn run(
+        &mut self,
+        prepared: &Prepared,
+        parameters: &Row,
+        last: bool,
+        watch: &mut Watch,
+    ) -> Result<Outcome> {
+        let lone = last && self.transaction.status == TransactionStatus::Idle && self.transaction.began.is_none();
+        let repeatable =
+            lone && !matches!(prepared.statement, Some(Statement::CopyFrom { .. } | Statement::CopyTo { .. }));
+        let (mut reservation, mut contested, mut attempts) = (None, BTreeSet::new(), 0);
+        loop {
+            self.transaction.lone = lone;
+            self.transaction.begin_statement();
+            let mut result = self.run_once(prepared, parameters, watch);
+            if attempts > 0 {
+                contested.extend(self.transaction.tables());
+            }
+            if result.is_ok() && self.transaction.lone {
+                result = self.commit(reservation.is_some(), watch).and(result);
+            }
+            attempts += 1;
+            match result {
+                Err(error)
+                    if error.code == SqlState::SERIALIZATION_FAILURE && repeatable && attempts < MAX_ATTEMPTS => {}
+                result => return result,
+            }
+            self.rollback();
+            watch.check()?;
+            if attempts >= ATTEMPTS_BEFORE_RESERVING
+                && reservation.as_ref().is_none_or(|held: &Reservation| !held.covers(&contested))
+            {
+                drop(reservation.take());
+                reservation = Some(self.coordinator.reserve(contested.clone(), watch)?);
+            }
+        }
+    }
+
+    fn run_once(&mut self, prepared: &Prepared, parameters: &Row, watch: &mut Watch) -> Result<Outcome> {
+        loop {
+            self.check_usable(prepared.statement.as_ref())?;
+            let compiled = self.compiled(prepared)?;
+            let outcome = match (&compiled.work, &prepared.statement) {
+                (_, None) => Some(Outcome::Done(String::new())),
+                (Work::Write(write, planned), _) => self.write(write, planned, parameters, watch)?,
+                (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
+                (Work::Query(_) | Work::Subscribe(_), Some(statement)) => {
+                    self.run_query(statement, &compiled, parameters, watch)?
+                }
+            };
+            match outcome {
+                Some(outcome) => return Ok(outcome),
+                None => watch.check()?,
+            }
+        }
+    }
+
+    /// Nothing if the catalog has changed, so that the statement must be planned again.
+    fn run_query(
+        &mut self,
+        statement: &Statement,
+        compiled: &Compiled,
+        parameters: &Row,
+        watch: &mut Watch,
+    ) -> Result<Option<Outcome>> {
+        let stream = match &compiled.work {
+            Work::Query(planned) => {
+                planned.notices.iter().try_for_each(|notice| watch.notice(notice.clone()))?;
+                self.select(planned, parameters, false, watch)?
+            }
+            Work::Subscribe(plan) => self.subscribe(plan, parameters, watch)?,
+            Work::Write(..) | Work::Direct => return Err(Error::internal("the statement has no query")),
+        };
+        let Some(mut stream) = stream else { return Ok(None) };
+        let columns = compiled.columns.as_deref().unwrap_or_default();
+        Ok(Some(match statement {
+            Statement::Declare { name, .. } => {
+                self.require_block("DECLARE CURSOR")?;
+                self.open_cursor(&name.text, columns, stream)?;
+                Outcome::Done("DECLARE CURSOR".into())
+            }
+            Statement::CopyTo { options, .. } => {
+                let options = copy::Options::for_writing(options, columns)?;
+                stream.start(watch)?;
+                watch.client.begin_copy_out(options.format(), columns.len())?;
+                let mut writer = copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
+                writer.header().map_or(Ok(()), |header| watch.client.copy_out(header))?;
+                let total =
+                    stream.send(Demand::default(), watch, |client, packed| client.copy_out(writer.row(packed)))?;
+                writer.trailer().map_or(Ok(()), |trailer| watch.client.copy_out(trailer))?;
+                watch.client.end_copy_out()?;
+                Outcome::Done(format!("COPY {total}"))
+            }
+            _ => {
+                stream.start(watch)?;
+                Outcome::Rows(stream, matches!(statement, Statement::Show(_)).then(|| "SHOW".into()))
+            }
+        }))
+    }
+
+    fn run_directly(&mut self, statement: &Statement, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {
+        let tag = match statement {
+            Statement::Definition(definition) => return self.define(definition, &prepared.text, watch),
+            Statement::CopyFrom { table, columns, options } => {
+                return self.copy_from(table, columns, options, watch).map(Outcome::Done);
+            }
+            Statement::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
+            Statement::Fetch { cursor, count, options } => {
+                let [timeout] = pick(options, ["timeout"])?;
+                let timeout =
+                    timeout.map(milliseconds).transpose()?.map(|it| Duration::from_millis(it).min(MAX_FETCH_TIMEOUT));
+                let wait = timeout.map_or(Wait::ForTheFirstRow, |timeout| Wait::Until(Instant::now() + timeout));
+                return Ok(Outcome::Fetch { cursor: cursor.text.clone(), demand: Demand { rows: *count, wait } });
+            }
+            Statement::Explain(explain) => {
+                let mut rows = Rows::new();
+                let text = self.explain(explain, &mut prepared.description.parameters.clone())?;
+                text.lines().for_each(|line| rows.push(&row::pack([Datum::Text(line)]), 1));
+                return Ok(Outcome::Rows(Stream::of(rows), Some("EXPLAIN".into())));
+            }
+            Statement::Transaction(statement) => self.control_transaction(statement, watch)?,
+            Statement::Truncate { tables, restart_identity } => {
+                self.truncate(tables, *restart_identity, watch).map(|()| "TRUNCATE TABLE")?
+            }
+            Statement::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
+            Statement::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,
+            Statement::ResetAll => {
+                self.variables.reset_all();
+                "RESET"
+            }
+            Statement::Discard(what) => self.discard(*what)?,
+            Statement::Prepare { name, types, statement } => {
+                self.prepare_by_name(name, types, statement, &prepared.text).map(|()| "PREPARE")?
+            }
+            Statement::Deallocate(Some(name)) => self
+                .statement(&name.text)
+                .map(drop)
+                .map(|()| self.close_statement(&name.text))
+                .map(|()| "DEALLOCATE")?,
+            Statement::Deallocate(None) => {
+                self.statements.clear();
+                "DEALLOCATE ALL"
+            }
+            Statement::Close(Some(name)) => {
+                self.cursor(name).map(drop).map(|()| self.close_portal(&name.text)).map(|()| "CLOSE CURSOR")?
+            }
+            Statement::Close(None) => {
+                self.portals.clear();
+                "CLOSE CURSOR ALL"
+            }
+            _ => return Err(Error::internal("the statement was not compiled")),
+        };
+        Ok(Outcome::Done(tag.into()))
+    }
+
+    fn prepare_by_name(
+        &mut self,
+        name: &Identifier,
+        types: &[ast::TypeName],
+        parsed: &Parsed,
+        text: &Arc<str>,
+    ) -> Result<()> {
+        let types = types.iter().map(bind::data_type).collect::<Result<_>>()?;
+        let prepared = self.prepare_statement(text.clone(), Some(parsed.statement.clone()), types)?;
+        self.keep_statement(&name.text, prepared)
+    }
+
+    fn execute_by_name(&mut self, name: &Identifier, arguments: &[ast::Expr], watch: &mut Watch) -> Result<Outcome> {
+        let prepared = self.statement(&name.text)?.clone();
+        let types = &prepared.description.parameters;
+        if matches!(prepared.statement, Some(Statement::Execute { .. })) {
+            return Err(Error::unsupported("EXECUTE of an EXECUTE"));
+        }
+        if arguments.len() != types.len() {
+            let message = format!("wrong number of parameters for prepared statement \"{}\"", name.text);
+            return Err(Error::new(SqlState::SYNTAX_ERROR, message).with_detail(format!(
+                "Expected {} parameters but got {}.",
+                types.len(),
+                arguments.len()
+            )));
+        }
+        let (context, arena, mut parameters) = (self.context(Row::default(), true), Arena::new(), Row::default());
+        for (argument, ty) in arguments.iter().zip(types) {
+            let (scalar, _) = bind::scalar(argument, "", &[], Some(ty), "EXECUTE parameters")?;
+            parameters.push(scalar.eval(&[], &Env::new(&context, &arena))?);
+        }
+        // A position would be in the text that prepared it.
+        self.run_once(&prepared, &parameters, watch).map_err(Error::without_position)
+    }
+}

@@ -1,0 +1,53 @@
+//! EXPLAIN.
+
+use freshet_catalog::{Entry, PlanningScope, ddl};
+use freshet_plan::{Query, Relation, Target, bind};
+use freshet_sql::ast::{Explain, ExplainStage, ExplainSubject, Statement};
+use freshet_value::{Column, Error, Id, Result, Type};
+
+use super::Session;
+
+impl Session {
+    pub(super) fn explain(&self, explain: &Explain, parameters: &mut Vec<Type>) -> Result<String> {
+        if explain.analyze {
+            return Err(Error::unsupported("EXPLAIN ANALYZE"));
+        }
+        let (names, stage) = (self.names(), explain.stage.unwrap_or(ExplainStage::Physical));
+        let show =
+            |query: Query, target: Target, scope: PlanningScope| freshet_plan::explain(query, target, stage, &scope);
+        match &explain.subject {
+            ExplainSubject::Statement(Statement::Query(query)) => {
+                let query = bind::query(query, &names, parameters)?;
+                self.with_scope(|scope| show(query, Target::OneShot, scope))
+            }
+            ExplainSubject::Statement(statement) => {
+                let write = self
+                    .bind_write(statement, parameters)?
+                    .ok_or_else(|| Error::unsupported("EXPLAIN of this statement"))?;
+                self.with_scope(|scope| show(as_query(write.rows, &[]), Target::OneShot, scope))
+            }
+            ExplainSubject::CreateMaterializedView(create) => {
+                let name = create.cluster.as_ref().map_or(&self.settings().cluster, |cluster| &cluster.text);
+                let (cluster, query) =
+                    (Some(names.catalog.cluster(name)?.id), bind::query(&create.query.node, &names, parameters)?);
+                self.with_scope(|scope| show(query, Target::Dataflow, PlanningScope { cluster, ..scope }))
+            }
+            ExplainSubject::Object(kind, name) => {
+                let entry: &Entry = ddl::resolve(names, *kind, name)?;
+                let query = as_query(names.catalog.definition(entry)?, entry.columns());
+                self.with_scope(|scope| match entry.record.placement() {
+                    None => show(query, Target::OneShot, scope),
+                    // A dataflow uses the indexes that were there before it.
+                    Some(_) => PlanningScope { is_readable: &|id: Id| id < entry.id, ..scope }
+                        .for_dataflow(entry, |scope| show(query, Target::Dataflow, scope)),
+                })
+            }
+        }
+    }
+}
+
+/// A plan shows no types, so columns that are not given need none.
+fn as_query(relation: Relation, named: &[Column]) -> Query {
+    let column = |place: usize| named.get(place).cloned().unwrap_or_else(|| Column::new("?column?", Type::Unknown));
+    Query { columns: (0..relation.arity()).map(column).collect(), relation, order: Vec::new() }
+}

@@ -1,0 +1,81 @@
+//! Queries that the server puts to itself.
+
+use std::sync::Arc;
+
+use freshet_value::{Column, Error, Result, Row, TimeZone};
+
+use super::{Client, Format, Notice, Session};
+use crate::coordinator::Coordinator;
+
+const TIMEOUT: &str = "5s";
+
+impl Session {
+    pub fn internal_query(coordinator: Arc<Coordinator>, cluster: &str, query: &str) -> Result<Vec<Row>> {
+        let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", TIMEOUT)];
+        let mut session = Self::open(coordinator, &settings.map(|(name, value)| (name.into(), value.into())))?;
+        let mut collector = Collector(Vec::new());
+        session.simple_query(query, &mut collector)?;
+        Ok(collector.0)
+    }
+}
+
+struct Collector(Vec<Row>);
+
+fn no_copy<T>() -> Result<T> {
+    Err(Error::internal("the server's own queries do not use COPY"))
+}
+
+impl Client for Collector {
+    fn row(&mut self, row: &[u8], _: &[Column], _: &[Format], _: &TimeZone) -> Result<()> {
+        self.0.push(row.into());
+        Ok(())
+    }
+
+    fn describe(&mut self, _: &[Column]) -> Result<()> {
+        Ok(())
+    }
+
+    fn complete(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn suspend(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn empty(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn notice(&mut self, _: &Notice) -> Result<()> {
+        Ok(())
+    }
+
+    fn begin_copy_in(&mut self, _: Format, _: usize) -> Result<()> {
+        no_copy()
+    }
+
+    fn copy_data(&mut self) -> Result<Option<&[u8]>> {
+        no_copy()
+    }
+
+    fn begin_copy_out(&mut self, _: Format, _: usize) -> Result<()> {
+        no_copy()
+    }
+
+    fn copy_out(&mut self, _: &[u8]) -> Result<()> {
+        no_copy()
+    }
+
+    fn end_copy_out(&mut self) -> Result<()> {
+        no_copy()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_gone(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,150 @@
+//! Statements that fill or empty a whole table: COPY FROM, TRUNCATE, and the data side of DDL.
+
+use std::sync::Arc;
+
+use freshet_catalog::Entry;
+use freshet_plan::Query;
+use freshet_sql::ast::{Identifier, Name, NamedOption};
+use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Result, Row, SqlState, row};
+
+use super::Session;
+use super::watch::Watch;
+use crate::coordinator::{TableRead, Waiter};
+use crate::copy;
+
+const ROWS_BETWEEN_CHECKS: u64 = 4096;
+
+impl Session {
+    pub(super) fn copy_from(
+        &mut self,
+        name: &Name,
+        listed: &[Identifier],
+        options: &[NamedOption],
+        watch: &mut Watch,
+    ) -> Result<String> {
+        let (table, mut writer) =
+            self.open_table(self.names().item(name)?.id, self.context(Row::default(), true), "COPY FROM")?;
+        let given = listed_columns(&table.entry, listed)?;
+        let missing: Vec<_> = (0..table.arity()).filter(|column| !given.contains(column)).collect();
+        let is_whole = missing.is_empty() && given.is_sorted();
+        let columns: Vec<_> = given.iter().map(|column| table.entry.columns()[*column].clone()).collect();
+        let options = copy::Options::for_reading(options, &columns)?;
+        watch.client.begin_copy_in(options.format(), columns.len())?;
+
+        let mut reader = copy::Reader::new(options, table.entry.name(), columns, self.time_zone().clone());
+        let (mut arena, mut total) = (Arena::new(), 0u64);
+        let mut add = |datums: &[Datum]| {
+            arena.reset();
+            total += 1;
+            if is_whole {
+                return table.check(datums, &arena).and_then(|()| writer.push(datums, 1));
+            }
+            let whole = arena.alloc_slice_fill_default(table.arity());
+            given.iter().zip(datums).for_each(|(column, datum)| whole[*column] = *datum);
+            for column in &missing {
+                whole[*column] = table.default(*column, &arena)?;
+            }
+            table.check(whole, &arena).and_then(|()| writer.push(whole, 1))
+        };
+        while let Some(data) = watch.client.copy_data()? {
+            reader.feed(data, &mut add)?;
+            watch.check()?;
+        }
+        reader.finish(&mut add)?;
+        self.finish_writing(&table.entry, writer)?;
+        Ok(format!("COPY {total}"))
+    }
+
+    pub(super) fn truncate(&mut self, names: &[Name], restart_identity: bool, watch: &mut Watch) -> Result<()> {
+        self.pin(watch)?;
+        for name in names {
+            let opened = self.open_table(self.names().item(name)?.id, Default::default(), "TRUNCATE");
+            let (table, mut writer) = opened.map_err(|error| error.at(name.position()))?;
+            self.scan(table.entry.id, watch, |datums, count| writer.push(datums, -count))?;
+            self.finish_writing(&table.entry, writer)?;
+            if restart_identity {
+                if !self.transaction.lone
+                    && table.entry.as_table().is_some_and(|it| it.columns.iter().any(|it| it.serial.is_some()))
+                {
+                    return Err(Error::unsupported(
+                        "TRUNCATE ... RESTART IDENTITY together with other statements in a transaction",
+                    ));
+                }
+                self.transaction.changes.restarts.push(table.entry.id);
+            }
+        }
+        Ok(())
+    }
+
+    /// CREATE TABLE AS. The transaction has its time. Returns the number of rows.
+    pub(super) fn fill(&mut self, table: Id, query: Query, watch: &mut Watch) -> Result<Diff> {
+        let (table, mut writer) = self.open_table(table, Default::default(), "CREATE TABLE AS")?;
+        let rows = self.select(&self.plan_query(query)?, &Row::default(), true, watch)?;
+        let mut total = 0;
+        rows.ok_or_else(|| Error::internal("a pinned catalog changed"))?.drain(watch, |packed, count, _| {
+            total += count;
+            writer.push(&row::iter(packed).collect::<Vec<_>>(), count)
+        })?;
+        self.finish_writing(&table.entry, writer)?;
+        Ok(total)
+    }
+
+    /// ALTER TABLE ADD COLUMN: replaces every row with a longer one. Dataflows read only the columns that they knew,
+    /// so to them nothing changes.
+    pub(super) fn widen(&mut self, before: &Arc<Entry>, watch: &mut Watch) -> Result<()> {
+        let (table, mut new) = self.open_table(before.id, self.context(Row::default(), true), "ALTER TABLE")?;
+        let (mut old, mut arena) = (self.table_writer(before), Arena::new());
+        self.scan(before.id, watch, |datums, count| {
+            old.push(datums, -count)?;
+            for _ in 0..count {
+                arena.reset();
+                let added = (datums.len()..table.arity()).map(|column| table.default(column, &arena));
+                let whole = datums.iter().copied().map(Ok).chain(added).collect::<Result<Vec<_>>>()?;
+                table.check(&whole, &arena)?;
+                new.push(&whole, 1)?;
+            }
+            Ok(())
+        })?;
+        self.finish_writing(before, old)?;
+        self.finish_writing(&table.entry, new)
+    }
+
+    /// Visits a table's rows as the transaction sees them. The transaction has its time.
+    fn scan(
+        &mut self,
+        table: Id,
+        watch: &mut Watch,
+        mut visit: impl FnMut(&[Datum], Diff) -> Result<()>,
+    ) -> Result<()> {
+        let mut seen = self.committed(table);
+        if self.transaction.is_committed(table) {
+            self.transaction.record_read(TableRead { table, version: seen.version, by_key: None });
+        }
+        seen.snapshot.runs.extend(self.transaction.own_runs(table));
+        let mut cursor = seen.snapshot.read_at(self.coordinator.store.blobs(), seen.time, &KeyRange::all())?;
+        let (mut arena, mut visited) = (Arena::new(), 0u64);
+        while let Some((_, packed, count)) = cursor.next()? {
+            arena.reset();
+            visit(&bumpalo::collections::Vec::from_iter_in(row::iter(packed), &arena), count)?;
+            visited += 1;
+            if visited % ROWS_BETWEEN_CHECKS == 0 {
+                watch.check()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The places of the columns named, or of all if none is.
+fn listed_columns(table: &Entry, names: &[Identifier]) -> Result<Vec<usize>> {
+    let mut places = Vec::new();
+    for name in names {
+        let place = table.column(name)?;
+        if places.contains(&place) {
+            let message = format!("column \"{}\" specified more than once", name.text);
+            return Err(Error::new(SqlState::DUPLICATE_COLUMN, message).at(name.position));
+        }
+        places.push(place);
+    }
+    Ok(if names.is_empty() { (0..table.columns().len()).collect() } else { places })
+}

@@ -1,0 +1,130 @@
+//! One client's conversation: its settings, its transaction, and its statements and portals.
+//!
+//! A statement is [`compile`]d against the transaction's catalog, then [`execute`]d, which gives a tag or a
+//! [`stream`] of rows. Both protocols go through a [`portal`].
+
+mod client;
+mod compile;
+mod control;
+mod definition;
+mod execute;
+mod explain;
+mod internal;
+mod load;
+mod portal;
+mod select;
+mod stream;
+mod subscribe;
+mod table_writer;
+mod transaction;
+mod upsert;
+mod variables;
+mod watch;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use freshet_catalog::{DATABASE, Namespace};
+use freshet_value::{Column, Error, Result, SqlState, TimeZone, Type};
+
+pub use client::{Client, Format, Notice};
+
+use self::compile::Prepared;
+use self::portal::Portal;
+use self::transaction::Transaction;
+use self::variables::Variables;
+pub use crate::coordinator::CancelKey;
+use crate::coordinator::{Coordinator, Registration};
+use crate::settings::{self, SETTINGS, Values};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStatus {
+    Idle,
+    Open,
+    Failed,
+}
+
+/// What a statement takes and gives.
+#[derive(Debug, Default, PartialEq)]
+pub struct Description {
+    pub parameters: Vec<Type>,
+    pub columns: Option<Vec<Column>>,
+}
+
+pub struct Session {
+    coordinator: Arc<Coordinator>,
+    registration: Registration,
+    variables: Variables,
+    /// The values that the client was last told.
+    reported: Option<Arc<Values>>,
+    /// Between transactions, one that has done nothing.
+    transaction: Transaction,
+    statements: HashMap<String, Arc<Prepared>>,
+    portals: HashMap<String, Portal>,
+}
+
+impl Session {
+    /// `startup` holds the user, the database and any settings.
+    pub fn open(coordinator: Arc<Coordinator>, startup: &[(String, String)]) -> Result<Self> {
+        let catalog = coordinator.catalog();
+        let mut values = coordinator.defaults.clone();
+        for name in catalog.members(Namespace::Settings).map(|entry| entry.name()) {
+            values.set(settings::find(name)?, catalog.setting(name).unwrap_or_default())?;
+        }
+        let hint = format!("The only user and the only database are both \"{DATABASE}\".");
+        for (name, value) in startup {
+            match name.as_str() {
+                "user" | "database" if value == DATABASE => {}
+                "user" => {
+                    let message = format!("role \"{value}\" does not exist");
+                    return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message).with_hint(hint));
+                }
+                "database" => {
+                    let message = format!("database \"{value}\" does not exist");
+                    return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message).with_hint(hint));
+                }
+                _ => values.set(settings::find(name)?, value)?,
+            }
+        }
+        let variables = Variables::new(values);
+        Ok(Self {
+            registration: coordinator.register()?,
+            transaction: Transaction::new(catalog, variables.clone()),
+            coordinator,
+            variables,
+            reported: None,
+            statements: HashMap::new(),
+            portals: HashMap::new(),
+        })
+    }
+
+    pub fn cancel_key(&self) -> CancelKey {
+        self.registration.key
+    }
+
+    pub fn status(&self) -> TransactionStatus {
+        self.transaction.status
+    }
+
+    pub fn time_zone(&self) -> &TimeZone {
+        &self.settings().zone
+    }
+
+    /// The reported settings that changed since the last call; all of them at first.
+    pub fn changed_settings(&mut self) -> Vec<(&'static str, String)> {
+        let now = self.variables.current();
+        if self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, now)) {
+            return Vec::new();
+        }
+        let before = self.reported.replace(now.clone());
+        let changed = SETTINGS
+            .iter()
+            .filter(|it| it.reported && before.as_ref().is_none_or(|before| before.get(it) != now.get(it)));
+        changed.map(|setting| (setting.name, now.get(setting).to_owned())).collect()
+    }
+
+    fn settings(&self) -> &Arc<Values> {
+        self.variables.current()
+    }
+}

@@ -1,0 +1,256 @@
+//! A transaction: a view of the catalog, a time to read at, and writes that nobody else sees yet.
+//!
+//! It locks nothing. Its first read fixes its time; at commit, the coordinator checks that what it read is unchanged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use freshet_catalog::{Catalog, Draft, Entry};
+use freshet_store::{BlobStore, Run, Snapshot, Sorter};
+use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, datetime};
+
+use super::variables::Variables;
+use super::{Session, TransactionStatus};
+use crate::coordinator::{CommitRequest, Hold, PendingWrite, Seen, TableRead, Waiter, check_unique};
+
+/// So many runs of about one size are merged, so that a long series of small statements stays quick.
+const MERGE_WIDTH: usize = 8;
+/// Past so many keys, a table counts as read whole.
+const MAX_TRACKED_RANGES: usize = 1 << 20;
+
+pub struct Transaction {
+    /// `Idle` until BEGIN: an implicit transaction.
+    pub status: TransactionStatus,
+    /// Counts the session's transactions.
+    pub number: u64,
+    /// `now()`, from its first statement on.
+    pub began: Option<i64>,
+    /// It is one statement, which may therefore read without a time, and be retried.
+    pub lone: bool,
+    pub hold: Option<Hold>,
+    pub changes: Changes,
+    reads: Vec<TableRead>,
+    /// Where in `reads` each table's read at the transaction's time is.
+    read_places: BTreeMap<Id, usize>,
+    variables_before: Variables,
+    pub savepoints: Vec<Savepoint>,
+}
+
+#[derive(Clone)]
+pub struct Changes {
+    pub draft: Draft,
+    pub writes: BTreeMap<Id, PendingWrite>,
+    pub restarts: Vec<Id>,
+}
+
+pub struct Savepoint {
+    pub name: String,
+    pub changes: Changes,
+    pub variables: Variables,
+}
+
+impl Transaction {
+    pub fn new(catalog: Arc<Catalog>, variables: Variables) -> Self {
+        Self {
+            status: TransactionStatus::Idle,
+            number: 0,
+            began: None,
+            lone: false,
+            hold: None,
+            changes: Changes { draft: Draft::new(catalog), writes: BTreeMap::new(), restarts: Vec::new() },
+            reads: Vec::new(),
+            read_places: BTreeMap::new(),
+            variables_before: variables,
+            savepoints: Vec::new(),
+        }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        self.changes.draft.catalog()
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        self.hold.as_ref().map(|hold| hold.time)
+    }
+
+    pub fn begin_statement(&mut self) {
+        let unix_micros = || SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64);
+        self.began.get_or_insert_with(|| datetime::from_unix_micros(unix_micros()));
+    }
+
+    /// Whether the collection exists outside this transaction.
+    pub fn is_committed(&self, id: Id) -> bool {
+        let draft = &self.changes.draft;
+        draft.is_empty()
+            || !draft.written().any(|entry| {
+                let is_new = |collection| {
+                    !draft
+                        .base()
+                        .get(entry.id)
+                        .is_some_and(|old| old.id == collection || old.written_collections().contains(&collection))
+                };
+                (entry.id == id || entry.written_collections().contains(&id)) && is_new(id)
+            })
+    }
+
+    /// Its own changes to a stored collection.
+    pub fn own_runs(&self, id: Id) -> Vec<Run> {
+        if matches!(id, Id::System(_)) && !self.changes.draft.is_empty() {
+            let mut listed = CommitRequest::default();
+            listed.write_rows(self.changes.draft.row_changes().into_iter().filter(|(relation, ..)| *relation == id));
+            return listed.writes.into_values().flat_map(|write| write.runs).collect();
+        }
+        self.changes.writes.get(&id).map(|write| write.runs.clone()).unwrap_or_default()
+    }
+
+    pub fn record_read(&mut self, read: TableRead) {
+        // A lone statement's reads may each be of another version.
+        let Some(place) = self.read_places.get(&read.table).filter(|_| self.hold.is_some()) else {
+            self.read_places.insert(read.table, self.reads.len());
+            return self.reads.push(read);
+        };
+        let known = &mut self.reads[*place].by_key;
+        match (known.as_mut(), read.by_key) {
+            (Some((_, ranges)), Some((_, more))) if ranges.len() < MAX_TRACKED_RANGES => ranges.extend(more),
+            _ => *known = None,
+        }
+    }
+
+    /// Every table that it has read or written.
+    pub fn tables(&self) -> BTreeSet<Id> {
+        self.read_places.keys().chain(self.changes.writes.keys()).copied().collect()
+    }
+}
+
+impl Session {
+    /// Lets a transaction that has no time yet see the latest catalog.
+    pub(super) fn refresh_catalog(&mut self) -> Result<()> {
+        if self.transaction.hold.is_none() {
+            let (draft, latest) = (&mut self.transaction.changes.draft, self.coordinator.catalog());
+            if !Arc::ptr_eq(draft.base(), &latest) {
+                *draft = draft.rebase(&latest)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the transaction its time. The keys that it wrote before must still be unique then.
+    pub(super) fn fix_time(&mut self, hold: Hold) -> Result<()> {
+        self.transaction.hold = Some(hold);
+        for (id, write) in &self.transaction.changes.writes {
+            let seen = self.committed(*id);
+            if let Some(table) =
+                write.table.as_ref().filter(|_| seen.version.is_none() || seen.version != write.checked)
+            {
+                self.check_keys(table, *id, &seen, &write.runs).map_err(as_conflict)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A table as others have left it: at the transaction's time, or else now.
+    pub(super) fn committed(&self, id: Id) -> Seen {
+        self.coordinator.table(id, self.transaction.time().unwrap_or(Timestamp::MAX))
+    }
+
+    /// Adds a statement's changes to one of a table's collections.
+    pub(super) fn stage(&mut self, table: &Arc<Entry>, id: Id, runs: Vec<Run>) -> Result<()> {
+        let runs: Vec<_> = runs.iter().map(|run| run.at(Timestamp::MIN)).collect();
+        let mut checked = None;
+        if table.as_table().is_some_and(|table| !table.keys.is_empty()) && !runs.is_empty() {
+            let mut seen = self.committed(id);
+            seen.snapshot.runs.extend(self.transaction.own_runs(id));
+            self.check_keys(table, id, &seen, &runs)?;
+            checked = seen.version;
+        }
+        let writes = &mut self.transaction.changes.writes;
+        if runs.is_empty() && !writes.contains_key(&id) {
+            return Ok(());
+        }
+        let write = writes.entry(id).or_insert(PendingWrite { table: None, runs: Vec::new(), checked });
+        write.table = Some(table.clone());
+        write.checked = checked.filter(|_| write.checked == checked);
+        write.runs.extend(runs);
+        merge_small_runs(self.coordinator.store.blobs(), &mut write.runs)
+    }
+
+    fn check_keys(&self, table: &Entry, collection: Id, seen: &Seen, runs: &[Run]) -> Result<()> {
+        let mut keys =
+            table.as_table().into_iter().flat_map(|table| &table.keys).filter(|key| key.collection == collection);
+        keys.try_for_each(|key| {
+            check_unique(self.coordinator.store.blobs(), table, key, &seen.snapshot, seen.time, runs)
+        })
+    }
+
+    /// Ends the transaction, whatever the result. `reserved` says that the session has reserved its tables.
+    pub(super) fn commit(&mut self, reserved: bool, waiter: &mut dyn Waiter) -> Result<()> {
+        let ended = self.end_transaction();
+        let Changes { draft, writes, restarts } = ended.changes;
+        if draft.is_empty() && writes.is_empty() && restarts.is_empty() {
+            return Ok(());
+        }
+        let draft = (!draft.is_empty()).then_some(draft);
+        let result =
+            self.coordinator.commit(CommitRequest { draft, reads: ended.reads, writes, restarts, reserved }, waiter);
+        if result.is_err() {
+            self.restore(ended.variables_before);
+        }
+        result.map_err(|error| if ended.status == TransactionStatus::Idle { error } else { as_conflict(error) })
+    }
+
+    pub(super) fn rollback(&mut self) {
+        let before = self.end_transaction().variables_before;
+        self.restore(before);
+    }
+
+    /// To be called after any error, before it is sent: aborts the transaction.
+    pub fn fail(&mut self) {
+        if self.transaction.status == TransactionStatus::Idle {
+            return self.rollback();
+        }
+        self.transaction.status = TransactionStatus::Failed;
+        if self.transaction.savepoints.is_empty() {
+            self.portals.clear();
+            self.transaction.hold = None;
+        }
+    }
+
+    fn restore(&mut self, variables: Variables) {
+        self.transaction.variables_before = variables.clone();
+        self.variables = variables;
+    }
+
+    fn end_transaction(&mut self) -> Transaction {
+        self.portals.clear();
+        self.variables.end_transaction();
+        let mut next = Transaction::new(self.transaction.changes.draft.base().clone(), self.variables.clone());
+        next.number = self.transaction.number + 1;
+        std::mem::replace(&mut self.transaction, next)
+    }
+}
+
+/// A key that another transaction took after this one had found it free.
+fn as_conflict(mut error: Error) -> Error {
+    if error.code == SqlState::UNIQUE_VIOLATION {
+        error.code = SqlState::SERIALIZATION_FAILURE;
+        error.message = format!("could not serialize access due to a concurrent insert: {}", error.message);
+    }
+    error
+}
+
+fn merge_small_runs(blobs: &BlobStore, runs: &mut Vec<Run>) -> Result<()> {
+    while let Some(start) = runs.len().checked_sub(MERGE_WIDTH) {
+        let (first, rest) = (&runs[start], &runs[start + 1..]);
+        if runs[start..].iter().any(Run::is_blob) || first.len() > rest.iter().map(Run::len).sum() {
+            break;
+        }
+        let mut cursor = Snapshot { runs: runs.split_off(start) }.read_at(blobs, Timestamp::MAX, &KeyRange::all())?;
+        let mut sorter = Sorter::new(blobs);
+        while let Some((key, row, diff)) = cursor.next()? {
+            sorter.push(key, row, diff)?;
+        }
+        runs.extend(sorter.finish()?.iter().map(|run| run.at(Timestamp::MIN)));
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! What can end a running statement from outside: a cancel, its timeout, or its client leaving.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use freshet_value::{Error, Result, SqlState};
+
+use super::{Client, Notice, Session};
+use crate::coordinator::Waiter;
+use crate::settings::Values;
+
+/// Asking whether the client has left is a system call.
+const HANGUP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// One statement's client, and its time.
+pub struct Watch<'a> {
+    pub client: &'a mut dyn Client,
+    settings: Arc<Values>,
+    canceled: Arc<AtomicBool>,
+    began: Instant,
+    client_seen: Instant,
+    /// What it was last known to wait for.
+    stall: Option<Error>,
+}
+
+impl Session {
+    /// A cancel that came before the statement does not count.
+    pub(super) fn watch<'a>(&self, client: &'a mut dyn Client) -> Watch<'a> {
+        let (canceled, began) = (self.registration.canceled.clone(), Instant::now());
+        canceled.store(false, Ordering::Relaxed);
+        Watch { client, settings: self.settings().clone(), canceled, began, client_seen: began, stall: None }
+    }
+}
+
+impl Watch<'_> {
+    pub fn notice(&mut self, notice: Error) -> Result<()> {
+        if self.settings.hide_notices { Ok(()) } else { self.client.notice(&Notice::Info(notice)) }
+    }
+
+    pub fn warn(&mut self, code: SqlState, message: &str) -> Result<()> {
+        if self.settings.hide_warnings {
+            Ok(())
+        } else {
+            self.client.notice(&Notice::Warning(Error::new(code, message)))
+        }
+    }
+
+    /// Runs `work`, which is to call its argument now and then.
+    pub fn interruptible<T>(&mut self, work: impl FnOnce(&dyn Fn() -> Result<()>) -> T) -> T {
+        let watch = RefCell::new(self);
+        work(&|| watch.borrow_mut().check())
+    }
+
+    fn canceled(&self, cause: &str) -> Error {
+        let mut error = Error::new(SqlState::QUERY_CANCELED, format!("canceling statement due to {cause}"));
+        if let Some(stall) = &self.stall {
+            error.message = format!("{}, while {}", error.message, stall.message);
+            error.hint.clone_from(&stall.hint);
+        }
+        error
+    }
+}
+
+impl Waiter for Watch<'_> {
+    fn check(&mut self) -> Result<()> {
+        if self.canceled.load(Ordering::Relaxed) {
+            return Err(self.canceled("user request"));
+        }
+        let now = Instant::now();
+        if self.settings.timeout.is_some_and(|timeout| now - self.began >= timeout) {
+            return Err(self.canceled("statement timeout"));
+        }
+        if now - self.client_seen >= HANGUP_CHECK_INTERVAL {
+            self.client_seen = now;
+            if self.client.is_gone() {
+                return Err(Error::new(SqlState::CONNECTION_FAILURE, "the client has gone"));
+            }
+        }
+        Ok(())
+    }
+
+    fn explain(&mut self, reason: Error) {
+        if self.stall.as_ref() != Some(&reason) {
+            // If the client is gone, the next check finds out.
+            let _ = self.notice(reason.clone()).and_then(|()| self.client.flush());
+            self.stall = Some(reason);
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Settings: one table, and the values that a session has for it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use freshet_catalog::{DATABASE, DEFAULT_CLUSTER};
+use freshet_value::{Error, Interval, Result, SqlState, TimeZone};
+
+pub struct Setting {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub about: &'static str,
+    /// Clients are told when it changes.
+    pub reported: bool,
+    /// Checks a value, records what it means, and gives the way it is shown. Absent if it cannot be set.
+    apply: Option<Apply>,
+}
+
+type Apply = fn(&mut Values, &str) -> Result<String>;
+
+const fn setting(name: &'static str, default: &'static str, apply: Apply, about: &'static str) -> Setting {
+    Setting { name, default, about, reported: false, apply: Some(apply) }
+}
+
+const fn fixed(name: &'static str, default: &'static str, about: &'static str) -> Setting {
+    Setting { name, default, about, reported: false, apply: None }
+}
+
+const fn reported(setting: Setting) -> Setting {
+    Setting { reported: true, ..setting }
+}
+
+pub const SETTINGS: &[Setting] = &[
+    reported(setting("application_name", "", |_, text| Ok(text.into()), "A name for the client.")),
+    setting("bytea_output", "hex", |_, text| only(text, &["hex"]), "Only `hex`."),
+    reported(setting(
+        "client_encoding",
+        "UTF8",
+        |_, text| only(text, &["UTF8", "UTF-8", "'UTF-8'", "UNICODE"]),
+        "Only `UTF8`.",
+    )),
+    setting("client_min_messages", "notice", min_messages, "The least important message that the client is sent."),
+    setting(
+        "cluster",
+        DEFAULT_CLUSTER,
+        |values, text| keep(&mut values.cluster, text),
+        "Where queries run and objects are created.",
+    ),
+    setting(
+        "cluster_replica",
+        "",
+        |values, text| keep(&mut values.replica, text),
+        "The one replica to send queries to; empty for any.",
+    ),
+    fixed("database", DATABASE, "The one database."),
+    reported(setting(
+        "DateStyle",
+        "ISO, MDY",
+        |_, text| only(text, &["ISO, MDY", "ISO", "ISO,MDY", "MDY"]),
+        "Only `ISO, MDY`.",
+    )),
+    setting("extra_float_digits", "1", float_digits, "From 1 to 3: floats are shown in their shortest exact form."),
+    reported(fixed("integer_datetimes", "on", "Times are whole microseconds.")),
+    reported(setting("IntervalStyle", "postgres", |_, text| only(text, &["postgres"]), "Only `postgres`.")),
+    reported(fixed("is_superuser", "on", "The one role may do everything.")),
+    setting("search_path", "public", search_path, "The schemas in which names are looked for, after `mz_catalog`."),
+    reported(fixed("server_encoding", "UTF8", "How text is stored.")),
+    reported(fixed("server_version", "15.0", "The PostgreSQL version whose behaviour is followed.")),
+    fixed("server_version_num", "150000", "The same, as a number."),
+    reported(fixed("session_authorization", DATABASE, "The one role.")),
+    reported(setting("standard_conforming_strings", "on", |_, text| only(text, &["on", "true"]), "Only `on`.")),
+    setting("statement_timeout", "0", statement_timeout, "Cancels a statement that runs longer; 0 for never."),
+    reported(setting("TimeZone", "UTC", time_zone, "The zone in which times are read and shown.")),
+    setting(
+        "transaction_isolation",
+        "strict serializable",
+        isolation,
+        "`serializable` reads the freshest consistent result without waiting; any other level is strict serializable.",
+    ),
+    setting("transaction_read_only", "off", read_only, "Refuses writes and DDL."),
+];
+
+/// Other names of settings.
+const ALIASES: [(&str, &str); 2] = [
+    ("default_transaction_isolation", "transaction_isolation"),
+    ("default_transaction_read_only", "transaction_read_only"),
+];
+
+pub fn find(name: &str) -> Result<&'static Setting> {
+    let own = ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, own)| own);
+    SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(own)).ok_or_else(|| {
+        Error::new(SqlState::UNDEFINED_OBJECT, format!("unrecognized configuration parameter \"{name}\""))
+            .with_hint("SHOW ALL lists the settings.")
+    })
+}
+
+/// A value for every setting: as shown, and as understood.
+#[derive(Clone, Debug, Default)]
+pub struct Values {
+    shown: BTreeMap<&'static str, String>,
+    pub cluster: String,
+    pub replica: String,
+    pub search_path: Vec<String>,
+    pub zone: TimeZone,
+    pub timeout: Option<Duration>,
+    /// A read need not wait for the latest writes.
+    pub stale_reads: bool,
+    pub read_only: bool,
+    pub hide_notices: bool,
+    pub hide_warnings: bool,
+}
+
+impl Values {
+    pub fn with_defaults(defaults: &[(String, String)]) -> Result<Self> {
+        let mut values = Self::default();
+        for setting in SETTINGS {
+            let shown =
+                setting.apply.map_or(Ok(setting.default.into()), |apply| apply(&mut values, setting.default))?;
+            values.shown.insert(setting.name, shown);
+        }
+        for (name, value) in defaults {
+            values.set(find(name)?, value)?;
+        }
+        Ok(values)
+    }
+
+    pub fn get(&self, setting: &Setting) -> &str {
+        self.shown.get(setting.name).map_or("", String::as_str)
+    }
+
+    pub fn set(&mut self, setting: &Setting, text: &str) -> Result<()> {
+        let name = setting.name;
+        let Some(apply) = setting.apply else {
+            if text == setting.default {
+                return Ok(());
+            }
+            return Err(Error::new(
+                SqlState::CANT_CHANGE_RUNTIME_PARAM,
+                format!("parameter \"{name}\" cannot be changed"),
+            ));
+        };
+        let shown = apply(self, text).map_err(|error| match error.code {
+            SqlState::FEATURE_NOT_SUPPORTED => {
+                Error::unsupported(format!("{name} = '{text}'")).with_hint(setting.about)
+            }
+            _ => Error::new(
+                SqlState::INVALID_PARAMETER_VALUE,
+                format!("invalid value for parameter \"{name}\": \"{text}\""),
+            )
+            .with_hint(setting.about),
+        })?;
+        self.shown.insert(name, shown);
+        Ok(())
+    }
+}
+
+fn invalid() -> Error {
+    Error::new(SqlState::INVALID_PARAMETER_VALUE, "invalid value")
+}
+
+fn keep(field: &mut String, text: &str) -> Result<String> {
+    text.clone_into(field);
+    Ok(text.into())
+}
+
+/// Accepts the spellings of the one supported value.
+fn only(text: &str, spellings: &[&str]) -> Result<String> {
+    let known = spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(text));
+    known.then(|| spellings[0].into()).ok_or_else(|| Error::unsupported(text))
+}
+
+fn float_digits(_: &mut Values, text: &str) -> Result<String> {
+    match text.parse::<i32>() {
+        Ok(1..=3) => Ok(text.into()),
+        Ok(-15..=0) => Err(Error::unsupported(text)),
+        _ => Err(invalid()),
+    }
+}
+
+fn min_messages(values: &mut Values, text: &str) -> Result<String> {
+    let level = text.to_lowercase();
+    (values.hide_notices, values.hide_warnings) = match level.as_str() {
+        "debug" | "debug1" | "debug2" | "debug3" | "debug4" | "debug5" | "log" | "info" | "notice" => (false, false),
+        "warning" => (true, false),
+        "error" => (true, true),
+        _ => return Err(invalid()),
+    };
+    Ok(level)
+}
+
+fn search_path(values: &mut Values, text: &str) -> Result<String> {
+    let (mut schemas, mut rest) = (Vec::new(), text.trim());
+    while !rest.is_empty() {
+        let mut quoted = false;
+        let end = rest.find(|c| {
+            quoted ^= c == '"';
+            c == ',' && !quoted
+        });
+        let (part, after) = end.map_or((rest, ""), |end| (rest[..end].trim(), rest[end + 1..].trim()));
+        let schema = match part.strip_prefix('"') {
+            Some(part) => part.strip_suffix('"').ok_or_else(invalid)?.replace("\"\"", "\""),
+            None => part.to_ascii_lowercase(),
+        };
+        schemas.push(if schema == "$user" { DATABASE.into() } else { schema });
+        rest = after;
+    }
+    values.search_path = schemas;
+    Ok(text.into())
+}
+
+fn statement_timeout(values: &mut Values, text: &str) -> Result<String> {
+    const UNITS: [(u64, &str); 5] = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"), (1, "ms")];
+    let milliseconds =
+        text.trim().parse().or_else(|_| Interval::parse(text).map(|interval| interval.total_micros() / 1000))?;
+    let milliseconds = u64::from(u32::try_from(milliseconds).map_err(|_| invalid())?);
+    values.timeout = (milliseconds > 0).then(|| Duration::from_millis(milliseconds));
+    let unit = UNITS.iter().find(|(size, _)| milliseconds > 0 && milliseconds % size == 0);
+    Ok(unit.map_or("0".into(), |(size, unit)| format!("{}{unit}", milliseconds / size)))
+}
+
+fn time_zone(values: &mut Values, text: &str) -> Result<String> {
+    values.zone = TimeZone::parse(text)?;
+    Ok(values.zone.name().into())
+}
+
+fn isolation(values: &mut Values, text: &str) -> Result<String> {
+    let level = text.to_lowercase().replace('_', " ");
+    values.stale_reads = match level.as_str() {
+        "serializable" => true,
+        "strict serializable" | "repeatable read" | "read committed" | "read uncommitted" => false,
+        _ => return Err(invalid()),
+    };
+    Ok(level)
+}
+
+fn read_only(values: &mut Values, text: &str) -> Result<String> {
+    values.read_only = match text.to_lowercase().as_str() {
+        "on" | "true" | "yes" | "1" => true,
+        "off" | "false" | "no" | "0" => false,
+        _ => return Err(invalid()),
+    };
+    Ok(if values.read_only { "on" } else { "off" }.into())
+}
