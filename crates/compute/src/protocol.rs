@@ -34,6 +34,7 @@ pub enum Hello {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Starts a dataflow. The indexes that it reads exist, and are not compacted past `as_of`.
+    /// It starts as if advanced just past `as_of`.
     Create {
         dataflow: Arc<Dataflow>,
         as_of: Timestamp,
@@ -46,7 +47,8 @@ pub enum Command {
     /// dataflow has been advanced past. A time before a dataflow's `as_of` never occurs.
     Feed { collection: Id, runs: Vec<Run> },
     /// Every change to the dataflow's stored inputs before `upper` has been fed. The indexes that it reads are
-    /// advanced by commands of their own. A dataflow that gets no command does no work.
+    /// advanced by commands of their own. A dataflow that gets no command does no work: even one that reads only
+    /// indexes stops at `upper`.
     Advance { dataflow: Id, upper: Timestamp },
     /// No query and no new dataflow will read the index before `since`.
     Compact { index: Id, since: Timestamp },
@@ -90,6 +92,7 @@ pub enum Report {
         /// A large output is in blobs, which now belong to the server.
         changes: Vec<Run>,
         /// The first time, at or after `upper`, at which the passing of time alone may change the output.
+        /// It takes in the indexes that the dataflow reads. It can be early, and is never late.
         next_expiry: Option<Timestamp>,
     },
     /// The dataflow cannot go on, for a reason outside its data, such as a damaged blob.

@@ -108,7 +108,8 @@ pub struct Collection<'scope> {
     pub is_routed: bool,
 }
 
-type Receiver = Box<dyn FnMut(&mut Inbox, &mut Option<Capability<PackedTime>>)>;
+/// Moves what an input has to the inbox, keeps a capability for it, and returns the number of rows.
+type Receiver = Box<dyn FnMut(&mut Inbox, &mut Option<Capability<PackedTime>>) -> usize>;
 
 /// Adds an operator to a dataflow. Each of `inputs` comes to the port that has its position.
 pub fn install<'scope>(
@@ -144,7 +145,7 @@ pub fn install<'scope>(
         // One capability stands for everything that the operator may still emit.
         let mut capability = initial.pop();
         move |frontiers| {
-            receivers.iter_mut().for_each(|receive| receive(&mut inbox, &mut capability));
+            let received: usize = receivers.iter_mut().map(|receive| receive(&mut inbox, &mut capability)).sum();
             if has_failed {
                 return inbox = Inbox::default();
             }
@@ -154,7 +155,8 @@ pub fn install<'scope>(
                 inbox: &mut inbox,
                 output: &mut output,
                 scratch: Scratch { context: &shard.dataflow.context, arena: Arena::new() },
-                fuel: Fuel(TURN_FUEL),
+                // An operator that several workers send to has to keep up with all of them.
+                fuel: Fuel(TURN_FUEL.max(received)),
                 activator: &activator,
             };
             if let Err(error) = operator.run(&mut turn) {
@@ -184,13 +186,16 @@ fn receiver<P: Pull<Message<PackedTime, Parcel>> + 'static>(
     mut input: InputHandleCore<PackedTime, Parcel, P>,
 ) -> Receiver {
     Box::new(move |inbox, capability| {
+        let mut rows = 0;
         input.for_each(|received, parcel| {
             let Some(&time) = received.least() else { return };
             if capability.as_ref().is_none_or(|held| time < *held.time()) {
                 *capability = received.retain_least(0);
             }
+            rows += parcel.chunk.len();
             inbox.push(Time::unpack(time), port, std::mem::take(&mut parcel.chunk));
         });
+        rows
     })
 }
 

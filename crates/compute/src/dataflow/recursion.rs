@@ -30,7 +30,7 @@ fn split_round(numbered: &[u8]) -> (u32, &[u8]) {
 }
 
 /// Gives each row the round and columns that `renumber` says.
-fn renumber(renumber: fn(&[u8]) -> (Option<u32>, &[u8])) -> Box<dyn Operator> {
+fn renumber(renumber: impl Fn(&[u8]) -> (Option<u32>, &[u8]) + 'static) -> Box<dyn Operator> {
     rowwise::each_row(move |row, diff, turn| {
         let (round, columns) = renumber(row);
         turn.output.write(diff, |out| {

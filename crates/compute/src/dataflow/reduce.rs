@@ -197,9 +197,7 @@ impl Group {
     #[inline]
     fn accumulate(&mut self, slot: usize, aggregate: &Aggregate, value: Datum, diff: Diff, env: &Env) -> Result<()> {
         let mut addend = aggregate.accumulator(value, env.arena)?;
-        if diff != 1 {
-            addend.multiply(diff);
-        }
+        addend.multiply(diff);
         self.accumulators[slot].add(&addend);
         Ok(())
     }

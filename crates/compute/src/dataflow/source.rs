@@ -1,7 +1,7 @@
 //! Where rows enter a dataflow: from the store, from an index, or from the plan itself.
 //!
-//! A source reads its backlog in time order. It divides a large time into pieces, one a round, and runs at most one
-//! piece ahead of the dataflow's output. So the rows in flight are few, whatever the size of the input.
+//! A source reads its backlog in time order. It counts what it reads in pieces, starts a new round with each, and
+//! stays within two pieces of the dataflow's output. So the rows in flight are few, whatever the size of the input.
 
 use std::rc::Rc;
 
@@ -40,8 +40,9 @@ pub struct Source {
     time: Time,
     reader: Option<Reader>,
     piece_bytes: usize,
-    /// Whether the piece before the last must be absorbed before it reads on.
-    is_ahead: bool,
+    piece_start: Time,
+    /// Where the previous piece started. The output must get there before this one is read.
+    awaited: Time,
     is_registered: bool,
 }
 
@@ -57,7 +58,17 @@ enum Reader {
 impl Source {
     pub fn new(shard: Rc<Shard>, backlog: Rc<Backlog>, reading: Reading) -> Self {
         let time = Time::start(shard.as_of);
-        Self { shard, backlog, reading, time, reader: None, piece_bytes: 0, is_ahead: false, is_registered: false }
+        Self {
+            shard,
+            backlog,
+            reading,
+            time,
+            reader: None,
+            piece_bytes: 0,
+            piece_start: Time::default(),
+            awaited: Time::default(),
+            is_registered: false,
+        }
     }
 
     /// Opens the next supply, or moves on to where the source has to wait. Returns whether there is more to do.
@@ -71,9 +82,7 @@ impl Source {
             self.time = self.time.max(Time::start(upper));
             return Ok(false);
         }
-        if self.time < Time::opening(next) {
-            (self.time, self.piece_bytes) = (Time::opening(next), 0);
-        }
+        self.time = self.time.max(Time::opening(next));
         let Some(supply) = self.backlog.pop() else { return Ok(false) };
         self.reader = match supply {
             Supply::Rows(chunk) => Some(Reader::Rows(chunk, 0)),
@@ -118,7 +127,7 @@ impl Source {
         }
         if self.piece_bytes >= BUNCH_BYTES {
             self.time.round = self.time.round.saturating_add(1);
-            (self.piece_bytes, self.is_ahead) = (0, true);
+            (self.piece_bytes, self.awaited, self.piece_start) = (0, self.piece_start, self.time);
         }
         Ok(())
     }
@@ -129,13 +138,7 @@ impl Operator for Source {
         if !std::mem::replace(&mut self.is_registered, true) {
             self.shard.wake_on_advance(turn.activator);
         }
-        while turn.fuel.remains() {
-            if self.is_ahead {
-                if !self.shard.has_absorbed(Time { round: self.time.round - 1, ..self.time }, turn.activator) {
-                    break;
-                }
-                self.is_ahead = false;
-            }
+        while turn.fuel.remains() && self.shard.has_absorbed(self.awaited, turn.activator) {
             if self.reader.is_none() && !self.open_next()? {
                 break;
             }
