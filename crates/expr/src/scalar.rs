@@ -209,6 +209,12 @@ impl Scalar {
         if let (Form::InList { .. }, [value, list @ ..]) = self.as_form()? { Some((value, list)) } else { None }
     }
 
+    /// The value and the array of `value = ANY (array)`.
+    pub fn as_equal_to_any(&self) -> Option<(&Self, &Self)> {
+        let (Form::Quantified { all: false, test }, [value, array]) = self.as_form()? else { return None };
+        (test.as_comparison() == Some(Comparison::Equal)).then_some((value, array))
+    }
+
     /// Whether this is the call `mz_now()` itself.
     pub fn is_mz_now(&self) -> bool {
         matches!(self, Self::Call(function, _) if function.name() == "mz_now")

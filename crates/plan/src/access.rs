@@ -17,7 +17,7 @@ pub(crate) struct Access {
     /// Present if the rows come in the order asked for: whether that takes reading in reverse.
     pub reverse: Option<bool>,
     /// Whether each range is one value of the primary key.
-    is_by_primary_key: bool,
+    pub is_by_primary_key: bool,
 }
 
 /// The indexes on `id` that have its first `arity` columns.

@@ -1,6 +1,6 @@
 //! What is known of a relation without running it: its unique keys, which are certain, and its size, a guess.
 
-use freshet_expr::{Comparison, Scalar};
+use freshet_expr::{Aggregate, Comparison, Scalar, Strategy};
 use freshet_value::Id;
 
 use crate::access::Access;
@@ -238,11 +238,13 @@ impl Relation {
     /// Whether some input could make it fail. A `Local` fails where it is defined, not where it is read.
     pub(crate) fn can_fail(&self) -> bool {
         let is_valid_count = |count: &Scalar| count.as_integer().is_some_and(|count| count >= 0);
+        // Sums can only overflow, and only far beyond the range of what they add.
+        let rejects_values = |aggregate: &Aggregate| aggregate.strategy() == Strategy::Whole && aggregate.can_fail();
         self.contains(&|operator| {
             operator.has_scalar(Scalar::can_fail)
                 || match operator {
                     Self::Expand { .. } | Self::Apply { kind: ApplyKind::Scalar, .. } => true,
-                    Self::Reduce { aggregates, .. } => aggregates.iter().any(|aggregate| aggregate.can_fail()),
+                    Self::Reduce { aggregates, .. } => aggregates.iter().any(rejects_values),
                     Self::TopK { limit, offset, .. } => !limit.iter().chain(offset).all(is_valid_count),
                     _ => false,
                 }
@@ -255,11 +257,14 @@ impl Relation {
 
     /// Whether it reads a row from outside, of an `Apply` whose level there passes `test`.
     pub(crate) fn reads_outer(&self, test: impl Fn(usize) -> bool) -> bool {
-        let mut found = false;
-        self.visit_scalars(0, &mut |scalar, depth| {
-            found |= matches!(scalar, Scalar::Outer { level, .. } if level.checked_sub(depth).is_some_and(&test));
-        });
-        found
+        self.reads_outer_from(0, &test)
+    }
+
+    fn reads_outer_from(&self, depth: usize, test: &impl Fn(usize) -> bool) -> bool {
+        let is_read =
+            |node: &Scalar| matches!(node, Scalar::Outer { level, .. } if level.checked_sub(depth).is_some_and(test));
+        self.has_scalar(|scalar| scalar.contains(&is_read))
+            || self.children().enumerate().any(|(at, child)| child.reads_outer_from(depth + self.nesting_of(at), test))
     }
 
     /// Whether it reads the row of the nearest enclosing `Apply`.

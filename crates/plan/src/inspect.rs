@@ -164,9 +164,11 @@ impl Plan {
                 }
                 Contents::View(_) => false,
             },
-            Self::Linear { .. } | Self::Reduce { .. } | Self::TopK { .. } | Self::Union { .. } | Self::Except { .. } => {
-                self.children().into_iter().all(|child| child.is_trivial(objects))
-            }
+            Self::Linear { .. }
+            | Self::Reduce { .. }
+            | Self::TopK { .. }
+            | Self::Union { .. }
+            | Self::Except { .. } => self.children().into_iter().all(|child| child.is_trivial(objects)),
             _ => false,
         }
     }

@@ -5,6 +5,9 @@ use freshet_expr::Scalar;
 use crate::scalars::{Equality, ScalarExt, column_range};
 use crate::{JoinKind, Relation};
 
+/// Bounds the work on a tall stack of views that each compute from the one below.
+const MOST_NESTED_MAPS: usize = 6;
+
 /// Its expressions read the columns of all the leaves, side by side.
 #[derive(Default)]
 pub(crate) struct JoinGraph<'r> {
@@ -31,14 +34,14 @@ pub(crate) fn is_inner_join(relation: &Relation) -> bool {
 impl<'r> JoinGraph<'r> {
     pub fn new(relation: &'r Relation) -> Self {
         let mut graph = Self::default();
-        graph.outputs = graph.add(relation);
+        graph.outputs = graph.add(relation, MOST_NESTED_MAPS);
         graph
     }
 
-    /// Adds a relation, and returns its columns.
-    fn add(&mut self, relation: &'r Relation) -> Vec<Scalar> {
+    /// Adds a relation, looking through at most `maps` levels of `Map`, and returns its columns.
+    fn add(&mut self, relation: &'r Relation, maps: usize) -> Vec<Scalar> {
         let (leaves, columns, predicates) = (self.leaves.len(), self.owners.len(), self.predicates.len());
-        self.dissolve(relation).unwrap_or_else(|| {
+        self.dissolve(relation, maps).unwrap_or_else(|| {
             self.leaves.truncate(leaves);
             self.starts.truncate(leaves);
             self.owners.truncate(columns);
@@ -52,20 +55,22 @@ impl<'r> JoinGraph<'r> {
 
     /// Adds the parts of an operator, unless it has to be a leaf. A `Map` that can fail is taken apart even above a
     /// leaf, so that it is evaluated only for the rows that survive the joins.
-    fn dissolve(&mut self, relation: &'r Relation) -> Option<Vec<Scalar>> {
+    fn dissolve(&mut self, relation: &'r Relation, maps: usize) -> Option<Vec<Scalar>> {
         let (outputs, predicates) = match relation {
             Relation::Join { left, right, kind: JoinKind::Inner, on } => {
-                let mut outputs = self.add(left);
-                outputs.extend(self.add(right));
+                let mut outputs = self.add(left, maps);
+                outputs.extend(self.add(right, maps));
                 (outputs, on)
             }
-            Relation::Filter { input, predicates } if is_inner_join(input.core()) => (self.add(input), predicates),
+            Relation::Filter { input, predicates } if is_inner_join(input.core()) => {
+                (self.add(input, maps), predicates)
+            }
             Relation::Project { input, columns } => {
-                let inputs = self.add(input);
+                let inputs = self.add(input, maps);
                 return Some(columns.iter().map(|&column| inputs[column].clone()).collect());
             }
             Relation::Map { input, scalars } if is_inner_join(input.core()) || scalars.iter().any(Scalar::can_fail) => {
-                let mut outputs = self.add(input);
+                let mut outputs = self.add(input, maps.checked_sub(1)?);
                 for scalar in scalars {
                     outputs.push(scalar.substituted(&outputs).filter(|scalar| !scalar.is_volatile())?);
                 }

@@ -72,7 +72,9 @@ pub fn explain(query: Query, target: Target, stage: ExplainStage, objects: &dyn 
         (ExplainStage::Decorrelated, _) => &[DECORRELATION],
         (ExplainStage::Optimized, _) => &[DECORRELATION, OPTIMIZATION],
         (ExplainStage::Physical, Target::OneShot) => return Ok(explain_plan(&plan_rows(relation, objects)?, objects)),
-        (ExplainStage::Physical, Target::Dataflow) => return Ok(explain_plan(&plan_dataflow(relation, objects)?, objects)),
+        (ExplainStage::Physical, Target::Dataflow) => {
+            return Ok(explain_plan(&plan_dataflow(relation, objects)?, objects));
+        }
     };
     Ok(explain::relation(&Planner::new(objects, target).optimize(relation, phases), objects))
 }

@@ -11,40 +11,98 @@ use crate::relation::{ApplyKind, JoinKind, LocalId};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Plan {
     /// Rows of expressions that read no `Scalar::Column`.
-    Values { rows: Vec<Vec<Scalar>> },
+    Values {
+        rows: Vec<Vec<Scalar>>,
+    },
     /// Rows may have more columns than `linear.input_arity`: the rest are ignored.
-    Read { source: Source, linear: Linear },
+    Read {
+        source: Source,
+        linear: Linear,
+    },
     /// One-shot only: the rows of `source` within each of `ranges` in turn, in key order or its reverse.
     /// Stops once `limit` rows have passed `linear`. A stored source is never read in reverse.
-    Lookup { source: Source, ranges: Vec<Bounds>, reverse: bool, linear: Linear, limit: Option<Scalar> },
+    Lookup {
+        source: Source,
+        ranges: Vec<Bounds>,
+        reverse: bool,
+        linear: Linear,
+        limit: Option<Scalar>,
+    },
     Local(LocalId),
-    Let { id: LocalId, value: Box<Plan>, body: Box<Plan> },
+    Let {
+        id: LocalId,
+        value: Box<Plan>,
+        body: Box<Plan>,
+    },
     /// As [`crate::Relation::Recursive`]. `step` is linear in `Local(id)`, so the result is also the least fixed
     /// point of `base + step(result)`, made distinct if asked.
-    Recursive { id: LocalId, base: Box<Plan>, step: Box<Plan>, distinct: bool },
-    Linear { input: Box<Plan>, linear: Linear },
+    Recursive {
+        id: LocalId,
+        base: Box<Plan>,
+        step: Box<Plan>,
+        distinct: bool,
+    },
+    Linear {
+        input: Box<Plan>,
+        linear: Linear,
+    },
     /// Dataflow only: keeps a row while `from <= mz_now() < until`, for every bound. Bounds are numeric
     /// milliseconds computed from the row; a NULL bound drops it.
-    Temporal { input: Box<Plan>, from: Vec<Scalar>, until: Vec<Scalar> },
+    Temporal {
+        input: Box<Plan>,
+        from: Vec<Scalar>,
+        until: Vec<Scalar>,
+    },
     /// `linear` reads the input's columns followed by the function's.
-    Expand { input: Box<Plan>, function: TableFunction, linear: Linear },
+    Expand {
+        input: Box<Plan>,
+        function: TableFunction,
+        linear: Linear,
+    },
     Join(Box<Join>),
     /// Dataflow only: an inner join of indexes that keeps no state of its own. One path for each input.
-    DeltaJoin { paths: Vec<DeltaPath> },
+    DeltaJoin {
+        paths: Vec<DeltaPath>,
+    },
     /// One-shot only: a nested loop. The subquery sees the input row as `Outer` level 0.
-    Apply { input: Box<Plan>, subquery: Box<Plan>, arity: usize, kind: ApplyKind },
+    Apply {
+        input: Box<Plan>,
+        subquery: Box<Plan>,
+        arity: usize,
+        kind: ApplyKind,
+    },
     /// As [`crate::Relation::Reduce`]. Where a group's values are equal but display differently (1.0 and 1.00),
     /// the least row bytes among its present rows stand for it.
-    Reduce { input: Box<Plan>, group: Vec<Scalar>, aggregates: Vec<Aggregate> },
-    Window { input: Box<Plan>, window: Window },
+    Reduce {
+        input: Box<Plan>,
+        group: Vec<Scalar>,
+        aggregates: Vec<Aggregate>,
+    },
+    Window {
+        input: Box<Plan>,
+        window: Window,
+    },
     /// As [`crate::Relation::TopK`]. Run once with no `group`, it yields its rows in order: this is ORDER BY, and a
     /// `Linear` above it keeps that order. In a dataflow, `limit` and `offset` may read the columns in `group`.
-    TopK { input: Box<Plan>, group: Vec<Scalar>, order: Vec<SortKey>, limit: Option<Scalar>, offset: Option<Scalar> },
-    Union { inputs: Vec<Plan> },
+    TopK {
+        input: Box<Plan>,
+        group: Vec<Scalar>,
+        order: Vec<SortKey>,
+        limit: Option<Scalar>,
+        offset: Option<Scalar>,
+    },
+    Union {
+        inputs: Vec<Plan>,
+    },
     /// EXCEPT ALL, by SQL equality.
-    Except { left: Box<Plan>, right: Box<Plan> },
+    Except {
+        left: Box<Plan>,
+        right: Box<Plan>,
+    },
     /// Dataflow only, and only under a `Union` whose counts it cannot make negative.
-    Negate { input: Box<Plan> },
+    Negate {
+        input: Box<Plan>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

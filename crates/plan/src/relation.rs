@@ -14,37 +14,94 @@ pub struct LocalId(pub u32);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Relation {
     /// Rows of expressions that read no `Scalar::Column`.
-    Values { rows: Vec<Vec<Scalar>>, arity: usize },
+    Values {
+        rows: Vec<Vec<Scalar>>,
+        arity: usize,
+    },
     /// The first `arity` columns of a table, view or materialized view.
-    Get { id: Id, arity: usize },
-    Local { id: LocalId, arity: usize },
+    Get {
+        id: Id,
+        arity: usize,
+    },
+    Local {
+        id: LocalId,
+        arity: usize,
+    },
     /// `body`, in which `Local { id }` is `value`. `Outer` levels in `value` count from here, not from its uses.
-    Let { id: LocalId, value: Box<Relation>, body: Box<Relation> },
+    Let {
+        id: LocalId,
+        value: Box<Relation>,
+        body: Box<Relation>,
+    },
     /// WITH RECURSIVE: `base`, then `step` applied to the previous round's rows (`Local { id }`) until none is left.
     /// With `distinct`, a row is produced only once.
-    Recursive { id: LocalId, base: Box<Relation>, step: Box<Relation>, distinct: bool },
+    Recursive {
+        id: LocalId,
+        base: Box<Relation>,
+        step: Box<Relation>,
+        distinct: bool,
+    },
     /// Appends a column for each scalar; each may read the ones before it.
-    Map { input: Box<Relation>, scalars: Vec<Scalar> },
-    Filter { input: Box<Relation>, predicates: Vec<Scalar> },
-    Project { input: Box<Relation>, columns: Vec<usize> },
+    Map {
+        input: Box<Relation>,
+        scalars: Vec<Scalar>,
+    },
+    Filter {
+        input: Box<Relation>,
+        predicates: Vec<Scalar>,
+    },
+    Project {
+        input: Box<Relation>,
+        columns: Vec<usize>,
+    },
     /// Appends the columns of each row that a table function returns for the input row.
-    Expand { input: Box<Relation>, function: TableFunction },
+    Expand {
+        input: Box<Relation>,
+        function: TableFunction,
+    },
     /// `on` reads the left columns followed by the right ones. Neither side sees the other.
-    Join { left: Box<Relation>, right: Box<Relation>, kind: JoinKind, on: Vec<Scalar> },
+    Join {
+        left: Box<Relation>,
+        right: Box<Relation>,
+        kind: JoinKind,
+        on: Vec<Scalar>,
+    },
     /// Evaluates `subquery` for each input row, which it sees as `Outer` level 0.
-    Apply { input: Box<Relation>, subquery: Box<Relation>, kind: ApplyKind },
+    Apply {
+        input: Box<Relation>,
+        subquery: Box<Relation>,
+        kind: ApplyKind,
+    },
     /// The group's columns, then the aggregates. With no `group` there is one row even for an empty input.
     /// DISTINCT is a reduction with no aggregates; with neither, it gives one empty row if the input has any.
-    Reduce { input: Box<Relation>, group: Vec<Scalar>, aggregates: Vec<Aggregate> },
+    Reduce {
+        input: Box<Relation>,
+        group: Vec<Scalar>,
+        aggregates: Vec<Aggregate>,
+    },
     /// Appends a column for each of the window's functions.
-    Window { input: Box<Relation>, window: Window },
+    Window {
+        input: Box<Relation>,
+        window: Window,
+    },
     /// A stretch of each group's rows. Ties are broken by the rows' bytes, so that every replica agrees.
     /// `limit` and `offset` are int8 and read no `Scalar::Column`; NULL means none.
-    TopK { input: Box<Relation>, group: Vec<Scalar>, order: Vec<SortKey>, limit: Option<Scalar>, offset: Option<Scalar> },
+    TopK {
+        input: Box<Relation>,
+        group: Vec<Scalar>,
+        order: Vec<SortKey>,
+        limit: Option<Scalar>,
+        offset: Option<Scalar>,
+    },
     /// UNION ALL.
-    Union { inputs: Vec<Relation> },
+    Union {
+        inputs: Vec<Relation>,
+    },
     /// EXCEPT ALL. INTERSECT ALL is `a - (a - b)`.
-    Except { left: Box<Relation>, right: Box<Relation> },
+    Except {
+        left: Box<Relation>,
+        right: Box<Relation>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

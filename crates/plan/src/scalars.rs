@@ -7,7 +7,7 @@ use freshet_value::Datum;
 
 /// How many nodes an expression may gain by having definitions put in place of its columns. Without a limit, a stack
 /// of `x + x` would double at each level.
-const INLINING_BUDGET: usize = 256;
+const INLINING_BUDGET: usize = 128;
 
 pub(crate) trait ScalarExt: Sized {
     /// Whether it reads any column that passes `test`.

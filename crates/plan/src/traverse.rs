@@ -120,21 +120,25 @@ impl Relation {
         found
     }
 
+    /// 1 if the child at `position` is a subquery, and 0 otherwise.
+    pub(crate) fn nesting_of(&self, position: usize) -> usize {
+        usize::from(position == 1 && matches!(self, Self::Apply { .. }))
+    }
+
     /// Visits every node of every expression, with the number of subqueries that enclose it within this relation,
     /// plus `depth`. An `Outer` whose level is at least that number reads a row from outside.
     pub fn visit_scalars<'r>(&'r self, depth: usize, visitor: &mut impl FnMut(&'r Scalar, usize)) {
         self.scalars(|scalar| scalar.visit(&mut |node| visitor(node, depth)));
-        let nests = matches!(self, Self::Apply { .. });
         for (position, child) in self.children().enumerate() {
-            child.visit_scalars(depth + usize::from(nests && position == 1), visitor);
+            child.visit_scalars(depth + self.nesting_of(position), visitor);
         }
     }
 
     pub fn visit_scalars_mut(&mut self, depth: usize, visitor: &mut impl FnMut(&mut Scalar, usize)) {
         self.scalars_mut(|scalar| scalar.visit_mut(&mut |node| visitor(node, depth)));
-        let nests = matches!(self, Self::Apply { .. });
+        let second = self.nesting_of(1);
         for (position, child) in self.children_mut().enumerate() {
-            child.visit_scalars_mut(depth + usize::from(nests && position == 1), visitor);
+            child.visit_scalars_mut(if position == 1 { depth + second } else { depth }, visitor);
         }
     }
 

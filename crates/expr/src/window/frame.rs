@@ -126,7 +126,7 @@ impl Frame {
         Ok(frame)
     }
 
-    pub(super) fn offsets(&self) -> impl Iterator<Item = &Scalar> {
+    pub fn offsets(&self) -> impl Iterator<Item = &Scalar> {
         self.bounds.iter().filter_map(|bound| match bound {
             FrameBound::Preceding(offset) | FrameBound::Following(offset) => Some(offset),
             _ => None,

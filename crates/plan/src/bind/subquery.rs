@@ -174,7 +174,7 @@ impl Binder<'_> {
             sought.into_iter().chain(offered).map(doubt).collect()
         } else {
             let offered = offered.map(|is_null| self.has_row(shared.clone(), vec![is_null]));
-            let sought = sought.map(|is_null| Scalar::And(vec![is_null, self.has_row(shared, Vec::new())]));
+            let sought = sought.map(|is_null| self.has_row(shared, vec![is_null]));
             offered.into_iter().chain(sought).collect()
         };
         (found, doubts)

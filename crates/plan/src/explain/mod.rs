@@ -131,7 +131,12 @@ impl<'o> Explainer<'o> {
         list(scalars.iter().map(|scalar| {
             let text = self.scalar(scalar, &node.names);
             let is_operation = scalar.children().next().is_some() && text.contains(' ');
-            node.name(if is_operation { format!("({text})") } else { text.clone() });
+            node.name(match scalar {
+                // Above an outer join the column is no longer that constant.
+                Scalar::Literal(_) => format!("#{}", node.names.len()),
+                _ if is_operation => format!("({text})"),
+                _ => text.clone(),
+            });
             match node.names.last() {
                 Some(name) if !name.contains(&text) => format!("{text} AS {name}"),
                 _ => text,
@@ -212,7 +217,10 @@ impl<'o> Explainer<'o> {
             ("offset", count(offset)),
         ];
         let mut title = String::from(if limit.is_none() && offset.is_none() { "Sort" } else { "TopK" });
-        clauses.iter().filter(|(_, text)| !text.is_empty()).for_each(|(word, text)| _ = write!(title, " {word} {text}"));
+        clauses
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .for_each(|(word, text)| _ = write!(title, " {word} {text}"));
         Node::over(title, vec![input])
     }
 }

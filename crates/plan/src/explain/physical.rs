@@ -33,7 +33,8 @@ impl Explainer<'_> {
             Plan::Temporal { from, until, .. } => {
                 let mut node = self.over("Temporal", plan);
                 for (word, bounds) in [("from", from), ("until", until)] {
-                    node.details.extend(bounds.iter().map(|bound| format!("{word} {}", self.scalar(bound, &node.names))));
+                    node.details
+                        .extend(bounds.iter().map(|bound| format!("{word} {}", self.scalar(bound, &node.names))));
                 }
                 node
             }
@@ -119,7 +120,8 @@ impl Explainer<'_> {
 
     fn join(&mut self, join: &Join) -> Node {
         let ((left, left_key), (right, right_key)) = (self.join_input(&join.left), self.join_input(&join.right));
-        let keys = if join.left.key.is_empty() { "of all pairs".into() } else { format!("on {left_key} = {right_key}") };
+        let keys =
+            if join.left.key.is_empty() { "of all pairs".into() } else { format!("on {left_key} = {right_key}") };
         let names = [&left.names[..], &right.names].concat();
         let mut node = Node::over(format!("Join {:?} {keys}", join.kind), vec![left, right]);
         node.details.extend((!join.on.is_empty()).then(|| format!("match {}", self.conjunction(&join.on, &names))));

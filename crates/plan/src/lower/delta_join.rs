@@ -52,6 +52,8 @@ impl Planner<'_> {
             Some(Input { facts: Facts::of_object(self, id, linear.input_arity), linear, indexes })
         };
         let inputs = graph.leaves.iter().map(input).collect::<Option<_>>()?;
+        let unread = graph.outputs.iter_mut().zip(above.demand()).filter(|(_, is_read)| !is_read);
+        unread.for_each(|(output, _)| *output = Scalar::null());
         let join = DeltaJoin { classes: graph.take_classes(), graph, inputs };
         let paths = (0..join.inputs.len()).map(|start| join.path(start, above)).collect::<Option<_>>()?;
         Some(Plan::DeltaJoin { paths })
@@ -125,17 +127,26 @@ impl DeltaJoin<'_> {
 
     /// The step that follows the row so far with a row of `index`: it applies the predicates that can now be, and keeps
     /// the columns that are still needed. After the last input, that is the join's result.
-    fn add_input(&self, progress: &mut Progress, so_far: Linear, input: usize, index: &IndexShape, above: &Linear) -> Linear {
+    fn add_input(
+        &self,
+        progress: &mut Progress,
+        so_far: Linear,
+        input: usize,
+        index: &IndexShape,
+        above: &Linear,
+    ) -> Linear {
         let (owners, width) = (&self.graph.owners, so_far.output_arity());
         let own = self.inputs[input].linear.clone().widened(index.arity);
         (0..own.output_arity()).for_each(|at| progress.places[self.graph.starts[input] + at] = Some(width + at));
         progress.joined[input] = true;
         let is_last = !progress.joined.contains(&false);
-        let is_ready = |test: &mut Scalar| is_last || !(test.can_fail() || test.reads(|at| !progress.joined[owners[at]]));
+        let is_ready =
+            |test: &mut Scalar| is_last || !(test.can_fail() || test.reads(|at| !progress.joined[owners[at]]));
         let mut filters: Vec<_> = progress.pending.extract_if(.., is_ready).collect();
         let mut needed = columns_of(progress.pending.iter().chain(&self.graph.outputs));
         for class in &self.classes {
-            let mut present: Vec<_> = class.columns.iter().copied().filter(|&at| progress.places[at].is_some()).collect();
+            let mut present: Vec<_> =
+                class.columns.iter().copied().filter(|&at| progress.places[at].is_some()).collect();
             present.sort_by_key(|&column| progress.places[column]);
             let new = present.iter().skip(1).filter(|&&column| owners[column] == input);
             filters.extend(new.map(|&column| class.equate(present[0], column)));

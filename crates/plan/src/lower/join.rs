@@ -41,7 +41,9 @@ impl Planner<'_> {
         let Condition { keys, mut residual } = Condition::split(on, arity);
         let shared = self.shared_indexes(&left, &right, &keys);
         let layout: Vec<_> = match shared.iter().flatten().next() {
-            Some(shared) => shared.equalities.iter().copied().zip(shared.index.key.iter().map(|part| part.order)).collect(),
+            Some(shared) => {
+                shared.equalities.iter().copied().zip(shared.index.key.iter().map(|part| part.order)).collect()
+            }
             None => (0..keys.len()).map(|position| (position, Order::ASCENDING)).collect(),
         };
         // Keys match NULL with NULL. `=` does not, so its NULLs are dropped before the join if possible, else after.
@@ -49,7 +51,9 @@ impl Planner<'_> {
         let drops_nulls = [0, 1].map(|side| drops_nulls[side] && shared[side].is_none());
         for (position, key) in keys.iter().enumerate() {
             if !layout.iter().any(|&(used, _)| used == position) {
-                residual.push(Equality { right: key.right.clone().renumbered(|at| at + arity), ..key.clone() }.into_predicate());
+                residual.push(
+                    Equality { right: key.right.clone().renumbered(|at| at + arity), ..key.clone() }.into_predicate(),
+                );
             } else if !key.matches_nulls && drops_nulls == [false, false] {
                 residual.push(key.left.clone().is_not_null());
             }
@@ -83,7 +87,12 @@ impl Planner<'_> {
     }
 
     /// An input that keeps only the columns in `demand`, and the step that puts them back where they were.
-    fn computed_input(&mut self, rows: Relation, mut key: Vec<SortKey>, demand: &[bool]) -> Result<(JoinInput, Linear)> {
+    fn computed_input(
+        &mut self,
+        rows: Relation,
+        mut key: Vec<SortKey>,
+        demand: &[bool],
+    ) -> Result<(JoinInput, Linear)> {
         let mut columns: Vec<_> = (0..demand.len()).filter(|&column| demand[column]).collect();
         let arity = columns.len();
         columns.extend(columns_of(key.iter().map(|part| &part.value)).into_iter().filter(|&column| !demand[column]));

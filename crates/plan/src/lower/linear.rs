@@ -106,7 +106,9 @@ impl Planner<'_> {
         match relation {
             Relation::Map { input, scalars } => self.peel_under(*input, |linear| linear.map(scalars)),
             Relation::Project { input, columns } => self.peel_under(*input, |linear| linear.project(&columns)),
-            Relation::Filter { input, predicates } if !(self.is_dataflow() && predicates.iter().any(Scalar::reads_clock)) => {
+            Relation::Filter { input, predicates }
+                if !(self.is_dataflow() && predicates.iter().any(Scalar::reads_clock)) =>
+            {
                 self.peel_under(*input, |linear| linear.filter(predicates))
             }
             core => (Linear::identity(core.arity()), core),

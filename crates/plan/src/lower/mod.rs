@@ -52,7 +52,9 @@ impl Planner<'_> {
             Relation::Local { id, .. } => Plan::Local(id),
             Relation::Recursive { id, base, step, distinct } => {
                 if self.is_dataflow() && step.contains(&|operator| matches!(operator, Relation::Recursive { .. })) {
-                    return Err(Error::unsupported("in a maintained view, a recursion that depends on another one's rows"));
+                    return Err(Error::unsupported(
+                        "in a maintained view, a recursion that depends on another one's rows",
+                    ));
                 }
                 Plan::Recursive { id, base: self.lower_boxed(*base)?, step: self.lower_boxed(*step)?, distinct }
             }
@@ -61,15 +63,23 @@ impl Planner<'_> {
                 Plan::Apply { input: self.lower_boxed(*input)?, subquery: self.lower_boxed(*subquery)?, arity, kind }
             }
             // Whether there is any row is known at the first.
-            Relation::Reduce { input, group, aggregates } if group.len() + aggregates.len() == 0 && !self.is_dataflow() => {
+            Relation::Reduce { input, group, aggregates }
+                if group.len() + aggregates.len() == 0 && !self.is_dataflow() =>
+            {
                 self.lower(input.project(Vec::new()).top_k(Vec::new(), Vec::new(), Some(integer(1)), None))?
             }
             Relation::Reduce { input, group, aggregates } => {
-                let extremes = (group.is_empty() && !self.is_dataflow()).then(|| self.read_extremes(&input, &aggregates));
+                let extremes =
+                    (group.is_empty() && !self.is_dataflow()).then(|| self.read_extremes(&input, &aggregates));
                 let input = extremes.flatten().map_or_else(|| self.lower(*input), Ok)?;
                 Plan::Reduce { input: Box::new(input), group, aggregates }
             }
-            Relation::Window { input, window } => Plan::Window { input: self.lower_boxed(*input)?, window },
+            Relation::Window { input, window } => {
+                if window.calls.iter().flat_map(|call| call.frame.offsets()).any(|offset| offset.reads(|_| true)) {
+                    return Err(Error::unsupported("in a maintained view, a frame offset that reads an outer query"));
+                }
+                Plan::Window { input: self.lower_boxed(*input)?, window }
+            }
             Relation::TopK { input, group, order, limit, offset } if group.is_empty() && !self.is_dataflow() => {
                 self.lower_sort(*input, order, limit, offset)?
             }

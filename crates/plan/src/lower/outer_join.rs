@@ -40,7 +40,8 @@ impl Planner<'_> {
                 let mut inputs = vec![self.lower(pairs.clone())?];
                 let padded = |own, others| Linear::identity(own).map(vec![Scalar::null(); others]);
                 if kind == JoinKind::Full {
-                    let on: Vec<_> = on.iter().map(|test| test.clone().renumbered(swapped(arity, right_arity))).collect();
+                    let on: Vec<_> =
+                        on.iter().map(|test| test.clone().renumbered(swapped(arity, right_arity))).collect();
                     let columns = |first, second| (0..first + second).map(swapped(first, second)).collect::<Vec<_>>();
                     let pairs = pairs.clone().project(columns(right_arity, arity));
                     let unmatched = self.unmatched(right.clone(), left.clone(), &on, pairs)?;
@@ -83,7 +84,8 @@ impl Planner<'_> {
         // Whether a row has a match depends only on the exact values of the columns that the condition reads.
         let read = columns_of(on).into_iter().filter(|&column| column < arity);
         let values: Vec<_> = read.map(|column| Scalar::Column(column).identity()).collect();
-        let on = values.iter().zip(arity..).map(|(value, at)| Scalar::is_not_distinct(value.clone(), Scalar::Column(at)));
+        let on =
+            values.iter().zip(arity..).map(|(value, at)| Scalar::is_not_distinct(value.clone(), Scalar::Column(at)));
         let on = on.collect();
         rows.join(pairs.select(values).distinct(), JoinKind::Inner, on).project((0..arity).collect())
     }

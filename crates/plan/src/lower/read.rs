@@ -20,7 +20,8 @@ impl Planner<'_> {
 
     /// The first `limit` rows in `order`, if a key gives that order.
     fn read_in_order(&self, id: Id, linear: Linear, order: &[SortKey], limit: Option<Scalar>) -> Option<Plan> {
-        let access = Access::choose(self.objects, id, linear.input_arity, &linear.filters, &source_order(&linear, order)?);
+        let access =
+            Access::choose(self.objects, id, linear.input_arity, &linear.filters, &source_order(&linear, order)?);
         access.reverse.is_some().then(|| read_by(access, linear, limit))
     }
 
@@ -61,7 +62,8 @@ impl Planner<'_> {
     pub(super) fn read_extremes(&self, input: &Relation, aggregates: &[Aggregate]) -> Option<Plan> {
         let (id, linear) = self.as_scan(input)?;
         let extreme = |aggregate: &Aggregate| {
-            let (Strategy::Extreme(order), [value], None) = (aggregate.strategy(), &aggregate.arguments[..], &aggregate.filter)
+            let (Strategy::Extreme(order), [value], None) =
+                (aggregate.strategy(), &aggregate.arguments[..], &aggregate.filter)
             else {
                 return None;
             };

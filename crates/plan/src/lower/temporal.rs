@@ -60,11 +60,12 @@ pub(crate) fn check_maintainable(plan: &Plan) -> Result<()> {
     match plan.find_scalar(is_unsteady) {
         None => Ok(()),
         Some(scalar) if scalar.is_mz_now() => Err(misplaced_clock()),
-        Some(Scalar::Call(function, _)) => Err(Error::unsupported(format!("in a maintained view, {}()", function.name()))
-            .with_hint(
+        Some(Scalar::Call(function, _)) => {
+            Err(Error::unsupported(format!("in a maintained view, {}()", function.name())).with_hint(
                 "Its value is not a function of the view's inputs. Call it in the query that reads the view, or store \
                  its value in a table. To keep rows for a time, compare with mz_now() in a WHERE clause.",
-            )),
+            ))
+        }
         Some(_) => Err(Error::unsupported("in a maintained view, a parameter")
             .with_hint("Write its value into the query, or filter by it in the query that reads the view.")),
     }

@@ -52,18 +52,21 @@ fn lookup(planner: &Planner, outer: &Facts, table: &Relation, on: impl Iterator<
     let is_narrowed = |operator: &Relation| {
         Access::of_filter(planner.objects, operator).is_some_and(|access| access.equal_columns() > 0)
     };
-    let scanned = if table.contains(&is_narrowed) { ROWS_PER_LOOKUP } else { Facts::of_object(planner, id, arity).rows };
+    let scanned =
+        if table.contains(&is_narrowed) { ROWS_PER_LOOKUP } else { Facts::of_object(planner, id, arity).rows };
     if outer.rows * ROWS_PER_LOOKUP > scanned || table.is_volatile() {
         return None;
     }
     let mut subquery = table.clone();
     subquery.nest(1);
     let subquery = push_filters::into(subquery, on.map(|predicate| inside(predicate, outer.domains.len())).collect());
-    let is_by_outer_row = |operator: &Relation| {
-        let access = Access::of_filter(planner.objects, operator);
-        access.iter().flat_map(|access| &access.ranges).flat_map(|range| &range.equal).any(|key| key.value.is_correlated())
-    };
-    subquery.contains(&is_by_outer_row).then_some(subquery)
+    subquery.contains(&|operator| is_by_outer_row(planner, operator)).then_some(subquery)
+}
+
+/// Whether the operator is a filter that becomes a lookup of keys equal to values of the outer row.
+pub(super) fn is_by_outer_row(planner: &Planner, operator: &Relation) -> bool {
+    let access = Access::of_filter(planner.objects, operator);
+    access.iter().flat_map(|access| &access.ranges).flat_map(|range| &range.equal).any(|key| key.value.is_correlated())
 }
 
 /// A join's predicate, as the subquery of an `Apply` over its left input says it.

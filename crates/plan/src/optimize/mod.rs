@@ -8,6 +8,7 @@ mod fold_constants;
 mod hoist_invariants;
 mod inline_lets;
 mod inline_views;
+mod look_up_arrays;
 mod look_up_joins;
 mod order_joins;
 mod predicates;
@@ -44,6 +45,7 @@ pub(crate) const OPTIMIZATION: &[Pass] = &[
     remove_redundancy::run,
     order_joins::run,
     look_up_joins::run,
+    look_up_arrays::run,
     share_subplans::run,
     hoist_invariants::run,
     prune_columns::run,

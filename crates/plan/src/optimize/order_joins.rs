@@ -140,6 +140,11 @@ impl Ordering {
                 links.entry([hub.min(part), hub.max(part)]).or_default();
             }
         }
+        // Single rows cost nothing to combine, and then meet the other parts in one join.
+        let mut single_rows = self.parts.iter().filter(|(_, part)| part.keys.iter().any(Vec::is_empty));
+        if let (Some((&first, _)), Some((&second, _))) = (single_rows.next(), single_rows.next()) {
+            links.entry([first, second]).or_default();
+        }
         for Pending { predicate, leaves } in &self.pending {
             let parts: BTreeSet<_> = leaves.iter().map(|&leaf| self.places[leaf].0).collect();
             if let Ok(pair) = <[usize; 2]>::try_from(Vec::from_iter(parts)) {
@@ -166,7 +171,8 @@ impl Ordering {
     fn estimate(&self, pair: [usize; 2], predicates: &[&Scalar]) -> Estimate {
         let [first, second] = pair.map(|part| &self.parts[&part]);
         let shared = first.shared_classes(second);
-        let mut domains: Vec<_> = shared.iter().map(|class| (first.classes[class].1, second.classes[class].1)).collect();
+        let mut domains: Vec<_> =
+            shared.iter().map(|class| (first.classes[class].1, second.classes[class].1)).collect();
         let mut kept = 1.0;
         for predicate in predicates {
             match Equality::across(predicate, |column| self.part_of(column) == pair[0]) {

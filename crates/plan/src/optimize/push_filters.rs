@@ -113,7 +113,8 @@ impl Pusher {
 
     /// Takes the predicates that read only columns that pass `is_own`, and what the others imply for those columns.
     fn take_own(self, predicates: &mut Vec<Scalar>, is_own: impl Fn(usize) -> bool) -> Vec<Scalar> {
-        let is_taken = |predicate: &mut Scalar| !predicate.reads(|column| !is_own(column)) && self.is_movable(predicate);
+        let is_taken =
+            |predicate: &mut Scalar| !predicate.reads(|column| !is_own(column)) && self.is_movable(predicate);
         let mut own: Vec<_> = predicates.extract_if(.., is_taken).collect();
         for predicate in predicates.iter().filter(|predicate| matches!(predicate, Scalar::Or(_))) {
             own.extend(implied(predicate, &is_own));

@@ -15,7 +15,9 @@ pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
 
 fn remove(planner: &Planner, operator: &mut Relation, inputs: &[Facts]) {
     match operator {
-        Relation::Reduce { input, group, aggregates } if aggregates.is_empty() && !group.iter().any(Scalar::is_volatile) => {
+        Relation::Reduce { input, group, aggregates }
+            if aggregates.is_empty() && !group.iter().any(Scalar::is_volatile) =>
+        {
             if inputs[0].is_unique_by(&*group) {
                 *operator = input.take().select(std::mem::take(group));
             } else if let Relation::Union { inputs } = &mut **input {

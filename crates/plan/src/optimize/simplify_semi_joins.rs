@@ -9,7 +9,9 @@ use crate::{JoinKind, Relation};
 
 pub(super) fn run(_: &mut Planner, relation: &mut Relation) {
     relation.visit_mut(&mut |operator| {
-        let Relation::Join { left, right, kind: kind @ (JoinKind::Semi | JoinKind::Anti), on } = operator else { return };
+        let Relation::Join { left, right, kind: kind @ (JoinKind::Semi | JoinKind::Anti), on } = operator else {
+            return;
+        };
         let arity = left.arity();
         let condition = Condition::split(on, arity);
         if !condition.reads_right_only_by_key(arity) {

@@ -48,7 +48,19 @@ fn equal_values_can_differ(ty: &Type) -> bool {
     use Type::*;
     !matches!(
         ty,
-        Bool | Int2 | Int4 | Int8 | Oid | Text | Name | Varchar(_) | Bytea | Uuid | Date | Time | Timestamp | TimestampTz
+        Bool | Int2
+            | Int4
+            | Int8
+            | Oid
+            | Text
+            | Name
+            | Varchar(_)
+            | Bytea
+            | Uuid
+            | Date
+            | Time
+            | Timestamp
+            | TimestampTz
     ) && !matches!(ty, Numeric(Some(_)) | Char(Some(_)))
 }
 
@@ -64,8 +76,8 @@ struct Keyed {
 impl Keyed {
     /// Whether the keys have to get inside `relation`.
     fn reaches(&self, relation: &Relation) -> bool {
-        relation.is_correlated()
-            || relation.contains(&|operator| matches!(operator, Relation::Local { id, .. } if self.locals.contains(id)))
+        relation.contains(&|operator| matches!(operator, Relation::Local { id, .. } if self.locals.contains(id)))
+            || relation.is_correlated()
             || (self.width == 0 && relation.can_fail())
     }
 
@@ -144,7 +156,9 @@ impl Keyed {
     fn rebase_nested_loop(&self, subquery: &mut Relation) {
         subquery.visit_scalars_mut(0, &mut |scalar, depth| match scalar {
             Scalar::Outer { level, column, .. } if *level == depth => *column += self.width,
-            Scalar::Outer { level, column, .. } if *level == depth + 1 => (*level, *column) = (depth, self.key_of(*column)),
+            Scalar::Outer { level, column, .. } if *level == depth + 1 => {
+                (*level, *column) = (depth, self.key_of(*column))
+            }
             Scalar::Outer { level, .. } if *level > depth => *level -= 1,
             _ => {}
         });

@@ -23,7 +23,9 @@ pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
 
 fn rewrite(planner: &mut Planner, relation: &mut Relation) {
     match relation {
-        Relation::Filter { input, predicates } if matches!(**input, Relation::Apply { kind: ApplyKind::Exists, .. }) => {
+        Relation::Filter { input, predicates }
+            if matches!(**input, Relation::Apply { kind: ApplyKind::Exists, .. }) =>
+        {
             let found = Scalar::Column(input.arity() - 1);
             let test = predicates.iter().position(|test| *test == found || test.as_not() == Some(&found));
             let wanted = test.map(|position| predicates[position] == found);
@@ -84,7 +86,9 @@ fn replace_apply(planner: &mut Planner, apply: &mut Relation, wanted: Option<boo
 fn strip_columns(subquery: &mut Relation) {
     loop {
         *subquery = match subquery {
-            Relation::Map { input, .. } | Relation::Project { input, .. } | Relation::Window { input, .. } => input.take(),
+            Relation::Map { input, .. } | Relation::Project { input, .. } | Relation::Window { input, .. } => {
+                input.take()
+            }
             Relation::Reduce { input, group, aggregates } if !group.is_empty() || aggregates.is_empty() => input.take(),
             Relation::TopK { input, limit, offset: None, .. }
                 if limit.as_ref().is_none_or(|limit| limit.as_integer().is_some_and(|limit| limit > 0)) =>

@@ -17,7 +17,7 @@ pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Rela
     if planner.target != Target::OneShot {
         return false;
     }
-    // One-shot, a `TopK` has one limit for all its groups.
+    // One-shot, a `TopK` has one limit for all its groups, and a `Window` one frame for all its partitions.
     if subquery.contains(&has_outer_limit) {
         return true;
     }
@@ -30,8 +30,12 @@ pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Rela
 }
 
 fn has_outer_limit(operator: &Relation) -> bool {
-    let Relation::TopK { limit, offset, .. } = operator else { return false };
-    limit.iter().chain(offset).any(|count| count.contains(&|node| matches!(node, Scalar::Outer { .. })))
+    let is_outer = |count: &Scalar| count.contains(&|node| matches!(node, Scalar::Outer { .. }));
+    match operator {
+        Relation::TopK { limit, offset, .. } => limit.iter().chain(offset).any(is_outer),
+        Relation::Window { window, .. } => window.calls.iter().flat_map(|call| call.frame.offsets()).any(is_outer),
+        _ => false,
+    }
 }
 
 /// Lowers `affordable` to the number of lookups that cost as much as hashing a table instead, where that can be done.
