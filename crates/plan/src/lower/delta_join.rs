@@ -39,7 +39,7 @@ struct Progress {
 impl Planner<'_> {
     /// `above` applied to `join`, if the indexes make that free.
     pub(super) fn delta_join(&self, join: &Relation, above: &Linear) -> Option<Plan> {
-        if !count_scans(join, MOST_INPUTS).is_some_and(|scans| scans >= 3) {
+        if count_scans(join, MOST_INPUTS).is_none_or(|scans| scans < 3) {
             return None;
         }
         let mut graph = JoinGraph::new(join);
