@@ -2,7 +2,10 @@
 //!
 //! They are one binary, so that the server is linked once. `README.md` in this folder says how to steer them.
 
+mod concurrency;
+mod failover;
 mod random;
 mod recovery;
 mod slt;
+mod subscribe;
 mod support;

@@ -5,6 +5,7 @@ mod freshet;
 mod parallel;
 mod postgres;
 mod session;
+mod subscriber;
 
 use std::fmt::Debug;
 use std::str::FromStr;
@@ -15,6 +16,7 @@ pub use self::freshet::Freshet;
 pub use self::parallel::in_parallel;
 pub use self::postgres::Postgres;
 pub use self::session::{Failure, Outcome, Session};
+pub use self::subscriber::Subscriber;
 
 /// How long anything may take before a test calls it stuck. Generous, since passing tests never wait it out.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -67,6 +67,11 @@ impl Session {
         }
     }
 
+    /// The SQLSTATE with which statements fail, or `ok`.
+    pub fn code(&mut self, sql: &str) -> String {
+        self.execute(sql).map_or_else(|failure| failure.code, |_| "ok".into())
+    }
+
     /// Creates a schema, and makes it the only one that this session's names refer to.
     pub fn enter_new_schema(&mut self, name: &str) -> Outcome<()> {
         self.execute(&format!("CREATE SCHEMA {name}"))?;

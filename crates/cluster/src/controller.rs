@@ -81,7 +81,7 @@ impl Controller {
     /// whatever the store has under its id.
     pub fn add_dataflow(&mut self, cluster: Id, dataflow: Arc<Dataflow>, role: Role, start: Timestamp) {
         let (id, temporal) = (dataflow.id, dataflow.plan.reads_clock());
-        let inputs = dataflow.plan.sources().into_iter().map(|(Source::Stored(id) | Source::Index(id))| id).collect();
+        let inputs = dataflow.plan.sources().into_iter().map(Source::id).collect();
         let flow = Flow {
             cluster,
             dataflow,

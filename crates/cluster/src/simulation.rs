@@ -1,1 +1,339 @@
-//! Seeded simulation.
+//! The controller under seeded orders of writes, reports, crashes and compaction.
+//!
+//! Every dataflow is the union of its inputs, and only the number of rows matters, so the right answer at any time is
+//! a sum over the tables.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use freshet_compute::protocol::{Command, Dataflow, Initial, Output, Report};
+use freshet_plan::{Plan, Source};
+use freshet_store::{Run, Snapshot, Updates};
+use freshet_value::{Id, Timestamp};
+
+use crate::{Controller, Role, Storage};
+
+const TABLES: [Id; 3] = [Id::User(1), Id::User(2), Id::User(3)];
+const CLUSTERS: [Id; 2] = [Id::User(10), Id::User(11)];
+
+/// How many rows were added at each time.
+type History = Vec<(Timestamp, usize)>;
+
+fn run(time: Timestamp, rows: usize) -> Run {
+    let mut updates = Updates::new();
+    (0..rows).for_each(|row| updates.push(&[], &row.to_be_bytes(), time, 1));
+    Run::new(updates)
+}
+
+fn history(runs: &[Run]) -> History {
+    runs.iter().map(|run| (*run.times().start(), run.len())).collect()
+}
+
+fn total(history: &[(Timestamp, usize)], at: Timestamp) -> usize {
+    history.iter().filter(|(time, _)| *time <= at).map(|(_, rows)| rows).sum()
+}
+
+/// Compacts at once, so that whoever reads too early gets a wrong answer.
+#[derive(Default)]
+struct Store(RefCell<BTreeMap<Id, Vec<Run>>>);
+
+impl Storage for Store {
+    fn snapshot(&self, id: Id) -> Snapshot {
+        Snapshot { runs: self.0.borrow().get(&id).cloned().unwrap_or_default() }
+    }
+
+    fn append_derived(&self, id: Id, runs: Vec<Run>) {
+        self.0.borrow_mut().entry(id).or_default().extend(runs);
+    }
+
+    fn allow_compaction(&self, id: Id, since: Timestamp) {
+        for run in self.0.borrow_mut().entry(id).or_default() {
+            *run = run.at(since.max(*run.times().start()));
+        }
+    }
+}
+
+struct Running {
+    dataflow: Arc<Dataflow>,
+    as_of: Timestamp,
+    since: Timestamp,
+    /// How many rows to leave out at `as_of`; all of them if absent.
+    known: Option<usize>,
+    stored: History,
+    advanced: Timestamp,
+    reported: Timestamp,
+}
+
+#[derive(Default)]
+struct Replica {
+    commands: VecDeque<Command>,
+    reports: VecDeque<Report>,
+    running: BTreeMap<Id, Running>,
+}
+
+fn indexes(dataflow: &Dataflow) -> impl Iterator<Item = Id> {
+    dataflow
+        .plan
+        .sources()
+        .into_iter()
+        .filter_map(|source| if let Source::Index(id) = source { Some(id) } else { None })
+}
+
+impl Replica {
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Create { dataflow, as_of, inputs, initial } => {
+                assert!(indexes(&dataflow).all(|index| self.running[&index].since <= as_of), "an import is compacted");
+                let stored = inputs.iter().flat_map(|(_, snapshot)| history(&snapshot.runs)).collect();
+                let known = if let Initial::DifferenceFrom(stored) = initial { Some(stored.len()) } else { None };
+                let (advanced, reported) = (as_of.next(), as_of);
+                self.running
+                    .insert(dataflow.id, Running { dataflow, as_of, since: as_of, known, stored, advanced, reported });
+            }
+            Command::Feed { collection, runs } => {
+                let reads = |it: &&mut Running| it.dataflow.plan.sources().contains(&Source::Stored(collection));
+                for running in self.running.values_mut().filter(reads) {
+                    assert!(history(&runs).iter().all(|(time, _)| *time >= running.advanced), "a change came late");
+                    running.stored.extend(history(&runs));
+                }
+            }
+            Command::Advance { dataflow, upper } => {
+                let running = self.running.get_mut(&dataflow).unwrap();
+                running.advanced = running.advanced.max(upper);
+            }
+            Command::Compact { index, since } => self.running.get_mut(&index).unwrap().since = since,
+            Command::Drop { dataflow } => {
+                self.running.remove(&dataflow).unwrap();
+                assert!(self.running.values().all(|it| indexes(&it.dataflow).all(|index| index != dataflow)));
+            }
+        }
+        for id in self.running.keys().copied().collect::<Vec<_>>() {
+            self.report(id);
+        }
+    }
+
+    fn output(&self, id: Id) -> (History, Timestamp) {
+        let running = &self.running[&id];
+        let (mut changes, mut upper) = (running.stored.clone(), running.advanced);
+        for (imported, imported_upper) in indexes(&running.dataflow).map(|index| self.output(index)) {
+            changes.extend(imported);
+            upper = upper.min(imported_upper);
+        }
+        (changes.into_iter().map(|(time, rows)| (time.max(running.as_of), rows)).collect(), upper)
+    }
+
+    fn report(&mut self, id: Id) {
+        let (mut changes, upper) = self.output(id);
+        let running = self.running.get_mut(&id).unwrap();
+        if upper <= running.reported {
+            return;
+        }
+        let initial = running.known.map_or(0, |known| total(&changes, running.as_of) - known);
+        changes.retain(|(time, _)| *time > running.as_of);
+        changes.push((running.as_of, initial));
+        changes.retain(|(time, rows)| (running.reported..upper).contains(time) && *rows > 0);
+        changes.sort();
+        running.reported = upper;
+        let changes = changes.into_iter().map(|(time, rows)| run(time, rows)).collect();
+        self.reports.push_back(Report::Progress { dataflow: id, upper, changes, next_expiry: None });
+    }
+}
+
+struct World {
+    chance: fastrand::Rng,
+    controller: Controller,
+    store: Store,
+    closed: Timestamp,
+    written: BTreeMap<Id, History>,
+    /// Each dataflow's cluster, role and inputs.
+    flows: BTreeMap<Id, (Id, Role, Vec<Id>)>,
+    dropped: Vec<Id>,
+    delivered: BTreeMap<Id, History>,
+    replicas: BTreeMap<(Id, Id), Replica>,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let (closed, mut controller) = (Timestamp(1), Controller::new(Timestamp(1)));
+        TABLES.iter().for_each(|table| controller.add_table(*table, closed));
+        let mut world = Self {
+            chance: fastrand::Rng::with_seed(seed),
+            controller,
+            store: Store::default(),
+            closed,
+            written: TABLES.map(|table| (table, History::new())).into(),
+            flows: BTreeMap::new(),
+            dropped: Vec::new(),
+            delivered: BTreeMap::new(),
+            replicas: BTreeMap::new(),
+        };
+        (0..4).for_each(|number| world.restart((CLUSTERS[number % 2], Id::User(20 + number as u64))));
+        world
+    }
+
+    fn restart(&mut self, key @ (cluster, replica): (Id, Id)) {
+        self.controller.replica_lost(cluster, replica);
+        self.replicas.insert(key, Replica::default());
+        self.controller.replica_connected(cluster, replica);
+    }
+
+    fn write(&mut self, table: Id) {
+        let (time, rows) = (self.closed.next(), self.chance.usize(1..3));
+        self.written.entry(table).or_default().push((time, rows));
+        self.store.append_derived(table, vec![run(time, rows)]);
+        self.controller.written(table, time, &run(time, rows));
+    }
+
+    fn close(&mut self) {
+        self.closed = self.closed.next();
+        self.controller.close(self.closed);
+    }
+
+    fn create(&mut self, cluster: Id, role: Role, sources: Vec<Source>) -> Id {
+        let id = Id::User(100 + self.flows.len() as u64);
+        let read = |source: &Source| Plan::Read { source: *source, linear: freshet_expr::Linear::identity(0) };
+        let plan = Plan::Union { inputs: sources.iter().map(read).collect() };
+        let inputs = plan.sources().into_iter().map(Source::id).collect();
+        let dataflow = Dataflow { id, plan, context: Default::default(), output: Output::Changes };
+        self.controller.add_dataflow(cluster, Arc::new(dataflow), role, self.closed);
+        self.flows.insert(id, (cluster, role, inputs));
+        id
+    }
+
+    fn create_any(&mut self) {
+        let cluster = self.chance.choice(CLUSTERS).unwrap();
+        let role = self.chance.choice([Role::Index, Role::View, Role::Subscription { snapshot: true }]).unwrap();
+        let offered =
+            self.flows.iter().filter(|(id, _)| !self.dropped.contains(id)).filter_map(|(id, flow)| match flow {
+                (_, Role::View, _) => Some(Source::Stored(*id)),
+                (home, Role::Index, _) if *home == cluster => Some(Source::Index(*id)),
+                _ => None,
+            });
+        let offered: Vec<_> = offered.chain(TABLES.map(Source::Stored)).collect();
+        let sources = (0..self.chance.usize(1..3)).map(|_| *self.chance.choice(&offered).unwrap()).collect();
+        self.create(cluster, role, sources);
+    }
+
+    fn dispatch(&mut self) {
+        let actions = self.controller.take_actions(&self.store);
+        for (id, commands) in actions.commands {
+            self.replicas.iter_mut().find(|((_, replica), _)| *replica == id).unwrap().1.commands.extend(commands);
+        }
+        for (id, runs) in actions.deliveries {
+            self.delivered.entry(id).or_default().extend(history(&runs));
+        }
+    }
+
+    /// Moves one message in each direction. Returns whether there was any.
+    fn exchange(&mut self, key @ (cluster, id): (Id, Id)) -> bool {
+        let replica = self.replicas.get_mut(&key).unwrap();
+        let (command, report) = (replica.commands.pop_front(), replica.reports.pop_front());
+        let any = command.is_some() || report.is_some();
+        command.into_iter().for_each(|command| replica.obey(command));
+        report.into_iter().for_each(|report| self.controller.report(cluster, id, report, &self.store));
+        self.dispatch();
+        any
+    }
+
+    fn settle(&mut self) {
+        self.dispatch();
+        while self.replicas.keys().copied().collect::<Vec<_>>().into_iter().filter(|key| self.exchange(*key)).count()
+            > 0
+        {}
+    }
+
+    fn step(&mut self) {
+        let (replica, table) =
+            (*self.chance.choice(self.replicas.keys()).unwrap(), self.chance.choice(TABLES).unwrap());
+        match self.chance.u32(..100) {
+            0..10 => self.write(table),
+            10..18 => self.close(),
+            18..21 if self.flows.len() < 8 => self.create_any(),
+            21..23 => self.restart(replica),
+            23..28 => drop(self.controller.compact(&self.store)),
+            28 => {
+                if let Some((id, (_, Role::Index, _))) = self.chance.choice(&self.flows) {
+                    self.controller.remove(*id);
+                    self.dropped.push(*id);
+                }
+            }
+            _ => drop(self.exchange(replica)),
+        }
+        self.dispatch();
+    }
+
+    fn expected(&self, id: Id, time: Timestamp) -> usize {
+        match self.flows.get(&id) {
+            Some((.., inputs)) => inputs.iter().map(|input| self.expected(*input, time)).sum(),
+            None => total(&self.written[&id], time),
+        }
+    }
+
+    /// Every view and subscription is right at the latest time at which it claims to be known.
+    fn check(&self) {
+        for (id, (_, role, _)) in &self.flows {
+            let upper = self.controller.upper(*id).min(self.closed.next());
+            let output = match role {
+                Role::View => history(&self.store.snapshot(*id).runs),
+                Role::Subscription { .. } => self.delivered.get(id).cloned().unwrap_or_default(),
+                Role::Index => continue,
+            };
+            if upper > Timestamp::MIN {
+                assert_eq!(
+                    total(&output, upper.previous()),
+                    self.expected(*id, upper.previous()),
+                    "{id} before {upper}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn outputs_are_right_in_every_order_of_events_and_catch_up() {
+    for seed in 0..60 {
+        let mut world = World::new(seed);
+        for _ in 0..500 {
+            world.step();
+            world.check();
+        }
+        world.close();
+        world.settle();
+        world.check();
+        for id in world.flows.keys().filter(|id| !world.dropped.contains(id)) {
+            assert!(world.controller.upper(*id) > world.closed, "seed {seed}: {id} is stuck");
+        }
+        assert!(!world.controller.compact(&world.store), "seed {seed}: history is held for nobody");
+    }
+}
+
+#[test]
+fn a_write_wakes_only_the_dataflows_that_read_it() {
+    let mut world = World::new(0);
+    let views = TABLES.map(|table| world.create(CLUSTERS[0], Role::View, vec![Source::Stored(table)]));
+    world.settle();
+    world.write(TABLES[1]);
+    world.close();
+    let commands = world.controller.take_actions(&world.store).commands;
+    assert_eq!(commands.len(), 2, "only the replicas of one cluster hear of it");
+    for (_, commands) in commands {
+        assert!(
+            matches!(commands[..], [Command::Feed { .. }, Command::Advance { dataflow, .. }] if dataflow == views[1])
+        );
+    }
+    assert_eq!(views.map(|view| world.controller.upper(view) > world.closed), [true, false, true]);
+}
+
+#[test]
+fn a_stopped_cluster_holds_back_only_its_own_inputs() {
+    let mut world = World::new(0);
+    world.create(CLUSTERS[0], Role::View, vec![Source::Stored(TABLES[0])]);
+    world.settle();
+    let stopped_at = world.closed;
+    world.replicas.keys().for_each(|(cluster, replica)| world.controller.replica_lost(*cluster, *replica));
+    TABLES.into_iter().for_each(|table| world.write(table));
+    world.close();
+    assert!(world.controller.compact(&world.store));
+    assert_eq!(TABLES.map(|table| world.controller.since(table)), [stopped_at, world.closed, world.closed]);
+}

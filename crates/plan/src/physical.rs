@@ -113,6 +113,13 @@ pub enum Source {
     Index(Id),
 }
 
+impl Source {
+    pub fn id(self) -> Id {
+        let (Self::Stored(id) | Self::Index(id)) = self;
+        id
+    }
+}
+
 /// A range of keys. Its scalars read no `Scalar::Column`, and if one of them is NULL the range is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {

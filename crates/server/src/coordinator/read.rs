@@ -91,7 +91,7 @@ impl Coordinator {
 
     /// Nothing if the catalog has changed, so that the statement must be planned again.
     pub fn read(self: &Arc<Self>, request: &ReadRequest, waiter: &mut dyn Waiter) -> Result<Option<Read>> {
-        let ids = || request.sources.iter().map(|(Source::Stored(id) | Source::Index(id))| *id);
+        let ids = || request.sources.iter().map(|source| source.id());
         let mut hold = None;
         let mut state = self.lock();
         let is_temporal = |state: &State| request.reads_clock || ids().any(|id| state.controller.is_temporal(id));

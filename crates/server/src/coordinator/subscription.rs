@@ -7,7 +7,7 @@ use freshet_catalog::Catalog;
 use freshet_cluster::Role;
 use freshet_compute::protocol::{Dataflow, Output};
 use freshet_expr::Context;
-use freshet_plan::{Plan, Source};
+use freshet_plan::Plan;
 use freshet_store::Run;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use parking_lot::{Condvar, MutexGuard};
@@ -73,8 +73,7 @@ impl Coordinator {
         }
         state.check_target(cluster, None)?;
         let as_of = as_of.unwrap_or(state.closed());
-        let sinces =
-            plan.sources().into_iter().map(|(Source::Stored(id) | Source::Index(id))| state.controller.since(id));
+        let sinces = plan.sources().into_iter().map(|source| state.controller.since(source.id()));
         if let Some(since) = sinces.max().filter(|since| *since > as_of) {
             return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("time {as_of} can no longer be read"))
                 .with_detail(format!("History is kept only while it is needed; the earliest time is now {since}.")));

@@ -126,7 +126,7 @@ impl Session {
             Work::Query(planned) | Work::Write(_, planned) => planned.sources.as_slice(),
             Work::Subscribe(_) | Work::Direct => &[],
         };
-        let ids = sources.iter().map(|(Source::Stored(id) | Source::Index(id))| *id);
+        let ids = sources.iter().map(|source| source.id());
         let maintained = ids.filter(|id| catalog.get(*id).is_some_and(|entry| entry.record.placement().is_some()));
         let is_general = sources.is_empty() || self.transaction.changes.writes.is_empty();
         Cache {

@@ -99,7 +99,7 @@ impl Session {
         watch: &mut Watch,
     ) -> Result<Option<Read>> {
         let transaction = &self.transaction;
-        let is_committed = |(Source::Stored(id) | Source::Index(id)): &Source| transaction.is_committed(*id);
+        let is_committed = |source: &Source| transaction.is_committed(source.id());
         let sources: Vec<_> = sources.iter().copied().filter(is_committed).collect();
         if sources.is_empty() && !reads_clock {
             return Ok(Some(Read::nothing()));

@@ -1,0 +1,110 @@
+//! What concurrent sessions may see of each other, and who must give way.
+
+use std::thread;
+
+use crate::support::{Freshet, Session};
+
+fn accounts(server: &Freshet) -> [Session; 2] {
+    server.connect().run(
+        "CREATE TABLE accounts (id int PRIMARY KEY, owner text UNIQUE, balance int);
+         INSERT INTO accounts VALUES (1, 'ada', 100), (2, 'bob', 100);
+         CREATE MATERIALIZED VIEW total AS SELECT sum(balance) AS balance FROM accounts;
+         CREATE INDEX ON total (balance)",
+    );
+    [server.connect(), server.connect()]
+}
+
+#[test]
+fn two_transactions_conflict_only_where_one_wrote_what_the_other_read() {
+    let server = Freshet::start();
+    let [mut first, mut second] = accounts(&server);
+    let withdraw = |id| format!("UPDATE accounts SET balance = balance - 1 WHERE id = {id}");
+    let cases = [
+        (withdraw(1), withdraw(2), "ok"),
+        (withdraw(1), withdraw(1), "40001"),
+        (format!("SELECT * FROM total; {}", withdraw(1)), withdraw(2), "40001"),
+        (
+            format!("SELECT * FROM accounts WHERE id = 9; {}", withdraw(1)),
+            "INSERT INTO accounts VALUES (9)".into(),
+            "40001",
+        ),
+        ("SELECT * FROM total".into(), withdraw(2), "ok"),
+        ("INSERT INTO accounts VALUES (3, 'cy')".into(), "INSERT INTO accounts VALUES (4, 'di')".into(), "ok"),
+        ("INSERT INTO accounts VALUES (5, 'ed')".into(), "INSERT INTO accounts VALUES (5, 'flo')".into(), "40001"),
+        ("INSERT INTO accounts VALUES (6, 'gus')".into(), "INSERT INTO accounts VALUES (7, 'gus')".into(), "40001"),
+        ("INSERT INTO accounts VALUES (8)".into(), "ALTER TABLE accounts ADD note text".into(), "40001"),
+        ("CREATE TABLE a ()".into(), "CREATE TABLE b ()".into(), "ok"),
+        ("CREATE TABLE c ()".into(), "CREATE VIEW c AS SELECT 1".into(), "40001"),
+        ("CREATE VIEW d AS TABLE a".into(), "DROP TABLE a".into(), "40001"),
+        ("DROP TABLE b".into(), "CREATE VIEW e AS TABLE b".into(), "40001"),
+    ];
+    for (slow, quick, expected) in cases {
+        first.run(&format!("BEGIN; {slow}"));
+        second.run(&quick);
+        assert_eq!(first.code("COMMIT"), expected, "{slow} against {quick}");
+    }
+    assert_eq!(first.rows("SELECT id, balance FROM accounts WHERE id < 3 ORDER BY id"), ["1 | 98", "2 | 97"]);
+}
+
+#[test]
+fn a_transaction_sees_one_time_and_its_own_writes_even_through_views() {
+    let server = Freshet::start();
+    let [mut reader, mut writer] = accounts(&server);
+    reader.run("BEGIN; SELECT * FROM accounts WHERE id = 1");
+    writer.run("UPDATE accounts SET balance = 0; CREATE TABLE later ()");
+    assert_eq!(writer.rows("TABLE total"), ["0"]);
+    assert_eq!(reader.rows("TABLE total"), ["200"]);
+    reader.run("INSERT INTO accounts VALUES (3, 'cy', 5)");
+    assert_eq!(reader.rows("TABLE total"), ["205"]);
+    assert_eq!(reader.code("TABLE later"), "42P01");
+    reader.run("ROLLBACK");
+    assert_eq!(reader.rows("TABLE total"), ["0"]);
+}
+
+#[test]
+fn lone_statements_retry_by_themselves_and_lose_no_update() {
+    let server = Freshet::start();
+    let [mut session, _] = accounts(&server);
+    let statements = [
+        "UPDATE accounts SET balance = balance + 1 WHERE id = 1",
+        "UPDATE accounts SET balance = balance + 1 WHERE id = 1",
+        "UPDATE accounts SET balance = balance + 1 WHERE owner LIKE 'a%'",
+        "INSERT INTO accounts VALUES (1) ON CONFLICT (id) DO UPDATE SET balance = accounts.balance + 1",
+    ];
+    thread::scope(|scope| {
+        for statement in statements {
+            let mut session = server.connect();
+            scope.spawn(move || (0..50).for_each(|_| session.run(statement)));
+        }
+    });
+    assert_eq!(session.rows("TABLE total"), ["400"]);
+}
+
+#[test]
+fn a_read_on_any_cluster_follows_every_acknowledged_write() {
+    let server = Freshet::start();
+    let mut reader = server.connect();
+    reader.run(
+        "CREATE CLUSTER near SIZE '25cc'; CREATE CLUSTER far SIZE '50cc'; CREATE TABLE events (writer int);
+         CREATE MATERIALIZED VIEW counts IN CLUSTER near AS SELECT writer, count(*) AS n FROM events GROUP BY writer;
+         CREATE INDEX IN CLUSTER far ON counts (writer)",
+    );
+    thread::scope(|scope| {
+        for writer in 0..3 {
+            let (mut writing, mut reading) = (server.connect(), server.connect());
+            reading.run("SET cluster = far");
+            scope.spawn(move || {
+                for count in 1..=60 {
+                    writing.run(&format!("INSERT INTO events VALUES ({writer})"));
+                    assert_eq!(
+                        reading.rows(&format!("SELECT n FROM counts WHERE writer = {writer}")),
+                        [count.to_string()]
+                    );
+                }
+            });
+        }
+        for _ in 0..30 {
+            assert_eq!(reader.rows("SELECT count(*) - (SELECT coalesce(sum(n), 0) FROM counts) FROM events"), ["0"]);
+        }
+    });
+}
