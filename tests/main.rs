@@ -8,4 +8,5 @@ mod random;
 mod recovery;
 mod slt;
 mod subscribe;
-mod support;
+
+use freshet_support as support;

@@ -21,7 +21,15 @@ pub struct Freshet {
 }
 
 impl Freshet {
-    /// Starts the binary that cargo built, or the one that `FRESHET_BIN` names.
+    /// The binary that `FRESHET_BIN` names, or else the one that cargo built with the running program's profile.
+    pub fn binary() -> PathBuf {
+        setting("FRESHET_BIN").unwrap_or_else(|| {
+            let program = std::env::current_exe().unwrap();
+            let profile = program.ancestors().skip(1).find(|directory| !directory.ends_with("deps"));
+            profile.unwrap().join("freshet")
+        })
+    }
+
     pub fn start() -> Self {
         let home = TempDir::new().unwrap();
         let (process, address) = launch(home.path());
@@ -31,6 +39,14 @@ impl Freshet {
     /// A command that serves this server's data directory.
     pub fn command(&self) -> Command {
         serve_command(self.home.path())
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
     }
 
     pub fn connect(&self) -> Session {
@@ -78,8 +94,7 @@ impl Drop for Freshet {
 }
 
 fn serve_command(home: &Path) -> Command {
-    let binary = setting("FRESHET_BIN").unwrap_or_else(|| PathBuf::from(env!("CARGO_BIN_EXE_freshet")));
-    let mut command = Command::new(binary);
+    let mut command = Command::new(Freshet::binary());
     command.arg("serve").arg("--data-dir").arg(home.join("data"));
     command.args(["--sql-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"]).stdin(Stdio::null());
     command

@@ -1,4 +1,4 @@
-//! Servers to test, and ways to ask them things.
+//! Servers to test, and ways to ask them things. It is a crate, which the benchmarks use too.
 
 mod form;
 mod freshet;

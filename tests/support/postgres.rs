@@ -27,16 +27,30 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Each of `settings` is `name=value`, and overrides the usual one.
+    pub fn start_with(settings: &[&str]) -> Self {
         let home = TempDir::new().unwrap();
         if let Some((user, group)) = unprivileged_account() {
             chown(home.path(), Some(user), Some(group)).unwrap();
         }
         let mut initdb = program("initdb", home.path());
         output_of(initdb.args(["--username", USER, "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync"]));
-        let Some((process, address)) = (0..START_ATTEMPTS).find_map(|_| launch(home.path())) else {
+        let Some((process, address)) = (0..START_ATTEMPTS).find_map(|_| launch(home.path(), settings)) else {
             panic!("PostgreSQL did not start:\n{}", fs::read_to_string(home.path().join("log")).unwrap());
         };
         Self { process, address, _home: home }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// One of the programs that come with the server, such as `pgbench`.
+    pub fn tool(name: &str) -> Command {
+        Command::new(Path::new(&output_of(Command::new("pg_config").arg("--bindir"))).join(name))
     }
 
     pub fn connect(&self) -> Session {
@@ -53,10 +67,11 @@ impl Drop for Postgres {
 }
 
 /// Starts the server on a free port and waits until it listens there. `None` if it ends instead.
-fn launch(home: &Path) -> Option<(Child, SocketAddr)> {
+fn launch(home: &Path, settings: &[&str]) -> Option<(Child, SocketAddr)> {
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
     let mut command = program("postgres", home);
-    command.args(["-p", &address.port().to_string()]).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+    command.args(["-p", &address.port().to_string()]);
+    command.args(SETTINGS.iter().chain(settings).flat_map(|setting| ["-c", setting]));
     let mut process = command.stderr(File::create(home.join("log")).unwrap()).spawn().unwrap();
     // The server's own lock file says when it is ready; a connection might reach whoever took the port.
     let is_ready = || fs::read_to_string(home.join("data/postmaster.pid")).is_ok_and(|lock| lock.contains("\nready"));
@@ -69,8 +84,7 @@ fn launch(home: &Path) -> Option<(Child, SocketAddr)> {
 
 /// One of PostgreSQL's programs, set to work on the data directory under `home`.
 fn program(name: &str, home: &Path) -> Command {
-    let directory = output_of(Command::new("pg_config").arg("--bindir"));
-    let mut command = Command::new(Path::new(&directory).join(name));
+    let mut command = Postgres::tool(name);
     command.current_dir(home).arg("-D").arg(home.join("data"));
     if let Some((user, group)) = unprivileged_account() {
         command.uid(user).gid(group);

@@ -51,6 +51,11 @@ impl Session {
         Ok(session)
     }
 
+    /// The driver's connection, for prepared statements and COPY.
+    pub fn client(&mut self) -> &mut Client {
+        &mut self.client
+    }
+
     /// Runs statements, and returns the number of rows that the last one affected.
     pub fn execute(&mut self, sql: &str) -> Outcome<u64> {
         match self.client.simple_query(sql)?.last() {
