@@ -95,3 +95,22 @@ fn a_second_server_on_the_same_directory_is_refused() {
     assert!(!second.wait().unwrap().success());
     assert_eq!(session.rows(TOTALS), ["ada | 15", "bob | 7"]);
 }
+
+#[test]
+fn a_stored_view_is_readable_after_a_restart_only_if_it_is_up_to_date() {
+    let mut server = Freshet::start();
+    pipeline(&server).run("ALTER CLUSTER transform SET (REPLICATION FACTOR = 0)");
+    server.stop();
+    server.restart();
+    let mut session = server.connect();
+    assert_eq!(session.rows(TOTALS), ["ada | 15", "bob | 7"]);
+
+    session.run("DELETE FROM orders WHERE id = 3");
+    server.stop();
+    server.restart();
+    let mut session = server.connect();
+    session.run("SET statement_timeout = 200");
+    assert_eq!(session.code(TOTALS), "57014");
+    session.run("SET statement_timeout = '60s'; ALTER CLUSTER transform SET (REPLICATION FACTOR = 1)");
+    assert_eq!(session.rows(TOTALS), ["ada | 15"]);
+}

@@ -18,7 +18,8 @@ use crate::replica::{Replica, Running};
 /// The part of the store that the controller uses. None of it waits for I/O.
 pub trait Storage {
     fn snapshot(&self, id: Id) -> Snapshot;
-    fn append_derived(&self, id: Id, runs: Vec<Run>);
+    /// With `runs`, the view is complete before `upper`.
+    fn append_derived(&self, id: Id, runs: Vec<Run>, upper: Timestamp);
     fn allow_compaction(&self, id: Id, since: Timestamp);
 }
 
@@ -92,6 +93,7 @@ impl Controller {
             advanced: Timestamp::MIN,
             next_expiry: None,
             failure: None,
+            verified: false,
             dropped: false,
         };
         self.graph.insert(id, start, inputs, temporal, Some(flow));
@@ -100,6 +102,13 @@ impl Controller {
             replica.waiting.insert(rank, id);
         }
         self.actions.hydration_changed |= !matches!(role, Role::Subscription { .. });
+    }
+
+    /// Takes a view that has just been added to be stored as of its start, so that it can be read while it hydrates.
+    pub fn resume(&mut self, view: Id) {
+        if let Some(flow) = self.graph.flow_mut(view) {
+            flow.upper = flow.start.next();
+        }
     }
 
     /// Forgets a collection. What is computed from a stored one goes with it; an index stays while it has readers.
@@ -182,9 +191,12 @@ impl Controller {
         };
         self.actions.hydration_changed |= running.upper == Timestamp::MIN && !matches!(id, Id::Transient(_));
         running.reach(upper);
-        if upper <= flow.upper {
-            return;
+        let was_resumed = !std::mem::replace(&mut flow.verified, true) && flow.upper > running.as_of;
+        if was_resumed {
+            let correction = changes.extract_if(.., |run| *run.times().start() <= running.as_of).collect();
+            self.correct(id, correction, storage);
         }
+        let Some(flow) = self.graph.flow_mut(id).filter(|flow| upper > flow.upper) else { return };
         changes.retain(|run| *run.times().start() >= flow.upper);
         flow.upper = upper;
         flow.failure = None;
@@ -194,18 +206,32 @@ impl Controller {
         self.expiries.extend(next_expiry.map(|expiry| (expiry, id)));
         match flow.role {
             Role::Subscription { .. } => self.actions.deliveries.push((id, changes)),
-            Role::View if !changes.is_empty() => {
+            Role::View => {
                 self.feed(id, &changes);
-                storage.append_derived(id, changes);
+                storage.append_derived(id, changes, upper);
             }
-            Role::View | Role::Index => {}
+            Role::Index => {}
         }
         // The timeline may have passed the new expiry already.
         self.close(self.graph.closed);
     }
 
+    /// A resumed view was stored under another plan, or by another version, whose result differs. Its past has been
+    /// read already, so the difference becomes a change at the first time that has not.
+    fn correct(&mut self, view: Id, difference: Vec<Run>, storage: &dyn Storage) {
+        if difference.is_empty() {
+            return;
+        }
+        let time = self.graph.upper(view);
+        let runs: Vec<_> = difference.iter().map(|run| run.at(time)).collect();
+        self.graph.change(view, time);
+        self.feed(view, &runs);
+        storage.append_derived(view, runs, time);
+        self.expiries.insert((time, view));
+    }
+
     fn feed(&mut self, id: Id, runs: &[Run]) {
-        let Some(collection) = self.graph.get(id).filter(|collection| !collection.readers.is_empty()) else { return };
+        let Some(collection) = self.graph.get(id).filter(|_| !runs.is_empty()) else { return };
         let has_blobs = runs.iter().any(Run::is_blob);
         for replica in self.replicas.values_mut() {
             if !collection.readers.iter().any(|reader| replica.running.contains_key(reader)) {
@@ -364,12 +390,12 @@ fn start_dataflows(graph: &mut Graph, replica: &mut Replica, storage: &dyn Stora
         }
         let inputs: Vec<_> = stored.into_iter().map(|input| (input, storage.snapshot(input))).collect();
         let initial = match flow.role {
-            _ if flow.upper > as_of => Initial::Skip,
+            _ if flow.verified => Initial::Skip,
             Role::Index | Role::Subscription { snapshot: false } => Initial::Skip,
             Role::Subscription { snapshot: true } => Initial::DifferenceFrom(Snapshot::default()),
             Role::View => Initial::DifferenceFrom(storage.snapshot(*id)),
         };
-        let mut running = Running::default();
+        let mut running = Running::new(as_of);
         running.lease(as_of, inputs.iter().flat_map(|(_, snapshot)| &snapshot.runs));
         if let Initial::DifferenceFrom(stored) = &initial {
             running.lease(as_of, &stored.runs);

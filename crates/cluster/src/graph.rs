@@ -52,6 +52,8 @@ pub struct Flow {
     pub advanced: Timestamp,
     pub next_expiry: Option<Timestamp>,
     pub failure: Option<Error>,
+    /// A replica has computed it. Until then, a view's stored contents may differ from what its plan gives.
+    pub verified: bool,
     /// A dropped index lives on while other dataflows read it.
     pub dropped: bool,
 }

@@ -17,6 +17,7 @@ pub struct Replica {
 
 #[derive(Default)]
 pub struct Running {
+    pub as_of: Timestamp,
     /// `MIN` until it has hydrated.
     pub upper: Timestamp,
     /// Blobs that the replica may still read, each until it has passed a time.
@@ -24,6 +25,10 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn new(as_of: Timestamp) -> Self {
+        Self { as_of, ..Self::default() }
+    }
+
     pub fn lease<'a>(&mut self, at_least_until: Timestamp, runs: impl IntoIterator<Item = &'a Run>) {
         let blobs = runs.into_iter().filter(|run| run.is_blob());
         self.leases.extend(blobs.map(|run| (at_least_until.max(*run.times().end()), run.clone())));

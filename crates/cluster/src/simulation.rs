@@ -43,7 +43,7 @@ impl Storage for Store {
         Snapshot { runs: self.0.borrow().get(&id).cloned().unwrap_or_default() }
     }
 
-    fn append_derived(&self, id: Id, runs: Vec<Run>) {
+    fn append_derived(&self, id: Id, runs: Vec<Run>, _: Timestamp) {
         self.0.borrow_mut().entry(id).or_default().extend(runs);
     }
 
@@ -181,7 +181,7 @@ impl World {
     fn write(&mut self, table: Id) {
         let (time, rows) = (self.closed.next(), self.chance.usize(1..3));
         self.written.entry(table).or_default().push((time, rows));
-        self.store.append_derived(table, vec![run(time, rows)]);
+        self.store.append_derived(table, vec![run(time, rows)], time);
         self.controller.written(table, time, &run(time, rows));
     }
 
@@ -336,4 +336,24 @@ fn a_stopped_cluster_holds_back_only_its_own_inputs() {
     world.close();
     assert!(world.controller.compact(&world.store));
     assert_eq!(TABLES.map(|table| world.controller.since(table)), [stopped_at, world.closed, world.closed]);
+}
+
+#[test]
+fn a_resumed_view_is_readable_at_once_and_is_corrected_in_the_future() {
+    let mut world = World::new(0);
+    (0..3).for_each(|_| world.write(TABLES[0]));
+    world.close();
+    let view = world.create(CLUSTERS[0], Role::View, vec![Source::Stored(TABLES[0])]);
+    world.store.append_derived(view, vec![run(world.closed, 1)], world.closed.next());
+    world.controller.resume(view);
+    assert!(world.controller.upper(view) > world.closed);
+
+    let reader = world.create(CLUSTERS[1], Role::Subscription { snapshot: true }, vec![Source::Stored(view)]);
+    world.settle();
+    assert_eq!(world.controller.next_expiry(), Some(world.closed.next()));
+    assert_eq!(total(&world.delivered[&reader], world.closed), 1);
+    world.close();
+    world.settle();
+    assert!(world.controller.upper(reader) > world.closed);
+    world.check();
 }

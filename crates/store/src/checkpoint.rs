@@ -42,7 +42,8 @@ fn flush(shared: &Shared, capture: Capture) -> Result<Manifest> {
         .collect();
     merged.sort_by_key(|(run, ..)| run.as_ref().map(Run::bytes));
 
-    let mut manifest = Manifest { through: capture.through, last_time: capture.last_time, collections: Vec::new() };
+    let Capture { through, last_time, written_through, .. } = capture;
+    let mut manifest = Manifest { through, last_time, collections: Vec::new(), written_through };
     let (mut inline_bytes, mut outcome) = (0, Ok(()));
     for (mut flushed, claim, mut stored) in merged {
         if let Some(run) = &flushed {

@@ -15,6 +15,7 @@ pub(crate) struct Manifest {
     pub(crate) through: Sequence,
     pub(crate) last_time: Timestamp,
     pub(crate) collections: Vec<(Id, Vec<Run>)>,
+    pub(crate) written_through: Vec<(Id, Timestamp)>,
 }
 
 impl Manifest {

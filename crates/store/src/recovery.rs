@@ -22,14 +22,13 @@ pub(crate) fn recover(blobs: BlobStore, log: Box<dyn Log>) -> Result<Shared> {
         pins.extend(Pin::new(run));
     };
 
-    let mut last_time = manifest.last_time;
     for run in manifest.collections.iter_mut().flat_map(|(_, runs)| runs) {
         // Derived updates may be later than any commit.
-        last_time = last_time.max(*run.times().end());
+        manifest.last_time = manifest.last_time.max(*run.times().end());
         own(run);
     }
-    let mut state = State::new(*blobs.limits(), manifest.through, last_time, manifest.collections);
-    log.replay(manifest.through, &mut |sequence, entry| {
+    let (through, mut state) = (manifest.through, State::new(*blobs.limits(), manifest));
+    log.replay(through, &mut |sequence, entry| {
         let mut commits: Vec<Commit> = postcard::from_bytes(entry).map_err(|error| {
             Error::new(SqlState::DATA_CORRUPTED, format!("entry {} of the log cannot be decoded: {error}", sequence.0))
         })?;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use freshet_value::{Error, Id, Timestamp};
 
 use crate::limits::MERGE_WIDTH;
+use crate::manifest::Manifest;
 use crate::pile::Pile;
 use crate::snapshot::total_bytes;
 use crate::{Commit, Limits, Run, Sequence, Snapshot, merge};
@@ -20,6 +21,8 @@ pub(crate) enum Place {
 #[derive(Default)]
 struct Collection {
     since: Timestamp,
+    /// The time of its last commit, or the time through which its derived updates are complete.
+    written_through: Timestamp,
     /// A collection that only has a since does not exist yet.
     is_written: bool,
     /// By [`Place`].
@@ -62,6 +65,7 @@ pub(crate) struct Claim {
 pub(crate) struct Capture {
     pub(crate) through: Sequence,
     pub(crate) last_time: Timestamp,
+    pub(crate) written_through: Vec<(Id, Timestamp)>,
     /// For each collection, a claim on its in-memory runs, and its blob runs.
     pub(crate) collections: Vec<(Claim, Vec<Run>)>,
 }
@@ -91,10 +95,13 @@ pub(crate) struct State {
 
 impl State {
     /// The state that a manifest describes.
-    pub(crate) fn new(limits: Limits, through: Sequence, last_time: Timestamp, stored: Vec<(Id, Vec<Run>)>) -> Self {
-        let mut state = Self { limits, applied: through, last_time, ..Self::default() };
-        for (id, runs) in stored {
+    pub(crate) fn new(limits: Limits, manifest: Manifest) -> Self {
+        let mut state = Self { limits, applied: manifest.through, last_time: manifest.last_time, ..Self::default() };
+        for (id, runs) in manifest.collections {
             state.append(id, runs);
+        }
+        for (id, time) in manifest.written_through {
+            state.mark_written(id, time);
         }
         state.changed_at = None;
         state
@@ -125,6 +132,7 @@ impl State {
             for (id, run) in commit.writes {
                 self.dropped.remove(&id);
                 self.append(id, [run]);
+                self.mark_written(id, commit.time);
             }
             commit.drops.into_iter().for_each(|id| self.remove(id));
         }
@@ -153,6 +161,17 @@ impl State {
             }
         });
         self.note_change(0);
+    }
+
+    pub(crate) fn written_through(&self, id: Id) -> Timestamp {
+        self.collections.get(&id).map_or(Timestamp::MIN, |collection| collection.written_through)
+    }
+
+    pub(crate) fn mark_written(&mut self, id: Id, through: Timestamp) {
+        if !self.dropped.contains(&id) {
+            self.collections.entry(id).or_default().written_through = through;
+            self.note_change(0);
+        }
     }
 
     pub(crate) fn allow_compaction(&mut self, id: Id, since: Timestamp) {
@@ -228,13 +247,19 @@ impl State {
     /// Starts a checkpoint. No other claim on in-memory runs may be open.
     pub(crate) fn capture(&mut self) -> Capture {
         (self.changed_at, self.reclaimable_bytes) = (None, 0);
+        let written_through = self.collections.iter().map(|(id, it)| (*id, it.written_through)).collect();
         let written = self.collections.iter_mut().filter(|(_, collection)| collection.is_written);
         let collections = written.map(|(&id, collection)| {
             let runs = collection.pile(Place::Memory).claim(usize::MAX);
             let claim = Claim { id, place: Place::Memory, since: collection.since, runs };
             (claim, collection.runs(Place::Blobs).cloned().collect())
         });
-        Capture { through: self.applied, last_time: self.last_time, collections: collections.collect() }
+        Capture {
+            through: self.applied,
+            last_time: self.last_time,
+            written_through,
+            collections: collections.collect(),
+        }
     }
 
     /// Ends `claim`, putting `outputs` in the place of its runs, unless the collection was dropped meanwhile.

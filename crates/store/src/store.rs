@@ -125,6 +125,16 @@ impl Store {
         self.shared.change(|state| state.append(id, runs));
     }
 
+    /// Records that the derived updates appended so far are all that `id` has up to `time`.
+    pub fn mark_complete(&self, id: Id, time: Timestamp) {
+        self.shared.change(|state| state.mark_written(id, time));
+    }
+
+    /// The time of the collection's last commit, or of its last [`Self::mark_complete`] that a restart has kept.
+    pub fn written_through(&self, id: Id) -> Timestamp {
+        self.shared.state.lock().written_through(id)
+    }
+
     /// Takes ownership of a blob that another process wrote and handed over: dropping the result unused deletes it.
     /// Fails if it is gone. An in-memory run is returned as it is.
     pub fn adopt(&self, run: Run) -> Result<Run> {

@@ -80,6 +80,7 @@ impl Coordinator {
         let change = self.plan_start(catalog)?;
         let mut state = self.lock();
         self.install(&mut state, change, start);
+        self.resume_views(&mut state);
         state.expect_history();
         self.dispatch(&mut state);
         drop(state);

@@ -62,6 +62,18 @@ impl Coordinator {
         Ok(dataflows)
     }
 
+    /// After a start: the views that the store has kept up to date need not wait for their replicas.
+    pub(super) fn resume_views(&self, state: &mut State) {
+        let State { catalog, controller, .. } = state;
+        for view in catalog.entries().filter(|entry| entry.relation.is_some() && entry.record.placement().is_some()) {
+            let complete = self.store.written_through(view.id);
+            let is_current = controller.tables(view.id).all(|table| self.store.written_through(table) <= complete);
+            if is_current && complete > Timestamp::MIN && !controller.is_temporal(view.id) {
+                controller.resume(view.id);
+            }
+        }
+    }
+
     pub(super) fn install(self: &Arc<Self>, state: &mut State, change: CatalogChange, time: Timestamp) {
         state.catalog = change.catalog;
         for entry in &change.dropped {

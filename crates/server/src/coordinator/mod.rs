@@ -169,8 +169,9 @@ impl Storage for Collections<'_> {
         self.0.snapshot(id)
     }
 
-    fn append_derived(&self, id: Id, runs: Vec<Run>) {
+    fn append_derived(&self, id: Id, runs: Vec<Run>, upper: Timestamp) {
         self.0.append_derived(id, runs);
+        self.0.mark_complete(id, upper.previous());
     }
 
     fn allow_compaction(&self, id: Id, since: Timestamp) {
