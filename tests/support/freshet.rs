@@ -53,6 +53,13 @@ impl Freshet {
         Session::connect(self.address, "freshet").expect("the server accepts connections")
     }
 
+    /// For a test that needs more of the driver than a [`Session`] shows.
+    pub fn driver(&self) -> postgres::Config {
+        let mut config = postgres::Config::new();
+        config.hostaddr(self.address.ip()).port(self.address.port()).user("freshet");
+        config
+    }
+
     /// Sends SIGTERM, and waits for the server to end.
     pub fn stop(&mut self) -> ExitStatus {
         kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();

@@ -1,0 +1,102 @@
+//! The extended protocol, COPY, cancel and notices, through an ordinary driver.
+
+use std::io::{Read, Write};
+use std::sync::mpsc;
+use std::thread;
+
+use postgres::NoTls;
+use postgres::error::{ErrorPosition, SqlState};
+use postgres::types::Type;
+
+use crate::support::{Freshet, eventually};
+
+#[test]
+fn parameters_get_their_types_from_the_statement() {
+    let server = Freshet::start();
+    let mut client = server.driver().connect(NoTls).unwrap();
+    client.batch_execute("CREATE TABLE notes (id int8 PRIMARY KEY, tags text[], score float4)").unwrap();
+    let insert = client.prepare("INSERT INTO notes VALUES ($1, $2, $3) RETURNING id + 1").unwrap();
+    assert_eq!(insert.params(), [Type::INT8, Type::TEXT_ARRAY, Type::FLOAT4]);
+    let tags = vec!["a'b", "水"];
+    assert_eq!(client.query_one(&insert, &[&7i64, &tags, &None::<f32>]).unwrap().get::<_, i64>(0), 8);
+
+    let select = client.prepare("SELECT * FROM notes WHERE id = $1").unwrap();
+    client.batch_execute("CREATE INDEX ON notes (id)").unwrap();
+    assert_eq!(client.query_one(&select, &[&7i64]).unwrap().get::<_, Vec<&str>>(1), tags);
+    client.batch_execute("ALTER TABLE notes ADD body text").unwrap();
+    assert_eq!(client.query(&select, &[&7i64]).unwrap_err().code(), Some(&SqlState::FEATURE_NOT_SUPPORTED));
+}
+
+#[test]
+fn portals_give_their_rows_a_few_at_a_time() {
+    let server = Freshet::start();
+    let mut client = server.driver().connect(NoTls).unwrap();
+    let mut transaction = client.transaction().unwrap();
+    let portals = [5, 2].map(|last: i32| transaction.bind("SELECT generate_series(1, $1)", &[&last]).unwrap());
+    let mut take = |portal: usize| -> Vec<i32> {
+        transaction.query_portal(&portals[portal], 2).unwrap().iter().map(|row| row.get(0)).collect()
+    };
+    assert_eq!([0, 1, 0, 1, 0].map(&mut take), [vec![1, 2], vec![1, 2], vec![3, 4], vec![], vec![5]]);
+}
+
+#[test]
+fn an_error_points_at_a_character_in_either_protocol() {
+    let server = Freshet::start();
+    let mut client = server.driver().connect(NoTls).unwrap();
+    for (sql, position) in [("SELECT '水', nothing", 13), ("CREATE VIEW é AS SELECT nothing", 25)] {
+        for error in [client.batch_execute(sql).unwrap_err(), client.execute(sql, &[]).unwrap_err()] {
+            assert_eq!(error.as_db_error().unwrap().position(), Some(&ErrorPosition::Original(position)), "{sql}");
+        }
+    }
+}
+
+#[test]
+fn copy_loads_all_of_its_rows_or_none() {
+    let server = Freshet::start();
+    let mut client = server.driver().connect(NoTls).unwrap();
+    client.batch_execute("CREATE TABLE people (id serial PRIMARY KEY, name text NOT NULL, age int DEFAULT 1)").unwrap();
+    let mut load = |data: &str| {
+        let mut writer = client.copy_in("COPY people (name) FROM STDIN CSV HEADER").unwrap();
+        writer.write_all(data.as_bytes()).unwrap();
+        writer.finish()
+    };
+    assert_eq!(load("name\r\n\"a,\"\"b\"\"\"\r\n\"\"").unwrap(), 2);
+    let error = load("name\nc\n\n").unwrap_err();
+    assert_eq!(error.code(), Some(&SqlState::NOT_NULL_VIOLATION));
+    assert!(error.as_db_error().unwrap().where_().unwrap().contains("line 3"));
+
+    let mut copied = String::new();
+    client.copy_out("COPY (TABLE people ORDER BY id) TO STDOUT").unwrap().read_to_string(&mut copied).unwrap();
+    assert_eq!(copied, "1\ta,\"b\"\t1\n2\t\t1\n");
+}
+
+#[test]
+fn a_cancel_ends_a_query_or_a_subscription_but_not_the_session() {
+    let server = Freshet::start();
+    let mut client = server.driver().connect(NoTls).unwrap();
+    for endless in ["SELECT count(*) FROM generate_series(1, 1e15::int8)", "SUBSCRIBE (SELECT 1)"] {
+        let token = client.cancel_token();
+        let error = thread::scope(|scope| {
+            let running = scope.spawn(|| client.batch_execute(endless).unwrap_err());
+            eventually("the statement is cancelled", || {
+                token.cancel_query(NoTls).unwrap();
+                running.is_finished().then_some(())
+            });
+            running.join().unwrap()
+        });
+        assert_eq!(error.code(), Some(&SqlState::QUERY_CANCELED), "{endless}");
+    }
+    assert_eq!(client.query_one("SELECT 1", &[]).unwrap().get::<_, i32>(0), 1);
+}
+
+#[test]
+fn a_notice_names_the_index_that_another_cluster_has() {
+    let server = Freshet::start();
+    server.connect().run("CREATE CLUSTER other SIZE '25cc'; CREATE TABLE t (k int); CREATE INDEX by_k ON t (k)");
+    let (sender, notices) = mpsc::channel();
+    let mut driver = server.driver();
+    driver.options("-c cluster=other").notice_callback(move |notice| sender.send(notice.message().to_owned()).unwrap());
+    driver.connect(NoTls).unwrap().batch_execute("SELECT * FROM t WHERE k = 1").unwrap();
+    let expected = "index \"by_k\" is in cluster \"default\", so a query on cluster \"other\" cannot use it";
+    assert_eq!(notices.try_iter().collect::<Vec<_>>(), [expected]);
+}
