@@ -3,6 +3,7 @@
 //! [`Controller`] decides and does no I/O. A [`Link`] keeps one replica running through an [`Orchestrator`], and
 //! carries the controller's commands to it. Queries go around both, over a replica's [`Endpoint`].
 
+mod cgroup;
 mod controller;
 mod endpoint;
 mod graph;

@@ -7,11 +7,16 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use freshet_compute::frame;
+use freshet_compute::memory::OUT_OF_MEMORY_STATUS;
 use freshet_compute::protocol::ReplicaConfig;
 use freshet_store::BlobLocation;
 use freshet_value::{Error, Id, Result};
 
 use crate::Size;
+use crate::cgroup::{Cgroup, Delegation};
+
+/// Below this, what huge pages waste is too large a part of a replica's memory.
+const HUGE_PAGES_FROM_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub struct ReplicaSpec {
@@ -36,13 +41,17 @@ pub trait Instance {
 /// What holds a replica to its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Enforcement {
+    /// The replica counts its own memory, and has no more workers than its size has cores.
     Allocator,
+    /// The kernel too limits its memory and CPU.
+    Cgroup,
 }
 
 impl Enforcement {
     pub fn name(self) -> &'static str {
         match self {
             Self::Allocator => "allocator",
+            Self::Cgroup => "cgroup",
         }
     }
 }
@@ -69,13 +78,27 @@ impl Exit {
 
 /// Runs each replica as a child process.
 pub struct Processes {
-    /// Run with the one argument `replica`.
-    pub program: PathBuf,
+    program: PathBuf,
+    scratch_directory: PathBuf,
+    delegation: Option<Delegation>,
+}
+
+impl Processes {
+    /// `program` is run with the one argument `replica`. `scratch_directory` is not made before a replica starts.
+    pub fn new(program: PathBuf, scratch_directory: PathBuf) -> Self {
+        Self { program, scratch_directory, delegation: Delegation::claim() }
+    }
+
+    fn confine(&self, child: &Child, name: &str, size: &Size) -> Option<Cgroup> {
+        let confined = self.delegation.as_ref()?.confine(name, size, child.id());
+        confined.inspect_err(|error| tracing::warn!(%error, "replica {name} runs without a cgroup")).ok()
+    }
 }
 
 struct Process {
     child: Child,
     address: SocketAddr,
+    cgroup: Option<Cgroup>,
 }
 
 impl Orchestrator for Processes {
@@ -86,13 +109,21 @@ impl Orchestrator for Processes {
             writer_name: writer_name.to_owned(),
             token: token.to_owned(),
             memory_limit_bytes: spec.size.memory_bytes,
+            disk_limit_bytes: spec.size.disk_bytes,
+            scratch_directory: self.scratch_directory.clone(),
         };
+        std::fs::create_dir_all(&self.scratch_directory)?;
         let mut command = Command::new(&self.program);
         // In a group of its own, a terminal's Ctrl-C reaches the server alone, which then stops it.
         command.arg0("freshet").arg("replica").process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        if spec.size.memory_bytes < HUGE_PAGES_FROM_BYTES {
+            command.env("MIMALLOC_ALLOW_THP", "0");
+        }
         let mut child = command.spawn()?;
+        // It does nothing until it has been configured.
+        let cgroup = self.confine(&child, writer_name, &spec.size);
         match configure(&mut child, &config) {
-            Ok(address) => Ok(Box::new(Process { child, address })),
+            Ok(address) => Ok(Box::new(Process { child, address, cgroup })),
             Err(error) => {
                 end(&mut child);
                 Err(error)
@@ -111,7 +142,8 @@ fn configure(child: &mut Child, config: &ReplicaConfig) -> Result<SocketAddr> {
     line.trim().parse().map_err(|_| Error::internal("a replica ended before it listened"))
 }
 
-/// Returns the exit code, if the process chose one.
+/// Returns the exit code, if the process chose one. That is fixed before its connections close, so the kill cannot
+/// replace it.
 fn end(child: &mut Child) -> Option<i32> {
     // Fails only if it has ended already.
     let _ = child.kill();
@@ -128,12 +160,13 @@ impl Instance for Process {
     }
 
     fn enforcement(&self) -> Enforcement {
-        Enforcement::Allocator
+        if self.cgroup.is_some() { Enforcement::Cgroup } else { Enforcement::Allocator }
     }
 
     fn stop(mut self: Box<Self>) -> Exit {
         match end(&mut self.child) {
-            Some(137) => Exit::OutOfMemory,
+            Some(OUT_OF_MEMORY_STATUS) => Exit::OutOfMemory,
+            _ if self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory) => Exit::OutOfMemory,
             _ => Exit::Crashed,
         }
     }

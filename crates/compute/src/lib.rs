@@ -3,13 +3,14 @@
 //! [`run_replica`] is the process, and [`protocol`] what the server says to it. Inside, a [`Replica`] hands commands
 //! to its `worker` threads. They build each plan as a timely `dataflow` whose state is in `arrangement`s, and report
 //! through the dataflow's `ledger`. An index's batches are also left on a `shelf`, where queries read them from threads
-//! of their own.
+//! of their own. All of it is held to the replica's size by [`memory`].
 
 mod arrangement;
 mod chunk;
 mod dataflow;
 pub mod frame;
 mod ledger;
+pub mod memory;
 pub mod protocol;
 mod replica;
 mod service;

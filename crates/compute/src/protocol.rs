@@ -4,6 +4,7 @@
 //! [`Report`]s; the replica ends when that connection does. Each other connection carries one query at a time, and
 //! never passes through a worker.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshet_expr::{Context, SortKey};
@@ -22,6 +23,9 @@ pub struct ReplicaConfig {
     /// Every connection must present it.
     pub token: String,
     pub memory_limit_bytes: u64,
+    pub disk_limit_bytes: u64,
+    /// Where the replica spills to. Its files have no names, so replicas can share it.
+    pub scratch_directory: PathBuf,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ use timely::communication::{Allocator, AllocatorBuilder};
 use crate::THREAD_STACK_BYTES;
 use crate::arrangement::Scan;
 use crate::ledger::{Ledger, Reporter};
+use crate::memory::{self, QueryMemory};
 use crate::protocol::{Command, Output, Query, ReplicaConfig, Report};
 use crate::shelf::{IndexSnapshot, Shelf, Shelves};
 use crate::worker::{self, Creation, Instruction, MAILBOX_CAPACITY};
@@ -63,7 +64,7 @@ fn connect(builder: AllocatorBuilder) -> Allocator {
 impl Replica {
     /// Workers call `reporter` themselves. A dataflow's reports come one at a time, in order.
     pub fn start(config: &ReplicaConfig, reporter: impl Fn(Report) + Send + Sync + 'static) -> Result<Self> {
-        let blobs = BlobStore::open(&config.blobs, &config.writer_name)?;
+        let blobs = BlobStore::open_with(&config.blobs, &config.writer_name, memory::store_limits(config))?;
         let threads = match config.workers {
             0 | 1 => CommunicationConfig::Thread,
             workers => CommunicationConfig::Process(workers),
@@ -159,6 +160,9 @@ impl Replica {
             let snapshot = shelf.read(time, changed, interrupt)?;
             sources.indexes.push(ReadIndex { id, shelf, snapshot, skipped: Cell::new(0) });
         }
+        let memory = QueryMemory::begin();
+        let interrupt = &|| memory.check().and_then(|()| interrupt());
+        let emit = &mut |row: &[u8], count| memory.check().and_then(|()| emit(row, count));
         let result = freshet_query::run_within(self.query_memory_bytes, &plan, &context, &sources, interrupt, emit);
         for index in sources.indexes {
             index.shelf.note_skipped(index.skipped.get()).inspect(|skipped| self.charge(index.id, *skipped));

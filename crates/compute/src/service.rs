@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use crate::protocol::{Answer, Hello, Query, ReplicaConfig, Report};
-use crate::{Replica, THREAD_STACK_BYTES, frame};
+use crate::{Replica, THREAD_STACK_BYTES, frame, memory};
 
 /// A connection has this long, and this many bytes, to say who it is.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,6 +33,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 pub fn run_replica() -> Result<()> {
     let config = frame::read(&mut io::stdin())?;
     let config = config.ok_or_else(|| Error::internal("a replica is started by the server, which configures it"))?;
+    memory::enforce(&config);
     let service = Service::start(&config)?;
     let ended = service.end.clone();
     spawn("stdin", move || {

@@ -1,16 +1,18 @@
 //! The command line.
 
 mod demo;
+mod maintain;
 mod serve;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use freshet_compute::memory;
 use freshet_value::Result;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: memory::Allocator = memory::Allocator;
 
 /// A streaming SQL database that speaks PostgreSQL's protocol.
 #[derive(Parser)]
@@ -26,6 +28,10 @@ enum Command {
     Serve(serve::Arguments),
     /// Runs a throwaway database with a live shop on three clusters
     Demo(serve::Addresses),
+    /// Upgrades a store without serving it, or lists what an upgrade would do
+    Migrate(maintain::Migrate),
+    /// Copies a consistent store, whether or not a server is running on it
+    Backup(maintain::Backup),
     /// Runs one replica; the server starts these itself
     #[command(hide = true)]
     Replica,
@@ -34,9 +40,14 @@ enum Command {
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    if let Err(error) = memory::release_in_background() {
+        tracing::warn!(%error, "freed memory will be slow to leave this process");
+    }
     let result = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Demo(addresses) => demo::run(addresses),
+        Command::Migrate(arguments) => maintain::migrate(arguments),
+        Command::Backup(arguments) => maintain::backup(arguments),
         Command::Replica => replica(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -19,6 +19,7 @@ use freshet_cluster::Processes;
 use freshet_value::{Error, Result};
 
 use crate::coordinator::Coordinator;
+pub use crate::coordinator::{migrate, pending_rungs};
 
 pub struct Config {
     pub data_directory: PathBuf,
@@ -30,6 +31,8 @@ pub struct Config {
     pub availability_zones: Vec<String>,
     /// What replicas run, with the argument `replica`.
     pub program: PathBuf,
+    /// Leaves the later rungs of the upgrade ladder pending.
+    pub last_rung: Option<u32>,
 }
 
 pub struct Server {
@@ -44,8 +47,9 @@ impl Server {
         let defaults = settings::Values::with_defaults(&config.settings)?;
         let (sql, http) = (listen(config.sql_address, "--sql-addr")?, listen(config.http_address, "--http-addr")?);
         let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
-        let orchestrator = Arc::new(Processes { program: config.program });
-        let open = move || Coordinator::open(&config.data_directory, orchestrator, config.availability_zones, defaults);
+        let orchestrator = Arc::new(Processes::new(config.program, config.data_directory.join("scratch")));
+        let Config { data_directory, availability_zones, last_rung, .. } = config;
+        let open = move || Coordinator::open(&data_directory, orchestrator, availability_zones, defaults, last_rung);
         let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
         steward::start(coordinator.clone())?;
         wire::serve(sql, coordinator.clone())?;

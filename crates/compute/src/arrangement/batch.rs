@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use freshet_value::{Diff, Timestamp};
 
-use super::numbers::{Numbers, shrink};
+use super::numbers::Numbers;
 use super::order::{compare, sorted};
 use crate::chunk::Chunk;
+use crate::memory::Buffer;
 
 /// Updates in the order of key, value and time, none with a diff of zero. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -30,7 +31,7 @@ pub struct Columns {
     pub latest: Timestamp,
     /// How many updates have a negative diff.
     pub retractions: usize,
-    /// The memory that the batch takes.
+    /// What the batch takes, in memory and on the scratch disk together.
     pub bytes: usize,
 }
 
@@ -139,14 +140,14 @@ impl Columns {
 
 #[derive(Debug)]
 struct Strings {
-    bytes: Vec<u8>,
+    bytes: Buffer<u8>,
     /// Where each string starts, then where the last one ends.
     offsets: Numbers,
 }
 
 impl Strings {
     fn with_capacity(count: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), offsets: offsets(count) }
+        Self { bytes: Buffer::with_capacity(bytes), offsets: offsets(count) }
     }
 
     #[inline(always)]
@@ -161,7 +162,7 @@ impl Strings {
     }
 
     fn shrink(&mut self) -> usize {
-        shrink(&mut self.bytes) + self.offsets.shrink()
+        self.bytes.shrink() + self.offsets.shrink()
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A [`Batch`] is a handful of contiguous buffers behind an `Arc`. A [`Trace`] holds the batches of one collection on
 //! one worker, and merges them. A list of batches is a snapshot, which any thread reads with a [`Lookup`] or a
-//! [`Scan`] while the trace moves on.
+//! [`Scan`] while the trace moves on. When memory is short, a new batch is built on the scratch disk, which makes no
+//! difference to its readers.
 
 mod batch;
 mod cursor;

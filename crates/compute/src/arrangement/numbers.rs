@@ -1,5 +1,7 @@
 //! A column of integers that is only as wide as they need.
 
+use crate::memory::Buffer;
+
 /// Costs nothing for an arithmetic progression (one time, one diff, the offsets of equally long keys), and otherwise
 /// holds each number's distance from the first in one, four or eight bytes.
 #[derive(Debug, Default)]
@@ -14,9 +16,9 @@ pub struct Numbers {
 #[derive(Debug)]
 enum Distances {
     Step(i64),
-    Narrow(Vec<i8>),
-    Medium(Vec<i32>),
-    Wide(Vec<i64>),
+    Narrow(Buffer<i8>),
+    Medium(Buffer<i32>),
+    Wide(Buffer<i64>),
 }
 
 impl Default for Distances {
@@ -84,9 +86,9 @@ impl Numbers {
         }
     }
 
-    fn collect<T>(&self, distances: impl Iterator<Item = T>) -> Vec<T> {
-        let mut collected = Vec::with_capacity(self.capacity);
-        collected.extend(distances);
+    fn collect<T: Copy>(&self, distances: impl Iterator<Item = T>) -> Buffer<T> {
+        let mut collected = Buffer::with_capacity(self.capacity);
+        distances.for_each(|distance| collected.push(distance));
         collected
     }
 
@@ -94,15 +96,9 @@ impl Numbers {
     pub fn shrink(&mut self) -> usize {
         match &mut self.distances {
             Distances::Step(_) => 0,
-            Distances::Narrow(distances) => shrink(distances),
-            Distances::Medium(distances) => shrink(distances),
-            Distances::Wide(distances) => shrink(distances),
+            Distances::Narrow(distances) => distances.shrink(),
+            Distances::Medium(distances) => distances.shrink(),
+            Distances::Wide(distances) => distances.shrink(),
         }
     }
-}
-
-/// As [`Numbers::shrink`].
-pub fn shrink<T>(buffer: &mut Vec<T>) -> usize {
-    buffer.shrink_to_fit();
-    size_of_val(buffer.as_slice())
 }

@@ -35,7 +35,7 @@ fn numbered(numbers: std::ops::Range<u32>, time: u64, diff: Diff) -> Batch {
 fn numbers_come_back_at_every_width() {
     let all = [5, 5, 5, 6, -100, 300, 70_000, i64::MIN, i64::MAX, 0];
     for start in 0..all.len() {
-        let mut numbers = Numbers::default();
+        let mut numbers = Numbers::with_capacity(all.len());
         all[start..].iter().for_each(|number| numbers.push(*number));
         assert_eq!((0..numbers.len()).map(|index| numbers.get(index)).collect::<Vec<_>>(), all[start..]);
     }

@@ -5,9 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use super::time::Time;
 use crate::chunk::Chunk;
 
-/// How much is sorted at once. More makes for fewer merges, and for longer pauses.
-pub const BUNCH_BYTES: usize = 4 << 20;
-
 /// Chunks that came to one port at one time.
 pub struct Bunch {
     pub time: Time,

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use freshet_value::{Id, Result, Timestamp};
 
-use super::inbox::BUNCH_BYTES;
 use super::operator::{Operator, Role, Turn};
 use super::shard::Shard;
 use super::supply::{Backlog, Followers, Supply};
 use crate::arrangement::{Batch, Trace};
+use crate::memory::bunch_bytes;
 use crate::shelf::Shelf;
 
 pub struct Index {
@@ -139,7 +139,7 @@ impl Operator for IndexSink {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
         let Self { shard, index, shelf } = self;
         while turn.fuel.remains()
-            && let Some(bunch) = turn.inbox.take_ready(turn.frontier, BUNCH_BYTES)
+            && let Some(bunch) = turn.inbox.take_ready(turn.frontier, bunch_bytes())
         {
             turn.fuel.spend(bunch.len());
             index.insert(&index.rows, Batch::sort(&bunch.chunks, bunch.time.timestamp));

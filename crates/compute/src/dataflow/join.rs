@@ -11,12 +11,13 @@ use std::rc::Rc;
 use freshet_expr::Evaluator;
 use freshet_value::{Error, Result, SqlState, Timestamp};
 
-use super::inbox::{BUNCH_BYTES, Bunch};
+use super::inbox::Bunch;
 use super::index::Index;
 use super::operator::{Operator, Turn};
 use super::rowwise::split_row;
 use super::time::Time;
 use crate::arrangement::{Batch, Lookup, Trace};
+use crate::memory::bunch_bytes;
 
 /// Where one side's rows are.
 pub enum Memory {
@@ -135,7 +136,7 @@ impl Operator for Join {
                     self.sides[1 - probe.side].trace().inspect(|trace| trace.charge(probe.lookup.values.skipped));
                     self.probe = None;
                 }
-            } else if let Some(bunch) = turn.inbox.take_ready(turn.frontier, BUNCH_BYTES) {
+            } else if let Some(bunch) = turn.inbox.take_ready(turn.frontier, bunch_bytes()) {
                 turn.fuel.spend(bunch.len());
                 self.probe = self.absorb(&bunch);
             } else {

@@ -10,13 +10,14 @@ use freshet_expr::{Linear, Scalar, SortKey};
 use freshet_plan::{Join, JoinRows, LocalId, Plan};
 use freshet_value::{Datum, Diff, Error, Order, Result, SqlState, Timestamp, key, row};
 
-use super::inbox::{BUNCH_BYTES, Inbox};
+use super::inbox::Inbox;
 use super::join::too_many_copies;
 use super::operator::{Operator, Turn};
 use super::rowwise::{self, push_whole_key};
 use super::time::Time;
 use crate::arrangement::Batch;
 use crate::chunk::Chunk;
+use crate::memory::bunch_bytes;
 
 /// A recursion that has rows in a later round yields an error in their place.
 pub const MAX_ROUNDS: u32 = 100_000;
@@ -97,7 +98,7 @@ impl Operator for Gate {
         }
         while turn.fuel.remains()
             && self.waiting.earliest().is_some_and(|due| due < turn.frontier)
-            && let Some(bunch) = self.waiting.take_ready(turn.frontier, BUNCH_BYTES)
+            && let Some(bunch) = self.waiting.take_ready(turn.frontier, bunch_bytes())
         {
             turn.fuel.spend(bunch.len());
             turn.output.at(bunch.time);

@@ -10,7 +10,7 @@ use freshet_value::{Datum, Diff, Order, Result, Timestamp, key, row};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::inbox::{BUNCH_BYTES, Bunch};
+use super::inbox::Bunch;
 use super::operator::Turn;
 use super::output::CHUNK_BYTES;
 use super::rowwise::{after_key, split_row};
@@ -18,6 +18,7 @@ use super::settle::Summary;
 use super::shard::Shard;
 use crate::arrangement::{Batch, Gauge, Lookup, Trace, Values};
 use crate::chunk::{Change, Chunk};
+use crate::memory::bunch_bytes;
 
 type Bytes = SmallVec<[u8; 16]>;
 
@@ -258,7 +259,7 @@ fn finish_arranged(
 
 impl Summary for Reduce {
     fn bunch_bytes(&self) -> usize {
-        if self.values.is_some() { BUNCH_BYTES / 2 } else { CHUNK_BYTES }
+        if self.values.is_some() { bunch_bytes() / 2 } else { CHUNK_BYTES }
     }
 
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn) {

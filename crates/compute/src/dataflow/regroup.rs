@@ -7,12 +7,13 @@
 use freshet_expr::Env;
 use freshet_value::{Result, Timestamp, row};
 
-use super::inbox::{BUNCH_BYTES, Bunch};
+use super::inbox::Bunch;
 use super::operator::Turn;
 use super::output::Output;
 use super::settle::Summary;
 use crate::arrangement::{Batch, Batches, Lookup, Scan, Trace, Values};
 use crate::chunk::Chunk;
+use crate::memory::bunch_bytes;
 
 /// Once one update in this many is new, every group is visited, and the new batches need not be kept apart.
 const UPDATES_PER_CHANGE: usize = 4;
@@ -52,7 +53,7 @@ impl Regroup {
 
 impl Summary for Regroup {
     fn bunch_bytes(&self) -> usize {
-        BUNCH_BYTES
+        bunch_bytes()
     }
 
     fn absorb(&mut self, bunch: Bunch, _: &mut Turn) {

@@ -9,13 +9,13 @@ use freshet_expr::Evaluator;
 use freshet_store::{Changes, Cursor, Snapshot, Update};
 use freshet_value::{Diff, Error, KeyRange, Result, Timestamp, row};
 
-use super::inbox::BUNCH_BYTES;
 use super::operator::{Operator, Turn};
 use super::shard::Shard;
 use super::supply::{Backlog, Supply};
 use super::time::Time;
 use crate::arrangement::{Batch, Scan};
 use crate::chunk::Chunk;
+use crate::memory::bunch_bytes;
 
 /// What a row is taken to cost besides its bytes, in measuring a piece.
 const ROW_OVERHEAD_BYTES: usize = 16;
@@ -111,7 +111,8 @@ impl Source {
     fn read(&mut self, turn: &mut Turn) -> Result<()> {
         let Some(reader) = &mut self.reader else { return Ok(()) };
         turn.output.at(self.time);
-        while turn.fuel.remains() && self.piece_bytes < BUNCH_BYTES {
+        let full_piece_bytes = bunch_bytes();
+        while turn.fuel.remains() && self.piece_bytes < full_piece_bytes {
             turn.fuel.spend(1);
             match reader.next(&self.shard, &self.backlog)? {
                 Step::Row(key, row, diff) => {
@@ -125,7 +126,7 @@ impl Source {
                 }
             }
         }
-        if self.piece_bytes >= BUNCH_BYTES {
+        if self.piece_bytes >= full_piece_bytes {
             self.time.round = self.time.round.saturating_add(1);
             (self.piece_bytes, self.awaited, self.piece_start) = (0, self.piece_start, self.time);
         }

@@ -35,7 +35,15 @@ pub fn integers(rows: &[&[i64]]) -> Outcome {
 
 pub fn config(workers: usize, directory: &TempDir) -> ReplicaConfig {
     let blobs = BlobLocation::Directory(directory.path().into());
-    ReplicaConfig { workers, blobs, writer_name: "replica".into(), token: "secret".into(), memory_limit_bytes: 1 << 30 }
+    ReplicaConfig {
+        workers,
+        blobs,
+        writer_name: "replica".into(),
+        token: "secret".into(),
+        memory_limit_bytes: 1 << 30,
+        disk_limit_bytes: 0,
+        scratch_directory: directory.path().into(),
+    }
 }
 
 pub fn ascending(column: usize) -> Vec<SortKey> {

@@ -1,0 +1,91 @@
+//! What holds a process to its memory.
+//!
+//! The [`Allocator`] counts the heap in an `account`. Once a replica has been given its limits, going over them ends
+//! the process. Well before that, a large [`Buffer`] is put on the `scratch` disk instead, work is done in smaller
+//! bunches, and a query that holds much is failed. Freed memory is given back to the system by `release`.
+
+mod account;
+mod allocator;
+mod buffer;
+mod release;
+mod scratch;
+
+use std::sync::OnceLock;
+
+use freshet_store::Limits;
+
+use self::account::Account;
+pub use self::allocator::Allocator;
+pub(crate) use self::allocator::QueryMemory;
+pub(crate) use self::buffer::Buffer;
+pub use self::release::release_in_background;
+use self::scratch::{Scratch, ScratchFile};
+use crate::protocol::ReplicaConfig;
+
+/// The exit status of a replica that went over its memory.
+pub const OUT_OF_MEMORY_STATUS: i32 = 86;
+
+/// A smaller buffer is not worth a file and a mapping.
+const SMALLEST_SPILL_BYTES: usize = 128 << 10;
+/// Larger bunches make for fewer merges, and for longer pauses.
+const LARGEST_BUNCH_BYTES: usize = 4 << 20;
+const SMALLEST_BUNCH_BYTES: usize = 64 << 10;
+/// A bunch takes several times its size while it is sorted, and many are in flight at once.
+const BUNCHES_IN_FREE_MEMORY: usize = 64;
+const CACHES_IN_MEMORY: usize = 16;
+/// For each worker. A sorter has two buffers, and several views may be sorting.
+const SORT_BUFFERS_IN_MEMORY: usize = 32;
+
+static ACCOUNT: Account = Account::new();
+static SCRATCH: OnceLock<Scratch> = OnceLock::new();
+
+/// The bytes that this process has allocated and not freed. Zero unless [`Allocator`] is the global allocator.
+pub fn heap_bytes() -> usize {
+    ACCOUNT.heap_bytes()
+}
+
+/// The heap at which this process ends. Only a replica has one.
+pub fn heap_limit_bytes() -> Option<usize> {
+    Some(ACCOUNT.limit_bytes()).filter(|limit| *limit < account::UNLIMITED)
+}
+
+/// The bytes that this process has on its scratch disk.
+pub fn scratch_bytes() -> usize {
+    SCRATCH.get().map_or(0, Scratch::used_bytes)
+}
+
+/// Holds the whole process to a replica's size from now on.
+pub(crate) fn enforce(config: &ReplicaConfig) {
+    ACCOUNT.set_limit(addressable(config.memory_limit_bytes));
+    SCRATCH.get_or_init(|| Scratch::new(config.scratch_directory.clone(), addressable(config.disk_limit_bytes)));
+}
+
+/// The store's limits, lowered for a small replica.
+pub(crate) fn store_limits(config: &ReplicaConfig) -> Limits {
+    let (usual, memory_bytes) = (Limits::default(), addressable(config.memory_limit_bytes));
+    let sort_share = memory_bytes / config.workers.max(1) / SORT_BUFFERS_IN_MEMORY;
+    let sort_buffer_bytes = sort_share.clamp(SMALLEST_BUNCH_BYTES, usual.sort_buffer_bytes);
+    Limits {
+        cache_bytes: usual.cache_bytes.min(memory_bytes / CACHES_IN_MEMORY),
+        sort_buffer_bytes,
+        small_result_bytes: usual.small_result_bytes.min(sort_buffer_bytes),
+        ..usual
+    }
+}
+
+/// How much an operator reads or sorts at once. It shrinks as memory fills, so that many dataflows can hydrate together.
+pub(crate) fn bunch_bytes() -> usize {
+    (ACCOUNT.free_bytes() / BUNCHES_IN_FREE_MEMORY).clamp(SMALLEST_BUNCH_BYTES, LARGEST_BUNCH_BYTES)
+}
+
+/// A file for a new buffer, if the buffer is better kept there and the disk has room.
+fn spill(bytes: usize) -> Option<ScratchFile> {
+    if bytes < SMALLEST_SPILL_BYTES || !ACCOUNT.should_spill(bytes) {
+        return None;
+    }
+    SCRATCH.get()?.create(bytes)
+}
+
+fn addressable(bytes: u64) -> usize {
+    bytes.try_into().unwrap_or(usize::MAX)
+}
