@@ -1,0 +1,19 @@
+//! Sources, sinks and their formats.
+//!
+//! A source or a sink runs as a [`Task`] on one replica of its cluster, and talks to its driver in the server over a
+//! [`Line`]. A task keeps nothing durable and never retries: when it ends, for any reason, the driver starts another
+//! from what was last committed. A source writes to an [`Output`], whose commits make rows and the upstream position
+//! durable together.
+
+pub mod kafka;
+mod options;
+mod output;
+mod spec;
+mod task;
+mod writer;
+
+pub use options::Options;
+pub use output::{MAX_REJECT_BYTES, MAX_REJECTS, Output};
+pub use spec::*;
+pub use task::*;
+pub use writer::Writer;

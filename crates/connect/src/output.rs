@@ -1,0 +1,107 @@
+//! Where a source puts what it reads. Nothing is visible until a commit, which shows all of it at one time.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::time::{Duration, Instant};
+
+use freshet_value::{Error, Result};
+
+use crate::{Batch, Line, Notice, Order, Reject, Statistics, Target, Writer};
+
+/// How many of a source's rejected messages are kept, and how many bytes of them. The latest always is.
+pub const MAX_REJECTS: usize = 1000;
+pub const MAX_REJECT_BYTES: usize = 16 << 20;
+
+const STATISTICS_INTERVAL: Duration = Duration::from_millis(500);
+/// What all the writers together may hold in memory between two ticks.
+const BUFFER_BYTES: usize = 32 << 20;
+
+pub struct Output<'a> {
+    pub line: &'a Line,
+    /// One for each of the task's targets, in their order.
+    pub writers: Vec<Writer<'a>>,
+    /// The source keeps these up to date, and [`Self::tick`] reports them.
+    pub statistics: Statistics,
+    reported: (Instant, Statistics),
+    batch: Batch,
+    rejects: VecDeque<Reject>,
+    reject_bytes: usize,
+}
+
+impl Reject {
+    fn bytes(&self) -> usize {
+        [&self.key, &self.value].into_iter().flatten().map(Vec::len).sum::<usize>() + self.error.len()
+    }
+}
+
+impl<'a> Output<'a> {
+    pub fn new(line: &'a Line, targets: &[Target]) -> Self {
+        Self {
+            line,
+            writers: targets.iter().map(|target| Writer::new(line, target.id)).collect(),
+            statistics: Statistics::default(),
+            reported: (Instant::now(), Statistics::default()),
+            batch: Batch::default(),
+            rejects: VecDeque::new(),
+            reject_bytes: 0,
+        }
+    }
+
+    /// With the next commit, the target's first snapshot is complete. Until then, reads of it wait.
+    pub fn loaded(&mut self, target: usize) {
+        self.batch.loaded.push(self.writers[target].id);
+    }
+
+    /// With the next commit, the target stops for good, and its readers get `error`. No later task is given it.
+    pub fn fail(&mut self, target: usize, error: Error) {
+        let id = self.writers[target].id;
+        self.writers[target] = Writer::new(self.line, id);
+        self.batch.failed.push((id, error));
+    }
+
+    pub fn reject(&mut self, reject: Reject) {
+        self.batch.rejected += 1;
+        self.reject_bytes += reject.bytes();
+        self.rejects.push_back(reject);
+        while self.rejects.len() > MAX_REJECTS || (self.reject_bytes > MAX_REJECT_BYTES && self.rejects.len() > 1) {
+            self.reject_bytes -= self.rejects.pop_front().map_or(0, |oldest| oldest.bytes());
+        }
+    }
+
+    /// Whether a commit would record nothing but its position.
+    pub fn is_empty(&self) -> bool {
+        let Batch { loaded, failed, rejected, .. } = &self.batch;
+        loaded.is_empty() && failed.is_empty() && *rejected == 0 && self.writers.iter().all(Writer::is_empty)
+    }
+
+    /// Makes everything so far durable and visible, together with `position`, from which a later task would go on.
+    pub fn commit(&mut self, position: String) -> Result<()> {
+        let rejects = mem::take(&mut self.rejects).into();
+        let mut batch = Batch { position, rejects, ..mem::take(&mut self.batch) };
+        self.reject_bytes = 0;
+        for writer in self.writers.iter_mut().filter(|writer| !writer.is_empty()) {
+            batch.runs.extend(writer.take_runs()?.into_iter().map(|run| (writer.id, run)));
+        }
+        batch.runs.iter().for_each(|(_, run)| run.hand_over());
+        match self.line.ask(&Notice::Commit(batch))? {
+            Order::Committed => self.tick(),
+            _ => Err(Error::internal("a commit was not answered")),
+        }
+    }
+
+    /// Reports the statistics if they are due, and keeps memory bounded. Fails once the driver has hung up.
+    /// To be called every few thousand messages, and every second or so while there are none.
+    pub fn tick(&mut self) -> Result<()> {
+        if self.reported.1 != self.statistics && self.reported.0.elapsed() >= STATISTICS_INTERVAL {
+            self.reported = (Instant::now(), self.statistics);
+            self.line.send(&Notice::Statistics(self.statistics))?;
+        }
+        if self.writers.len() > 1
+            && self.writers.iter().map(Writer::buffered_bytes).sum::<usize>() > BUFFER_BYTES
+            && let Some(largest) = self.writers.iter_mut().max_by_key(|writer| writer.buffered_bytes())
+        {
+            largest.stage()?;
+        }
+        self.line.check()
+    }
+}

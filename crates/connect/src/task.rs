@@ -1,0 +1,192 @@
+//! A connector task, and what it and its driver say to each other.
+//!
+//! The driver opens a connection to a replica and sends a [`Task`]. [`Notice`]s then go up and [`Order`]s come down,
+//! until either side closes. The driver listens to one connection at a time, which fences every earlier task.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use freshet_store::{BlobStore, Run, Snapshot};
+use freshet_value::{Error, Id, Result, SqlState};
+use serde::{Deserialize, Serialize};
+
+use crate::{Connection, ConnectionKind, Connections, Layout, Output, SourceSpec, UpstreamTable, kafka};
+
+/// A replica says [`Notice::Alive`] this often, whatever its task is doing.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    Source(SourceTask),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceTask {
+    pub id: Id,
+    pub spec: SourceSpec,
+    pub connections: Connections,
+    /// The collections to write. A source that is itself a relation has one, with its own id.
+    pub targets: Vec<Target>,
+    /// What the last commit gave, in a form that only the connector knows.
+    pub position: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub id: Id,
+    pub layout: Layout,
+    pub upstream: Option<UpstreamTable>,
+    /// Its first snapshot is durable.
+    pub loaded: bool,
+}
+
+/// From a task to its driver.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    Alive,
+    /// The task has reached its upstream, or has recovered from a stall.
+    Running,
+    /// The task goes on, but gets nowhere for this reason.
+    Stalled(Error),
+    /// The task has ended.
+    Ended(Failure),
+    Statistics(Statistics),
+    /// Answered by [`Order::Committed`].
+    Commit(Batch),
+    /// Answered by [`Order::Contents`].
+    Fetch(Id),
+}
+
+/// From a driver to its task.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Committed,
+    /// Its blobs are kept until the collection is fetched again, or the task ends.
+    Contents(Snapshot),
+}
+
+/// Why a task ended. An `Error` converts to one that is worth a retry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Failure {
+    /// Shown as `stalled`; the task is started again after a back-off.
+    Transient(Error),
+    /// Shown as `failed`; trying again cannot help.
+    Permanent(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Transient(error)
+    }
+}
+
+/// What one commit of a source makes durable.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    /// Their blobs now belong to the server.
+    pub runs: Vec<(Id, Run)>,
+    pub position: String,
+    /// The targets whose first snapshot this completes.
+    pub loaded: Vec<Id>,
+    /// The targets that stop here for good. Readers get the error.
+    pub failed: Vec<(Id, Error)>,
+    /// The last few of `rejected` messages.
+    pub rejects: Vec<Reject>,
+    pub rejected: u64,
+}
+
+/// A message that could not be decoded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reject {
+    pub partition: i32,
+    pub offset: i64,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub error: String,
+}
+
+/// Counts are since the task started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Statistics {
+    /// Received by a source, or sent by a sink.
+    pub messages: u64,
+    pub bytes: u64,
+    /// An estimate of the rows in the snapshot being taken, and how many of them have been read.
+    pub snapshot_known: Option<u64>,
+    pub snapshot_read: u64,
+    /// How far behind its upstream it is, in the upstream's unit: bytes of log, or messages.
+    pub lag: Option<u64>,
+}
+
+/// A task's end of its connection.
+pub struct Line {
+    pub blobs: BlobStore,
+    pub notices: Box<dyn Fn(&Notice) -> Result<()> + Send>,
+    pub orders: Receiver<Order>,
+    /// Set once the driver has hung up.
+    pub closed: Arc<AtomicBool>,
+}
+
+impl Line {
+    pub fn send(&self, notice: &Notice) -> Result<()> {
+        (self.notices)(notice)
+    }
+
+    /// Fails once the driver has hung up. A task calls this, or waits for an order, at least every second or so.
+    pub fn check(&self) -> Result<()> {
+        if self.closed.load(Ordering::Relaxed) { Err(hung_up()) } else { Ok(()) }
+    }
+
+    /// The next order, if one comes in time. Fails as soon as the driver hangs up, so it is also the way to sleep.
+    pub fn receive(&self, timeout: Duration) -> Result<Option<Order>> {
+        match self.orders.recv_timeout(timeout) {
+            Ok(order) => Ok(Some(order)),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(hung_up()),
+        }
+    }
+
+    pub(crate) fn ask(&self, notice: &Notice) -> Result<Order> {
+        self.send(notice)?;
+        self.orders.recv().map_err(|_| hung_up())
+    }
+}
+
+fn hung_up() -> Error {
+    Error::new(SqlState::QUERY_CANCELED, "the task was stopped")
+}
+
+impl Task {
+    /// Returns only when it cannot go on, or the driver has hung up.
+    pub fn run(&self, line: &Line) -> Result<(), Failure> {
+        match self {
+            Self::Source(task) => {
+                let output = &mut Output::new(line, &task.targets);
+                match &task.spec {
+                    SourceSpec::Kafka(source) => kafka::run_source(source, task, output),
+                    _ => Err(Failure::Permanent(Error::internal("the source has no task"))),
+                }
+            }
+        }
+    }
+}
+
+impl Connection {
+    /// Refuses options that are unknown, missing or malformed. Reaches nothing.
+    pub fn check(&self) -> Result<()> {
+        match self.kind {
+            ConnectionKind::Postgres => Err(Error::unsupported("a connection to PostgreSQL")),
+            ConnectionKind::Kafka | ConnectionKind::SchemaRegistry => kafka::check_connection(self),
+        }
+    }
+
+    /// Connects and signs in, within a few seconds.
+    pub fn validate(&self) -> Result<()> {
+        match self.kind {
+            ConnectionKind::Postgres => Err(Error::unsupported("a connection to PostgreSQL")),
+            ConnectionKind::Kafka | ConnectionKind::SchemaRegistry => kafka::validate_connection(self),
+        }
+    }
+}

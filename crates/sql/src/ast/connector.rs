@@ -1,0 +1,120 @@
+//! The statements about secrets, connections, sources and sinks.
+
+use std::fmt;
+
+use super::{Identifier, Name, NamedOption};
+
+/// A secret's text, which `Debug` does not show.
+#[derive(Clone, PartialEq)]
+pub struct SecretText(pub String);
+
+impl fmt::Debug for SecretText {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("SecretText")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateConnector {
+    pub name: Name,
+    pub if_not_exists: bool,
+    pub body: Connector,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Connector {
+    Secret(SecretText),
+    /// `with` holds `validate`.
+    Connection { system: System, options: Vec<NamedOption>, with: Vec<NamedOption> },
+    /// `columns` are names for the first of its columns.
+    Source { columns: Vec<Identifier>, cluster: Option<Identifier>, from: Upstream },
+    /// `CREATE TABLE ... FROM SOURCE source (REFERENCE reference)`
+    Table { source: Name, reference: Name },
+    Sink(Sink),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum System {
+    Postgres,
+    Kafka,
+    SchemaRegistry,
+}
+
+/// `CONNECTION name (options)`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Through {
+    pub connection: Name,
+    pub options: Vec<NamedOption>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Upstream {
+    Postgres { through: Through, tables: Tables },
+    Kafka { through: Through, formats: Formats, include: Vec<(Metadata, Option<Identifier>)>, envelope: Envelope },
+    Generator { kind: Identifier, options: Vec<NamedOption>, tables: Tables },
+    Webhook(Format),
+}
+
+/// Which of its upstream's tables a source starts with.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tables {
+    /// No FOR was written.
+    Unsaid,
+    All,
+    /// Each with the name after its AS.
+    Listed(Vec<(Name, Option<Name>)>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Formats {
+    /// Present after KEY FORMAT.
+    pub key: Option<Format>,
+    pub value: Format,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Format {
+    Bytes,
+    Text,
+    Json,
+    /// `CSV WITH {n COLUMNS | HEADER (a, b)} [DELIMITED BY 'x']`
+    Csv { columns: CsvColumns, delimiter: Option<String> },
+    /// `AVRO USING CONFLUENT SCHEMA REGISTRY CONNECTION ...`
+    Avro(Through),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CsvColumns {
+    Count(usize),
+    Header(Vec<Identifier>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metadata {
+    Key,
+    Partition,
+    Offset,
+    Timestamp,
+    Headers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Envelope {
+    None,
+    Upsert,
+    Debezium,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sink {
+    pub cluster: Option<Identifier>,
+    pub from: Name,
+    pub through: Through,
+    pub key: Vec<Identifier>,
+    /// False after NOT ENFORCED.
+    pub key_enforced: bool,
+    pub formats: Formats,
+    pub envelope: Envelope,
+    /// Holds `snapshot`.
+    pub with: Vec<NamedOption>,
+}
