@@ -1,0 +1,38 @@
+//! The table of benchmarks. Each starts its own servers, asserts that the answers are right, and returns its figures.
+
+mod copy;
+mod failover;
+mod freshness;
+mod hydration_memory;
+mod idle;
+mod inserts;
+mod isolation;
+mod join;
+mod lookups;
+mod scaling;
+
+use crate::figure::Figure;
+use crate::measure::Effort;
+
+pub struct Benchmark {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(Effort) -> Vec<Figure>,
+}
+
+const fn benchmark(name: &'static str, run: fn(Effort) -> Vec<Figure>, about: &'static str) -> Benchmark {
+    Benchmark { name, about, run }
+}
+
+pub const BENCHMARKS: &[Benchmark] = &[
+    benchmark("join", join::run, "A three-way join with GROUP BY, beside hand-typed differential dataflow"),
+    benchmark("scaling", scaling::run, "Hydration with two workers against one, and with ten times the data"),
+    benchmark("freshness", freshness::run, "A one-row write, then a read through two clusters, beside PostgreSQL"),
+    benchmark("idle", idle::run, "What many views cost when nothing changes them"),
+    benchmark("lookups", lookups::run, "Prepared point lookups, beside PostgreSQL"),
+    benchmark("inserts", inserts::run, "One-row INSERTs from many clients, beside PostgreSQL"),
+    benchmark("copy", copy::run, "COPY FROM, beside PostgreSQL"),
+    benchmark("failover", failover::run, "What a reader sees when a replica is killed, frozen or resized"),
+    benchmark("isolation", isolation::run, "Lookups while another cluster is saturated, or their own hydrates"),
+    benchmark("hydration-memory", hydration_memory::run, "Peak memory of count and sum by key, as the input grows"),
+];

@@ -1,0 +1,73 @@
+//! Setting the servers up, and driving them.
+
+use std::io::Write;
+use std::net::SocketAddr;
+
+use freshet_support::{Freshet, Postgres, Session};
+use postgres::{Statement, ToStatement};
+use rustix::process::Pid;
+
+/// As durable as Freshet, with all the data in memory, and without checkpoints in the middle of a round.
+const POSTGRES_SETTINGS: &[&str] =
+    &["fsync=on", "shared_buffers=2GB", "maintenance_work_mem=1GB", "max_wal_size=16GB", "checkpoint_timeout=1h"];
+const COPY_MESSAGE_BYTES: usize = 64 << 10;
+
+pub fn durable_postgres() -> Postgres {
+    Postgres::start_with(POSTGRES_SETTINGS)
+}
+
+/// Creates a cluster, and makes it the session's once it answers.
+pub fn enter_cluster(session: &mut Session, name: &str, workers: usize, replicas: usize) {
+    session.run(&format!("CREATE CLUSTER {name} (SIZE 'workers={workers}', REPLICATION FACTOR {replicas})"));
+    session.run(&format!("SET cluster = {name}"));
+    assert_eq!(session.rows("SELECT count(*) FROM generate_series(1, 3)"), ["3"]);
+}
+
+/// The server's process and those of all its replicas.
+pub fn processes(server: &Freshet) -> Vec<Pid> {
+    let pids = server.connect().rows("SELECT pid FROM mz_internal.mz_cluster_replica_processes WHERE pid IS NOT NULL");
+    pids.iter().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).chain([server.pid()]).collect()
+}
+
+pub fn prepare(session: &mut Session, sql: &str) -> Statement {
+    session.client().prepare(sql).unwrap()
+}
+
+/// Runs a COPY FROM STDIN, and returns the number of rows.
+pub fn copy_in(session: &mut Session, statement: &(impl ToStatement + ?Sized), text: &str) -> u64 {
+    let mut writer = session.client().copy_in(statement).unwrap();
+    text.as_bytes().chunks(COPY_MESSAGE_BYTES).for_each(|message| writer.write_all(message).unwrap());
+    writer.finish().unwrap()
+}
+
+/// A script for PostgreSQL's own load generator, in which `:k` is a random key.
+pub struct Pgbench {
+    pub statement: &'static str,
+    pub keys: u32,
+    pub clients: u32,
+    /// By all the clients together.
+    pub transactions: u32,
+}
+
+impl Pgbench {
+    /// The transactions a second of Freshet, then of PostgreSQL.
+    pub fn rates(&self, freshet: &Freshet, postgres: &Postgres) -> [f64; 2] {
+        [self.rate(freshet.address(), "freshet"), self.rate(postgres.address(), "postgres")]
+    }
+
+    fn transactions_each(&self) -> u32 {
+        self.transactions.div_ceil(self.clients)
+    }
+
+    fn rate(&self, address: SocketAddr, user: &str) -> f64 {
+        let mut script = tempfile::NamedTempFile::new().unwrap();
+        writeln!(script, "\\set k random(0, {})\n{};", self.keys - 1, self.statement).unwrap();
+        let mut command = Postgres::tool("pgbench");
+        command.args(["--no-vacuum", "--protocol=prepared", "--random-seed=1", "--file"]).arg(script.path());
+        command.args([format!("--client={}", self.clients), format!("--transactions={}", self.transactions_each())]);
+        let output = command.arg(format!("postgres://{user}@{address}/{user}")).output().unwrap();
+        assert!(output.status.success(), "pgbench: {}", String::from_utf8_lossy(&output.stderr));
+        let report = String::from_utf8_lossy(&output.stdout);
+        report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).unwrap()
+    }
+}
