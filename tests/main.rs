@@ -4,6 +4,7 @@
 
 mod concurrency;
 mod failover;
+mod memory;
 mod protocol;
 mod random;
 mod recovery;

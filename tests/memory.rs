@@ -1,0 +1,106 @@
+//! Replicas and their limits: they stream, spill, fail the query, or die alone.
+
+use std::thread;
+
+use crate::support::{Freshet, Session, eventually};
+
+const WITHOUT_DISK: &str = "workers=1,mem=32MiB,disk=0";
+const WITH_DISK: &str = "workers=2,mem=48MiB,disk=1GiB";
+
+/// A session on a cluster `small` of the given size, and a table `wide` of 80 MB.
+fn small_cluster(server: &Freshet, size: &str) -> Session {
+    let mut session = server.connect();
+    session.run("CREATE TABLE wide (k int, v text)");
+    session.run("INSERT INTO wide SELECT k, repeat(md5(k::text), 250) FROM generate_series(1, 10000) k");
+    session.run(&format!("CREATE CLUSTER small SIZE = '{size}'; SET cluster = small"));
+    session
+}
+
+fn kills(session: &mut Session) -> usize {
+    session.rows("SELECT 1 FROM mz_internal.mz_cluster_replica_status_history WHERE reason = 'oom-killed'").len()
+}
+
+#[test]
+fn a_replica_past_memory_and_disk_dies_alone_and_recovers_without_the_index() {
+    let server = Freshet::start();
+    let mut session = small_cluster(&server, "workers=1,mem=32MiB,disk=8MiB");
+    let mut bystander = server.connect();
+    bystander.run("CREATE TABLE events (n int); CREATE MATERIALIZED VIEW tally AS SELECT count(*) FROM events");
+    let neighbours = server.replica_pids("default");
+
+    session.run("CREATE INDEX too_large ON wide (k)");
+    let mut events = 0;
+    eventually("the replica has been killed twice", || {
+        events += bystander.execute("INSERT INTO events VALUES (1)").unwrap();
+        assert_eq!(bystander.rows("TABLE tally"), [events.to_string()]);
+        (kills(&mut session) >= 2).then_some(())
+    });
+    assert_eq!(server.replica_pids("default"), neighbours);
+
+    session.run("DROP INDEX too_large");
+    assert_eq!(session.rows("SELECT count(*) FROM wide"), ["10000"]);
+}
+
+#[test]
+fn a_resize_to_a_size_too_small_is_undone_with_the_reason() {
+    let server = Freshet::start();
+    let mut session = small_cluster(&server, "25cc");
+    session.run("CREATE INDEX ON wide (k)");
+    let resize = format!("ALTER CLUSTER small SET (SIZE = '{WITHOUT_DISK}') WITH (WAIT UNTIL READY (TIMEOUT = '60s'))");
+    let failure = session.execute(&resize).unwrap_err();
+    assert!(failure.message.contains("ran out of memory"), "{failure}");
+    assert_eq!(session.rows("SELECT size FROM mz_clusters WHERE name = 'small'"), ["25cc"]);
+    assert_eq!(session.rows("SELECT length(v) FROM wide WHERE k = 5"), ["8000"]);
+}
+
+#[test]
+fn an_index_larger_than_memory_is_read_and_maintained_on_disk() {
+    let server = Freshet::start();
+    let mut session = small_cluster(&server, WITH_DISK);
+    session.run("CREATE INDEX ON wide (k)");
+    let intact = |range| format!("SELECT count(*) FROM wide WHERE k {range} AND v = repeat(md5(k::text), 250)");
+    assert_eq!(session.rows(&intact("= 4321")), ["1"]);
+    assert_eq!(session.rows(&intact("BETWEEN 1 AND 10000")), ["10000"]);
+    session.run("UPDATE wide SET v = '' WHERE k % 4 = 0");
+    assert_eq!(session.rows(&intact("BETWEEN 1 AND 10000")), ["7500"]);
+    assert_eq!(kills(&mut session), 0);
+}
+
+#[test]
+fn views_hydrate_together_from_an_input_larger_than_memory() {
+    let server = Freshet::start();
+    let mut session = small_cluster(&server, WITHOUT_DISK);
+    session.run("ALTER CLUSTER small SET (REPLICATION FACTOR = 0)");
+    for groups in 1..=4 {
+        let query = format!("SELECT k % {groups} AS g, sum(octet_length(v)) AS bytes FROM wide GROUP BY 1");
+        session.run(&format!("CREATE MATERIALIZED VIEW in_{groups} AS {query}"));
+    }
+    session.run("ALTER CLUSTER small SET (REPLICATION FACTOR = 1)");
+    for groups in 1..=4 {
+        let totals = session.rows(&format!("SELECT count(*), sum(bytes) FROM in_{groups}"));
+        assert_eq!(totals, [format!("{groups} | 80000000")]);
+    }
+    assert_eq!(kills(&mut session), 0);
+}
+
+#[test]
+fn runaway_queries_fail_and_leave_the_replica_running() {
+    let server = Freshet::start();
+    let mut session = small_cluster(&server, WITHOUT_DISK);
+    let replica = server.replica_pids("small");
+    thread::scope(|scope| {
+        for runaway in [
+            "SELECT v FROM wide ORDER BY v",
+            "SELECT count(DISTINCT v) FROM wide",
+            "SELECT length(string_agg(v, '')) FROM wide",
+            "SELECT count(*) FROM wide a JOIN wide b USING (v)",
+            "SELECT length(repeat(v, 10000)) FROM wide WHERE k = 1",
+        ] {
+            let mut session = server.connect();
+            session.run("SET cluster = small");
+            scope.spawn(move || assert_eq!(session.code(runaway), "53200", "{runaway}"));
+        }
+    });
+    assert_eq!(session.rows("SELECT count(*) FROM wide"), ["10000"]);
+    assert_eq!((server.replica_pids("small"), kills(&mut session)), (replica, 0));
+}
