@@ -9,12 +9,13 @@ use rustix::process::{Resource, Rlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-const DEFAULT_ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
+pub const DEFAULT_DATA_DIRECTORY: &str = "freshet-data";
+pub const DEFAULT_ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Where the data is kept; created if it does not exist
-    #[arg(long, value_name = "DIR", default_value = "freshet-data")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA_DIRECTORY)]
     data_dir: PathBuf,
     #[command(flatten)]
     addresses: Addresses,
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// The zones that each cluster's replicas are spread over
     #[arg(long, value_name = "ZONE,...", value_delimiter = ',', default_values = DEFAULT_ZONES)]
     availability_zones: Vec<String>,
+    /// Leaves the later rungs pending, so that tests can write a store of an earlier version
+    #[arg(long, hide = true)]
+    last_rung: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -38,7 +42,8 @@ pub struct Addresses {
 
 impl Arguments {
     pub fn with_defaults(data_dir: PathBuf, addresses: Addresses) -> Self {
-        Self { data_dir, addresses, settings: Vec::new(), availability_zones: DEFAULT_ZONES.map(String::from).into() }
+        let availability_zones = DEFAULT_ZONES.map(String::from).into();
+        Self { data_dir, addresses, settings: Vec::new(), availability_zones, last_rung: None }
     }
 }
 
@@ -57,6 +62,7 @@ pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()
         settings: arguments.settings,
         availability_zones: arguments.availability_zones,
         program: own_program()?,
+        last_rung: arguments.last_rung,
     })?;
     println!("freshet is ready: sql={} http={}", server.sql_address, server.http_address);
     let result = started(&server).map(|()| signals.forever().next());
@@ -69,7 +75,7 @@ fn own_program() -> Result<PathBuf> {
 }
 
 /// The usual soft limit, 1024, is below what the connections alone may need.
-fn allow_more_files() {
+pub fn allow_more_files() {
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     if let Err(error) = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!("cannot raise the limit on open files: {error}");

@@ -12,6 +12,8 @@ use crate::files::{self, NewFile, OnFile};
 const FORMAT_VERSION: u32 = 1;
 const FORMAT_FILE: &str = "FORMAT";
 const LOCK_FILE: &str = "freshet.lock";
+pub(crate) const BLOBS: &str = "blobs";
+pub(crate) const LOG: &str = "log";
 
 /// The exclusive use of a data directory, until dropped or until the process ends.
 pub(crate) struct DataDirectory {
@@ -48,17 +50,29 @@ impl DataDirectory {
             return Ok(());
         }
         initialize()?;
-        let mut file = NewFile::create(self.path.join(FORMAT_FILE))?;
-        file.append(format!("freshet {FORMAT_VERSION}\n").as_bytes())?;
-        file.publish()
+        record_format(&self.path)
+    }
+
+    /// Has `write` put a store's files in a new or empty directory. Until it has succeeded the directory has neither a
+    /// format nor a lock file, so [`Self::claim`] refuses it.
+    pub(crate) fn fill<T>(path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let path = path::absolute(path).on_file("find directory", path)?;
+        files::create_directory(&path)?;
+        if !is_empty(&files::list(&path)?) {
+            let message = format!("directory \"{}\" is not empty", path.display());
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .with_hint("Choose a new or an empty directory."));
+        }
+        let written = write(&path)?;
+        record_format(&path).map(|()| written)
     }
 
     pub(crate) fn blobs(&self) -> PathBuf {
-        self.path.join("blobs")
+        self.path.join(BLOBS)
     }
 
     pub(crate) fn log(&self) -> PathBuf {
-        self.path.join("log")
+        self.path.join(LOG)
     }
 }
 
@@ -69,6 +83,24 @@ impl Drop for DataDirectory {
             tracing::warn!("could not unlock \"{}\": {error}", self.path.display());
         }
     }
+}
+
+fn is_empty(names: &[String]) -> bool {
+    names.iter().all(|name| name == "lost+found")
+}
+
+fn record_format(directory: &Path) -> Result<()> {
+    let mut file = NewFile::create(directory.join(FORMAT_FILE))?;
+    file.append(format!("freshet {FORMAT_VERSION}\n").as_bytes())?;
+    file.publish()
+}
+
+/// Fails unless the directory holds a store that this build can read.
+pub(crate) fn require_formatted(directory: &Path) -> Result<()> {
+    is_formatted(directory)?.then_some(()).ok_or_else(|| {
+        let message = format!("\"{}\" is not a Freshet data directory", directory.display());
+        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Name one with --data-dir.")
+    })
 }
 
 /// Fails if the directory has a format that this build cannot read.
@@ -95,7 +127,7 @@ fn is_formatted(directory: &Path) -> Result<bool> {
 /// The lock file is created first, so it marks a directory whose initialization was interrupted.
 fn refuse_foreign(directory: &Path) -> Result<()> {
     let names = files::list(directory)?;
-    if names.iter().any(|name| name == LOCK_FILE) || names.iter().all(|name| name == "lost+found") {
+    if names.iter().any(|name| name == LOCK_FILE) || is_empty(&names) {
         return Ok(());
     }
     let message = format!("directory \"{}\" is not empty, and is not a Freshet data directory", directory.display());

@@ -39,6 +39,13 @@ pub(crate) fn list(directory: &Path) -> Result<Vec<String>> {
     names.on_file("list directory", directory)
 }
 
+pub(crate) fn open_if_present(path: &Path) -> Result<Option<File>> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).on_file("open file", path),
+    }
+}
+
 /// Succeeds if the file is already gone.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
@@ -64,6 +71,11 @@ impl NewFile {
 
     pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).on_file("write file", &self.partial_path)
+    }
+
+    /// Appends the rest of `source`, and returns its length.
+    pub(crate) fn append_file(&mut self, mut source: &File) -> Result<u64> {
+        io::copy(&mut source, &mut self.file).on_file("write file", &self.partial_path)
     }
 
     pub(crate) fn publish(mut self) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::{Blobs, Run, Sequence};
 
 const NAME: &str = "manifest";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     /// The last entry of the log that is included.
     pub(crate) through: Sequence,

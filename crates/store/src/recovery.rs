@@ -9,7 +9,7 @@ use crate::manifest::Manifest;
 use crate::pin::Pin;
 use crate::shared::Shared;
 use crate::state::State;
-use crate::{BlobStore, Commit, Log, Run};
+use crate::{BlobStore, Commit, Log, Run, Sequence};
 
 /// Deletes the blobs that the durable state does not name, and on failure deletes none that it does.
 pub(crate) fn recover(blobs: BlobStore, log: Box<dyn Log>) -> Result<Shared> {
@@ -29,9 +29,7 @@ pub(crate) fn recover(blobs: BlobStore, log: Box<dyn Log>) -> Result<Shared> {
     }
     let (through, mut state) = (manifest.through, State::new(*blobs.limits(), manifest));
     log.replay(through, &mut |sequence, entry| {
-        let mut commits: Vec<Commit> = postcard::from_bytes(entry).map_err(|error| {
-            Error::new(SqlState::DATA_CORRUPTED, format!("entry {} of the log cannot be decoded: {error}", sequence.0))
-        })?;
+        let mut commits = decode_entry(sequence, entry)?;
         commits.iter_mut().flat_map(|commit| &mut commit.writes).for_each(|(_, run)| own(run));
         state.apply(sequence, entry.len(), commits);
         Ok(())
@@ -49,5 +47,11 @@ pub(crate) fn recover(blobs: BlobStore, log: Box<dyn Log>) -> Result<Shared> {
         work: Default::default(),
         room: Default::default(),
         stopping: AtomicBool::new(false),
+    })
+}
+
+pub(crate) fn decode_entry(sequence: Sequence, entry: &[u8]) -> Result<Vec<Commit>> {
+    postcard::from_bytes(entry).map_err(|error| {
+        Error::new(SqlState::DATA_CORRUPTED, format!("entry {} of the log cannot be decoded: {error}", sequence.0))
     })
 }

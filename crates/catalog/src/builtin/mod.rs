@@ -14,6 +14,8 @@ use crate::{Catalog, Cluster, Definition, Entry, Namespace, Record, Replica};
 pub const RECORDS: Id = Id::System(1);
 /// The collection of the last id, and the last value of each serial column, that were handed out.
 pub const COUNTERS: Id = Id::System(2);
+/// The collection of the number of each rung of the upgrade ladder that the store has climbed.
+pub const VERSION: Id = Id::System(5);
 const DATABASE_ID: Id = Id::System(3);
 const OWNER_ID: Id = Id::System(4);
 pub const MZ_CATALOG: Id = Id::System(10);

@@ -4,6 +4,7 @@ mod alter;
 mod cluster;
 mod drop;
 mod index;
+pub mod ladder;
 mod table;
 mod view;
 
@@ -14,9 +15,7 @@ use freshet_sql::ast::{self, Identifier, Name, ObjectKind};
 use freshet_value::{Error, Id, Result, SqlState};
 
 use crate::names::schema_part;
-use crate::{DEFAULT_CLUSTER, Definition, Draft, Entry, Namespace, Placement, Record, SearchPath};
-
-const DEFAULT_CLUSTER_SIZE: &str = "50cc";
+use crate::{Definition, Draft, Entry, Namespace, Placement, Record, SearchPath};
 
 /// One statement's surroundings. After an error the draft is to be thrown away.
 pub struct Ddl<'a> {
@@ -95,12 +94,6 @@ impl Ddl<'_> {
             ast::Definition::Comment { target, text } => self.comment(target, text.as_deref()),
         }?;
         Ok(FollowUp::None)
-    }
-
-    /// Creates what a new data directory starts with.
-    pub fn bootstrap(&mut self) -> Result<()> {
-        self.create(Namespace::Schemas, "public", Definition::Schema)?;
-        self.add_cluster(DEFAULT_CLUSTER, DEFAULT_CLUSTER_SIZE, 1)
     }
 
     fn create_schema(&mut self, name: &Name, if_not_exists: bool) -> Result<()> {

@@ -14,8 +14,8 @@ use freshet_store::Store;
 use freshet_value::{Diff, Id, KeyRange, Result, Row, Timestamp};
 use parking_lot::Mutex;
 
-use super::counters::Counters;
 use super::timeline::Timeline;
+use super::upgrade::{self, Upgraded};
 use super::{CommitRequest, Coordinator, Patient, State, wall_clock};
 use crate::settings::Values;
 
@@ -25,12 +25,10 @@ impl Coordinator {
         orchestrator: Arc<dyn Orchestrator>,
         availability_zones: Vec<String>,
         defaults: Values,
+        last_rung: Option<u32>,
     ) -> Result<Arc<Self>> {
         let store = Store::open(directory)?;
-        let (records, counters) = (contents(&store, builtin::RECORDS)?, contents(&store, builtin::COUNTERS)?);
-        let zone = availability_zones.first().map_or("", String::as_str);
-        let catalog = Arc::new(Catalog::load(records.iter().map(|(row, _)| row.as_bytes()), zone)?);
-        let counters = Counters::load(counters.iter().map(|(row, _)| row.as_bytes()))?;
+        let Upgraded { catalog, counters, .. } = upgrade::climb(&store, &availability_zones, last_rung)?;
 
         let start = wall_clock().max(store.last_time().next());
         let mut request = CommitRequest::default();
@@ -86,9 +84,6 @@ impl Coordinator {
         drop(state);
         let pacer = self.clone();
         crate::spawn("pacer", move || pacer.pace())?;
-        if self.counters.is_unused() {
-            self.change_catalog(self.catalog(), |ddl| ddl.bootstrap())?;
-        }
         Ok(())
     }
 
@@ -125,7 +120,7 @@ impl Coordinator {
     }
 }
 
-fn contents(store: &Store, id: Id) -> Result<Vec<(Row, Diff)>> {
+pub(super) fn contents(store: &Store, id: Id) -> Result<Vec<(Row, Diff)>> {
     let mut cursor = store.snapshot(id).read_at(store.blobs(), Timestamp::MAX, &KeyRange::all())?;
     let mut rows = Vec::new();
     while let Some((_, row, count)) = cursor.next()? {

@@ -37,10 +37,6 @@ impl Counters {
         Ok(Self(Mutex::new(Values { last: stored.clone(), stored, changed: BTreeSet::new() })))
     }
 
-    pub(super) fn is_unused(&self) -> bool {
-        self.0.lock().last.is_empty()
-    }
-
     pub fn new_id(&self) -> Id {
         let mut values = self.0.lock();
         values.changed.insert(OBJECT_IDS);
@@ -62,10 +58,13 @@ impl Counters {
         Some(next)
     }
 
-    /// Makes a table's columns start again.
-    pub(super) fn forget(&self, table: Id) {
+    /// Makes a table's columns start again, and go on from where they are in `restarted`.
+    pub(super) fn restart(&self, table: Id, restarted: &Self) {
         let Values { last, changed, .. } = &mut *self.0.lock();
         changed.extend(last.extract_if((table, 0)..=(table, usize::MAX), |_, _| true).map(|(counter, _)| counter));
+        let restarted = restarted.0.lock();
+        last.extend(&restarted.last);
+        changed.extend(restarted.last.keys());
     }
 
     /// The changes since the last call, which must be logged.

@@ -15,6 +15,7 @@ mod reservations;
 mod sessions;
 mod subscription;
 mod timeline;
+mod upgrade;
 mod validate;
 
 use std::collections::{BTreeMap, HashMap};
@@ -28,6 +29,7 @@ use freshet_value::{Error, Id, Result, Timestamp};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use commit::{CommitRequest, PendingWrite};
+pub use counters::Counters;
 pub use read::{Hold, Read, ReadRequest, Seen, When};
 pub use remote::{RemoteQuery, Target};
 pub use replicas::{ReplicaState, StatusChange};
@@ -35,6 +37,7 @@ pub use reservations::Reservation;
 pub use sessions::{CancelKey, Registration};
 pub use subscription::{Subscription, SubscriptionRequest};
 pub use timeline::wall_clock;
+pub use upgrade::{migrate, pending_rungs};
 pub use validate::{TableRead, check_unique};
 
 use crate::settings::Values;
@@ -64,7 +67,7 @@ pub struct Coordinator {
     pub availability_zones: Vec<String>,
     /// The settings that the command line gives.
     pub defaults: Values,
-    pub counters: counters::Counters,
+    pub counters: Counters,
     /// Wakes the steward.
     pub status_changed: pacer::Alarm,
     orchestrator: Arc<dyn Orchestrator>,

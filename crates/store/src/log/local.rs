@@ -64,33 +64,52 @@ impl LocalLog {
     pub fn open(directory: &Path, segment_bytes: usize) -> Result<Self> {
         let directory = path::absolute(directory).on_file("find directory", directory)?;
         files::create_directory(&directory)?;
-        let mut starts: Vec<_> = files::list(&directory)?.iter().flat_map(|name| name.parse()).map(Sequence).collect();
-        starts.sort_unstable();
-        let segments = Segments { starts: starts.into(), tail: None, next: Sequence(1) };
+        let segments = Segments { starts: segment_starts(&directory)?.into(), tail: None, next: Sequence(1) };
         Ok(Self { directory, segment_bytes, segments: Mutex::new(segments) })
     }
 
     fn path(&self, start: Sequence) -> PathBuf {
-        self.directory.join(format!("{:020}", start.0))
+        segment_path(&self.directory, start)
     }
 
     /// Visits a segment's intact entries, and returns the sequence number after them.
-    fn read_segment(&self, start: Sequence, mut visit: impl FnMut(&Frame) -> Result<()>) -> Result<Sequence> {
+    fn read_segment(&self, start: Sequence, visit: impl FnMut(&Frame) -> Result<()>) -> Result<Sequence> {
         let path = self.path(start);
         let segment = fs::read(&path).on_file("read file", &path)?;
         // A process that was killed may have left an entry unsynced. Once it has been seen, it has to stay.
         File::open(&path).and_then(|file| file.sync_data()).on_file("sync file", &path)?;
-        let (mut offset, mut next) = (0, start);
-        while let Some(frame) = Frame::decode(&segment, offset, |sequence| sequence == next) {
-            visit(&frame)?;
-            offset += frame.bytes();
-            next = next.next();
-        }
-        if Frame::any_after(&segment, offset, next) {
-            return Err(damaged(path.display(), format_args!("the entry at byte {offset} fails its checksum")));
-        }
-        Ok(next)
+        visit_frames(&path, &segment, start, visit)
     }
+}
+
+/// In ascending order.
+pub(super) fn segment_starts(directory: &Path) -> Result<Vec<Sequence>> {
+    let mut starts: Vec<_> = files::list(directory)?.iter().flat_map(|name| name.parse()).map(Sequence).collect();
+    starts.sort_unstable();
+    Ok(starts)
+}
+
+pub(super) fn segment_path(directory: &Path, start: Sequence) -> PathBuf {
+    directory.join(format!("{:020}", start.0))
+}
+
+/// As [`LocalLog::read_segment`], given the segment's bytes.
+pub(super) fn visit_frames(
+    path: &Path,
+    segment: &[u8],
+    start: Sequence,
+    mut visit: impl FnMut(&Frame) -> Result<()>,
+) -> Result<Sequence> {
+    let (mut offset, mut next) = (0, start);
+    while let Some(frame) = Frame::decode(segment, offset, |sequence| sequence == next) {
+        visit(&frame)?;
+        offset += frame.bytes();
+        next = next.next();
+    }
+    if Frame::any_after(segment, offset, next) {
+        return Err(damaged(path.display(), format_args!("the entry at byte {offset} fails its checksum")));
+    }
+    Ok(next)
 }
 
 impl Log for LocalLog {

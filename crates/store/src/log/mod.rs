@@ -1,11 +1,13 @@
 //! The commit log: the one place where a write becomes durable.
 
+mod copy;
 mod frame;
 mod local;
 
 use freshet_value::Result;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use copy::LogCopy;
 pub use local::LocalLog;
 
 /// An entry's number. The first is 1, and there are no gaps.

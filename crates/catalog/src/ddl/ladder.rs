@@ -1,0 +1,57 @@
+//! The upgrade ladder: the numbered steps from an empty store to the one that this build serves.
+//!
+//! A store's version is the number of the last rung that it climbed. A new store climbs them all, so it cannot differ
+//! from an upgraded one. A rung that has been released never changes: the next change is the next rung.
+
+use freshet_value::{Error, Result, SqlState};
+
+use super::Ddl;
+use crate::{DEFAULT_CLUSTER, Definition, Namespace};
+
+pub struct Rung {
+    pub number: u32,
+    pub name: &'static str,
+    pub cost: Cost,
+    /// Its edits are committed together with the new version.
+    pub climb: fn(&mut Ddl) -> Result<()>,
+}
+
+/// What an operator should expect of a rung.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// The same few catalog rows, whatever the store holds.
+    CatalogOnly,
+    /// Work that grows with the stored rows, as described.
+    MovesData(&'static str),
+}
+
+pub const LADDER: &[Rung] = &[Rung {
+    number: 1,
+    name: "create the public schema and the default cluster",
+    cost: Cost::CatalogOnly,
+    climb: create_defaults,
+}];
+
+fn create_defaults(ddl: &mut Ddl) -> Result<()> {
+    ddl.create(Namespace::Schemas, "public", Definition::Schema)?;
+    ddl.add_cluster(DEFAULT_CLUSTER, "50cc", 1)
+}
+
+/// The rungs that a store at `version` has yet to climb. Refuses a store that a later build has upgraded.
+pub fn pending(version: u32) -> Result<&'static [Rung]> {
+    LADDER.get(version as usize..).ok_or_else(|| {
+        let message = format!("the store is at version {version}, newer than this server's {}", LADDER.len());
+        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint("Run the version of Freshet that last used it, or serve a backup from before the upgrade.")
+    })
+}
+
+impl std::fmt::Display for Rung {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let cost = match self.cost {
+            Cost::CatalogOnly => "catalog only",
+            Cost::MovesData(cost) => cost,
+        };
+        write!(formatter, "rung {}: {} ({cost})", self.number, self.name)
+    }
+}

@@ -1,0 +1,100 @@
+//! Climbing the upgrade ladder. Nothing else runs meanwhile, so each rung goes straight to the store, as one commit
+//! with the version that it reaches. After a crash the next start finds a whole version, and goes on from there.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use freshet_catalog::ddl::Ddl;
+use freshet_catalog::ddl::ladder::{self, Rung};
+use freshet_catalog::{Catalog, DEFAULT_CLUSTER, Draft, builtin};
+use freshet_store::{BlobStore, Commit, Image, Snapshot, Store};
+use freshet_value::{Datum, Error, KeyRange, Result, Row, SqlState, TimeZone, Timestamp, row};
+
+use super::boot::contents;
+use super::counters::Counters;
+use super::{CommitRequest, wall_clock};
+
+/// The rungs that the next start on `directory` would climb. Changes nothing, and works while a server runs.
+pub fn pending_rungs(directory: &Path) -> Result<&'static [Rung]> {
+    let image = Image::capture(directory)?;
+    ladder::pending(version(&image.snapshot(builtin::VERSION), image.blobs())?)
+}
+
+/// Upgrades a store that no server is using, no further than `last_rung`, and returns the rungs climbed.
+pub fn migrate(directory: &Path, zones: &[String], last_rung: Option<u32>) -> Result<&'static [Rung]> {
+    let store = Store::open(directory)?;
+    let climbed = climb(&store, zones, last_rung)?.climbed;
+    store.close().map(|()| climbed)
+}
+
+/// What an upgraded store holds.
+pub(super) struct Upgraded {
+    pub catalog: Arc<Catalog>,
+    pub counters: Counters,
+    climbed: &'static [Rung],
+}
+
+pub(super) fn climb(store: &Store, zones: &[String], last_rung: Option<u32>) -> Result<Upgraded> {
+    // First, since a later build's records may mean nothing to this one.
+    let pending = ladder::pending(version(&store.snapshot(builtin::VERSION), store.blobs())?)?;
+    let climbed = &pending[..pending.partition_point(|rung| last_rung.is_none_or(|last| rung.number <= last))];
+
+    let (records, counters) = (contents(store, builtin::RECORDS)?, contents(store, builtin::COUNTERS)?);
+    let zone = zones.first().map_or("", String::as_str);
+    let mut catalog = Arc::new(Catalog::load(records.iter().map(|(row, _)| row.as_bytes()), zone)?);
+    let counters = Counters::load(counters.iter().map(|(row, _)| row.as_bytes()))?;
+    for rung in climbed {
+        let began = Instant::now();
+        catalog = climb_one(store, rung, catalog, &counters, zones)
+            .map_err(|error| error.with_context(format!("climbing {rung}")))?;
+        tracing::info!(duration = ?began.elapsed(), "climbed {rung}");
+    }
+    Ok(Upgraded { catalog, counters, climbed })
+}
+
+fn climb_one(
+    store: &Store,
+    rung: &Rung,
+    catalog: Arc<Catalog>,
+    counters: &Counters,
+    availability_zones: &[String],
+) -> Result<Arc<Catalog>> {
+    let mut draft = Draft::new(catalog);
+    (rung.climb)(&mut Ddl {
+        draft: &mut draft,
+        text: "",
+        search_path: &[],
+        cluster: DEFAULT_CLUSTER,
+        time_zone: TimeZone::UTC.name(),
+        availability_zones,
+        now_unix_ms: wall_clock().0,
+        new_id: &|| counters.new_id(),
+        notices: Vec::new(),
+    })?;
+    let mut request = CommitRequest::default();
+    request.write_rows(draft.row_changes());
+    request.write_rows([(builtin::VERSION, Row::from_iter([Datum::Int(rung.number.into())]), 1)]);
+    let runs = request.writes.into_iter().flat_map(|(id, write)| write.runs.into_iter().map(move |run| (id, run)));
+    let commit = Commit {
+        time: wall_clock().max(store.last_time()),
+        writes: runs.chain(counters.take_changes().map(|run| (builtin::COUNTERS, run))).collect(),
+        drops: draft.dropped().flat_map(|entry| entry.stored_collections()).collect(),
+    };
+    store.apply(store.log(&[commit])?);
+    Ok(draft.catalog().clone())
+}
+
+/// The highest number among the rungs climbed.
+fn version(climbed: &Snapshot, blobs: &BlobStore) -> Result<u32> {
+    let (mut cursor, mut version) = (climbed.read_at(blobs, Timestamp::MAX, &KeyRange::all())?, 0);
+    while let Some((_, packed, _)) = cursor.next()? {
+        let number = match row::iter(packed).next() {
+            Some(Datum::Int(number)) => u32::try_from(number).ok(),
+            _ => None,
+        };
+        let damaged = || Error::new(SqlState::DATA_CORRUPTED, "the store's version is damaged");
+        version = version.max(number.ok_or_else(damaged)?);
+    }
+    Ok(version)
+}
