@@ -1,5 +1,6 @@
 //! The command line.
 
+mod console;
 mod demo;
 mod maintain;
 mod serve;

@@ -38,6 +38,9 @@ pub struct Addresses {
     /// Where HTTP is served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6876")]
     http_addr: SocketAddr,
+    /// The DNS names by which the console and /api/sql may be reached, besides localhost
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    http_host: Vec<String>,
 }
 
 impl Arguments {
@@ -59,6 +62,8 @@ pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()
         data_directory: arguments.data_dir,
         sql_address: arguments.addresses.sql_addr,
         http_address: arguments.addresses.http_addr,
+        http_hosts: arguments.addresses.http_host,
+        console: crate::console::ASSETS,
         settings: arguments.settings,
         availability_zones: arguments.availability_zones,
         program: own_program()?,

@@ -20,11 +20,15 @@ use freshet_value::{Error, Result};
 
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
+pub use crate::http::Asset;
 
 pub struct Config {
     pub data_directory: PathBuf,
     pub sql_address: SocketAddr,
     pub http_address: SocketAddr,
+    /// The DNS names by which HTTP clients may ask for SQL and the console, besides `localhost`.
+    pub http_hosts: Vec<String>,
+    pub console: &'static [Asset],
     /// Defaults for settings; ALTER SYSTEM overrides them.
     pub settings: Vec<(String, String)>,
     /// At least one.
@@ -53,7 +57,7 @@ impl Server {
         let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
         steward::start(coordinator.clone())?;
         wire::serve(sql, coordinator.clone())?;
-        http::serve(http, coordinator.clone())?;
+        http::serve(http, coordinator.clone(), config.http_hosts, config.console)?;
         Ok(Self { sql_address, http_address, coordinator })
     }
 

@@ -3,6 +3,7 @@
 //! A statement is [`compile`]d against the transaction's catalog, then [`execute`]d, which gives a tag or a
 //! [`stream`] of rows. Both protocols go through a [`portal`].
 
+mod analyze;
 mod client;
 mod compile;
 mod control;
@@ -105,6 +106,10 @@ impl Session {
 
     pub fn status(&self) -> TransactionStatus {
         self.transaction.status
+    }
+
+    pub fn cluster(&self) -> &str {
+        &self.settings().cluster
     }
 
     pub fn time_zone(&self) -> &TimeZone {

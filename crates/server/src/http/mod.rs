@@ -1,4 +1,13 @@
-//! The HTTP endpoint.
+//! The HTTP endpoint: probes, SQL as JSON, and the console.
+//!
+//! `sql` and `socket` each carry `message`s to and from a `conversation`. They and the `console` are behind the `guard`.
+
+mod console;
+mod conversation;
+mod guard;
+mod message;
+mod socket;
+mod sql;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -7,20 +16,39 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use axum::serve::ListenerExt;
 use freshet_value::Result;
 
+pub use self::console::Asset;
 use crate::coordinator::Coordinator;
 use crate::session::Session;
 
 const MAX_CONCURRENT_PROBES: usize = 4;
 
-pub fn serve(listener: TcpListener, coordinator: Arc<Coordinator>) -> Result<()> {
+pub fn serve(
+    listener: TcpListener,
+    coordinator: Arc<Coordinator>,
+    hosts: Vec<String>,
+    console: &'static [Asset],
+) -> Result<()> {
     listener.set_nonblocking(true)?;
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().max_blocking_threads(MAX_CONCURRENT_PROBES).build()?;
-    let routes =
-        Router::new().route("/api/readyz", get(ready)).route("/api/healthz", get(health)).with_state(coordinator);
-    let serving = async move { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
+    let guarded = Router::new()
+        .route("/api/sql", get(socket::upgrade).post(sql::post))
+        .with_state(coordinator.clone())
+        .merge(console::routes(console))
+        .route_layer(axum::middleware::from_fn_with_state(Arc::from(hosts), guard::admit));
+    let routes = Router::new()
+        .route("/api/readyz", get(ready))
+        .route("/api/healthz", get(health))
+        .with_state(coordinator)
+        .merge(guarded);
+    let serving = async move {
+        // Otherwise the second of two small events would wait for the first to be acknowledged.
+        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, routes).await
+    };
     crate::spawn("http", move || {
         if let Err(error) = runtime.block_on(serving) {
             tracing::error!("the HTTP endpoint stopped: {error}");
