@@ -12,7 +12,7 @@ use freshet_store::{Commit, Run, Snapshot, Updates};
 use freshet_value::{Diff, Error, Id, Result, Row, SqlState, Timestamp};
 
 use super::install::CatalogChange;
-use super::{Coordinator, Patient, TableRead, Waiter, check_unique, wall_clock};
+use super::{Coordinator, Counters, Patient, TableRead, Waiter, check_unique, wall_clock};
 
 #[derive(Default)]
 pub struct CommitRequest {
@@ -20,8 +20,8 @@ pub struct CommitRequest {
     pub reads: Vec<TableRead>,
     /// By collection.
     pub writes: BTreeMap<Id, PendingWrite>,
-    /// The tables whose serial columns start again.
-    pub restarts: Vec<Id>,
+    /// The tables whose serial columns start again, with the values that the transaction has taken since.
+    pub restarts: BTreeMap<Id, Arc<Counters>>,
     /// The session has reserved its tables.
     pub reserved: bool,
 }
@@ -175,7 +175,8 @@ impl Coordinator {
         let change = draft.as_ref().map(|draft| self.plan_change(draft)).transpose()?;
 
         request.write_rows(draft.iter().flat_map(Draft::row_changes));
-        request.restarts.iter().chain(&drops).for_each(|table| self.counters.forget(*table));
+        request.restarts.iter().for_each(|(table, restarted)| self.counters.restart(*table, restarted));
+        drops.iter().for_each(|table| self.counters.restart(*table, &Counters::default()));
         group.closes |= draft.is_some() || request.writes.is_empty();
         group.catalog = catalog;
         let mut writes = Vec::new();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_catalog::Entry;
 use freshet_cluster::{Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
 use freshet_compute::protocol::Report;
-use freshet_value::{Id, Result, Timestamp};
+use freshet_value::{Id, Result, SqlState, Timestamp};
 
 use super::{Collections, Coordinator, State, wall_clock};
 
@@ -85,6 +85,11 @@ impl Coordinator {
                 for report in reports {
                     if let Report::Failed { dataflow, error } = &report {
                         tracing::warn!(replica = %id, %dataflow, "{error}");
+                        // These may pass, and a dataflow that has failed cannot go on.
+                        let may_pass = [SqlState::DISK_FULL, SqlState::IO_ERROR].contains(&error.code);
+                        if may_pass && state.controller.contains(*dataflow) {
+                            replica.online.iter().for_each(Online::restart);
+                        }
                     }
                     state.controller.report(cluster, id, report, &Collections(&self.store));
                 }

@@ -63,14 +63,7 @@ impl Session {
             self.scan(table.entry.id, watch, |datums, count| writer.push(datums, -count))?;
             self.finish_writing(&table.entry, writer)?;
             if restart_identity {
-                if !self.transaction.lone
-                    && table.entry.as_table().is_some_and(|it| it.columns.iter().any(|it| it.serial.is_some()))
-                {
-                    return Err(Error::unsupported(
-                        "TRUNCATE ... RESTART IDENTITY together with other statements in a transaction",
-                    ));
-                }
-                self.transaction.changes.restarts.push(table.entry.id);
+                self.transaction.changes.restarts.insert(table.entry.id, Arc::default());
             }
         }
         Ok(())

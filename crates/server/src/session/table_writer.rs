@@ -9,7 +9,7 @@ use freshet_store::Sorter;
 use freshet_value::{Arena, Datum, Diff, Error, Id, Order, Result, SqlState, key, row, text};
 
 use super::Session;
-use crate::coordinator::Coordinator;
+use crate::coordinator::{Coordinator, Counters};
 
 /// How much of a value an error shows.
 const SHOWN_CHARACTERS: usize = 64;
@@ -19,6 +19,8 @@ pub struct TableRows {
     pub entry: Arc<Entry>,
     pub context: Context,
     coordinator: Arc<Coordinator>,
+    /// The transaction's own counters, after TRUNCATE ... RESTART IDENTITY.
+    restarted: Option<Arc<Counters>>,
 }
 
 pub struct TableWriter {
@@ -38,7 +40,8 @@ impl Session {
             return Err(Error::new(code, format!("cannot change {}", entry.describe())));
         }
         let writer = self.table_writer(&entry);
-        Ok((TableRows { entry, context, coordinator: self.coordinator.clone() }, writer))
+        let restarted = self.transaction.changes.restarts.get(&id).cloned();
+        Ok((TableRows { entry, context, coordinator: self.coordinator.clone(), restarted }, writer))
     }
 
     pub(super) fn table_writer(&self, entry: &Entry) -> TableWriter {
@@ -104,8 +107,8 @@ impl TableRows {
         }
         let (serial, declared) =
             (self.entry.as_table().and_then(|table| table.columns[column].serial), &self.entry.columns()[column]);
-        let next =
-            serial.and_then(|serial| self.coordinator.counters.next(self.entry.id, column, serial, &declared.ty));
+        let counters = self.restarted.as_deref().unwrap_or(&self.coordinator.counters);
+        let next = serial.and_then(|serial| counters.next(self.entry.id, column, serial, &declared.ty));
         next.map(Datum::Int).ok_or_else(|| {
             let message =
                 format!("column \"{}\" of {} has no more values to generate", declared.name, self.entry.describe());

@@ -12,7 +12,7 @@ use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, datetime};
 
 use super::variables::Variables;
 use super::{Session, TransactionStatus};
-use crate::coordinator::{CommitRequest, Hold, PendingWrite, Seen, TableRead, Waiter, check_unique};
+use crate::coordinator::{CommitRequest, Counters, Hold, PendingWrite, Seen, TableRead, Waiter, check_unique};
 
 /// So many runs of about one size are merged, so that a long series of small statements stays quick.
 const MERGE_WIDTH: usize = 8;
@@ -41,7 +41,7 @@ pub struct Transaction {
 pub struct Changes {
     pub draft: Draft,
     pub writes: BTreeMap<Id, PendingWrite>,
-    pub restarts: Vec<Id>,
+    pub restarts: BTreeMap<Id, Arc<Counters>>,
 }
 
 pub struct Savepoint {
@@ -58,7 +58,7 @@ impl Transaction {
             began: None,
             lone: false,
             hold: None,
-            changes: Changes { draft: Draft::new(catalog), writes: BTreeMap::new(), restarts: Vec::new() },
+            changes: Changes { draft: Draft::new(catalog), writes: BTreeMap::new(), restarts: BTreeMap::new() },
             reads: Vec::new(),
             read_places: BTreeMap::new(),
             variables_before: variables,
