@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use freshet_expr::{Linear, Scalar, SortKey};
 use freshet_value::Id;
 
-use crate::{Bounds, Contents, JoinRows, Objects, Plan, Source};
+use crate::{Bounds, ColumnBounds, Contents, JoinRows, Objects, Plan, Source};
 
 /// The part of a stored relation that a one-shot plan reads.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,10 +15,15 @@ pub enum KeyReads {
     Ranges(Vec<Bounds>),
 }
 
+impl ColumnBounds {
+    fn scalars(&self) -> impl Iterator<Item = &Scalar> {
+        self.low.iter().chain(&self.high).map(|(limit, _)| limit)
+    }
+}
+
 impl Bounds {
     pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
-        let limits = self.next.iter().flat_map(|next| next.low.iter().chain(&next.high));
-        self.equal.iter().map(|key| &key.value).chain(limits.map(|(limit, _)| limit))
+        self.equal.iter().map(|key| &key.value).chain(self.next.iter().flat_map(ColumnBounds::scalars))
     }
 
     /// Whether the range depends on the row that an `Apply` is visiting.
@@ -31,15 +36,15 @@ impl Plan {
     /// The plans directly under this one.
     pub fn children(&self) -> Vec<&Self> {
         match self {
-            Self::Values { .. } | Self::Read { .. } | Self::Lookup { .. } | Self::Local(_) | Self::DeltaJoin { .. } => {
-                Vec::new()
-            }
+            Self::Values { .. } | Self::Local(_) | Self::DeltaJoin { .. } => Vec::new(),
+            Self::Read { .. } | Self::Lookup { .. } | Self::SkipScan(_) => Vec::new(),
             Self::Linear { input, .. }
             | Self::Temporal { input, .. }
             | Self::Expand { input, .. }
             | Self::Reduce { input, .. }
             | Self::Window { input, .. }
             | Self::TopK { input, .. }
+            | Self::Analyze { input }
             | Self::Negate { input } => vec![input],
             Self::Let { value: first, body: second, .. }
             | Self::Recursive { base: first, step: second, .. }
@@ -59,6 +64,15 @@ impl Plan {
         self.children().into_iter().for_each(|child| child.visit(visitor));
     }
 
+    /// The operators of a one-shot plan that read a source, in the order of [`Self::visit`].
+    pub fn reads(&self) -> Vec<&Self> {
+        let mut reads = Vec::new();
+        self.visit(&mut |plan| {
+            reads.extend(matches!(plan, Self::Read { .. } | Self::Lookup { .. } | Self::SkipScan(_)).then_some(plan));
+        });
+        reads
+    }
+
     /// This operator's own expressions.
     fn scalars(&self) -> Box<dyn Iterator<Item = &Scalar> + '_> {
         fn of_linear(linear: &Linear) -> impl Iterator<Item = &Scalar> {
@@ -72,6 +86,11 @@ impl Plan {
             Self::Read { linear, .. } | Self::Linear { linear, .. } => Box::new(of_linear(linear)),
             Self::Lookup { ranges, linear, limit, .. } => {
                 Box::new(ranges.iter().flat_map(Bounds::scalars).chain(of_linear(linear)).chain(limit))
+            }
+            Self::SkipScan(scan) => {
+                let within = scan.within.iter().flat_map(ColumnBounds::scalars);
+                let bounds = scan.ranges.iter().flat_map(Bounds::scalars).chain(within);
+                Box::new(bounds.chain(of_linear(&scan.linear)).chain([&scan.limit]))
             }
             Self::Temporal { from, until, .. } => Box::new(from.iter().chain(until)),
             Self::Expand { function, linear, .. } => Box::new(function.scalars().chain(of_linear(linear))),
@@ -110,6 +129,7 @@ impl Plan {
         let mut sources = BTreeSet::new();
         self.visit(&mut |plan| match plan {
             Self::Read { source, .. } | Self::Lookup { source, .. } => sources.extend([*source]),
+            Self::SkipScan(scan) => sources.extend([Source::Index(scan.index)]),
             Self::Join(join) => {
                 for side in [&join.left, &join.right] {
                     if let JoinRows::Index(id) = side.rows {

@@ -27,9 +27,9 @@ use optimize::{DECORRELATION, OPTIMIZATION};
 use planner::Planner;
 
 pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape, TableRules, UniqueKey};
-pub use explain::explain_plan;
+pub use explain::{Examined, explain_analyzed, explain_plan};
 pub use inspect::KeyReads;
-pub use physical::{Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Plan, Source};
+pub use physical::{Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Plan, SkipScan, Source};
 pub use relation::{ApplyKind, JoinKind, LocalId, Relation};
 pub use statement::*;
 

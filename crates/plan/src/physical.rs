@@ -28,6 +28,12 @@ pub enum Plan {
         linear: Linear,
         limit: Option<Scalar>,
     },
+    /// One-shot only.
+    SkipScan(Box<SkipScan>),
+    /// One-shot only, and only at the root: runs `input`, and gives the counts of what it read in place of its rows.
+    Analyze {
+        input: Box<Plan>,
+    },
     Local(LocalId),
     Let {
         id: LocalId,
@@ -135,6 +141,22 @@ pub struct ColumnBounds {
     pub order: Order,
     pub low: Option<(Scalar, bool)>,
     pub high: Option<(Scalar, bool)>,
+}
+
+/// For each value that the first columns of an index's key have within `ranges`, the first `limit` rows that pass
+/// `linear`, in key order or its reverse. The groups come in no particular order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SkipScan {
+    pub index: Id,
+    /// They bound no column after the prefix.
+    pub ranges: Vec<Bounds>,
+    /// How each of those first columns is sorted.
+    pub prefix: Vec<Order>,
+    /// Limits on the column after the prefix, which then is not NULL.
+    pub within: Option<ColumnBounds>,
+    pub reverse: bool,
+    pub linear: Linear,
+    pub limit: Scalar,
 }
 
 /// Pairs the rows whose keys have equal encodings. NULL therefore matches NULL: for `=`, the planner filters it out.

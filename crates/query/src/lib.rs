@@ -4,6 +4,7 @@
 //! source to the caller on the stack, and only hash tables, sorts and shared results hold any. A consumer that has
 //! seen enough unwinds its producers the way an error does.
 
+mod analyze;
 mod flow;
 mod hash;
 mod operators;
@@ -19,6 +20,8 @@ use freshet_expr::Context;
 use freshet_plan::Plan;
 use freshet_value::{Diff, Result};
 
+use crate::analyze::Tallies;
+pub use crate::analyze::analysis;
 use crate::flow::{Scope, run_to_end};
 use crate::operators::Builder;
 pub use crate::ranges::key_ranges;
@@ -53,6 +56,7 @@ pub fn run_within(
     emit: &mut dyn FnMut(&[u8], Diff) -> Result<()>,
 ) -> Result<()> {
     let runtime = Runtime::new(plan, context, sources, interrupt, memory_bytes);
-    let mut root = Builder::new(&runtime).build(plan)?;
+    let tallies = Tallies::new(plan);
+    let mut root = Builder::new(&runtime, &tallies).build(plan)?;
     run_to_end(&mut *root, Scope { runtime: &runtime, outer: None, locals: None }, emit)
 }

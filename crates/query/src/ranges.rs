@@ -30,7 +30,16 @@ fn key_range<'a>(bounds: &'a Bounds, env: &Env<'a>) -> Result<Option<KeyRange>> 
             value => key::push(&mut prefix, value, column.order),
         }
     }
-    let Some(ColumnBounds { order, low, high }) = &bounds.next else {
+    range_under(prefix, bounds.next.as_ref(), env)
+}
+
+/// The keys that start with `prefix`, and whose next column is within `next`. `None` if there is none.
+pub(crate) fn range_under<'a>(
+    prefix: Vec<u8>,
+    next: Option<&'a ColumnBounds>,
+    env: &Env<'a>,
+) -> Result<Option<KeyRange>> {
+    let Some(ColumnBounds { order, low, high }) = next else {
         return Ok(Some(KeyRange { end: key::prefix_end(&prefix), start: prefix }));
     };
     let evaluate = |limit: &'a Option<(Scalar, bool)>| -> Result<_> {

@@ -59,6 +59,12 @@ pub const SETTINGS: &[Setting] = &[
         |_, text| only(text, &["ISO, MDY", "ISO", "ISO,MDY", "MDY"]),
         "Only `ISO, MDY`.",
     )),
+    setting(
+        "enable_index_lookups",
+        "on",
+        |values, text| switch(&mut values.index_lookups, text),
+        "If off, the session's statements use no index.",
+    ),
     setting("extra_float_digits", "1", float_digits, "From 1 to 3: floats are shown in their shortest exact form."),
     reported(fixed("integer_datetimes", "on", "Times are whole microseconds.")),
     reported(setting("IntervalStyle", "postgres", |_, text| only(text, &["postgres"]), "Only `postgres`.")),
@@ -106,6 +112,7 @@ pub struct Values {
     /// A read need not wait for the latest writes.
     pub stale_reads: bool,
     pub read_only: bool,
+    pub index_lookups: bool,
     pub hide_notices: bool,
     pub hide_warnings: bool,
 }
@@ -234,10 +241,14 @@ fn isolation(values: &mut Values, text: &str) -> Result<String> {
 }
 
 fn read_only(values: &mut Values, text: &str) -> Result<String> {
-    values.read_only = match text.to_lowercase().as_str() {
+    switch(&mut values.read_only, text)
+}
+
+fn switch(is_on: &mut bool, text: &str) -> Result<String> {
+    *is_on = match text.to_lowercase().as_str() {
         "on" | "true" | "yes" | "1" => true,
         "off" | "false" | "no" | "0" => false,
         _ => return Err(invalid()),
     };
-    Ok(if values.read_only { "on" } else { "off" }.into())
+    Ok(if *is_on { "on" } else { "off" }.into())
 }

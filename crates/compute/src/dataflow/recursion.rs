@@ -166,7 +166,7 @@ impl Numbered {
                 Ok(is_numbered)
             }
             Plan::Values { .. } | Plan::Read { .. } | Plan::Lookup { .. } => Ok(false),
-            Plan::DeltaJoin { .. } | Plan::Apply { .. } => Ok(false),
+            Plan::DeltaJoin { .. } | Plan::Apply { .. } | Plan::SkipScan(_) | Plan::Analyze { .. } => Ok(false),
         }
     }
 

@@ -83,7 +83,8 @@ impl<'scope> Renderer<'_, 'scope> {
                 self.over(input, "linear", rowwise::linear(linear.compile(self.context)))?
             }
             Plan::Temporal { input, from, until } => {
-                self.over(input, "temporal", Box::new(Temporal::new(self.shard, from, until)))?
+                let rows = self.plan(input)?;
+                self.install("temporal", vec![rows], Box::new(Temporal::new(self.shard, from, until)))
             }
             Plan::Expand { input, function, linear } => {
                 self.over(input, "expand", Box::new(Expand::new(function, linear, self.context)))?
@@ -99,7 +100,7 @@ impl<'scope> Renderer<'_, 'scope> {
             Plan::Union { inputs } => union(inputs.iter().map(|input| self.plan(input)).collect::<Result<Vec<_>>>()?),
             Plan::Except { left, right } => self.except(left, right)?,
             Plan::Negate { input } => self.over(input, "negate", rowwise::negate())?,
-            Plan::Lookup { .. } | Plan::Apply { .. } => {
+            Plan::Lookup { .. } | Plan::SkipScan(_) | Plan::Analyze { .. } | Plan::Apply { .. } => {
                 return Err(Error::internal("a dataflow's plan has an operator that only runs once"));
             }
         })
@@ -155,6 +156,7 @@ impl<'scope> Renderer<'_, 'scope> {
         let (_, snapshot) = snapshot.ok_or_else(|| Error::internal(format!("no snapshot of {id} was sent")))?;
         let backlog = self.shard.new_backlog();
         backlog.start_with_stored(snapshot);
+        self.shard.next_meter().set_source(id);
         self.imports.followers.entry(id).or_default().add(self.shard.dataflow.id, backlog.clone());
         Ok(self.source(backlog, Reading::Through(linear.compile(self.context))))
     }
@@ -169,6 +171,7 @@ impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn read_index(&self, id: Id, with_snapshot: bool, reading: Reading) -> Result<Collection<'scope>> {
         let (index, backlog) = (self.import(id)?, self.shard.new_backlog());
         index.follow(self.shard, &backlog);
+        self.shard.next_meter().set_source(id);
         if with_snapshot {
             backlog.start_with(Supply::IndexRows(index));
         }

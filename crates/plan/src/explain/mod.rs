@@ -27,6 +27,21 @@ pub fn explain_plan(plan: &Plan, objects: &dyn Objects) -> String {
     Explainer::new(objects).plan(plan).render()
 }
 
+/// What one of [`Plan::reads`] did, over all the times that it ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Examined {
+    /// How often it searched its source for a place to start.
+    pub descents: u64,
+    /// The rows that it was given, before its filters. Copies of a row count once.
+    pub rows: u64,
+}
+
+/// As [`explain_plan`], with the counts of each of [`Plan::reads`].
+pub fn explain_analyzed(plan: &Plan, counts: &[Examined], objects: &dyn Objects) -> String {
+    let examined = plan.reads().into_iter().map(std::ptr::from_ref).zip(counts.iter().copied()).collect();
+    Explainer { examined, ..Explainer::new(objects) }.plan(plan).render()
+}
+
 #[derive(Default)]
 struct Node {
     title: String,
@@ -93,12 +108,14 @@ struct Explainer<'o> {
     locals: HashMap<LocalId, Vec<String>>,
     /// The names in the rows that the enclosing `Apply`s visit, the nearest last.
     outer: Vec<Vec<String>>,
+    /// By the address of the operator, since two may be equal.
+    examined: HashMap<*const Plan, Examined>,
 }
 
 /// What relations and plans have in common.
 impl<'o> Explainer<'o> {
     fn new(objects: &'o dyn Objects) -> Self {
-        Self { objects, locals: HashMap::new(), outer: Vec::new() }
+        Self { objects, locals: HashMap::new(), outer: Vec::new(), examined: HashMap::new() }
     }
 
     /// Columns of outer rows are shown by making them further columns, with names of their own.

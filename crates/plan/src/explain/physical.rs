@@ -2,11 +2,19 @@
 
 use freshet_expr::{Linear, SortKey};
 
-use super::{Explainer, Node, abridged, list};
-use crate::{Bounds, DeltaPath, Join, JoinInput, JoinRows, Plan, Source};
+use super::{Examined, Explainer, Node, abridged, list};
+use crate::{Bounds, ColumnBounds, DeltaPath, Join, JoinInput, JoinRows, Plan, SkipScan, Source};
 
 impl Explainer<'_> {
     pub(super) fn plan(&mut self, plan: &Plan) -> Node {
+        let mut node = self.physical_operator(plan);
+        if let Some(Examined { descents, rows }) = self.examined.get(&std::ptr::from_ref(plan)) {
+            node.details.push(format!("descents {descents}, rows examined {rows}"));
+        }
+        node
+    }
+
+    fn physical_operator(&mut self, plan: &Plan) -> Node {
         match plan {
             Plan::Values { rows } => self.values(rows),
             Plan::Read { source, linear } => self.with_linear(self.source("Read", *source), linear),
@@ -17,6 +25,8 @@ impl Explainer<'_> {
                 node.title.extend(limit.iter().map(|limit| format!(" limit {}", self.scalar(limit, &[]))));
                 self.with_linear(node, linear)
             }
+            Plan::SkipScan(scan) => self.skip_scan(scan),
+            Plan::Analyze { input } => self.plan(input),
             Plan::Local(id) => self.local(*id),
             Plan::Let { id, value, body } => {
                 let value = self.plan(value);
@@ -93,15 +103,36 @@ impl Explainer<'_> {
 
     /// As `(= 7, = 'a', >= 1 and < 5)`: a condition for each column of the key in turn.
     fn bounds(&self, bounds: &Bounds) -> String {
-        let mut parts: Vec<_> = bounds.equal.iter().map(|key| format!("= {}", self.scalar(&key.value, &[]))).collect();
-        if let Some(next) = &bounds.next {
-            let limits = [(">", &next.low), ("<", &next.high)].into_iter().filter_map(|(sign, limit)| {
-                let (value, inclusive) = limit.as_ref()?;
-                Some(format!("{sign}{} {}", if *inclusive { "=" } else { "" }, self.scalar(value, &[])))
-            });
-            parts.push(limits.reduce(|low, high| format!("{low} and {high}")).unwrap_or_else(|| "not null".into()));
-        }
+        let parts = self.conditions(bounds);
         if parts.is_empty() { "in order".into() } else { format!("({})", list(parts)) }
+    }
+
+    fn conditions(&self, bounds: &Bounds) -> Vec<String> {
+        let equal = bounds.equal.iter().map(|key| format!("= {}", self.scalar(&key.value, &[])));
+        equal.chain(bounds.next.iter().map(|next| self.limits(next))).collect()
+    }
+
+    fn limits(&self, bounds: &ColumnBounds) -> String {
+        let limits = [(">", &bounds.low), ("<", &bounds.high)].into_iter().filter_map(|(sign, limit)| {
+            let (value, inclusive) = limit.as_ref()?;
+            Some(format!("{sign}{} {}", if *inclusive { "=" } else { "" }, self.scalar(value, &[])))
+        });
+        limits.reduce(|low, high| format!("{low} and {high}")).unwrap_or_else(|| "not null".into())
+    }
+
+    /// Its bounds are shown as `(= 7, each, >= 1)`.
+    fn skip_scan(&self, scan: &SkipScan) -> Node {
+        let bounds = |range: &Bounds| {
+            let mut parts = self.conditions(range);
+            parts.iter_mut().skip(range.equal.len()).for_each(|limits| limits.insert_str(0, "each "));
+            parts.resize(scan.prefix.len(), "each".into());
+            format!("({})", list(parts.into_iter().chain(scan.within.iter().map(|within| self.limits(within)))))
+        };
+        let mut node = self.source("SkipScan", Source::Index(scan.index));
+        node.title += &format!(" {}", abridged(scan.ranges.iter().map(bounds), "ranges"));
+        node.title.extend(scan.reverse.then_some(" in reverse"));
+        node.title += &format!(" limit {}", self.scalar(&scan.limit, &[]));
+        self.with_linear(node, &scan.linear)
     }
 
     fn key(&self, key: &[SortKey], names: &[String]) -> String {

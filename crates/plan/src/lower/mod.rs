@@ -5,6 +5,7 @@ mod join;
 mod linear;
 mod outer_join;
 mod read;
+mod skip_scan;
 mod temporal;
 
 use freshet_expr::{Linear, Scalar};
@@ -69,8 +70,10 @@ impl Planner<'_> {
                 self.lower(input.project(Vec::new()).top_k(Vec::new(), Vec::new(), Some(integer(1)), None))?
             }
             Relation::Reduce { input, group, aggregates } => {
-                let extremes =
-                    (group.is_empty() && !self.is_dataflow()).then(|| self.read_extremes(&input, &aggregates));
+                let extremes = (!self.is_dataflow()).then(|| {
+                    let at_the_ends = group.is_empty().then(|| self.read_extremes(&input, &aggregates)).flatten();
+                    at_the_ends.or_else(|| self.skip_to_extremes(&input, &group, &aggregates))
+                });
                 let input = extremes.flatten().map_or_else(|| self.lower(*input), Ok)?;
                 Plan::Reduce { input: Box::new(input), group, aggregates }
             }
@@ -84,7 +87,10 @@ impl Planner<'_> {
                 self.lower_sort(*input, order, limit, offset)?
             }
             Relation::TopK { input, group, order, limit, offset } => {
-                Plan::TopK { input: self.lower_boxed(*input)?, group, order, limit, offset }
+                let wanted = read::rows_to_read(&limit, &offset).filter(|_| !self.is_dataflow());
+                let firsts = wanted.and_then(|wanted| self.skip_to_firsts(&input, &group, &order, wanted));
+                let input = Box::new(firsts.map_or_else(|| self.lower(*input), Ok)?);
+                Plan::TopK { input, group, order, limit, offset }
             }
             Relation::Union { inputs } => {
                 Plan::Union { inputs: inputs.into_iter().map(|input| self.lower(input)).collect::<Result<_>>()? }

@@ -1,5 +1,7 @@
 //! Reads and lookups, and the sorts and extremes that a key's order makes needless.
 
+use std::collections::HashSet;
+
 use freshet_expr::{Aggregate, Linear, Scalar, SortKey, Strategy};
 use freshet_value::{Id, Result};
 
@@ -33,13 +35,18 @@ impl Planner<'_> {
         limit: Option<Scalar>,
         offset: Option<Scalar>,
     ) -> Result<Plan> {
+        // A value that has been compared already decides nothing the second time.
+        let mut compared = HashSet::new();
+        order.retain(|key| key.value.is_volatile() || compared.insert(key.value.clone()));
         let (linear, core) = self.peel(input);
         let input = match core {
             Relation::Get { id, .. } => {
-                let wanted = if offset.is_none() { limit.clone() } else { rows_to_read(&limit, &offset) };
-                match self.read_in_order(id, linear.clone(), &order, wanted) {
+                match self.read_in_order(id, linear.clone(), &order, rows_to_read(&limit, &offset)) {
                     Some(lookup) if offset.is_none() => return Ok(lookup),
-                    Some(lookup) => lookup,
+                    Some(lookup) => {
+                        order.clear();
+                        lookup
+                    }
                     None => self.read(id, linear),
                 }
             }
@@ -62,36 +69,50 @@ impl Planner<'_> {
     pub(super) fn read_extremes(&self, input: &Relation, aggregates: &[Aggregate]) -> Option<Plan> {
         let (id, linear) = self.as_scan(input)?;
         let extreme = |aggregate: &Aggregate| {
-            let (Strategy::Extreme(order), [value], None) =
-                (aggregate.strategy(), &aggregate.arguments[..], &aggregate.filter)
-            else {
-                return None;
-            };
-            let mut linear = linear.clone();
-            linear.filters.push(linear.source_of(value)?.is_not_null());
-            self.read_in_order(id, linear, &[SortKey { value: value.clone(), order }], Some(integer(1)))
+            let (order, mut linear) = (extreme_order(aggregate)?, linear.clone());
+            linear.filters.push(linear.source_of(&order.value)?.is_not_null());
+            self.read_in_order(id, linear, &[order], Some(integer(1)))
         };
-        let mut inputs: Vec<_> = aggregates.iter().map(extreme).collect::<Option<_>>()?;
-        if inputs.len() > 1 { Some(Plan::Union { inputs }) } else { inputs.pop() }
+        union(aggregates.iter().map(extreme).collect::<Option<_>>()?)
     }
 }
 
-fn source_order(linear: &Linear, order: &[SortKey]) -> Option<Vec<SortKey>> {
+/// The order in which the first row decides the aggregate, if it is a plain minimum or maximum.
+pub(super) fn extreme_order(aggregate: &Aggregate) -> Option<SortKey> {
+    match (aggregate.strategy(), &aggregate.arguments[..], &aggregate.filter) {
+        (Strategy::Extreme(order), [value], None) => Some(SortKey { value: value.clone(), order }),
+        _ => None,
+    }
+}
+
+/// Nothing if there is no input.
+pub(super) fn union(mut inputs: Vec<Plan>) -> Option<Plan> {
+    if inputs.len() > 1 { Some(Plan::Union { inputs }) } else { inputs.pop() }
+}
+
+pub(super) fn source_order(linear: &Linear, order: &[SortKey]) -> Option<Vec<SortKey>> {
     order.iter().map(|key| Some(SortKey { value: linear.source_of(&key.value)?, order: key.order })).collect()
 }
 
-/// `limit + offset`, if both are known and valid.
-fn rows_to_read(limit: &Option<Scalar>, offset: &Option<Scalar>) -> Option<Scalar> {
+/// `limit`, plus any `offset` if both are known and valid.
+pub(super) fn rows_to_read(limit: &Option<Scalar>, offset: &Option<Scalar>) -> Option<Scalar> {
+    if offset.is_none() {
+        return limit.clone();
+    }
     let [limit, offset] = [limit, offset].map(|count| count.as_ref()?.as_integer().filter(|&count| count >= 0));
     limit?.checked_add(offset?).map(integer)
 }
 
-fn read_by(access: Access, mut linear: Linear, limit: Option<Scalar>) -> Plan {
+pub(super) fn without_filters(mut linear: Linear, enforced: &[usize]) -> Linear {
+    let mut positions = 0..;
+    linear.filters.retain(|_| positions.next().is_some_and(|position| !enforced.contains(&position)));
+    linear.tidy()
+}
+
+fn read_by(access: Access, linear: Linear, limit: Option<Scalar>) -> Plan {
     if access.is_scan() {
         return Plan::Read { source: access.source, linear: linear.tidy() };
     }
-    let mut positions = 0..;
-    linear.filters.retain(|_| positions.next().is_some_and(|position| !access.enforced.contains(&position)));
-    let reverse = access.reverse.unwrap_or(false);
-    Plan::Lookup { source: access.source, ranges: access.ranges, reverse, linear: linear.tidy(), limit }
+    let (reverse, linear) = (access.reverse.unwrap_or(false), without_filters(linear, &access.enforced));
+    Plan::Lookup { source: access.source, ranges: access.ranges, reverse, linear, limit }
 }

@@ -8,6 +8,7 @@ mod map;
 mod reduce;
 mod scan;
 mod sets;
+mod skip_scan;
 mod sort;
 mod window;
 
@@ -23,32 +24,38 @@ use self::map::{Expand, Map, Values};
 use self::reduce::Reduce;
 use self::scan::{Lookup, Scan};
 use self::sets::{Except, Union};
+use self::skip_scan::SkipScan;
 use self::sort::Sort;
 use self::window::Partition;
+use crate::analyze::{Analyze, Tallies};
 use crate::flow::Node;
 use crate::runtime::Runtime;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Builder<'a> {
     runtime: &'a Runtime<'a>,
+    tallies: &'a Tallies<'a>,
     /// Whether the operators being built may run more than once.
     repeats: bool,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(runtime: &'a Runtime<'a>) -> Self {
-        Self { runtime, repeats: false }
+    pub fn new(runtime: &'a Runtime<'a>, tallies: &'a Tallies<'a>) -> Self {
+        Self { runtime, tallies, repeats: false }
     }
 
     pub fn build(self, plan: &'a Plan) -> Result<Node<'a>> {
         let context = self.context();
         let repeatedly = Self { repeats: true, ..self };
+        let scan = |source, linear| Scan::new(source, linear, context, self.tallies.of(plan));
         Ok(match plan {
             Plan::Values { rows } => Box::new(Values::new(rows)),
-            Plan::Read { source, linear } => Box::new(Scan::new(*source, linear, context)),
+            Plan::Read { source, linear } => Box::new(scan(*source, linear)),
             Plan::Lookup { source, ranges, reverse, linear, limit } => {
-                Box::new(Lookup::new(Scan::new(*source, linear, context), ranges, *reverse, limit.as_ref()))
+                Box::new(Lookup::new(scan(*source, linear), ranges, *reverse, limit.as_ref()))
             }
+            Plan::SkipScan(skip) => Box::new(SkipScan::new(skip, context, self.tallies.of(plan))),
+            Plan::Analyze { input } => Box::new(Analyze { input: self.build(input)?, tallies: self.tallies }),
             Plan::Local(id) => Box::new(Local(*id)),
             Plan::Let { id, value, body } => {
                 Box::new(Let { id: *id, value: self.build(value)?, body: self.build(body)? })

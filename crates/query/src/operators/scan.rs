@@ -7,51 +7,76 @@ use freshet_plan::{Bounds, Source};
 use freshet_value::{Arena, Diff, KeyRange};
 
 use super::limit::{Quota, Stretch};
+use crate::analyze::Tally;
 use crate::flow::{Emit, Flow, Operator, Relay, Scope};
 use crate::key_ranges;
 use crate::transform::Transform;
 
-pub(super) struct Scan {
+/// A source, and where to count what is read of it.
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
     source: Source,
-    linear: Transform,
+    tally: Option<&'a Tally>,
 }
 
-impl Scan {
-    pub fn new(source: Source, linear: &Linear, context: &Context) -> Self {
-        Self { source, linear: Transform::linear(linear, context) }
-    }
-
-    fn read(&mut self, range: &KeyRange, reverse: bool, quota: &mut Quota, scope: Scope, emit: &mut Emit) -> Flow {
-        let mut visit = |row: &[u8], count: Diff| {
+impl Reader<'_> {
+    /// One descent: gives `visit` each key, row and count within `range`, until it breaks.
+    pub fn read(
+        self,
+        range: &KeyRange,
+        reverse: bool,
+        scope: Scope,
+        mut visit: impl FnMut(&[u8], &[u8], Diff) -> Flow<ControlFlow<()>>,
+    ) -> Flow {
+        let mut examined = 0;
+        let mut each = |key: &[u8], row: &[u8], count: Diff| {
+            examined += 1;
             // No operator merges equal rows, so copies that are split here are each evaluated on their own.
             let (copies, count) = if count > 1 && scope.runtime.is_volatile() { (count, 1) } else { (1, count) };
             for _ in 0..copies {
                 scope.runtime.tick()?;
-                if let Some(row) = self.linear.apply(row, scope)?
-                    && quota.pass(row, count, emit)?.is_break()
-                {
+                if visit(key, row, count)?.is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
             }
             Ok(ControlFlow::Continue(()))
         };
-        let mut relay = Relay::default();
-        scope
-            .runtime
-            .sources
-            .scan(self.source, range, reverse, &mut |_, row, count| Ok(relay.pass(visit(row, count))))?;
+        let (sources, mut relay) = (scope.runtime.sources, Relay::default());
+        sources.scan(self.source, range, reverse, &mut |key, row, count| Ok(relay.pass(each(key, row, count))))?;
+        if let Some(Tally { descents, rows }) = self.tally {
+            descents.update(|descents| descents + 1);
+            rows.update(|rows| rows + examined);
+        }
         relay.finish()
     }
 }
 
-impl Operator for Scan {
+pub(super) struct Scan<'a> {
+    pub reader: Reader<'a>,
+    pub linear: Transform,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(source: Source, linear: &Linear, context: &Context, tally: Option<&'a Tally>) -> Self {
+        Self { reader: Reader { source, tally }, linear: Transform::linear(linear, context) }
+    }
+
+    fn read(&mut self, range: &KeyRange, reverse: bool, quota: &mut Quota, scope: Scope, emit: &mut Emit) -> Flow {
+        self.reader.read(range, reverse, scope, |_, row, count| match self.linear.apply(row, scope)? {
+            Some(row) => quota.pass(row, count, emit),
+            None => Ok(ControlFlow::Continue(())),
+        })
+    }
+}
+
+impl Operator for Scan<'_> {
     fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
         self.read(&KeyRange::all(), false, &mut Quota::default(), scope, emit)
     }
 }
 
 pub(super) struct Lookup<'a> {
-    scan: Scan,
+    scan: Scan<'a>,
     bounds: &'a [Bounds],
     reverse: bool,
     stretch: Stretch<'a>,
@@ -59,7 +84,7 @@ pub(super) struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(scan: Scan, bounds: &'a [Bounds], reverse: bool, limit: Option<&'a Scalar>) -> Self {
+    pub fn new(scan: Scan<'a>, bounds: &'a [Bounds], reverse: bool, limit: Option<&'a Scalar>) -> Self {
         Self { scan, bounds, reverse, stretch: Stretch::new(None, limit), arena: Arena::new() }
     }
 }

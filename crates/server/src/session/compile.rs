@@ -11,6 +11,7 @@ use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 use parking_lot::Mutex;
 
+use super::analyze::analyzed_query;
 use super::subscribe::SubscribePlan;
 use super::{Description, Session, TransactionStatus};
 use crate::settings::{self, SETTINGS, Values};
@@ -43,6 +44,8 @@ pub enum Work {
     Query(Planned),
     /// Its `rows` have been moved to the plan.
     Write(Write, Planned),
+    /// EXPLAIN ANALYZE of a query.
+    Analyze(Planned),
     Subscribe(SubscribePlan),
     /// The statement is run from its syntax.
     Direct,
@@ -123,7 +126,7 @@ impl Session {
     fn cache(&self, compiled: Arc<Compiled>) -> Cache {
         let catalog = self.transaction.catalog().clone();
         let sources = match &compiled.work {
-            Work::Query(planned) | Work::Write(_, planned) => planned.sources.as_slice(),
+            Work::Query(planned) | Work::Analyze(planned) | Work::Write(_, planned) => planned.sources.as_slice(),
             Work::Subscribe(_) | Work::Direct => &[],
         };
         let ids = sources.iter().map(|source| source.id());
@@ -146,6 +149,10 @@ impl Session {
             let rows = write.rows.take();
             let planned = self.plan(BTreeSet::new(), |objects| freshet_plan::plan_rows(rows, objects))?;
             return Ok(Compiled { work: Work::Write(write, planned), columns });
+        }
+        if let Some(query) = analyzed_query(statement) {
+            let work = Work::Analyze(self.plan_analysis(query, parameters)?);
+            return Ok(Compiled { work, columns: Some(vec![Column::new("QUERY PLAN", Type::Text)]) });
         }
         match statement {
             Statement::Query(query) => self.compile_query(bind::query(query, &self.names(), parameters)?),
@@ -214,10 +221,11 @@ impl Session {
     pub(super) fn with_scope<T>(&self, plan: impl FnOnce(PlanningScope) -> T) -> T {
         let (catalog, changes) = (self.transaction.catalog(), &self.transaction.changes);
         let written = std::cell::LazyCell::new(|| catalog.with_users(changes.writes.keys().copied()));
+        let is_turned_off = |id| !self.settings().index_lookups && catalog.get(id).is_some_and(|it| it.is_index());
         plan(PlanningScope {
             catalog,
             cluster: catalog.cluster(&self.settings().cluster).ok().map(|cluster| cluster.id),
-            is_readable: &|id| changes.draft.base().contains(id) && !written.contains(&id),
+            is_readable: &|id| changes.draft.base().contains(id) && !written.contains(&id) && !is_turned_off(id),
             estimated_rows: &|id| self.coordinator.estimated_rows(id),
         })
     }

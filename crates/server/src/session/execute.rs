@@ -82,6 +82,7 @@ impl Session {
             let outcome = match (&compiled.work, &prepared.statement) {
                 (_, None) => Some(Outcome::Done(String::new())),
                 (Work::Write(write, planned), _) => self.write(write, planned, parameters, watch)?,
+                (Work::Analyze(planned), _) => self.analyze(planned, parameters, watch)?,
                 (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
                 (Work::Query(_) | Work::Subscribe(_), Some(statement)) => {
                     self.run_query(statement, &compiled, parameters, watch)?
@@ -108,7 +109,7 @@ impl Session {
                 self.select(planned, parameters, false, watch)?
             }
             Work::Subscribe(plan) => self.subscribe(plan, parameters, watch)?,
-            Work::Write(..) | Work::Direct => return Err(Error::internal("the statement has no query")),
+            Work::Write(..) | Work::Analyze(_) | Work::Direct => return Err(Error::internal("the statement has no query")),
         };
         let Some(mut stream) = stream else { return Ok(None) };
         let columns = compiled.columns.as_deref().unwrap_or_default();

@@ -1,10 +1,14 @@
 //! Access paths: which index or stored relation to read, and which stretches of its key.
 
+mod disjunction;
+mod skip;
+
 use freshet_expr::{Comparison, Scalar, SortKey};
 use freshet_value::{Id, Order};
 
 use crate::scalars::ScalarExt;
 use crate::{Bounds, ColumnBounds, Contents, IndexShape, Objects, Relation, Source};
+pub(crate) use skip::SkipAccess;
 
 /// How many ranges the IN lists of several columns may multiply into. One list alone may be of any length.
 const MOST_RANGES: usize = 4096;
@@ -14,6 +18,8 @@ pub(crate) struct Access {
     pub ranges: Vec<Bounds>,
     /// The positions of the filters that `ranges` makes needless.
     pub enforced: Vec<usize>,
+    /// How many of the key's first columns have one value, or a list of them.
+    equal_columns: usize,
     /// Present if the rows come in the order asked for: whether that takes reading in reverse.
     pub reverse: Option<bool>,
     /// Whether each range is one value of the primary key.
@@ -39,7 +45,7 @@ impl Access {
             Contents::Stored { primary_key, .. } => Some(primary_key),
             Contents::View(_) => None,
         };
-        let request = Request { arity, filters, order, never_null: primary_key.as_deref().unwrap_or_default() };
+        let request = Request { arity, filters, order, primary_key: primary_key.as_deref().unwrap_or_default() };
         let stored = primary_key.as_ref().map(|columns| {
             let ascending = |&column| SortKey { value: Scalar::Column(column), order: Order::ASCENDING };
             request.path(Source::Stored(id), &columns.iter().map(ascending).collect::<Vec<_>>())
@@ -48,7 +54,8 @@ impl Access {
         // Of equal candidates the last wins: the first index.
         let indexed = indexes.iter().rev().map(|index| request.path(Source::Index(index.id), &index.key));
         let best = stored.into_iter().chain(indexed).max_by_key(|access| {
-            (access.is_by_primary_key, access.equal_columns(), access.reverse.is_some(), access.enforced.len())
+            let narrowness = (access.enforced.len(), access.is_narrowed());
+            (access.is_by_primary_key, access.equal_columns, access.reverse.is_some(), narrowness)
         });
         best.unwrap_or_else(|| request.path(Source::Stored(id), &[]))
     }
@@ -61,44 +68,69 @@ impl Access {
     }
 
     pub fn equal_columns(&self) -> usize {
-        self.ranges.first().map_or(0, |range| range.equal.len())
+        self.equal_columns
+    }
+
+    fn is_narrowed(&self) -> bool {
+        self.ranges.iter().all(|range| !range.equal.is_empty() || range.next.is_some())
     }
 
     /// Whether it reads everything, in whatever order.
     pub fn is_scan(&self) -> bool {
-        self.enforced.is_empty() && self.reverse.is_none()
+        !self.is_narrowed() && self.reverse.is_none()
     }
 }
 
+#[derive(Clone, Copy)]
 struct Request<'r> {
     arity: usize,
     filters: &'r [Scalar],
     order: &'r [SortKey],
-    never_null: &'r [usize],
+    primary_key: &'r [usize],
 }
 
 impl Request<'_> {
     fn path(&self, source: Source, whole_key: &[SortKey]) -> Access {
-        let visible = whole_key.iter().take_while(|part| !part.value.reads(|column| column >= self.arity)).count();
-        let key = &whole_key[..visible];
+        let key = self.visible(whole_key);
         let mut enforced = Vec::new();
         let prefixes = self.prefixes(key, &mut enforced);
-        let (fixed, rest) = key.split_at(enforced.len());
-        let mut next = rest.first().and_then(|part| self.limits(part, &mut enforced));
+        let equal_columns = enforced.len();
+        let rest = &key[equal_columns..];
         let is_stored = matches!(source, Source::Stored(_));
-        let reverse = match prefixes.len() {
-            1 if !self.order.is_empty() => self.direction(fixed, rest).filter(|&reverse| !(reverse && is_stored)),
-            _ => None,
+        // Ranges are read in key order, so a column with a list of values is still sorted.
+        let has_one_value = |&column: &usize| prefixes.iter().all(|prefix| prefix[column] == prefixes[0][column]);
+        let (constant, varying) = key.split_at((0..equal_columns).take_while(has_one_value).count());
+        let reverse = self.direction(constant, varying);
+        let reverse = reverse.filter(|&reverse| !(self.order.is_empty() || reverse && is_stored));
+
+        let next =
+            rest.first().and_then(|part| self.limits(part, &mut enforced).or_else(|| reverse.and(self.not_null(part))));
+        let is_narrower = |tails: &Vec<Bounds>| next.is_none() || tails.iter().any(|tail| !tail.equal.is_empty());
+        let tails = match self.ranges_of_terms(rest).filter(|tails| prefixes.len() == 1 && is_narrower(tails)) {
+            Some(tails) => {
+                enforced.truncate(equal_columns);
+                tails
+            }
+            None => vec![Bounds { equal: Vec::new(), next }],
         };
-        // In an ordered read, skip the NULLs that a filter would otherwise drop one by one.
-        if let (None, Some(_), Some(part)) = (&next, reverse, rest.first())
-            && self.filters.contains(&part.value.clone().is_not_null())
-        {
-            next = Some(ColumnBounds { order: part.order, low: None, high: None });
-        }
-        let is_by_primary_key = is_stored && !fixed.is_empty() && fixed.len() == whole_key.len();
-        let ranges = prefixes.into_iter().map(|equal| Bounds { equal, next: next.clone() }).collect();
-        Access { source, ranges, enforced, reverse, is_by_primary_key }
+        let under = |prefix: &[SortKey], tail: &Bounds| Bounds {
+            equal: [prefix, &tail.equal].concat(),
+            next: tail.next.clone(),
+        };
+        let ranges = prefixes.iter().flat_map(|prefix| tails.iter().map(|tail| under(prefix, tail))).collect();
+        let is_by_primary_key = is_stored && equal_columns > 0 && equal_columns == whole_key.len();
+        Access { source, ranges, enforced, equal_columns, reverse, is_by_primary_key }
+    }
+
+    /// The first columns of a key, up to one that reads a column that the query does not have.
+    fn visible<'k>(&self, key: &'k [SortKey]) -> &'k [SortKey] {
+        &key[..key.iter().take_while(|part| !part.value.reads(|column| column >= self.arity)).count()]
+    }
+
+    /// Bounds that let an ordered read skip the NULLs that a filter would otherwise drop one by one.
+    fn not_null(&self, part: &SortKey) -> Option<ColumnBounds> {
+        let is_filtered = self.filters.contains(&part.value.clone().is_not_null());
+        is_filtered.then_some(ColumnBounds { order: part.order, low: None, high: None })
     }
 
     /// Each combination of values that the filters allow for the key's first columns, which take one filter each.
@@ -155,8 +187,10 @@ impl Request<'_> {
 
     fn excludes_null(&self, value: &Scalar) -> bool {
         let not_null = value.clone().is_not_null();
-        value.as_column().is_some_and(|column| self.never_null.contains(&column))
-            || self.filters.iter().any(|filter| *filter == not_null || compared_with(filter, value).is_some())
+        value.as_column().is_some_and(|column| self.primary_key.contains(&column))
+            || self.filters.iter().any(|filter| {
+                *filter == not_null || compared_with(filter, value).is_some() || allowed_values(filter, value).is_some()
+            })
     }
 }
 

@@ -1,0 +1,55 @@
+//! Running a plan for the counts of what it reads, which travel as rows like any answer.
+
+use std::cell::Cell;
+
+use freshet_plan::{Examined, Plan};
+use freshet_value::{Datum, Diff, Error, Result, row};
+
+use crate::flow::{Emit, Flow, Node, Operator, Scope, run_to_end};
+
+/// The counts of one operator that reads a source.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub descents: Cell<u64>,
+    pub rows: Cell<u64>,
+}
+
+/// A tally for each of [`Plan::reads`], if the plan is a [`Plan::Analyze`].
+pub(crate) struct Tallies<'a>(Vec<(&'a Plan, Tally)>);
+
+impl<'a> Tallies<'a> {
+    pub fn new(root: &'a Plan) -> Self {
+        let reads = if matches!(root, Plan::Analyze { .. }) { root.reads() } else { Vec::new() };
+        Self(reads.into_iter().map(|read| (read, Tally::default())).collect())
+    }
+
+    pub fn of(&self, read: &Plan) -> Option<&Tally> {
+        self.0.iter().find(|(plan, _)| std::ptr::eq(*plan, read)).map(|(_, tally)| tally)
+    }
+}
+
+/// Gives one row: the number of its input's rows, then the two counts of each tally.
+pub(crate) struct Analyze<'a> {
+    pub input: Node<'a>,
+    pub tallies: &'a Tallies<'a>,
+}
+
+impl Operator for Analyze<'_> {
+    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+        let mut returned: Diff = 0;
+        run_to_end(&mut *self.input, scope, |_, count| {
+            returned = returned.saturating_add(count);
+            Ok(())
+        })?;
+        let counts = self.tallies.0.iter().flat_map(|(_, tally)| [tally.descents.get(), tally.rows.get()]);
+        emit(&row::pack([returned].into_iter().chain(counts.map(u64::cast_signed)).map(Datum::Int)), 1)
+    }
+}
+
+/// What the row of a [`Plan::Analyze`] says: how many rows its input gave, and the counts of each of [`Plan::reads`].
+pub fn analysis(packed: &[u8]) -> Result<(u64, Vec<Examined>)> {
+    let count = |datum| if let Datum::Int(count) = datum { Some(count.cast_unsigned()) } else { None };
+    let counts: Vec<u64> = row::iter(packed).map_while(count).collect();
+    let (returned, reads) = counts.split_first().ok_or_else(|| Error::internal("an analysis has no counts"))?;
+    Ok((*returned, reads.as_chunks().0.iter().map(|&[descents, rows]| Examined { descents, rows }).collect()))
+}
