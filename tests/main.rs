@@ -2,10 +2,12 @@
 //!
 //! They are one binary, so that the server is linked once. `README.md` in this folder says how to steer them.
 
+mod backup;
 mod concurrency;
 mod failover;
 mod memory;
 mod protocol;
+mod indexes;
 mod random;
 mod recovery;
 mod slt;

@@ -31,9 +31,26 @@ impl Freshet {
     }
 
     pub fn start() -> Self {
+        Self::start_on(|_| {}, &[])
+    }
+
+    /// Lets `prepare` create the data directory first. The `arguments` are for this start, and not for a restart.
+    pub fn start_on(prepare: impl FnOnce(&Path), arguments: &[&str]) -> Self {
         let home = TempDir::new().unwrap();
-        let (process, address) = launch(home.path());
+        prepare(&home.path().join("data"));
+        let (process, address) = launch(home.path(), arguments);
         Self { process, address, home }
+    }
+
+    /// Runs a command on a data directory to its end. Gives its output, or its error output if it fails.
+    pub fn run_on(directory: &Path, arguments: &[&str]) -> Result<String, String> {
+        let output = Command::new(Self::binary()).args(arguments).arg("--data-dir").arg(directory).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    }
+
+    pub fn data_directory(&self) -> PathBuf {
+        self.home.path().join("data")
     }
 
     /// A command that serves this server's data directory.
@@ -75,7 +92,7 @@ impl Freshet {
     /// Starts again on the same data, after a [`kill`](Self::kill) if it is still running. Its ports change.
     pub fn restart(&mut self) {
         self.kill();
-        (self.process, self.address) = launch(self.home.path());
+        (self.process, self.address) = launch(self.home.path(), &[]);
     }
 
     /// The processes of a cluster's replicas, once it has any.
@@ -108,9 +125,14 @@ fn serve_command(home: &Path) -> Command {
 }
 
 /// Starts a server, and learns its SQL address from the line that says it is ready.
-fn launch(home: &Path) -> (Child, SocketAddr) {
+fn launch(home: &Path, arguments: &[&str]) -> (Child, SocketAddr) {
     let log = File::options().create(true).append(true).open(home.join("log")).unwrap();
-    let mut process = serve_command(home).stdout(Stdio::piped()).stderr(log).spawn().expect("the server's binary runs");
+    let mut process = serve_command(home)
+        .args(arguments)
+        .stdout(Stdio::piped())
+        .stderr(log)
+        .spawn()
+        .expect("the server's binary runs");
     let output = BufReader::new(process.stdout.take().unwrap());
     let (sender, addresses) = mpsc::channel();
     // Reads to the end, so that the server never blocks on a full pipe.

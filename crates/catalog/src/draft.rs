@@ -104,6 +104,7 @@ impl Draft {
         let renamed = self.touched.iter().filter(|id| {
             self.base.get(**id).is_some_and(|old| {
                 self.current.get(**id).is_some_and(|new| old.record != new.record || old.shape != new.shape)
+                    || self.base.qualified_name(**id) != self.current.qualified_name(**id)
             })
         });
         let users = renamed.flat_map(|id| self.current.users(*id).map(|user| user.id));
@@ -124,6 +125,12 @@ impl Draft {
 fn encode_record(entry: &Entry) -> Row {
     let json = serde_json::to_string(&entry.record).expect("a record has only string keys");
     Row::from_iter([Datum::Text(&entry.id.to_string()), Datum::Text(&json)])
+}
+
+/// The file of the secret that a row of [`builtin::RECORDS`] defines, if it defines one.
+pub fn stored_secret_file(packed: &[u8]) -> Result<Option<Id>> {
+    let (_, record) = decode_record(packed)?;
+    Ok(if let Some(crate::Connector::Secret { file }) = record.connector() { Some(*file) } else { None })
 }
 
 pub(crate) fn decode_record(packed: &[u8]) -> Result<(Id, Record)> {

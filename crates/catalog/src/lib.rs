@@ -5,6 +5,8 @@
 
 pub mod builtin;
 mod catalog;
+mod connector;
+mod connector_sql;
 mod create_sql;
 pub mod ddl;
 mod draft;
@@ -16,7 +18,8 @@ mod record;
 pub mod show;
 
 pub use catalog::Catalog;
-pub use draft::{Draft, RowChange};
+pub use connector::{Connection, Connector, Sink, Source, SourceTable};
+pub use draft::{Draft, RowChange, stored_secret_file};
 pub use entry::Entry;
 pub use names::SearchPath;
 pub use objects::{PlanningScope, unordered};

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use freshet_store::Image;
 use freshet_value::Result;
 
 use crate::serve::{DEFAULT_DATA_DIRECTORY, DEFAULT_ZONES, allow_more_files};
@@ -50,7 +49,7 @@ pub fn migrate(Migrate { data_dir, dry_run, last_rung, availability_zones }: Mig
 
 pub fn backup(Backup { data_dir, destination }: Backup) -> Result<()> {
     allow_more_files();
-    let bytes = Image::capture(&data_dir)?.copy_to(&destination)?;
+    let bytes = freshet_server::backup(&data_dir, &destination)?;
     println!("copied {:.1} MB to {}", bytes as f64 / 1e6, destination.display());
     Ok(())
 }

@@ -3,6 +3,8 @@
 //! Each connection has a thread and a [`session`], which parses, plans and streams by itself. All that sessions share
 //! is the [`coordinator`], whose one lock is held only for work in memory.
 
+mod backup;
+mod connectors;
 mod coordinator;
 mod copy;
 mod http;
@@ -18,6 +20,7 @@ use std::sync::Arc;
 use freshet_cluster::Processes;
 use freshet_value::{Error, Result};
 
+pub use crate::backup::backup;
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
 pub use crate::http::Asset;
@@ -56,6 +59,7 @@ impl Server {
         let open = move || Coordinator::open(&data_directory, orchestrator, availability_zones, defaults, last_rung);
         let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
         steward::start(coordinator.clone())?;
+        connectors::start(coordinator.clone())?;
         wire::serve(sql, coordinator.clone())?;
         http::serve(http, coordinator.clone(), config.http_hosts, config.console)?;
         Ok(Self { sql_address, http_address, coordinator })

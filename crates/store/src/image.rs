@@ -83,8 +83,8 @@ impl Image {
     }
 
     /// Makes a new or empty directory a data directory with these contents, durably, and returns the bytes of its
-    /// blobs and log. A copy that is interrupted cannot be served.
-    pub fn copy_to(&self, destination: &Path) -> Result<u64> {
+    /// blobs and log. `add_files` is given the directory before it can be served, which an interrupted copy cannot.
+    pub fn copy_to(&self, destination: &Path, add_files: impl FnOnce(&Path) -> Result<()>) -> Result<u64> {
         DataDirectory::fill(destination, |destination| {
             let blob_directory = destination.join(directory::BLOBS);
             self.manifest.write(&LocalBlobs::open(&blob_directory)?)?;
@@ -95,7 +95,7 @@ impl Image {
                 bytes += copy.append_file(file)?;
                 copy.publish()?;
             }
-            Ok(bytes)
+            add_files(destination).map(|()| bytes)
         })
     }
 }
