@@ -38,6 +38,7 @@ impl Catalog {
                 let (name, on) = (quote_identifier(entry.name()), self.qualified_name(index.on));
                 format!("CREATE INDEX {name}{in_cluster} ON {on} ({})", self.index_key(entry, index).join(", "))
             }
+            Definition::Connector(connector) => self.connector_sql(entry, connector),
             Definition::Setting(_) | Definition::Builtin => return None,
         })
     }
@@ -110,6 +111,6 @@ fn table_elements(entry: &Entry, table: &Table) -> Vec<String> {
     elements
 }
 
-fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+pub(crate) fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ")
 }

@@ -24,7 +24,7 @@ pub struct Entry {
 impl Entry {
     /// Everything that `record` uses must be in `catalog`.
     pub(crate) fn bind(id: Id, record: Record, catalog: &Catalog) -> Result<Self> {
-        let (mut relation, mut key) = (None, Vec::new());
+        let (mut relation, mut key, mut order) = (None, Vec::new(), Vec::new());
         let columns_and_rules = match &record.definition {
             Definition::Builtin => Some((builtin::columns(id), None)),
             Definition::Table(table) => {
@@ -33,8 +33,9 @@ impl Entry {
                 Some((columns, Some(rules)))
             }
             Definition::View(view) => {
-                let (columns, bound) = bind_view(view, catalog)?;
-                relation = Some(Arc::new(bound));
+                let (columns, query) = bind_view(view, catalog)?;
+                order = query.visible_order();
+                relation = Some(Arc::new(query.into_relation()));
                 Some((columns, None))
             }
             Definition::Index(index) => {
@@ -45,11 +46,12 @@ impl Entry {
                 }
                 None
             }
+            Definition::Connector(connector) => connector.layout().map(|layout| (layout.columns.clone(), None)),
             Definition::Schema | Definition::Cluster(_) | Definition::Replica(_) | Definition::Setting(_) => None,
         };
         let shape = columns_and_rules.map(|(columns, table)| {
             let schema = record.parent().map(|schema| catalog.name(schema).to_owned()).unwrap_or_default();
-            Arc::new(Shape { id, schema, name: record.name.clone(), columns, table })
+            Arc::new(Shape { id, schema, name: record.name.clone(), columns, order, table })
         });
         Ok(Self { id, record, shape, relation, key })
     }
@@ -86,6 +88,15 @@ impl Entry {
         if let Definition::Replica(replica) = &self.record.definition { Some(replica) } else { None }
     }
 
+    /// The columns in whose order its rows are stored, if there are any.
+    pub fn primary_key(&self) -> Option<&[usize]> {
+        let key = match self.as_table() {
+            Some(table) => &table.keys.iter().find(|key| key.primary)?.columns,
+            None => &self.record.connector()?.layout()?.key,
+        };
+        (!key.is_empty()).then_some(key)
+    }
+
     pub fn is_index(&self) -> bool {
         matches!(self.record.definition, Definition::Index(_))
     }
@@ -94,6 +105,7 @@ impl Entry {
     pub fn written_collections(&self) -> Vec<Id> {
         match &self.record.definition {
             Definition::Builtin => vec![self.id],
+            Definition::Connector(it) => it.layout().map(|_| self.id).into_iter().chain(it.progress()).collect(),
             Definition::Table(table) => {
                 let copies = table.keys.iter().filter(|key| !key.primary).map(|key| key.collection);
                 [self.id].into_iter().chain(copies).collect()
@@ -156,10 +168,10 @@ fn bind_expression(
     Ok(bind::scalar(&expression, &stored.relation, &renamed(columns, &stored.columns), target, clause)?.0)
 }
 
-fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, Relation)> {
+fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, freshet_plan::Query)> {
     let names = AsCreated { references: &view.references, catalog };
     let query = bind::query(&freshet_sql::parse_query(&view.query)?, &names, &mut Vec::new())?;
-    Ok((renamed(&query.columns, &view.columns), crate::objects::unordered(query)))
+    Ok((renamed(&query.columns, &view.columns), query))
 }
 
 /// The first of `columns`, as many as there are `names`, under those names.
@@ -185,6 +197,6 @@ impl Names for AsCreated<'_> {
             rules.keys.retain(|key| key.columns.iter().all(|column| *column < columns.len()));
         }
         let (schema, name) = (reference.schema.clone(), reference.name.clone());
-        Ok(Arc::new(Shape { id: reference.id, schema, name, columns, table }))
+        Ok(Arc::new(Shape { id: reference.id, schema, name, columns, order: current.order.clone(), table }))
     }
 }

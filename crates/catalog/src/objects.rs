@@ -67,8 +67,7 @@ impl Objects for PlanningScope<'_> {
         if let Some(relation) = computed.and_then(|entry| entry.relation.as_ref()) {
             return Contents::View(Arc::clone(relation));
         }
-        let keys = entry.and_then(|entry| entry.as_table()).map_or(&[][..], |table| &table.keys);
-        let primary_key = keys.iter().find(|key| key.primary).map(|key| key.columns.clone()).unwrap_or_default();
+        let primary_key = entry.and_then(|entry| entry.primary_key()).unwrap_or_default().to_vec();
         Contents::Stored { primary_key, estimated_rows: (self.estimated_rows)(id) }
     }
 

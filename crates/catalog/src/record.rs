@@ -4,6 +4,8 @@
 use freshet_value::{Id, Order};
 use serde::{Deserialize, Serialize};
 
+use crate::Connector;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub namespace: Namespace,
@@ -32,6 +34,7 @@ pub enum Definition {
     Table(Table),
     View(View),
     Index(Index),
+    Connector(Connector),
     /// The value given by ALTER SYSTEM.
     Setting(String),
     /// A relation that the system writes. Never stored.
@@ -163,6 +166,11 @@ impl Record {
         }
     }
 
+    /// Where its dataflow or its connector task runs.
+    pub fn cluster(&self) -> Option<Id> {
+        self.placement().map(|placement| placement.cluster).or_else(|| self.connector()?.cluster())
+    }
+
     /// The relations that it is computed from.
     pub fn inputs(&self) -> Vec<Id> {
         let mut inputs = match &self.definition {
@@ -178,7 +186,8 @@ impl Record {
     /// The objects that it cannot exist without.
     pub fn uses(&self) -> Vec<Id> {
         let mut uses = self.inputs();
-        uses.extend(self.parent().into_iter().chain(self.placement().map(|placement| placement.cluster)));
+        uses.extend(self.parent().into_iter().chain(self.cluster()));
+        uses.extend(self.connector().into_iter().flat_map(Connector::references));
         uses
     }
 
@@ -192,6 +201,7 @@ impl Record {
             Definition::View(View { maintained: None, .. }) => "view",
             Definition::View(_) => "materialized view",
             Definition::Index(_) => "index",
+            Definition::Connector(connector) => connector.noun(),
             Definition::Setting(_) => "setting",
         }
     }

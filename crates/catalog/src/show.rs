@@ -53,6 +53,15 @@ pub fn listing(names: SearchPath, listing: &Listing, like: Option<&str>) -> Resu
             return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message).at(database.position));
         }
         Listing::Schemas { .. } => ("o.name", "mz_schemas o".into(), "true".into()),
+        Listing::Connectors { kind, schema, cluster } => {
+            let (columns, join) = match kind {
+                ObjectKind::Secret => ("o.name", ""),
+                ObjectKind::Connection => ("o.name, o.type", ""),
+                _ => ("o.name, o.type, c.name AS cluster", CLUSTER),
+            };
+            let filter = format!("{} AND {}", in_schema(schema.as_ref())?, in_cluster(cluster)?);
+            (columns, format!("mz_{}s o {join}", kind.keywords().to_lowercase()), filter)
+        }
         Listing::Databases => ("o.name", "mz_databases o".into(), "true".into()),
         Listing::Clusters => {
             let columns = "o.name, (SELECT string_agg(r.name || ' (' || r.size || ')', ', ' ORDER BY r.name) \

@@ -39,13 +39,22 @@ impl Endpoint {
         self.address
     }
 
+    /// A blocking connection, on which the replica expects a connector task.
+    pub fn open_task(&self) -> Result<TcpStream> {
+        self.open(&Hello::Task { token: self.token.clone() })
+    }
+
+    fn open(&self, hello: &Hello) -> Result<TcpStream> {
+        let mut socket = TcpStream::connect_timeout(&self.address, CONNECT_TIMEOUT)?;
+        socket.set_nodelay(true)?;
+        frame::write(&mut socket, hello).map(|()| socket)
+    }
+
     fn connect(&self) -> Result<Connection> {
         if let Some(connection) = self.idle.lock().pop() {
             return Ok(connection);
         }
-        let mut socket = TcpStream::connect_timeout(&self.address, CONNECT_TIMEOUT)?;
-        socket.set_nodelay(true)?;
-        frame::write(&mut socket, &Hello::Queries { token: self.token.clone() })?;
+        let socket = self.open(&Hello::Queries { token: self.token.clone() })?;
         socket.set_nonblocking(true)?;
         Ok(Connection { socket, input: vec![0; READ_BYTES], filled: 0 })
     }

@@ -3,8 +3,9 @@
 //! [`run_replica`] is the process, and [`protocol`] what the server says to it. Inside, a [`Replica`] hands commands
 //! to its `worker` threads. They build each plan as a timely `dataflow` whose state is in `arrangement`s, and report
 //! through the dataflow's `ledger`. An index's batches are also left on a `shelf`, where queries read them from threads
-//! of their own. All of it is held to the replica's size by [`memory`].
+//! of their own. What all this costs is in the `accounting`. All of it is held to the replica's size by [`memory`].
 
+pub mod accounting;
 mod arrangement;
 mod chunk;
 mod dataflow;
@@ -15,6 +16,7 @@ pub mod protocol;
 mod replica;
 mod service;
 mod shelf;
+mod tasks;
 mod worker;
 
 pub use dataflow::MAX_ROUNDS;

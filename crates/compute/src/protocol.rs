@@ -13,6 +13,8 @@ use freshet_store::{BlobLocation, Run, Snapshot};
 use freshet_value::{Error, Id, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::accounting::Accounts;
+
 /// Read from standard input at start. The replica answers with the address it listens on, as one line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReplicaConfig {
@@ -30,8 +32,16 @@ pub struct ReplicaConfig {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Hello {
-    Control { token: String },
-    Queries { token: String },
+    Control {
+        token: String,
+    },
+    Queries {
+        token: String,
+    },
+    /// One connector task: see [`freshet_connect::Task`].
+    Task {
+        token: String,
+    },
 }
 
 /// Commands are sent as a `Vec<Command>`, and take effect in order.
@@ -101,6 +111,8 @@ pub enum Report {
     },
     /// The dataflow cannot go on, for a reason outside its data, such as a damaged blob.
     Failed { dataflow: Id, error: Error },
+    /// What the replica and its dataflows cost. They come at most once a second, and only while that changes.
+    Accounts(Accounts),
 }
 
 /// Closing the connection cancels it.

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Thread};
 
@@ -18,6 +17,7 @@ use timely::CommunicationConfig;
 use timely::communication::{Allocator, AllocatorBuilder};
 
 use crate::THREAD_STACK_BYTES;
+use crate::accounting::Accounting;
 use crate::arrangement::Scan;
 use crate::ledger::{Ledger, Reporter};
 use crate::memory::{self, QueryMemory};
@@ -30,7 +30,8 @@ const QUERY_MEMORY_DIVISOR: u64 = 2;
 
 /// The workers end soon after it is dropped. If one of them panics, the process ends.
 pub struct Replica {
-    blobs: BlobStore,
+    pub accounting: Accounting,
+    pub(crate) blobs: BlobStore,
     query_memory_bytes: usize,
     reporter: Reporter,
     mailboxes: Vec<Mailbox>,
@@ -82,6 +83,7 @@ impl Replica {
             mailboxes.push(Mailbox { sender, worker: Sleeper(thread.thread().clone()) });
         }
         Ok(Self {
+            accounting: Accounting::default(),
             blobs,
             query_memory_bytes: (config.memory_limit_bytes / QUERY_MEMORY_DIVISOR).try_into().unwrap_or(usize::MAX),
             reporter: Arc::new(reporter),
@@ -111,7 +113,7 @@ impl Replica {
                 let shelf =
                     matches!(dataflow.output, Output::Index { .. }).then(|| Arc::new(Shelf::new(workers, as_of)));
                 shelf.iter().for_each(|shelf| self.shelves.add(id, shelf.clone()));
-                let ledger = Arc::new(Ledger::new(id, workers, shelf, self.reporter.clone()));
+                let ledger = Arc::new(Ledger::new(id, workers, shelf, self.accounting.open(id), self.reporter.clone()));
                 ledgers.insert(id, ledger.clone());
                 Instruction::Create(Box::new(Creation { dataflow, as_of, inputs, initial, ledger }))
             }
@@ -134,13 +136,14 @@ impl Replica {
     fn forget(&self, id: Id, ledgers: &mut HashMap<Id, Arc<Ledger>>) {
         if let Some(ledger) = ledgers.remove(&id) {
             self.shelves.remove(id);
+            self.accounting.close(id);
             ledger.close(&Error::new(SqlState::UNDEFINED_OBJECT, "an index was dropped while the query waited for it"));
         }
     }
 
-    /// The memory that each dataflow's arrangements take, over all workers.
-    pub fn arrangement_bytes(&self) -> Vec<(Id, usize)> {
-        self.ledgers.lock().iter().map(|(id, ledger)| (*id, ledger.arrangement_bytes.load(Relaxed))).collect()
+    /// Reports the replica's accounts as they change, from the calling thread. Never returns.
+    pub fn keep_accounts(&self) {
+        self.accounting.keep_reporting(|accounts| (self.reporter)(Report::Accounts(accounts)));
     }
 
     /// Runs a query on the calling thread, once its indexes have caught up. An error from `interrupt`, which is asked
@@ -152,6 +155,7 @@ impl Replica {
         emit: &mut dyn FnMut(&[u8], Diff) -> Result<()>,
     ) -> Result<()> {
         let Query { plan, context, time, stored, indexes } = query;
+        self.accounting.note_query(indexes.iter().map(|(id, _)| *id));
         let snapshots = stored.into_iter().collect();
         let stored = StoredSources { blobs: &self.blobs, time, snapshots: &snapshots };
         let mut sources = QuerySources { stored, indexes: Vec::new() };

@@ -100,11 +100,12 @@ impl Service {
 }
 
 impl Shared {
-    fn serve(&self, stream: &TcpStream) {
+    fn serve(self: &Arc<Self>, stream: &TcpStream) {
         let mut reader = BufReader::with_capacity(ANSWER_BYTES, stream);
         let served = self.greet(&mut reader).and_then(|hello| match hello {
             Hello::Control { .. } => self.serve_control(&mut reader),
             Hello::Queries { .. } => self.serve_queries(&mut reader),
+            Hello::Task { .. } => crate::tasks::serve(&mut reader, &self.replica.blobs),
         });
         if let Err(error) = served {
             tracing::debug!(%error, "a connection ended");
@@ -118,14 +119,18 @@ impl Shared {
         let hello = frame::read(&mut io::Read::take(reader, HELLO_BYTES))?;
         stream.set_read_timeout(None)?;
         hello
-            .filter(|(Hello::Control { token } | Hello::Queries { token }): &Hello| *token == self.token)
+            .filter(|(Hello::Control { token } | Hello::Queries { token } | Hello::Task { token }): &Hello| {
+                *token == self.token
+            })
             .ok_or_else(|| Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, "the token is not the replica's"))
     }
 
-    fn serve_control(&self, reader: &mut BufReader<&TcpStream>) -> Result<()> {
+    fn serve_control(self: &Arc<Self>, reader: &mut BufReader<&TcpStream>) -> Result<()> {
         if self.control.set(Mutex::new(reader.get_ref().try_clone()?)).is_err() {
             return Err(Error::new(SqlState::PROTOCOL_VIOLATION, "the replica already has a control connection"));
         }
+        let shared = self.clone();
+        spawn("accountant", move || shared.replica.keep_accounts())?;
         let mut commands = std::iter::from_fn(|| frame::read(reader).transpose());
         let ended = commands.try_for_each(|commands| commands.map(|commands| self.replica.command(commands)));
         let _ = self.end.try_send(ended);

@@ -5,15 +5,20 @@
 //! from what was last committed. A source writes to an [`Output`], whose commits make rows and the upstream position
 //! durable together.
 
+mod format;
+mod generator;
 pub mod kafka;
 mod options;
 mod output;
+mod secrets;
 mod spec;
 mod task;
+pub mod webhook;
 mod writer;
 
 pub use options::Options;
 pub use output::{MAX_REJECT_BYTES, MAX_REJECTS, Output};
+pub use secrets::Secrets;
 pub use spec::*;
 pub use task::*;
 pub use writer::Writer;

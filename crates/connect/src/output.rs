@@ -89,6 +89,14 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Sleeps, reporting the statistics meanwhile. Fails as soon as the driver hangs up.
+    pub fn pause(&mut self, length: Duration) -> Result<()> {
+        let first = length.min(STATISTICS_INTERVAL);
+        self.line.receive(first)?;
+        self.tick()?;
+        self.line.receive(length - first).map(drop)
+    }
+
     /// Reports the statistics if they are due, and keeps memory bounded. Fails once the driver has hung up.
     /// To be called every few thousand messages, and every second or so while there are none.
     pub fn tick(&mut self) -> Result<()> {

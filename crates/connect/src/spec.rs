@@ -53,6 +53,8 @@ pub struct Generator {
     pub tick_ms: u64,
     /// The number of ticks after which it stops.
     pub up_to: Option<u64>,
+    /// The time that its first tick stands for.
+    pub began_unix_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +157,24 @@ pub struct UpstreamTable {
     pub oid: u32,
     /// PostgreSQL's name, type and type modifier of each column.
     pub columns: Vec<(String, u32, i32)>,
+}
+
+/// A table that a source could have.
+pub struct Offer {
+    pub upstream: UpstreamTable,
+    /// Or why it cannot be followed.
+    pub layout: Result<Layout>,
+}
+
+impl ConnectionKind {
+    /// As it is written after TO.
+    pub fn keywords(self) -> &'static str {
+        match self {
+            Self::Postgres => "POSTGRES",
+            Self::Kafka => "KAFKA",
+            Self::SchemaRegistry => "CONFLUENT SCHEMA REGISTRY",
+        }
+    }
 }
 
 impl Format {

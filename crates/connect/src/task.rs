@@ -9,10 +9,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use freshet_store::{BlobStore, Run, Snapshot};
-use freshet_value::{Error, Id, Result, SqlState};
+use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Connection, ConnectionKind, Connections, Layout, Output, SourceSpec, UpstreamTable, kafka};
+use crate::{Connection, ConnectionKind, Connections, Layout, Offer, Output, SourceSpec, UpstreamTable, kafka};
 
 /// A replica says [`Notice::Alive`] this often, whatever its task is doing.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
@@ -20,6 +20,7 @@ pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     Source(SourceTask),
+    Sink(kafka::SinkTask),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,6 +58,8 @@ pub enum Notice {
     Commit(Batch),
     /// Answered by [`Order::Contents`].
     Fetch(Id),
+    /// A sink's topic has every change before this time. Said at its start, and for each [`Order::Contents`].
+    Written(Timestamp),
 }
 
 /// From a driver to its task.
@@ -162,13 +165,34 @@ impl Task {
     /// Returns only when it cannot go on, or the driver has hung up.
     pub fn run(&self, line: &Line) -> Result<(), Failure> {
         match self {
+            Self::Sink(task) => Ok(task.run(line)?),
             Self::Source(task) => {
                 let output = &mut Output::new(line, &task.targets);
                 match &task.spec {
                     SourceSpec::Kafka(source) => kafka::run_source(source, task, output),
+                    SourceSpec::Generator(generator) => Ok(generator.run(task, output)?),
                     _ => Err(Failure::Permanent(Error::internal("the source has no task"))),
                 }
             }
+        }
+    }
+}
+
+impl SourceSpec {
+    /// The tables that its upstream has now, once that is found fit to be followed.
+    pub fn offers(&self, connections: &Connections) -> Result<Vec<Offer>> {
+        match self {
+            Self::Postgres(source) => connections.get(source.connection)?.validate().map(|()| Vec::new()),
+            Self::Generator(generator) => Ok(generator.offers()),
+            Self::Kafka(_) | Self::Webhook(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// Has the upstream of a dropped source let go of what it keeps for it.
+    pub fn release(&self, connections: &Connections) -> Result<()> {
+        match self {
+            Self::Postgres(source) => connections.get(source.connection).map(drop),
+            Self::Kafka(_) | Self::Generator(_) | Self::Webhook(_) => Ok(()),
         }
     }
 }

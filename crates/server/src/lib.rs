@@ -8,6 +8,8 @@ mod connectors;
 mod coordinator;
 mod copy;
 mod http;
+#[cfg(test)]
+mod reference;
 mod session;
 mod settings;
 mod steward;
@@ -24,6 +26,7 @@ pub use crate::backup::backup;
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
 pub use crate::http::Asset;
+use crate::steward::Steward;
 
 pub struct Config {
     pub data_directory: PathBuf,
@@ -46,6 +49,7 @@ pub struct Server {
     pub sql_address: SocketAddr,
     pub http_address: SocketAddr,
     coordinator: Arc<Coordinator>,
+    steward: Arc<Steward>,
 }
 
 impl Server {
@@ -58,15 +62,16 @@ impl Server {
         let Config { data_directory, availability_zones, last_rung, .. } = config;
         let open = move || Coordinator::open(&data_directory, orchestrator, availability_zones, defaults, last_rung);
         let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
-        steward::start(coordinator.clone())?;
+        let steward = Steward::start(coordinator.clone())?;
         connectors::start(coordinator.clone())?;
         wire::serve(sql, coordinator.clone())?;
-        http::serve(http, coordinator.clone(), config.http_hosts, config.console)?;
-        Ok(Self { sql_address, http_address, coordinator })
+        http::serve(http, coordinator.clone(), steward.clone().routes(), config.http_hosts, config.console)?;
+        Ok(Self { sql_address, http_address, coordinator, steward })
     }
 
     /// Stops the replicas and closes the store. Connections end with the process.
     pub fn stop(self) -> Result<()> {
+        self.steward.finish();
         self.coordinator.stop()
     }
 }

@@ -11,11 +11,23 @@ use crate::{Catalog, DATABASE, Definition, Entry, View};
 const FIRST_SYSTEM_OID: u64 = 12_000;
 const FIRST_USER_OID: u64 = 16_384;
 
-const fn public(id: u64, name: &'static str, columns: &'static str, about: &'static str, rows: Rows) -> Relation {
+pub(super) const fn public(
+    id: u64,
+    name: &'static str,
+    columns: &'static str,
+    about: &'static str,
+    rows: Rows,
+) -> Relation {
     Relation { id: Id::System(id), schema: MZ_CATALOG, name, columns, about, rows }
 }
 
-const fn internal(id: u64, name: &'static str, columns: &'static str, about: &'static str, rows: Rows) -> Relation {
+pub(super) const fn internal(
+    id: u64,
+    name: &'static str,
+    columns: &'static str,
+    about: &'static str,
+    rows: Rows,
+) -> Relation {
     Relation { id: Id::System(id), schema: MZ_INTERNAL, name, columns, about, rows }
 }
 
@@ -39,7 +51,7 @@ pub(super) const RELATIONS: &[Relation] = &[
         103,
         "mz_objects",
         "id text, oid oid, schema_id text, name text, type text, owner_id text, cluster_id text",
-        "Each table, view, materialized view and index.",
+        "Each object in a schema.",
         Rows::OfEach(objects),
     ),
     public(
@@ -135,35 +147,35 @@ fn oid(id: Id) -> Datum<'static> {
     } as i64)
 }
 
-fn maybe(text: Option<&str>) -> Datum<'_> {
+pub(super) fn maybe(text: Option<&str>) -> Datum<'_> {
     text.map_or(Null, Text)
 }
 
 /// The ids that an object's rows show, as text.
-struct Ids {
+pub(super) struct Ids {
     own: String,
     parent: Option<String>,
-    cluster: Option<String>,
-    owner: String,
+    pub cluster: Option<String>,
+    pub owner: String,
 }
 
 impl Ids {
-    fn of(entry: &Entry) -> Self {
+    pub(super) fn of(entry: &Entry) -> Self {
         Self {
             own: entry.id.to_string(),
             parent: entry.record.parent().map(|parent| parent.to_string()),
-            cluster: entry.record.placement().map(|placement| placement.cluster.to_string()),
+            cluster: entry.record.cluster().map(|cluster| cluster.to_string()),
             owner: OWNER_ID.to_string(),
         }
     }
 
     /// `id, oid, schema_id, name`, and then `rest`.
-    fn emit_item(&self, entry: &Entry, rest: &[Datum], emit: Emit) {
+    pub(super) fn emit_item(&self, entry: &Entry, rest: &[Datum], emit: Emit) {
         emit(&[&[Text(&self.own), oid(entry.id), maybe(self.parent.as_deref()), Text(entry.name())], rest].concat());
     }
 }
 
-fn object_type(entry: &Entry) -> String {
+pub(super) fn object_type(entry: &Entry) -> String {
     entry.record.noun().replace(' ', "-")
 }
 
@@ -198,14 +210,14 @@ fn schemas(_: &Catalog, entry: &Entry, emit: Emit) {
 }
 
 fn objects(_: &Catalog, entry: &Entry, emit: Emit) {
-    if entry.shape.is_some() || entry.is_index() {
+    if entry.shape.is_some() || entry.is_index() || entry.record.connector().is_some() {
         let ids = Ids::of(entry);
         ids.emit_item(entry, &[Text(&object_type(entry)), Text(&ids.owner), maybe(ids.cluster.as_deref())], emit);
     }
 }
 
 fn tables(catalog: &Catalog, entry: &Entry, emit: Emit) {
-    if matches!(entry.record.definition, Definition::Table(_) | Definition::Builtin) {
+    if entry.record.noun() == "table" {
         let ids = Ids::of(entry);
         ids.emit_item(entry, &[Text(&ids.owner), maybe(catalog.create_sql(entry).as_deref())], emit);
     }
@@ -303,7 +315,7 @@ fn dataflows(_: &Catalog, entry: &Entry, emit: Emit) {
 }
 
 fn dependencies(_: &Catalog, entry: &Entry, emit: Emit) {
-    for input in entry.record.inputs() {
+    for input in entry.record.connector().map_or_else(|| entry.record.inputs(), |it| it.references()) {
         emit(&[Text(&entry.id.to_string()), Text(&input.to_string())]);
     }
 }

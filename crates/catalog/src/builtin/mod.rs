@@ -3,6 +3,10 @@
 //! A built-in relation is a collection like any table, so it can be joined, subscribed to and used in views. Its rows
 //! either list the catalog's objects, and change in the commit that changes those, or are written by the server.
 
+mod audit;
+pub mod connectors;
+pub mod derived;
+pub mod history;
 mod listings;
 pub mod status;
 
@@ -61,7 +65,7 @@ pub enum Rows {
 }
 
 pub fn relations() -> impl Iterator<Item = &'static Relation> {
-    listings::RELATIONS.iter().chain(status::RELATIONS)
+    listings::RELATIONS.iter().chain(status::RELATIONS).chain(history::RELATIONS).chain(connectors::RELATIONS)
 }
 
 pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
@@ -75,7 +79,7 @@ pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
         records.push((replica_id, Record::new(Namespace::In(id), "r1", Definition::Replica(replica))));
     }
     let record = |it: &Relation| (it.id, Record::new(Namespace::In(it.schema), it.name, Definition::Builtin));
-    records.extend(relations().map(record));
+    records.extend(relations().map(record).chain(derived::records()));
     records
 }
 

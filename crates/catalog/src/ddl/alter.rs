@@ -31,6 +31,7 @@ impl Ddl<'_> {
                 self.claim(entry.record.namespace, &to.text, to.position, false)?;
                 self.rename(entry.id, &to.text)?;
             }
+            AlterAction::As(text) => self.alter_secret(entry.id, text)?,
             AlterAction::RenameColumn { from, to } => self.rename_column(&entry, from, to)?,
             AlterAction::Swap(other) => {
                 let name = Name { parts: vec![other.text.clone()], span: other.position..other.position };
@@ -62,6 +63,9 @@ impl Ddl<'_> {
         let renamed = self.draft.edit(entry.id, |record| match &mut record.definition {
             Definition::Table(table) => table.columns[column].name = to.text.clone(),
             Definition::View(view) => view.columns[column] = to.text.clone(),
+            Definition::Connector(it) => {
+                it.layout_mut().into_iter().for_each(|it| it.columns[column].name = to.text.clone())
+            }
             _ => {}
         });
         renamed.map(drop)

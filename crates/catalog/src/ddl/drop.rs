@@ -6,7 +6,7 @@ use freshet_sql::ast::{Name, ObjectKind};
 use freshet_value::{Error, Result, SqlState};
 
 use super::Ddl;
-use crate::{Definition, Entry};
+use crate::{Connector, Definition, Entry};
 
 /// How many dependent objects a message lists.
 const LISTED: usize = 20;
@@ -26,6 +26,7 @@ impl Ddl<'_> {
         // An index goes with its relation, and a replica with its cluster, without being asked for.
         let is_part = |entry: &Entry| match &entry.record.definition {
             Definition::Index(index) => doomed.contains(&index.on),
+            Definition::Connector(Connector::Table(table)) => table.is_part && doomed.contains(&table.source),
             definition => matches!(definition, Definition::Replica(_)),
         };
         let dependents: Vec<_> =

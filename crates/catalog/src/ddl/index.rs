@@ -6,7 +6,7 @@ use freshet_sql::{ast, quote_identifier};
 use freshet_value::{Error, Id, Order, Result, SqlState};
 
 use super::{Ddl, changeable, unused_name};
-use crate::{Definition, Expression, Index};
+use crate::{Definition, Expression, Index, Namespace};
 
 impl Ddl<'_> {
     pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<()> {
@@ -15,14 +15,20 @@ impl Ddl<'_> {
                 "Declare UNIQUE or PRIMARY KEY in CREATE TABLE, which enforces it, and create a plain index.",
             ));
         }
-        let on = changeable(self.names().item(&create.on)?, create.on.position())?.clone();
+        let on = self.names().item(&create.on)?.clone();
         let shape = self.draft.catalog().shape(on.id).map_err(|error| error.at(create.on.position()))?.clone();
         let placement = self.placement(create.cluster.as_ref())?;
         let (key, stem) = match &create.keys {
             Some(keys) => self.given_key(&shape, keys)?,
-            None => (default_key(&shape), "primary".to_owned()),
+            None => (default_key(&shape, on.primary_key()), "primary".to_owned()),
         };
-        let namespace = on.record.namespace;
+        let namespace = match on.is_system() {
+            // The system's schemas take no objects.
+            true => {
+                Namespace::In(changeable(self.names().current_schema(create.on.position())?, create.on.position())?.id)
+            }
+            false => on.record.namespace,
+        };
         let stem = format!("{}_{stem}_idx", shape.name);
         let (name, position) = match &create.name {
             Some(name) => (name.text.clone(), name.position),
@@ -63,9 +69,8 @@ impl Ddl<'_> {
 }
 
 /// The primary key, or else every column.
-fn default_key(shape: &Shape) -> Vec<(Expression, Order)> {
-    let primary = shape.table.iter().flat_map(|rules| &rules.keys).find(|key| key.primary);
-    let columns = primary.map_or_else(|| (0..shape.columns.len()).collect(), |key| key.columns.clone());
+fn default_key(shape: &Shape, primary: Option<&[usize]>) -> Vec<(Expression, Order)> {
+    let columns = primary.map_or_else(|| (0..shape.columns.len()).collect(), <[usize]>::to_vec);
     let names = columns.into_iter().map(|column| quote_identifier(&shape.columns[column].name));
     names.map(|name| (expression(shape, name), Order::ASCENDING)).collect()
 }

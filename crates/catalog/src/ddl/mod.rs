@@ -1,15 +1,19 @@
-//! DDL: each statement edits a draft of the catalog, and does nothing else.
+//! DDL: each statement edits a draft of the catalog, and does nothing else, except that a secret's text goes to its
+//! file and that a connector looks at its upstream.
 
 mod alter;
 mod cluster;
+mod connection;
 mod drop;
 mod index;
 pub mod ladder;
+mod source;
 mod table;
 mod view;
 
 use std::sync::Arc;
 
+use freshet_connect::Secrets;
 use freshet_plan::Query;
 use freshet_sql::ast::{self, Identifier, Name, ObjectKind};
 use freshet_value::{Error, Id, Result, SqlState};
@@ -29,6 +33,8 @@ pub struct Ddl<'a> {
     pub now_unix_ms: u64,
     /// Gives an id that was never used.
     pub new_id: &'a dyn Fn() -> Id,
+    /// Absent during an upgrade.
+    pub secrets: Option<&'a Secrets>,
     pub notices: Vec<Error>,
 }
 
@@ -58,6 +64,8 @@ pub fn tag(definition: &ast::Definition) -> String {
         ast::Definition::CreateView(view) if view.materialized => "CREATE MATERIALIZED VIEW".into(),
         ast::Definition::CreateView(_) => "CREATE VIEW".into(),
         ast::Definition::CreateIndex(_) => "CREATE INDEX".into(),
+        ast::Definition::CreateConnector(create) => format!("CREATE {}", create.body.kind().keywords()),
+        ast::Definition::ValidateConnection(_) => "VALIDATE CONNECTION".into(),
         ast::Definition::CreateSchema { .. } => "CREATE SCHEMA".into(),
         ast::Definition::CreateCluster { .. } => "CREATE CLUSTER".into(),
         ast::Definition::CreateReplica { .. } => "CREATE CLUSTER REPLICA".into(),
@@ -77,6 +85,8 @@ impl Ddl<'_> {
             ast::Definition::CreateTable(create) => self.create_table(create),
             ast::Definition::CreateView(create) => self.create_view(create),
             ast::Definition::CreateIndex(create) => self.create_index(create),
+            ast::Definition::CreateConnector(create) => self.create_connector(create),
+            ast::Definition::ValidateConnection(name) => self.validate_connection(name),
             ast::Definition::CreateSchema { name, if_not_exists } => self.create_schema(name, *if_not_exists),
             ast::Definition::CreateCluster { name, if_not_exists, options } => {
                 self.create_cluster(name, *if_not_exists, options)
@@ -136,6 +146,7 @@ impl Ddl<'_> {
         let (code, noun) = match holder.record.definition {
             Definition::Schema => (SqlState::DUPLICATE_SCHEMA, "schema"),
             Definition::Cluster(_) | Definition::Replica(_) => (SqlState::DUPLICATE_OBJECT, holder.record.noun()),
+            Definition::Connector(_) if holder.shape.is_none() => (SqlState::DUPLICATE_OBJECT, holder.record.noun()),
             _ => (SqlState::DUPLICATE_TABLE, "relation"),
         };
         self.skip_or_fail(if_not_exists, Error::new(code, format!("{noun} \"{name}\" already exists")).at(position))?;
@@ -189,7 +200,9 @@ pub fn resolve<'a>(names: SearchPath<'a>, kind: ObjectKind, name: &Name) -> Resu
             names.catalog.find(Namespace::In(cluster.id), replica).ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))
         }),
         (ObjectKind::Cluster | ObjectKind::Replica, _) => Err(missing(SqlState::UNDEFINED_OBJECT)),
-        (ObjectKind::Index, _) => names.find(name)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT)),
+        (ObjectKind::Index | ObjectKind::Secret | ObjectKind::Connection | ObjectKind::Sink, _) => {
+            names.find(name)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))
+        }
         _ => names.find(name)?.ok_or_else(|| missing(SqlState::UNDEFINED_TABLE)),
     };
     let entry = found.map_err(|error| error.at(name.position()))?;

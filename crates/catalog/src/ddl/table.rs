@@ -49,7 +49,8 @@ impl Ddl<'_> {
     }
 
     pub(super) fn add_columns(&mut self, before: Arc<Entry>, additions: &[ast::AddColumn]) -> Result<FollowUp> {
-        let mut table = before.as_table().cloned().ok_or_else(|| Error::internal("columns added to no table"))?;
+        let mut table =
+            before.as_table().cloned().ok_or_else(|| Error::unsupported("adding a column to a source's table"))?;
         for ast::AddColumn { if_not_exists, column, constraints } in additions {
             if table.columns.iter().any(|existing| existing.name == column.name.text) {
                 let message =

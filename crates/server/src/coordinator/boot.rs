@@ -10,6 +10,7 @@ use std::sync::Arc;
 use freshet_catalog::ddl::Ddl;
 use freshet_catalog::{Catalog, Draft, builtin};
 use freshet_cluster::{Controller, Orchestrator};
+use freshet_connect::Secrets;
 use freshet_store::Store;
 use freshet_value::{Diff, Id, KeyRange, Result, Row, Timestamp};
 use parking_lot::Mutex;
@@ -28,7 +29,7 @@ impl Coordinator {
         last_rung: Option<u32>,
     ) -> Result<Arc<Self>> {
         let store = Store::open(directory)?;
-        let Upgraded { catalog, counters, .. } = upgrade::climb(&store, &availability_zones, last_rung)?;
+        let Upgraded { catalog, counters, jobs, .. } = upgrade::climb(&store, &availability_zones, last_rung)?;
 
         let start = wall_clock().max(store.last_time().next());
         let mut request = CommitRequest::default();
@@ -50,6 +51,9 @@ impl Coordinator {
             controller: Controller::new(start),
             replicas: Default::default(),
             status_changes: Vec::new(),
+            jobs,
+            loading: Default::default(),
+            beginnings: Default::default(),
             timeline: Timeline::new(start),
             versions: Default::default(),
             subscribers: Default::default(),
@@ -62,6 +66,8 @@ impl Coordinator {
             defaults,
             counters,
             status_changed: Default::default(),
+            connectors_changed: Default::default(),
+            secrets: Secrets::new(directory),
             orchestrator,
             state: Mutex::new(state),
             changed: Default::default(),
@@ -115,12 +121,14 @@ impl Coordinator {
             availability_zones: &self.availability_zones,
             now_unix_ms: wall_clock().0,
             new_id: &|| self.counters.new_id(),
+            secrets: Some(&self.secrets),
             notices: Vec::new(),
         })
     }
 }
 
-pub(super) fn contents(store: &Store, id: Id) -> Result<Vec<(Row, Diff)>> {
+/// The latest rows of a collection that is small.
+pub fn contents(store: &Store, id: Id) -> Result<Vec<(Row, Diff)>> {
     let mut cursor = store.snapshot(id).read_at(store.blobs(), Timestamp::MAX, &KeyRange::all())?;
     let mut rows = Vec::new();
     while let Some((_, row, count)) = cursor.next()? {

@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Draft, Entry, builtin};
 use freshet_store::{Commit, Run, Snapshot, Updates};
-use freshet_value::{Diff, Error, Id, Result, Row, SqlState, Timestamp};
+use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, Timestamp, datetime};
 
 use super::install::CatalogChange;
 use super::{Coordinator, Counters, Patient, TableRead, Waiter, check_unique, wall_clock};
+
+/// A write moves frontiers, which the steward need not hear of more often than this.
+const FRONTIER_NEWS_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct CommitRequest {
@@ -22,6 +25,8 @@ pub struct CommitRequest {
     pub writes: BTreeMap<Id, PendingWrite>,
     /// The tables whose serial columns start again, with the values that the transaction has taken since.
     pub restarts: BTreeMap<Id, Arc<Counters>>,
+    /// The objects that must still exist.
+    pub requires: Vec<Id>,
     /// The session has reserved its tables.
     pub reserved: bool,
 }
@@ -45,12 +50,13 @@ impl CommitRequest {
         for (id, run) in
             grouped.into_iter().map(|(id, updates)| (id, Run::new(updates))).filter(|(_, run)| !run.is_empty())
         {
-            self.writes
-                .entry(id)
-                .or_insert(PendingWrite { table: None, runs: Vec::new(), checked: None })
-                .runs
-                .push(run);
+            self.write_run(id, run);
         }
+    }
+
+    /// Adds a run whose keys need no check.
+    pub fn write_run(&mut self, id: Id, run: Run) {
+        self.writes.entry(id).or_insert(PendingWrite { table: None, runs: Vec::new(), checked: None }).runs.push(run);
     }
 }
 
@@ -159,6 +165,7 @@ impl Coordinator {
             }
         }
         state.timeline.finish(wall_clock(), group.closes);
+        self.status_changed.ring_at(Instant::now() + FRONTIER_NEWS_DELAY);
         state.expect_history();
         self.dispatch(&mut state);
         results
@@ -174,7 +181,11 @@ impl Coordinator {
         self.validate(&request, &catalog, group)?;
         let change = draft.as_ref().map(|draft| self.plan_change(draft)).transpose()?;
 
-        request.write_rows(draft.iter().flat_map(Draft::row_changes));
+        if let Some(draft) = &draft {
+            let time = Datum::Timestamp(datetime::from_unix_micros(group.time.0 as i64 * 1000));
+            request.write_rows(draft.audit(time, || self.counters.new_audit_id())?);
+            request.write_rows(draft.row_changes());
+        }
         request.restarts.iter().for_each(|(table, restarted)| self.counters.restart(*table, restarted));
         drops.iter().for_each(|table| self.counters.restart(*table, &Counters::default()));
         group.closes |= draft.is_some() || request.writes.is_empty();
@@ -199,6 +210,9 @@ impl Coordinator {
                 latest
             })
         };
+        if !request.requires.iter().all(|id| catalog.contains(*id)) {
+            return Err(conflict("DROP"));
+        }
         for read in &request.reads {
             if let Some(latest) = changed_since(read.table, read.version)
                 && !read.survives(self.store.blobs(), &latest)?

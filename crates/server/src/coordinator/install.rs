@@ -76,7 +76,12 @@ impl Coordinator {
 
     pub(super) fn install(self: &Arc<Self>, state: &mut State, change: CatalogChange, time: Timestamp) {
         state.catalog = change.catalog;
+        if change.written.iter().chain(&change.dropped).any(|entry| entry.record.connector().is_some()) {
+            self.connectors_changed.ring();
+        }
         for entry in &change.dropped {
+            state.loading.forget(entry.id);
+            state.forget_beginning(entry.id);
             if let Some(replica) = state.replicas.remove(&entry.id) {
                 state.controller.replica_lost(replica.cluster, entry.id);
             }
@@ -93,6 +98,10 @@ impl Coordinator {
             }
         }
         for entry in &change.written {
+            if let Some(source) = entry.fed_by().filter(|_| !state.controller.contains(entry.id)) {
+                state.loading.begin(entry.id, source);
+            }
+            state.hold_beginning(entry, time);
             let tables = entry.written_collections();
             for table in tables.into_iter().filter(|table| !state.controller.contains(*table)).collect::<Vec<_>>() {
                 state.controller.add_table(table, time);
@@ -104,13 +113,6 @@ impl Coordinator {
         for (cluster, role, dataflow) in change.dataflows {
             state.controller.add_dataflow(cluster, Arc::new(dataflow), role, time);
         }
-        if change
-            .written
-            .iter()
-            .chain(&change.dropped)
-            .any(|entry| entry.as_cluster().is_some() || entry.as_replica().is_some())
-        {
-            self.status_changed.ring();
-        }
+        self.status_changed.ring();
     }
 }

@@ -3,10 +3,14 @@
 //! There is no coordinator thread. A session, or a replica's link, takes the one lock, makes its change in memory, and
 //! [`Coordinator::dispatch`]es what follows from it.
 
+mod beginnings;
+mod books;
 mod boot;
 mod commit;
 mod counters;
 mod install;
+mod job;
+mod loading;
 mod pacer;
 mod read;
 mod remote;
@@ -22,14 +26,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_catalog::Catalog;
+use freshet_catalog::{Catalog, Namespace};
 use freshet_cluster::{Controller, Orchestrator, Storage};
+use freshet_connect::Secrets;
 use freshet_store::{Run, Snapshot, Store};
 use freshet_value::{Error, Id, Result, Timestamp};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+pub use books::Books;
+pub use boot::contents;
 pub use commit::{CommitRequest, PendingWrite};
 pub use counters::Counters;
+pub use job::Job;
+pub use loading::Obstacle;
+pub use pacer::Alarm;
 pub use read::{Hold, Read, ReadRequest, Seen, When};
 pub use remote::{RemoteQuery, Target};
 pub use replicas::{ReplicaState, StatusChange};
@@ -40,7 +50,7 @@ pub use timeline::wall_clock;
 pub use upgrade::{migrate, pending_rungs};
 pub use validate::{TableRead, check_unique};
 
-use crate::settings::Values;
+use crate::settings::{self, Values};
 
 /// How often a wait looks for a cancel, a timeout or a client that has left.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -70,6 +80,9 @@ pub struct Coordinator {
     pub counters: Counters,
     /// Wakes the steward.
     pub status_changed: pacer::Alarm,
+    /// Wakes the supervisor of sources and sinks.
+    pub connectors_changed: pacer::Alarm,
+    pub secrets: Secrets,
     orchestrator: Arc<dyn Orchestrator>,
     state: Mutex<State>,
     /// Notified after every change to `state`.
@@ -86,6 +99,10 @@ pub struct State {
     pub replicas: BTreeMap<Id, ReplicaState>,
     /// Not yet in the status history.
     pub status_changes: Vec<StatusChange>,
+    /// Not yet in the job history.
+    pub jobs: Vec<Job>,
+    pub loading: loading::Loading,
+    beginnings: beginnings::Beginnings,
     timeline: timeline::Timeline,
     /// How many commits have written each table since the server started.
     versions: HashMap<Id, u64>,
@@ -98,6 +115,15 @@ pub struct State {
 impl Coordinator {
     pub fn catalog(&self) -> Arc<Catalog> {
         self.state.lock().catalog.clone()
+    }
+
+    /// The defaults, with what ALTER SYSTEM has set in `catalog`.
+    pub fn system_settings(&self, catalog: &Catalog) -> Result<Values> {
+        let mut values = self.defaults.clone();
+        for name in catalog.members(Namespace::Settings).map(|entry| entry.name()) {
+            values.set(settings::find(name)?, catalog.setting(name).unwrap_or_default())?;
+        }
+        Ok(values)
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {

@@ -63,8 +63,8 @@ pub struct Read {
 /// Keeps a time readable, until it is dropped, which must not be under the coordinator's lock.
 pub struct Hold {
     pub time: Timestamp,
-    id: HoldId,
-    coordinator: Arc<Coordinator>,
+    pub(super) id: HoldId,
+    pub(super) coordinator: Arc<Coordinator>,
 }
 
 impl Drop for Hold {
@@ -94,6 +94,9 @@ impl Coordinator {
         let ids = || request.sources.iter().map(|source| source.id());
         let mut hold = None;
         let mut state = self.lock();
+        if self.await_loading(&mut state, ids(), waiter)? && matches!(request.when, When::At(_)) {
+            return Err(conflict("loading of a source's snapshot"));
+        }
         let is_temporal = |state: &State| request.reads_clock || ids().any(|id| state.controller.is_temporal(id));
         let time = match request.when {
             When::At(time) => {

@@ -13,7 +13,7 @@ use freshet_value::{Datum, Error, KeyRange, Result, Row, SqlState, TimeZone, Tim
 
 use super::boot::contents;
 use super::counters::Counters;
-use super::{CommitRequest, wall_clock};
+use super::{CommitRequest, Job, wall_clock};
 
 /// The rungs that the next start on `directory` would climb. Changes nothing, and works while a server runs.
 pub fn pending_rungs(directory: &Path) -> Result<&'static [Rung]> {
@@ -32,6 +32,7 @@ pub fn migrate(directory: &Path, zones: &[String], last_rung: Option<u32>) -> Re
 pub(super) struct Upgraded {
     pub catalog: Arc<Catalog>,
     pub counters: Counters,
+    pub jobs: Vec<Job>,
     climbed: &'static [Rung],
 }
 
@@ -44,13 +45,15 @@ pub(super) fn climb(store: &Store, zones: &[String], last_rung: Option<u32>) -> 
     let zone = zones.first().map_or("", String::as_str);
     let mut catalog = Arc::new(Catalog::load(records.iter().map(|(row, _)| row.as_bytes()), zone)?);
     let counters = Counters::load(counters.iter().map(|(row, _)| row.as_bytes()))?;
+    let mut jobs = Vec::new();
     for rung in climbed {
         let began = Instant::now();
         catalog = climb_one(store, rung, catalog, &counters, zones)
             .map_err(|error| error.with_context(format!("climbing {rung}")))?;
         tracing::info!(duration = ?began.elapsed(), "climbed {rung}");
+        jobs.push(Job::ended("migration", None, began.elapsed(), Ok(rung.to_string())));
     }
-    Ok(Upgraded { catalog, counters, climbed })
+    Ok(Upgraded { catalog, counters, jobs, climbed })
 }
 
 fn climb_one(
@@ -70,6 +73,7 @@ fn climb_one(
         availability_zones,
         now_unix_ms: wall_clock().0,
         new_id: &|| counters.new_id(),
+        secrets: None,
         notices: Vec::new(),
     })?;
     let mut request = CommitRequest::default();

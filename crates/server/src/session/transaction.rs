@@ -191,8 +191,10 @@ impl Session {
             return Ok(());
         }
         let draft = (!draft.is_empty()).then_some(draft);
-        let result =
-            self.coordinator.commit(CommitRequest { draft, reads: ended.reads, writes, restarts, reserved }, waiter);
+        let result = self.coordinator.commit(
+            CommitRequest { requires: Vec::new(), draft, reads: ended.reads, writes, restarts, reserved },
+            waiter,
+        );
         if result.is_err() {
             self.restore(ended.variables_before);
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Identifier, Name, NamedOption};
+use super::{Identifier, Name, NamedOption, ObjectKind};
 
 /// A secret's text, which `Debug` does not show.
 #[derive(Clone, PartialEq)]
@@ -25,11 +25,22 @@ pub struct CreateConnector {
 pub enum Connector {
     Secret(SecretText),
     /// `with` holds `validate`.
-    Connection { system: System, options: Vec<NamedOption>, with: Vec<NamedOption> },
+    Connection {
+        system: System,
+        options: Vec<NamedOption>,
+        with: Vec<NamedOption>,
+    },
     /// `columns` are names for the first of its columns.
-    Source { columns: Vec<Identifier>, cluster: Option<Identifier>, from: Upstream },
+    Source {
+        columns: Vec<Identifier>,
+        cluster: Option<Identifier>,
+        from: Upstream,
+    },
     /// `CREATE TABLE ... FROM SOURCE source (REFERENCE reference)`
-    Table { source: Name, reference: Name },
+    Table {
+        source: Name,
+        reference: Name,
+    },
     Sink(Sink),
 }
 
@@ -78,7 +89,10 @@ pub enum Format {
     Text,
     Json,
     /// `CSV WITH {n COLUMNS | HEADER (a, b)} [DELIMITED BY 'x']`
-    Csv { columns: CsvColumns, delimiter: Option<String> },
+    Csv {
+        columns: CsvColumns,
+        delimiter: Option<String>,
+    },
     /// `AVRO USING CONFLUENT SCHEMA REGISTRY CONNECTION ...`
     Avro(Through),
 }
@@ -117,4 +131,16 @@ pub struct Sink {
     pub envelope: Envelope,
     /// Holds `snapshot`.
     pub with: Vec<NamedOption>,
+}
+
+impl Connector {
+    pub fn kind(&self) -> ObjectKind {
+        match self {
+            Self::Secret(_) => ObjectKind::Secret,
+            Self::Connection { .. } => ObjectKind::Connection,
+            Self::Source { .. } => ObjectKind::Source,
+            Self::Table { .. } => ObjectKind::Table,
+            Self::Sink(_) => ObjectKind::Sink,
+        }
+    }
 }

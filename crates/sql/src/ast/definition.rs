@@ -1,6 +1,6 @@
 //! The statements that change the catalog.
 
-use super::{Expr, Identifier, Name, NamedOption, Query, Spanned, TypeName};
+use super::{CreateConnector, Expr, Identifier, Name, NamedOption, Query, SecretText, Spanned, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Definition {
@@ -8,6 +8,8 @@ pub enum Definition {
     CreateTableAs(CreateTableAs),
     CreateView(CreateView),
     CreateIndex(CreateIndex),
+    CreateConnector(CreateConnector),
+    ValidateConnection(Name),
     CreateSchema {
         name: Name,
         if_not_exists: bool,
@@ -55,6 +57,10 @@ pub enum ObjectKind {
     Schema,
     Cluster,
     Replica,
+    Secret,
+    Connection,
+    Source,
+    Sink,
 }
 
 impl ObjectKind {
@@ -68,6 +74,10 @@ impl ObjectKind {
             Self::Schema => "SCHEMA",
             Self::Cluster => "CLUSTER",
             Self::Replica => "CLUSTER REPLICA",
+            Self::Secret => "SECRET",
+            Self::Connection => "CONNECTION",
+            Self::Source => "SOURCE",
+            Self::Sink => "SINK",
         }
     }
 }
@@ -173,6 +183,8 @@ pub enum AlterAction {
     RenameColumn { from: Identifier, to: Identifier },
     /// Of a table: one or more ADD COLUMN.
     AddColumns(Vec<AddColumn>),
+    /// Of a secret.
+    As(SecretText),
     /// Of a cluster or a schema.
     Swap(Identifier),
     /// Of a cluster. `wait` holds the options of `WITH (WAIT UNTIL READY (...))`: `timeout`, `on timeout`.

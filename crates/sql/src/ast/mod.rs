@@ -3,11 +3,13 @@
 //! Names are case-folded and unquoted. Every `position` and `span` is in bytes, from the start of the text
 //! that was given to the parser. Nothing here is resolved: what a name or an option means is for its reader.
 
+mod connector;
 mod definition;
 mod expression;
 mod query;
 mod statement;
 
+pub use connector::*;
 pub use definition::*;
 pub use expression::*;
 pub use query::*;
@@ -83,6 +85,10 @@ pub enum OptionValue {
     Columns(Vec<Identifier>),
     /// `*`
     AllColumns,
+    /// `('a', 'b')`, among a connector's options.
+    List(Vec<String>),
+    /// `SECRET name`
+    Secret(Name),
 }
 
 impl NamedOption {

@@ -187,6 +187,12 @@ pub enum Listing {
     Schemas {
         database: Option<Identifier>,
     },
+    /// Secrets, connections, sources or sinks. Only the last two have a cluster.
+    Connectors {
+        kind: ObjectKind,
+        schema: Option<Name>,
+        cluster: Option<Identifier>,
+    },
     Databases,
     Clusters,
     Replicas {

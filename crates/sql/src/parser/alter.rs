@@ -13,6 +13,10 @@ const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("schema", ObjectKind::Schema),
     ("cluster replica", ObjectKind::Replica),
     ("cluster", ObjectKind::Cluster),
+    ("secret", ObjectKind::Secret),
+    ("connection", ObjectKind::Connection),
+    ("source", ObjectKind::Source),
+    ("sink", ObjectKind::Sink),
 ];
 
 const UNSUPPORTED_KINDS: &[&str] = &[
@@ -20,7 +24,6 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "aggregate",
     "cast",
     "collation",
-    "connection",
     "constraint",
     "conversion",
     "database",
@@ -42,11 +45,8 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "role",
     "routine",
     "rule",
-    "secret",
     "sequence",
     "server",
-    "sink",
-    "source",
     "statistics",
     "subscription",
     "tablespace",
@@ -63,6 +63,7 @@ const UNSUPPORTED_ALTERATIONS: &[&str] = &[
     "add unique",
     "add check",
     "add foreign key",
+    "add subsource",
     "alter column",
     "alter",
     "attach partition",
@@ -149,6 +150,7 @@ impl Parser<'_> {
                 self.expect("to")?;
                 Ok(AlterAction::RenameColumn { from, to: self.identifier()? })
             }
+            ObjectKind::Secret => self.secret_text().map(AlterAction::As),
             Table => self.list(|parser| parser.add_column(name)).map(AlterAction::AddColumns),
             _ => Err(self.unexpected()),
         }

@@ -22,6 +22,10 @@ impl Parser<'_> {
             _ if or_replace => Err(invalid(format!("OR REPLACE does not apply to {}", kind.keywords()), position)),
             ObjectKind::Table => self.create_table(),
             ObjectKind::Index => self.create_index(false, false),
+            ObjectKind::Secret => self.create_connector(Self::secret),
+            ObjectKind::Connection => self.create_connector(Self::connection),
+            ObjectKind::Source => self.create_connector(Self::source),
+            ObjectKind::Sink => self.create_connector(Self::sink),
             ObjectKind::Schema => {
                 let if_not_exists = self.eat("if not exists");
                 self.refuse("CREATE SCHEMA", &["authorization"])?;

@@ -5,6 +5,7 @@
 
 mod alter;
 mod call;
+mod connector;
 mod copy;
 mod create;
 mod from;

@@ -3,7 +3,7 @@
 use freshet_value::Result;
 
 use super::Parser;
-use crate::ast::{Listing, Name, Show};
+use crate::ast::{Listing, Name, ObjectKind, Show};
 
 impl Parser<'_> {
     pub(super) fn show(&mut self) -> Result<Show> {
@@ -14,7 +14,7 @@ impl Parser<'_> {
             let kind = self.object_kind("SHOW CREATE")?;
             return Ok(Show::Create(kind, self.object_name(kind)?));
         }
-        self.refuse("SHOW", &["sources", "sinks", "connections", "secrets", "roles", "types"])?;
+        self.refuse("SHOW", &["roles", "types"])?;
         let Some(listing) = self.listing()? else { return self.setting_name().map(Show::Setting) };
         self.refuse("SHOW ...", &["where"])?;
         Ok(Show::List { listing, like: self.after("like", Self::string)? })
@@ -33,6 +33,12 @@ impl Parser<'_> {
             Listing::Objects { schema: self.container()? }
         } else if self.eat("schemas") {
             Listing::Schemas { database: self.after("from", Self::identifier)? }
+        } else if let Some(kind) =
+            self.choose(&[("secrets", ObjectKind::Secret), ("connections", ObjectKind::Connection)])
+        {
+            Listing::Connectors { kind, schema: self.container()?, cluster: None }
+        } else if let Some(kind) = self.choose(&[("sources", ObjectKind::Source), ("sinks", ObjectKind::Sink)]) {
+            Listing::Connectors { kind, schema: self.container()?, cluster: self.in_cluster()? }
         } else if self.eat("databases") {
             Listing::Databases
         } else if self.eat("clusters") {

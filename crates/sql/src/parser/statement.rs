@@ -79,6 +79,7 @@ impl Parser<'_> {
             "create" => self.create().map(define),
             "alter" => self.alter().map(define),
             "drop" => self.drop_objects().map(define),
+            "validate" if self.eat("connection") => self.name().map(Definition::ValidateConnection).map(define),
             "comment" => self.comment().map(define),
             word @ ("begin" | "start" | "commit" | "end" | "rollback" | "abort" | "savepoint" | "release") => {
                 self.transaction(word).map(Statement::Transaction)

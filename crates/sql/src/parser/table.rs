@@ -9,12 +9,15 @@ use crate::ast::{
 };
 
 const TABLE_CLAUSES: &[&str] =
-    &["inherits", "partition by", "partition of", "of", "using", "with (", "on commit", "tablespace", "from source"];
+    &["inherits", "partition by", "partition of", "of", "using", "with (", "on commit", "tablespace"];
 
 impl Parser<'_> {
     pub(super) fn create_table(&mut self) -> Result<Definition> {
         let if_not_exists = self.eat("if not exists");
         let name = self.name()?;
+        if self.eat("from source") {
+            return self.source_table(name, if_not_exists);
+        }
         self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
         let names_alone = self.at("(") && !self.at("( )") && matches!(self.token_after(2).text, "," | ")");
         if self.at("as") || names_alone {
@@ -40,6 +43,7 @@ impl Parser<'_> {
             Ok(())
         })?;
         self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
+        self.refuse("CREATE TABLE (columns)", &["from source"])?;
         Ok(Definition::CreateTable(table))
     }
 

@@ -1,0 +1,184 @@
+//! What is stored of secrets, connections, sources and sinks.
+
+use std::collections::BTreeMap;
+
+use freshet_connect::{ConnectionKind, Connections, Layout, Options, Secrets, SinkSpec, SourceSpec, UpstreamTable};
+use freshet_value::{Error, Id, Result, SqlState};
+use serde::{Deserialize, Serialize};
+
+use crate::{Catalog, Definition, Entry, Record};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Connector {
+    /// Its text is in [`Secrets`], under a name that each ALTER replaces.
+    Secret {
+        file: Id,
+    },
+    Connection(Connection),
+    Source(Source),
+    Table(SourceTable),
+    Sink(Sink),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub kind: ConnectionKind,
+    pub options: Options,
+    /// The options whose values are secrets.
+    pub secrets: BTreeMap<String, Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub cluster: Id,
+    pub spec: SourceSpec,
+    /// Present if it is itself a relation. Otherwise its rows are in its tables.
+    pub layout: Option<Layout>,
+    /// A collection of its driver's, which says how far it has got.
+    pub progress: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceTable {
+    pub source: Id,
+    pub upstream: UpstreamTable,
+    pub layout: Layout,
+    /// CREATE SOURCE made it, so it goes with its source without being asked for.
+    pub is_part: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sink {
+    pub cluster: Id,
+    /// A stored collection.
+    pub from: Id,
+    pub spec: SinkSpec,
+    /// A collection of its driver's, which says how far it has got.
+    pub progress: Id,
+}
+
+impl Connector {
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Secret { .. } => "secret",
+            Self::Connection(_) => "connection",
+            Self::Source(_) => "source",
+            Self::Table(_) => "table",
+            Self::Sink(_) => "sink",
+        }
+    }
+
+    /// Where it runs.
+    pub fn cluster(&self) -> Option<Id> {
+        match self {
+            Self::Source(Source { cluster, .. }) | Self::Sink(Sink { cluster, .. }) => Some(*cluster),
+            _ => None,
+        }
+    }
+
+    pub fn progress(&self) -> Option<Id> {
+        match self {
+            Self::Source(Source { progress, .. }) | Self::Sink(Sink { progress, .. }) => Some(*progress),
+            _ => None,
+        }
+    }
+
+    /// Present if it is a relation.
+    pub fn layout(&self) -> Option<&Layout> {
+        match self {
+            Self::Source(source) => source.layout.as_ref(),
+            Self::Table(table) => Some(&table.layout),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn layout_mut(&mut self) -> Option<&mut Layout> {
+        match self {
+            Self::Source(source) => source.layout.as_mut(),
+            Self::Table(table) => Some(&mut table.layout),
+            _ => None,
+        }
+    }
+
+    /// The last is the one to its upstream or its brokers.
+    pub fn connections(&self) -> Vec<Id> {
+        match self {
+            Self::Source(source) => source.spec.connections(),
+            Self::Sink(sink) => sink.spec.connections(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The objects that its statement names, other than its cluster.
+    pub fn references(&self) -> Vec<Id> {
+        let mut references = self.connections();
+        match self {
+            Self::Connection(connection) => references.extend(connection.secrets.values()),
+            Self::Table(table) => references.push(table.source),
+            Self::Sink(sink) => references.push(sink.from),
+            Self::Secret { .. } | Self::Source(_) => {}
+        }
+        references.sort();
+        references.dedup();
+        references
+    }
+}
+
+impl Record {
+    pub fn connector(&self) -> Option<&Connector> {
+        if let Definition::Connector(connector) = &self.definition { Some(connector) } else { None }
+    }
+}
+
+impl Entry {
+    pub fn as_source(&self) -> Option<&Source> {
+        if let Some(Connector::Source(source)) = self.record.connector() { Some(source) } else { None }
+    }
+
+    pub fn as_source_table(&self) -> Option<&SourceTable> {
+        if let Some(Connector::Table(table)) = self.record.connector() { Some(table) } else { None }
+    }
+
+    pub fn as_sink(&self) -> Option<&Sink> {
+        if let Some(Connector::Sink(sink)) = self.record.connector() { Some(sink) } else { None }
+    }
+
+    pub fn secret_file(&self) -> Option<Id> {
+        if let Some(Connector::Secret { file }) = self.record.connector() { Some(*file) } else { None }
+    }
+
+    /// The source whose task writes this relation.
+    pub fn fed_by(&self) -> Option<Id> {
+        match self.record.connector()? {
+            Connector::Source(Source { spec: SourceSpec::Webhook(_), .. }) => None,
+            Connector::Source(source) => source.layout.as_ref().map(|_| self.id),
+            Connector::Table(table) => Some(table.source),
+            _ => None,
+        }
+    }
+}
+
+impl Catalog {
+    /// The connections with these ids, with the text of their secrets.
+    pub fn connections(&self, ids: &[Id], secrets: &Secrets) -> Result<Connections> {
+        let resolve = |id: &Id| match self.entry(*id)?.record.connector() {
+            Some(Connector::Connection(connection)) => Ok((*id, self.reveal(connection, secrets)?)),
+            _ => Err(Error::internal(format!("{id} is not a connection"))),
+        };
+        ids.iter().map(resolve).collect::<Result<_>>().map(Connections)
+    }
+
+    pub(crate) fn reveal(&self, connection: &Connection, secrets: &Secrets) -> Result<freshet_connect::Connection> {
+        let mut options = connection.options.clone();
+        for (option, id) in &connection.secrets {
+            let secret = self.entry(*id)?;
+            let file = secret.secret_file().ok_or_else(|| Error::internal(format!("{id} is not a secret")))?;
+            let text = secrets.read(file).map_err(|error| {
+                Error::new(SqlState::IO_ERROR, format!("{} cannot be read: {error}", secret.describe()))
+                    .with_hint("Give it its text again with ALTER SECRET.")
+            })?;
+            options.0.insert(option.clone(), vec![text]);
+        }
+        Ok(freshet_connect::Connection { kind: connection.kind, options })
+    }
+}

@@ -1,0 +1,130 @@
+//! The statements that would create secrets, connections, sources and sinks again.
+
+use freshet_connect::{CsvColumns, Format, KafkaSource, Options, SinkSpec, SourceSpec, UpstreamTable};
+use freshet_sql::{quote_identifier, quote_literal};
+use freshet_value::Id;
+
+use crate::create_sql::identifiers;
+use crate::{Catalog, Connector, Entry, Source};
+
+impl Catalog {
+    pub(crate) fn connector_sql(&self, entry: &Entry, connector: &Connector) -> String {
+        let in_cluster = connector.cluster().map(|id| format!("IN CLUSTER {}", quote_identifier(self.name(id))));
+        let in_cluster = in_cluster.unwrap_or_default();
+        let rest = match connector {
+            Connector::Secret { .. } => "AS '********'".into(),
+            Connector::Connection(connection) => {
+                let secret = |(name, id): (&String, &Id)| {
+                    format!("{} = SECRET {}", name.to_uppercase(), self.qualified_name(*id))
+                };
+                let all: Vec<_> = options(&connection.options).chain(connection.secrets.iter().map(secret)).collect();
+                format!("TO {} ({})", connection.kind.keywords(), all.join(", "))
+            }
+            Connector::Source(source) => {
+                let names = identifiers(entry.columns().iter().map(|column| &column.name));
+                let names = if names.is_empty() { names } else { format!("({names}) ") };
+                format!("{names}{in_cluster} FROM {}", self.upstream_sql(entry.id, source))
+            }
+            Connector::Table(table) => {
+                format!("FROM SOURCE {} (REFERENCE {})", self.qualified_name(table.source), reference(&table.upstream))
+            }
+            Connector::Sink(sink) => {
+                format!("{in_cluster} FROM {} INTO KAFKA {}", self.qualified_name(sink.from), self.sink_sql(&sink.spec))
+            }
+        };
+        format!("CREATE {} {} {rest}", connector.noun().to_uppercase(), self.qualified_name(entry.id))
+    }
+
+    fn upstream_sql(&self, id: Id, source: &Source) -> String {
+        let upstream = match &source.spec {
+            SourceSpec::Postgres(it) => {
+                let (connection, publication) = (self.qualified_name(it.connection), quote_literal(&it.publication));
+                format!("POSTGRES CONNECTION {connection} (PUBLICATION = {publication})")
+            }
+            SourceSpec::Kafka(source) => self.kafka_source_sql(source),
+            SourceSpec::Generator(it) => {
+                let up_to = it.up_to.map(|ticks| format!(", UP TO = {ticks}")).unwrap_or_default();
+                format!("LOAD GENERATOR {} (TICK INTERVAL = '{} ms'{up_to})", keyword(it.kind), it.tick_ms)
+            }
+            SourceSpec::Webhook(format) => format!("WEBHOOK BODY FORMAT {}", self.format_sql(format)),
+        };
+        if source.layout.is_some() {
+            return upstream;
+        }
+        let parts = self.users(id).filter_map(|user| {
+            let table = user.as_source_table().filter(|table| table.is_part)?;
+            Some(format!("{} AS {}", reference(&table.upstream), self.qualified_name(user.id)))
+        });
+        format!("{upstream} FOR TABLES ({})", parts.collect::<Vec<_>>().join(", "))
+    }
+
+    fn kafka_source_sql(&self, source: &KafkaSource) -> String {
+        let included = source.include.iter().map(|(metadata, name)| {
+            let alias = name.as_ref().map(|name| format!(" AS {}", quote_identifier(name)));
+            keyword(metadata) + &alias.unwrap_or_default()
+        });
+        let included = included.collect::<Vec<_>>().join(", ");
+        format!(
+            "KAFKA {} {}{}{included} ENVELOPE {}",
+            self.through_sql(source.connection, &source.options),
+            self.formats_sql(source.key_format.as_ref(), &source.value_format),
+            if included.is_empty() { "" } else { " INCLUDE " },
+            keyword(source.envelope),
+        )
+    }
+
+    fn sink_sql(&self, sink: &SinkSpec) -> String {
+        let mut sql = self.through_sql(sink.connection, &sink.options);
+        if !sink.key.is_empty() {
+            sql += &format!(" KEY ({})", identifiers(sink.key.iter().map(|column| &sink.columns[*column])));
+            sql += if sink.key_enforced { "" } else { " NOT ENFORCED" };
+        }
+        let formats = self.formats_sql(sink.key_format.as_ref(), &sink.value_format);
+        let with = if sink.snapshot { "" } else { " WITH (SNAPSHOT = false)" };
+        format!("{sql} {formats} ENVELOPE {}{with}", keyword(sink.envelope))
+    }
+
+    fn through_sql(&self, connection: Id, given: &Options) -> String {
+        let (name, given) = (self.qualified_name(connection), options(given).collect::<Vec<_>>().join(", "));
+        if given.is_empty() { format!("CONNECTION {name}") } else { format!("CONNECTION {name} ({given})") }
+    }
+
+    fn formats_sql(&self, key: Option<&Format>, value: &Format) -> String {
+        let key = key.map(|key| format!("KEY FORMAT {} VALUE ", self.format_sql(key))).unwrap_or_default();
+        format!("{key}FORMAT {}", self.format_sql(value))
+    }
+
+    fn format_sql(&self, format: &Format) -> String {
+        match format {
+            Format::Bytes | Format::Text | Format::Json => keyword(format),
+            Format::Csv { columns, delimiter } => {
+                let columns = match columns {
+                    CsvColumns::Count(count) => format!("{count} COLUMNS"),
+                    CsvColumns::Header(names) => format!("HEADER ({})", identifiers(names)),
+                };
+                let delimiter = delimiter.as_ref().map(|text| format!(" DELIMITED BY {}", quote_literal(text)));
+                format!("CSV WITH {columns}{}", delimiter.unwrap_or_default())
+            }
+            Format::Avro { registry, options } => {
+                format!("AVRO USING CONFLUENT SCHEMA REGISTRY {}", self.through_sql(*registry, options))
+            }
+        }
+    }
+}
+
+/// A variant that is named for its keyword.
+pub(crate) fn keyword(variant: impl std::fmt::Debug) -> String {
+    format!("{variant:?}").to_uppercase()
+}
+
+fn options(options: &Options) -> impl Iterator<Item = String> {
+    options.0.iter().map(|(name, values)| {
+        let list = values.iter().map(|value| quote_literal(value)).collect::<Vec<_>>().join(", ");
+        format!("{} = {}", name.to_uppercase(), if values.len() == 1 { list } else { format!("({list})") })
+    })
+}
+
+fn reference(table: &UpstreamTable) -> String {
+    let parts = [&table.schema, &table.name].into_iter().filter(|part| !part.is_empty());
+    parts.map(|part| quote_identifier(part)).collect::<Vec<_>>().join(".")
+}

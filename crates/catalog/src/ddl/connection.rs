@@ -1,0 +1,97 @@
+//! Secrets and connections.
+
+use std::collections::BTreeMap;
+
+use freshet_connect::{ConnectionKind, Options, Secrets};
+use freshet_sql::ast::{self, Name, NamedOption, ObjectKind, OptionValue, SecretText};
+use freshet_value::{Error, Id, Result, SqlState};
+
+use super::{Ddl, resolve};
+use crate::{Connection, Connector, Definition, options};
+
+impl Ddl<'_> {
+    pub(super) fn create_connector(&mut self, create: &ast::CreateConnector) -> Result<()> {
+        let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? else { return Ok(()) };
+        let connector = match &create.body {
+            ast::Connector::Secret(text) => self.secret(text)?,
+            ast::Connector::Connection { system, options, with } => self.connection(*system, options, with)?,
+            ast::Connector::Source { columns, cluster, from } => {
+                return self.create_source(namespace, &create.name, columns, cluster.as_ref(), from);
+            }
+            ast::Connector::Table { source, reference } => self.source_table(source, reference)?,
+            ast::Connector::Sink(sink) => self.sink(sink)?,
+        };
+        self.create(namespace, create.name.last(), Definition::Connector(connector)).map(drop)
+    }
+
+    pub(super) fn alter_secret(&mut self, id: Id, text: &SecretText) -> Result<()> {
+        let secret = self.secret(text)?;
+        self.draft.edit(id, |record| record.definition = Definition::Connector(secret)).map(drop)
+    }
+
+    pub(super) fn validate_connection(&self, name: &Name) -> Result<()> {
+        let id = resolve(self.names(), ObjectKind::Connection, name)?.id;
+        self.draft.catalog().connections(&[id], self.secrets()?)?.get(id)?.validate()
+    }
+
+    /// The connection that `name` means, which must be of that kind.
+    pub(super) fn connection_to(&self, kind: ConnectionKind, name: &Name) -> Result<Id> {
+        let entry = resolve(self.names(), ObjectKind::Connection, name)?;
+        if matches!(entry.record.connector(), Some(Connector::Connection(connection)) if connection.kind == kind) {
+            return Ok(entry.id);
+        }
+        let message = format!("{} is not a connection to {}", entry.describe(), kind.keywords());
+        Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message).at(name.position()))
+    }
+
+    pub(super) fn secrets(&self) -> Result<&Secrets> {
+        self.secrets.ok_or_else(|| Error::internal("an upgrade has no secrets"))
+    }
+
+    fn secret(&self, text: &SecretText) -> Result<Connector> {
+        let file = (self.new_id)();
+        self.secrets()?.write(file, &text.0).map(|()| Connector::Secret { file })
+    }
+
+    fn connection(&self, system: ast::System, given: &[NamedOption], with: &[NamedOption]) -> Result<Connector> {
+        let kind = match system {
+            ast::System::Postgres => ConnectionKind::Postgres,
+            ast::System::Kafka => ConnectionKind::Kafka,
+            ast::System::SchemaRegistry => ConnectionKind::SchemaRegistry,
+        };
+        let (mut plain, mut secrets) = (Vec::new(), BTreeMap::new());
+        for option in given {
+            if let Some(OptionValue::Secret(name)) = &option.value {
+                secrets.insert(option.name.clone(), resolve(self.names(), ObjectKind::Secret, name)?.id);
+            } else if option.name.contains("password") || option.name == "ssl key" {
+                return Err(options::invalid(option, "a secret")
+                    .with_hint("Make one with CREATE SECRET, and give it here as SECRET name."));
+            } else {
+                plain.push(option.clone());
+            }
+        }
+        // A value that says where to connect is quoted by errors.
+        let is_private = |name: &str| ["password", "user", "ssl key", "certificate"].iter().any(|it| name.contains(it));
+        if let Some(option) = given.iter().find(|it| secrets.contains_key(&it.name) && !is_private(&it.name)) {
+            return Err(options::invalid(option, "a value, not a secret"));
+        }
+        let connection = Connection { kind, options: plain_options(&plain)?, secrets };
+        let revealed = self.draft.catalog().reveal(&connection, self.secrets()?)?;
+        revealed.check()?;
+        let [validate] = options::pick(with, ["validate"])?;
+        if validate.map_or(Ok(true), options::boolean)? {
+            revealed.validate()?;
+        }
+        Ok(Connector::Connection(connection))
+    }
+}
+
+/// Options that their connector is to check.
+pub(super) fn plain_options(given: &[NamedOption]) -> Result<Options> {
+    let entry = |option: &NamedOption| match &option.value {
+        Some(OptionValue::Text(text)) => Ok((option.name.clone(), vec![text.clone()])),
+        Some(OptionValue::List(texts)) => Ok((option.name.clone(), texts.clone())),
+        _ => Err(options::invalid(option, "a value, not a secret")),
+    };
+    given.iter().map(entry).collect::<Result<_>>().map(Options)
+}

@@ -1,0 +1,246 @@
+//! Sources, their tables, and sinks.
+
+use std::collections::BTreeMap;
+
+use freshet_connect::{
+    ConnectionKind, Connections, CsvColumns, Envelope, Format, Generator, GeneratorKind, KafkaSource, Layout, Metadata,
+    Offer, PostgresSource, SinkSpec, SourceSpec, kafka, webhook,
+};
+use freshet_sql::ast::{self, Identifier, Name, NamedOption, ObjectKind, Tables, Upstream};
+use freshet_value::{Error, Id, Result, SqlState};
+
+use super::connection::plain_options;
+use super::{Ddl, changeable, duplicate_column, resolve};
+use crate::{Connector, Definition, Namespace, Sink, Source, SourceTable, options};
+
+const DEFAULT_TICK_MS: u64 = 1000;
+const MAX_TICK_MS: u64 = 24 * 60 * 60 * 1000;
+
+impl Ddl<'_> {
+    pub(super) fn create_source(
+        &mut self,
+        namespace: Namespace,
+        name: &Name,
+        columns: &[Identifier],
+        cluster: Option<&Identifier>,
+        from: &Upstream,
+    ) -> Result<()> {
+        let cluster = self.placement(cluster)?.cluster;
+        let mut spec = self.source_spec(from)?;
+        let connections = self.revealed(&spec.connections())?;
+        let mut offers = spec.offers(&connections)?;
+        let mut layout = match &mut spec {
+            SourceSpec::Kafka(source) => Some(kafka::describe_source(source, &connections)?),
+            SourceSpec::Webhook(format) => Some(webhook::layout(format)?),
+            SourceSpec::Generator(it) if it.kind == GeneratorKind::Counter => {
+                offers.pop().map(|it| it.layout).transpose()?
+            }
+            SourceSpec::Generator(_) | SourceSpec::Postgres(_) => None,
+        };
+        name_columns(layout.as_mut(), columns)?;
+        let tables = match from {
+            Upstream::Postgres { tables, .. } | Upstream::Generator { tables, .. } => tables,
+            Upstream::Kafka { .. } | Upstream::Webhook(_) => &Tables::Unsaid,
+        };
+        if layout.is_some() && *tables != Tables::Unsaid {
+            return Err(has_no_tables(name));
+        }
+        let source = Connector::Source(Source { cluster, spec, layout, progress: (self.new_id)() });
+        let source = self.create(namespace, name.last(), Definition::Connector(source))?.id;
+        let beside = |table: String| Name { parts: [name.qualifiers(), &[table]].concat(), span: name.span.clone() };
+        let chosen: Vec<(&Offer, Name)> = match tables {
+            Tables::Unsaid => {
+                offers.iter().map(|it| (it, beside(table_name(name.last(), &it.upstream.name)))).collect()
+            }
+            Tables::All => offers.iter().map(|offer| (offer, beside(offer.upstream.name.clone()))).collect(),
+            Tables::Listed(listed) => {
+                let choose = |(reference, alias): &(Name, Option<Name>)| {
+                    Ok((find(&offers, reference)?, alias.clone().unwrap_or_else(|| beside(reference.last().into()))))
+                };
+                listed.iter().map(choose).collect::<Result<_>>()?
+            }
+        };
+        for (offer, name) in chosen {
+            let renaming = "FOR TABLES (upstream_name AS name, ...) chooses the tables and their names.";
+            let namespace = self.claim_relation(&name, false).map_err(|error| error.with_hint(renaming))?;
+            if let Some(namespace) = namespace {
+                self.create(namespace, name.last(), Definition::Connector(table(source, offer, true)?))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn source_table(&self, name: &Name, reference: &Name) -> Result<Connector> {
+        let entry = resolve(self.names(), ObjectKind::Source, name)?;
+        let source = entry.as_source().filter(|source| source.layout.is_none()).ok_or_else(|| has_no_tables(name))?;
+        let offers = source.spec.offers(&self.revealed(&source.spec.connections())?)?;
+        table(entry.id, find(&offers, reference)?, false)
+    }
+
+    pub(super) fn sink(&self, sink: &ast::Sink) -> Result<Connector> {
+        let cluster = self.placement(sink.cluster.as_ref())?.cluster;
+        let from = changeable(self.names().item(&sink.from)?, sink.from.position())?;
+        if !from.stored_collections().contains(&from.id) {
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("a sink cannot read {}", from.describe()))
+                .with_hint("A sink reads a table, a source or a materialized view.")
+                .at(sink.from.position()));
+        }
+        let key: Vec<usize> = sink.key.iter().map(|column| from.column(column)).collect::<Result<_>>()?;
+        if let Some(repeated) = (1..key.len()).find(|place| key[..*place].contains(&key[*place])) {
+            return Err(duplicate_column(&sink.key[repeated].text).at(sink.key[repeated].position));
+        }
+        let [snapshot] = options::pick(&sink.with, ["snapshot"])?;
+        let spec = SinkSpec {
+            connection: self.connection_to(ConnectionKind::Kafka, &sink.through.connection)?,
+            options: plain_options(&sink.through.options)?,
+            columns: from.columns().iter().map(|column| column.name.clone()).collect(),
+            key,
+            key_enforced: sink.key_enforced,
+            key_format: sink.formats.key.as_ref().map(|format| self.format(format)).transpose()?,
+            value_format: self.format(&sink.formats.value)?,
+            envelope: envelope(sink.envelope),
+            snapshot: snapshot.map_or(Ok(true), options::boolean)?,
+            identity: random_name(),
+        };
+        kafka::check_sink(&spec, from.columns(), &self.revealed(&spec.connections())?)?;
+        Ok(Connector::Sink(Sink { cluster, from: from.id, spec, progress: (self.new_id)() }))
+    }
+
+    fn revealed(&self, connections: &[Id]) -> Result<Connections> {
+        self.draft.catalog().connections(connections, self.secrets()?)
+    }
+
+    fn source_spec(&self, from: &Upstream) -> Result<SourceSpec> {
+        Ok(match from {
+            Upstream::Postgres { through, .. } => {
+                options::pick(&through.options, ["publication"])?;
+                SourceSpec::Postgres(PostgresSource {
+                    connection: self.connection_to(ConnectionKind::Postgres, &through.connection)?,
+                    publication: plain_options(&through.options)?.required("publication")?.to_owned(),
+                    slot: format!("freshet_{}", random_name()),
+                })
+            }
+            Upstream::Kafka { through, formats, include, envelope: written } => SourceSpec::Kafka(KafkaSource {
+                connection: self.connection_to(ConnectionKind::Kafka, &through.connection)?,
+                options: plain_options(&through.options)?,
+                key_format: formats.key.as_ref().map(|format| self.format(format)).transpose()?,
+                value_format: self.format(&formats.value)?,
+                include: include.iter().map(|(it, name)| (metadata(*it), name.clone().map(|it| it.text))).collect(),
+                envelope: envelope(*written),
+                pinned: BTreeMap::new(),
+            }),
+            Upstream::Generator { kind, options, .. } => SourceSpec::Generator(self.generator(kind, options)?),
+            Upstream::Webhook(format) => SourceSpec::Webhook(self.format(format)?),
+        })
+    }
+
+    fn generator(&self, kind: &Identifier, given: &[NamedOption]) -> Result<Generator> {
+        let kind = match kind.text.as_str() {
+            "counter" => GeneratorKind::Counter,
+            "auction" => GeneratorKind::Auction,
+            other => {
+                return Err(Error::unsupported(format!("LOAD GENERATOR {}", other.to_uppercase()))
+                    .with_hint("The generators are COUNTER and AUCTION.")
+                    .at(kind.position));
+            }
+        };
+        let [tick, _] = options::pick(given, ["tick interval", "up to"])?;
+        let tick_ms = tick.map_or(Ok(DEFAULT_TICK_MS), |option| match options::milliseconds(option)? {
+            tick_ms @ 1..=MAX_TICK_MS => Ok(tick_ms),
+            _ => Err(options::invalid(option, "between a millisecond and a day")),
+        })?;
+        let up_to = plain_options(given)?.parsed("up to", "a number of ticks")?;
+        Ok(Generator { kind, tick_ms, up_to, began_unix_ms: self.now_unix_ms })
+    }
+
+    fn format(&self, format: &ast::Format) -> Result<Format> {
+        Ok(match format {
+            ast::Format::Bytes => Format::Bytes,
+            ast::Format::Text => Format::Text,
+            ast::Format::Json => Format::Json,
+            ast::Format::Csv { columns, delimiter } => Format::Csv {
+                columns: match columns {
+                    ast::CsvColumns::Count(count) => CsvColumns::Count(*count),
+                    ast::CsvColumns::Header(names) => {
+                        CsvColumns::Header(names.iter().map(|it| it.text.clone()).collect())
+                    }
+                },
+                delimiter: delimiter.clone(),
+            },
+            ast::Format::Avro(through) => Format::Avro {
+                registry: self.connection_to(ConnectionKind::SchemaRegistry, &through.connection)?,
+                options: plain_options(&through.options)?,
+            },
+        })
+    }
+}
+
+fn envelope(written: ast::Envelope) -> Envelope {
+    match written {
+        ast::Envelope::None => Envelope::None,
+        ast::Envelope::Upsert => Envelope::Upsert,
+        ast::Envelope::Debezium => Envelope::Debezium,
+    }
+}
+
+fn metadata(written: ast::Metadata) -> Metadata {
+    match written {
+        ast::Metadata::Key => Metadata::Key,
+        ast::Metadata::Partition => Metadata::Partition,
+        ast::Metadata::Offset => Metadata::Offset,
+        ast::Metadata::Timestamp => Metadata::Timestamp,
+        ast::Metadata::Headers => Metadata::Headers,
+    }
+}
+
+fn random_name() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+fn table_name(source: &str, table: &str) -> String {
+    let mut name = format!("{source}_{table}");
+    name.truncate(name.floor_char_boundary(freshet_sql::MAX_NAME_BYTES));
+    name
+}
+
+fn has_no_tables(source: &Name) -> Error {
+    let message = format!("source \"{source}\" is itself a relation, and has no tables");
+    Error::new(SqlState::WRONG_OBJECT_TYPE, message).at(source.position())
+}
+
+fn table(source: Id, offer: &Offer, is_part: bool) -> Result<Connector> {
+    Ok(Connector::Table(SourceTable {
+        source,
+        upstream: offer.upstream.clone(),
+        layout: offer.layout.clone()?,
+        is_part,
+    }))
+}
+
+/// The upstream table that `reference` means.
+fn find<'a>(offers: &'a [Offer], reference: &Name) -> Result<&'a Offer> {
+    let mut matching = offers.iter().filter(|Offer { upstream, .. }| match reference.parts.as_slice() {
+        [name] => upstream.name == *name,
+        [schema, name] => upstream.schema == *schema && upstream.name == *name,
+        _ => false,
+    });
+    let error = match (matching.next(), matching.next()) {
+        (Some(offer), None) => return Ok(offer),
+        (None, _) => Error::new(SqlState::UNDEFINED_TABLE, format!("the upstream has no table \"{reference}\""))
+            .with_hint("A table of PostgreSQL's must be in the publication: ALTER PUBLICATION ... ADD TABLE."),
+        _ => Error::new(SqlState::AMBIGUOUS_ALIAS, format!("the upstream has several tables \"{reference}\""))
+            .with_hint("Give its schema too."),
+    };
+    Err(error.at(reference.position()))
+}
+
+/// Gives the first columns the names that the statement has for them.
+fn name_columns(layout: Option<&mut Layout>, names: &[Identifier]) -> Result<()> {
+    let columns = layout.map_or(&mut [][..], |layout| &mut layout.columns);
+    if let Some(extra) = names.get(columns.len()) {
+        return Err(Error::new(SqlState::SYNTAX_ERROR, "too many column names were specified").at(extra.position));
+    }
+    columns.iter_mut().zip(names).for_each(|(column, name)| column.name.clone_from(&name.text));
+    let repeated = (1..columns.len()).find(|place| columns[..*place].iter().any(|it| it.name == columns[*place].name));
+    repeated.map_or(Ok(()), |place| Err(duplicate_column(&columns[place].name)))
+}

@@ -1,0 +1,183 @@
+//! Keeping one connector task going: choosing its replica, starting it again when it ends, and backing off.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::Catalog;
+use freshet_cluster::Endpoint;
+use freshet_connect::{Connections, Failure};
+use freshet_value::{Error, Id, Result, SqlState};
+use parking_lot::Mutex;
+
+use super::remote::Remote;
+use super::status::{Health, Report};
+use crate::coordinator::{Coordinator, State};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// How often a driver without a task looks for a replica, or for a change to its object.
+const IDLE_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What is particular to a kind of connector.
+pub trait Job: Send + 'static {
+    /// Called once, before any task, and whether or not the cluster has a replica.
+    fn recover(&mut self, driver: &Driver) -> Result<()>;
+
+    /// Sends a task through `remote`, and serves it for as long as it lasts.
+    fn run(&mut self, remote: &mut Remote, catalog: &Catalog, connections: Connections) -> Result<Infallible, End>;
+
+    /// Called when the object has been dropped and its last task is gone, with the connections that it last had.
+    fn dropped(self, connections: &Connections);
+}
+
+/// Why a task is over. An `Error` converts to a failure that is worth a retry.
+pub enum End {
+    Failed(Failure),
+    /// Its replica has ended or gone silent.
+    Lost,
+    /// Its object has been dropped or changed.
+    Outdated,
+}
+
+impl From<Error> for End {
+    fn from(error: Error) -> Self {
+        Self::Failed(Failure::Transient(error))
+    }
+}
+
+pub struct Driver {
+    pub coordinator: Arc<Coordinator>,
+    /// Of the source or the sink.
+    pub id: Id,
+    cluster: Id,
+    pub(super) report: Mutex<Report>,
+}
+
+impl Driver {
+    pub fn new(coordinator: Arc<Coordinator>, id: Id, cluster: Id) -> Arc<Self> {
+        Arc::new(Self { coordinator, id, cluster, report: Mutex::new(Report::new()) })
+    }
+
+    pub fn start(self: Arc<Self>, job: impl Job) -> Result<Arc<Self>> {
+        let driver = self.clone();
+        crate::spawn("driver", move || driver.drive(job))?;
+        Ok(self)
+    }
+
+    /// Changes what the status relations will say.
+    pub fn report(&self, change: impl FnOnce(&mut Report)) {
+        change(&mut self.report.lock());
+        self.coordinator.connectors_changed.ring();
+    }
+
+    pub fn set_health(&self, health: Health) {
+        if self.report.lock().health != health {
+            if let Health::Stalled(error) | Health::Failed(error) = &health {
+                tracing::warn!(connector = %self.id, "{error}");
+            }
+            self.coordinator.lock().loading.explain(self.id, health.obstacle());
+            self.report(|report| report.set_health(health));
+        }
+    }
+
+    fn drive(&self, mut job: impl Job) {
+        while let Err(error) = job.recover(self) {
+            self.set_health(Health::Stalled(error));
+            std::thread::sleep(MAX_BACKOFF);
+            if !self.coordinator.catalog().contains(self.id) {
+                return;
+            }
+        }
+        let (mut connections, mut backoff, mut previous) = (Connections::default(), FIRST_BACKOFF, None);
+        loop {
+            let catalog = self.coordinator.catalog();
+            let Some(connector) = catalog.get(self.id).and_then(|entry| entry.record.connector()) else { break };
+            let began = Instant::now();
+            let revealed = catalog.connections(&connector.connections(), &self.coordinator.secrets);
+            let Err(end) = revealed.map_err(End::from).and_then(|revealed| {
+                connections = revealed;
+                let (replica, endpoint) = self.await_replica(&catalog, previous)?;
+                previous = Some(replica);
+                let mut remote = Remote::connect(self, catalog.clone(), replica, &endpoint)?;
+                let Err(end) = job.run(&mut remote, &catalog, connections.clone());
+                remote.hang_up(&end);
+                Err::<Infallible, _>(end)
+            });
+            backoff = if began.elapsed() > MAX_BACKOFF { FIRST_BACKOFF } else { (backoff * 2).min(MAX_BACKOFF) };
+            match end {
+                End::Outdated => backoff = FIRST_BACKOFF,
+                End::Lost => {
+                    self.set_health(Health::Starting);
+                    self.rest(&catalog, Some(FIRST_BACKOFF));
+                }
+                End::Failed(Failure::Transient(error)) => {
+                    self.set_health(Health::Stalled(error));
+                    self.rest(&catalog, Some(backoff));
+                }
+                End::Failed(Failure::Permanent(error)) => {
+                    self.set_health(Health::Failed(error));
+                    self.rest(&catalog, None);
+                }
+            }
+        }
+        job.dropped(&connections);
+    }
+
+    /// Waits that long, or without end, unless the object changes first.
+    fn rest(&self, catalog: &Arc<Catalog>, length: Option<Duration>) {
+        let (began, mut catalog) = (Instant::now(), catalog.clone());
+        while length.is_none_or(|length| began.elapsed() < length) && self.check_current(&mut catalog).is_ok() {
+            std::thread::sleep(IDLE_INTERVAL);
+        }
+    }
+
+    /// The first online replica after `previous`, so that each gets its turn when tasks fail.
+    fn await_replica(&self, catalog: &Arc<Catalog>, previous: Option<Id>) -> Result<(Id, Arc<Endpoint>), End> {
+        let mut catalog = catalog.clone();
+        loop {
+            let state = self.coordinator.lock();
+            let chosen = self.online(&state).min_by_key(|(id, _)| Some(*id) <= previous);
+            let has_replicas = state.catalog.replicas(self.cluster).next().is_some();
+            drop(state);
+            if let Some(chosen) = chosen {
+                if self.report.lock().health == Health::Paused {
+                    self.set_health(Health::Starting);
+                }
+                return Ok(chosen);
+            }
+            self.set_health(if has_replicas { Health::Starting } else { Health::Paused });
+            std::thread::sleep(IDLE_INTERVAL);
+            self.check_current(&mut catalog)?;
+        }
+    }
+
+    pub(super) fn online(&self, state: &State) -> impl Iterator<Item = (Id, Arc<Endpoint>)> {
+        let replicas = state.replicas.iter().filter(|(_, replica)| replica.cluster == self.cluster);
+        replicas.filter_map(|(id, replica)| Some((*id, replica.online.as_ref()?.endpoint.clone())))
+    }
+
+    /// Fails if a task that was made from `known` would now be made differently. Otherwise brings `known` up to date.
+    pub(super) fn check_current(&self, known: &mut Arc<Catalog>) -> Result<(), End> {
+        let latest = self.coordinator.catalog();
+        if !Arc::ptr_eq(known, &latest) && self.ingredients(known) != self.ingredients(&latest) {
+            return Err(End::Outdated);
+        }
+        *known = latest;
+        Ok(())
+    }
+
+    /// What can change under a task: its object, its tables, and the files of its secrets.
+    fn ingredients(&self, catalog: &Catalog) -> Vec<Id> {
+        let references = |id| catalog.get(id).and_then(|it| it.record.connector()).map(|it| it.references());
+        let secrets = references(self.id).into_iter().flatten().filter_map(references).flatten();
+        let files = secrets.filter_map(|secret| catalog.get(secret)?.secret_file());
+        let tables = catalog.users(self.id).filter(|user| user.as_source_table().is_some());
+        catalog.get(self.id).into_iter().chain(tables).map(|entry| entry.id).chain(files).collect()
+    }
+}
+
+/// What a task's replica not answering looks like in a status.
+pub(super) fn silent() -> Error {
+    Error::new(SqlState::CONNECTION_FAILURE, "the replica that it runs on does not answer")
+}

@@ -1,0 +1,104 @@
+//! Running sources and sinks.
+//!
+//! Each has a [`driver`] thread, which keeps one task going on one replica of its cluster. What a driver does with its
+//! task is a `Job`. The supervisor here starts a driver for each that the catalog has, publishes what the drivers
+//! report, and clears away what dropped objects leave behind. It sleeps until there is news.
+
+mod driver;
+mod rejects;
+mod remote;
+mod sink;
+mod source;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::{Catalog, Connector, Entry};
+use freshet_connect::SourceSpec;
+use freshet_value::{Id, Result};
+
+use self::driver::Driver;
+use crate::coordinator::Coordinator;
+
+/// Gathers a burst of news into one commit.
+const PAUSE: Duration = Duration::from_millis(20);
+const RETRY: Duration = Duration::from_secs(1);
+
+struct Supervisor {
+    coordinator: Arc<Coordinator>,
+    /// The catalog that `drivers` and `secret_files` agree with.
+    catalog: Arc<Catalog>,
+    drivers: BTreeMap<Id, Arc<Driver>>,
+    secret_files: BTreeSet<Id>,
+    statuses: status::Publisher,
+}
+
+/// To be called before any session starts, whose new secrets would look like leftovers.
+pub fn start(coordinator: Arc<Coordinator>) -> Result<()> {
+    rejects::remove_orphans(&coordinator)?;
+    let mut supervisor = Supervisor {
+        catalog: Arc::default(),
+        drivers: BTreeMap::new(),
+        secret_files: coordinator.secrets.files()?.into_iter().collect(),
+        statuses: status::Publisher::default(),
+        coordinator: coordinator.clone(),
+    };
+    supervisor.step()?;
+    crate::spawn("connectors", move || {
+        loop {
+            coordinator.connectors_changed.wait();
+            if let Err(error) = supervisor.step() {
+                tracing::warn!("the upkeep of sources and sinks failed: {error}");
+                coordinator.connectors_changed.ring_at(Instant::now() + RETRY);
+            }
+            std::thread::sleep(PAUSE);
+        }
+    })?;
+    Ok(())
+}
+
+impl Supervisor {
+    fn step(&mut self) -> Result<()> {
+        let catalog = self.coordinator.catalog();
+        if !Arc::ptr_eq(&catalog, &self.catalog) {
+            self.follow(&catalog)?;
+            self.catalog = catalog;
+        }
+        self.statuses.publish(&self.coordinator, &self.catalog, self.drivers.values())
+    }
+
+    fn follow(&mut self, catalog: &Catalog) -> Result<()> {
+        for entry in catalog.entries() {
+            if !self.drivers.contains_key(&entry.id)
+                && let Some(driver) = self.start_driver(entry)?
+            {
+                self.drivers.insert(entry.id, driver);
+            }
+        }
+        // A driver sees for itself that its object is gone.
+        if self.drivers.keys().any(|id| !catalog.contains(*id)) {
+            rejects::remove_orphans(&self.coordinator)?;
+            self.drivers.retain(|id, _| catalog.contains(*id));
+        }
+        let files: BTreeSet<Id> = catalog.entries().filter_map(|entry| entry.secret_file()).collect();
+        self.secret_files.difference(&files).try_for_each(|file| self.coordinator.secrets.remove(*file))?;
+        self.secret_files = files;
+        Ok(())
+    }
+
+    fn start_driver(&self, entry: &Entry) -> Result<Option<Arc<Driver>>> {
+        let driver = |cluster| Driver::new(self.coordinator.clone(), entry.id, cluster);
+        match entry.record.connector() {
+            Some(Connector::Source(source)) if matches!(source.spec, SourceSpec::Webhook(_)) => {
+                let driver = driver(source.cluster);
+                driver.set_health(status::Health::Running);
+                Ok(Some(driver))
+            }
+            Some(Connector::Source(it)) => driver(it.cluster).start(source::SourceJob::new(it.clone())).map(Some),
+            Some(Connector::Sink(it)) => driver(it.cluster).start(sink::SinkJob::new(it.clone())).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
