@@ -7,9 +7,10 @@ usage() {
     cat <<'EOF'
 usage: ./x COMMAND [ARGUMENTS]
 
-  test    lint, then run every test; arguments go to `cargo test`
-  lint    check formatting, and run clippy and shellcheck
+  test    lint, then run every test; with arguments, only `cargo test`, which gets them
+  lint    check formatting and types, and run clippy, eslint and shellcheck
   fmt     format the code
+  console build console/ into crates/freshet/assets, which is committed
   demo    start a server with a live pipeline; arguments go to `freshet demo`
   bench   build for release and run the benchmarks; arguments go to `freshet-bench`
 
@@ -39,7 +40,11 @@ install_package() {
 
 need_rust() {
     has cargo || fail "install Rust with rustup, then run this again"
-    has cc || install_package build-essential
+    { has cc && has c++ && has make; } || install_package build-essential
+    # librdkafka is compiled from source, against the system's OpenSSL and zlib.
+    has pkg-config || install_package pkg-config
+    pkg-config --exists openssl || install_package libssl-dev
+    pkg-config --exists zlib || install_package zlib1g-dev
 }
 
 # Takes a cargo subcommand and the rustup component that provides it.
@@ -54,6 +59,26 @@ need_postgres() {
     fi
 }
 
+# Only the console's developers and its tests need Node.js: the binary is built from committed assets.
+need_console_packages() {
+    has npm || install_package npm
+    if [[ ! console/node_modules/.package-lock.json -nt console/package-lock.json ]]; then
+        (cd console && npm ci)
+    fi
+}
+
+in_console() {
+    need_console_packages
+    npm --prefix console run --silent "$@"
+}
+
+test_console() {
+    has chromium || [[ -n ${CHROMIUM:-} ]] || install_package chromium
+    in_console build -- --logLevel warn
+    diff --brief --recursive console/dist crates/freshet/assets || fail "the built console is stale: run ./x console"
+    in_console test
+}
+
 lint() {
     need_rust
     need_component fmt rustfmt
@@ -62,6 +87,7 @@ lint() {
     cargo fmt --all --check
     shellcheck x .ci/run
     cargo clippy --workspace --all-targets -- -D warnings
+    in_console lint
 }
 
 command=${1:-help}
@@ -71,6 +97,9 @@ test)
     lint
     need_postgres
     cargo test --workspace "$@"
+    if [[ $# -eq 0 ]]; then
+        test_console
+    fi
     ;;
 lint)
     lint
@@ -79,6 +108,10 @@ fmt)
     need_rust
     need_component fmt rustfmt
     cargo fmt --all
+    in_console format
+    ;;
+console)
+    in_console build -- --outDir ../crates/freshet/assets --emptyOutDir
     ;;
 demo)
     need_rust

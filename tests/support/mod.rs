@@ -2,6 +2,7 @@
 
 mod form;
 mod freshet;
+mod kafka;
 mod parallel;
 mod postgres;
 mod session;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use self::form::Form;
 pub use self::freshet::Freshet;
+pub use self::kafka::Kafka;
 pub use self::parallel::in_parallel;
 pub use self::postgres::Postgres;
 pub use self::session::{Failure, Outcome, Session};

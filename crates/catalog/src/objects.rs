@@ -55,6 +55,12 @@ impl Catalog {
         }
     }
 
+    /// Whether primary keys, and the definitions of views, make a relation's rows differ in `columns`.
+    pub fn is_unique_on(&self, id: Id, columns: &[usize]) -> Result<bool> {
+        let scope = PlanningScope { catalog: self, cluster: None, is_readable: &|_| false, estimated_rows: &|_| 0 };
+        Ok(freshet_plan::is_unique_on(self.whole(id)?, columns, &scope))
+    }
+
     pub fn whole(&self, id: Id) -> Result<Relation> {
         Ok(Relation::Get { id, arity: self.shape(id)?.columns.len() })
     }

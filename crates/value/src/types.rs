@@ -179,7 +179,7 @@ impl Type {
     }
 
     /// The type of what is at `index` in an array or a record of this type.
-    pub(crate) fn member(&self, index: usize) -> &Type {
+    pub fn member(&self, index: usize) -> &Type {
         match self {
             Self::Array(element) => element,
             Self::Record(fields) if index < fields.len() => &fields[index].ty,

@@ -89,6 +89,12 @@ impl Ddl<'_> {
         if let Some(repeated) = (1..key.len()).find(|place| key[..*place].contains(&key[*place])) {
             return Err(duplicate_column(&sink.key[repeated].text).at(sink.key[repeated].position));
         }
+        if sink.key_enforced && !key.is_empty() && !self.draft.catalog().is_unique_on(from.id, &key)? {
+            let message = format!("the KEY is not known to be unique in {}", from.describe());
+            return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
+                .with_hint("Use a primary key or the columns of a GROUP BY; or, if it is unique, add NOT ENFORCED.")
+                .at(sink.key[0].position));
+        }
         let [snapshot] = options::pick(&sink.with, ["snapshot"])?;
         let spec = SinkSpec {
             connection: self.connection_to(ConnectionKind::Kafka, &sink.through.connection)?,

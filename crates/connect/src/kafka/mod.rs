@@ -1,28 +1,34 @@
-//! Kafka sources and sinks.
+//! Kafka sources and sinks, over librdkafka.
 
-use freshet_value::{Column, Error, Result};
+mod client;
+mod message;
+pub mod outbox;
+mod producer;
+mod sink;
+mod source;
+mod topic;
 
-use crate::{Connection, Connections, Failure, KafkaSource, Layout, Output, SinkSpec, SourceTask};
+use freshet_value::Result;
+
+use self::client::{Brokers, Isolation};
+pub use self::sink::{SinkTask, check_sink};
+pub use self::source::describe_source;
+pub(crate) use self::source::run_source;
+use self::topic::Topic;
+use crate::format::Registry;
+use crate::{Connection, ConnectionKind};
 
 /// Checks the options of a connection to brokers or to a schema registry.
-pub(crate) fn check_connection(_: &Connection) -> Result<()> {
-    Err(Error::unsupported("Kafka"))
+pub(crate) fn check_connection(Connection { kind, options }: &Connection) -> Result<()> {
+    match kind {
+        ConnectionKind::SchemaRegistry => Registry::new(options).map(drop),
+        _ => Brokers::new(options).and(Topic::for_progress(options)).map(drop),
+    }
 }
 
-pub(crate) fn validate_connection(_: &Connection) -> Result<()> {
-    Err(Error::unsupported("Kafka"))
-}
-
-/// Checks a new source, pins what must not change, and gives its columns.
-pub fn describe_source(_: &mut KafkaSource, _: &Connections) -> Result<Layout> {
-    Err(Error::unsupported("Kafka"))
-}
-
-/// Checks a new sink of a relation with these columns.
-pub fn check_sink(_: &SinkSpec, _: &[Column], _: &Connections) -> Result<()> {
-    Err(Error::unsupported("Kafka"))
-}
-
-pub(crate) fn run_source(_: &KafkaSource, _: &SourceTask, _: &mut Output) -> Result<(), Failure> {
-    Err(Failure::Permanent(Error::unsupported("Kafka")))
+pub(crate) fn validate_connection(Connection { kind, options }: &Connection) -> Result<()> {
+    match kind {
+        ConnectionKind::SchemaRegistry => Registry::new(options)?.validate(),
+        _ => Brokers::new(options)?.probe(Isolation::Committed).map(drop),
+    }
 }

@@ -1,0 +1,89 @@
+//! Writes rows as Avro. Every field and element is a union with null; a type that Avro lacks is a string.
+
+use freshet_value::{Column, Datum, Result, TimeZone, Type, datetime, text};
+use serde_json::{Value, json};
+
+use super::MAGIC;
+
+pub fn schema_of(columns: &[Column]) -> Result<String> {
+    let schema = schema(&Type::Record(columns.to_vec()), &mut Vec::new()).to_string();
+    super::read::parse(&schema).map_err(|error| error.with_hint("Rename the column in a view.")).map(|_| schema)
+}
+
+/// `records` are those defined so far: the same type is named, and not defined again.
+fn schema(ty: &Type, records: &mut Vec<Type>) -> Value {
+    let logical = |base, name| json!({ "type": base, "logicalType": name });
+    match ty {
+        Type::Bool => json!("boolean"),
+        Type::Int2 | Type::Int4 => json!("int"),
+        Type::Int8 | Type::Oid => json!("long"),
+        Type::Float4 => json!("float"),
+        Type::Float8 => json!("double"),
+        Type::Bytea => json!("bytes"),
+        Type::Uuid => logical("string", "uuid"),
+        Type::Date => logical("int", "date"),
+        Type::Time => logical("long", "time-micros"),
+        Type::Timestamp => logical("long", "local-timestamp-micros"),
+        Type::TimestampTz => logical("long", "timestamp-micros"),
+        Type::Array(element) => json!({ "type": "array", "items": ["null", schema(element, records)] }),
+        Type::Record(fields) => {
+            if let Some(number) = records.iter().position(|record| record == ty) {
+                return json!(format!("record{number}"));
+            }
+            let name = format!("record{}", records.len());
+            records.push(ty.clone());
+            let field = |field: &Column| json!({ "name": field.name, "type": ["null", schema(&field.ty, records)], "default": null });
+            json!({ "type": "record", "name": name, "fields": Vec::from_iter(fields.iter().map(field)) })
+        }
+        _ => json!("string"),
+    }
+}
+
+pub fn encode(schema: u32, record: Datum, ty: &Type) -> Vec<u8> {
+    let mut out = vec![MAGIC];
+    out.extend(schema.to_be_bytes());
+    write(record, ty, &mut out);
+    out
+}
+
+fn write(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
+    match datum {
+        Datum::Null => {}
+        Datum::Bool(value) => out.push(value.into()),
+        Datum::Int(value) | Datum::Time(value) => write_long(value, out),
+        Datum::Float(value) if *ty == Type::Float4 => out.extend((value as f32).to_le_bytes()),
+        Datum::Float(value) => out.extend(value.to_le_bytes()),
+        Datum::Bytes(bytes) => write_bytes(bytes, out),
+        Datum::Date(days) if !datetime::is_finite_date(days) => write_long(days.into(), out),
+        Datum::Date(days) => write_long(i64::from(days) - datetime::UNIX_EPOCH_DAY, out),
+        Datum::Timestamp(micros) if !datetime::is_finite(micros) => write_long(micros, out),
+        Datum::Timestamp(micros) => write_long(micros.saturating_add(datetime::to_unix_micros(0)), out),
+        Datum::Array(members) | Datum::Record(members) => {
+            // An array is one block, after its length, and then an empty one.
+            let is_array = matches!(ty, Type::Array(_));
+            if is_array && !members.is_empty() {
+                write_long(members.len() as i64, out);
+            }
+            for (index, member) in members.iter().enumerate() {
+                write_long((!member.is_null()).into(), out);
+                write(member, ty.member(index), out);
+            }
+            out.extend(is_array.then_some(0));
+        }
+        _ => write_bytes(text::to_string(datum, ty, &TimeZone::UTC).as_bytes(), out),
+    }
+}
+
+fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    write_long(bytes.len() as i64, out);
+    out.extend_from_slice(bytes);
+}
+
+fn write_long(value: i64, out: &mut Vec<u8>) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}

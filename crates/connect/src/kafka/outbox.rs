@@ -1,0 +1,127 @@
+//! A sink's own collection, which is what lets it go on after any crash.
+//!
+//! It has two parts. The *contents* are the relation as the sink has been given it. The *outbox* is the last batch of
+//! changes, by time and then by the sink's key. A batch is committed to both before Kafka sees any of it, and the
+//! next is not made until Kafka has confirmed it. So Kafka always has the contents, less some of the outbox; and
+//! whatever the relation is after a restart, its difference from the contents is what remains to be said.
+
+use freshet_store::{BlobStore, Cursor, Run, Snapshot, Sorter};
+use freshet_value::{Datum, Diff, Error, KeyRange, Result, Timestamp, key, row};
+
+const CONTENTS: [u8; 1] = [0];
+const OUTBOX: u8 = 1;
+/// Its row is there once the sink has been given its first contents.
+const BEGUN: [u8; 1] = [2];
+
+/// Makes the changes to a sink's collection for one batch.
+pub struct Packer<'a> {
+    blobs: &'a BlobStore,
+    stored: &'a Snapshot,
+    key_columns: &'a [usize],
+    sorter: Sorter,
+    is_empty: bool,
+    changes: u64,
+}
+
+impl<'a> Packer<'a> {
+    /// Kafka must have confirmed the outbox of `stored`.
+    pub fn new(blobs: &'a BlobStore, stored: &'a Snapshot, key_columns: &'a [usize]) -> Self {
+        Self { blobs, stored, key_columns, sorter: Sorter::new(blobs), is_empty: true, changes: 0 }
+    }
+
+    /// Takes the relation's whole contents. What differs from the sink's becomes its changes at `time`; but the first
+    /// contents of a sink without a `snapshot` are only noted.
+    pub fn reconcile(&mut self, relation: &Snapshot, time: Timestamp, snapshot: bool) -> Result<()> {
+        let has_begun = read(self.blobs, self.stored, &KeyRange::prefix(&BEGUN))?.next()?.is_some();
+        if !has_begun {
+            self.push(&BEGUN, &[], 1)?;
+        }
+        let mut difference = Sorter::new(self.blobs);
+        for (rows, range, sign) in [(relation, KeyRange::all(), 1), (self.stored, KeyRange::prefix(&CONTENTS), -1)] {
+            let mut cursor = read(self.blobs, rows, &range)?;
+            while let Some((_, packed, count)) = cursor.next()? {
+                difference.push(&[], packed, sign * count)?;
+            }
+        }
+        self.add(&Snapshot { runs: difference.finish()? }, (has_begun || snapshot).then_some(time))
+    }
+
+    /// Takes the relation's changes at one time.
+    pub fn change(&mut self, changes: &Snapshot, time: Timestamp) -> Result<()> {
+        self.add(changes, Some(time))
+    }
+
+    fn add(&mut self, changes: &Snapshot, sent_at: Option<Timestamp>) -> Result<()> {
+        let mut cursor = read(self.blobs, changes, &KeyRange::all())?;
+        while let Some((_, packed, diff)) = cursor.next()? {
+            self.push(&CONTENTS, packed, diff)?;
+            let Some(mut place) = sent_at.map(start_of) else { continue };
+            if self.key_columns.is_empty() {
+                // Removals go first.
+                place.push((diff > 0).into());
+            } else {
+                place.extend(key::pack(project(packed, self.key_columns)));
+            }
+            self.push(&place, packed, diff)?;
+            self.changes += 1;
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, key: &[u8], packed: &[u8], diff: Diff) -> Result<()> {
+        self.is_empty = false;
+        self.sorter.push(key, packed, diff)
+    }
+
+    /// How many are in the new outbox.
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// What to commit, which also empties the old outbox. No run if there was no change.
+    pub fn finish(mut self) -> Result<Vec<Run>> {
+        if !self.is_empty {
+            let mut cursor = read(self.blobs, self.stored, &KeyRange::prefix(&[OUTBOX]))?;
+            while let Some((key, packed, diff)) = cursor.next()? {
+                self.sorter.push(key, packed, -diff)?;
+            }
+        }
+        self.sorter.finish()
+    }
+}
+
+/// One change in an outbox.
+pub struct Entry<'a> {
+    pub time: Timestamp,
+    /// The same for the changes of one key at one time, which are next to each other.
+    pub group: &'a [u8],
+    pub row: &'a [u8],
+    pub diff: Diff,
+}
+
+pub struct Entries(Cursor);
+
+impl Entries {
+    /// The outbox's changes at `from` and later.
+    pub fn new(blobs: &BlobStore, stored: &Snapshot, from: Timestamp) -> Result<Self> {
+        read(blobs, stored, &KeyRange { start: start_of(from), ..KeyRange::prefix(&[OUTBOX]) }).map(Self)
+    }
+
+    pub fn read(&mut self) -> Result<Option<Entry<'_>>> {
+        let Some((group, row, diff)) = self.0.next()? else { return Ok(None) };
+        let time = group[1..].first_chunk().ok_or_else(|| Error::internal("a sink's change has no time"))?;
+        Ok(Some(Entry { time: Timestamp(u64::from_be_bytes(*time)), group, row, diff }))
+    }
+}
+
+pub(super) fn project<'a>(packed: &'a [u8], columns: &[usize]) -> impl Iterator<Item = Datum<'a>> {
+    columns.iter().map(|column| row::iter(packed).nth(*column).unwrap_or_default())
+}
+
+fn start_of(time: Timestamp) -> Vec<u8> {
+    [&[OUTBOX][..], &time.0.to_be_bytes()].concat()
+}
+
+fn read(blobs: &BlobStore, rows: &Snapshot, range: &KeyRange) -> Result<Cursor> {
+    rows.read_at(blobs, Timestamp::MAX, range)
+}

@@ -1,0 +1,195 @@
+//! A sink's side of its driver: it subscribes to the relation, commits each batch of changes to the sink's own
+//! collection, and only then has the task write it. [`freshet_connect::kafka::outbox`] says why that is exactly once.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use freshet_catalog::{Catalog, PlanningScope, Sink};
+use freshet_connect::kafka::SinkTask;
+use freshet_connect::kafka::outbox::Packer;
+use freshet_connect::{Connections, HEARTBEAT_INTERVAL, Notice, Order, Task};
+use freshet_expr::Context;
+use freshet_store::{BlobStore, Run, Snapshot};
+use freshet_value::{Diff, Error, KeyRange, Result, SqlState, Timestamp, row};
+
+use super::driver::{Driver, End, Job};
+use super::remote::Remote;
+use super::status::Health;
+use crate::coordinator::{CommitRequest, Hold, Patient, Subscription, SubscriptionRequest, Waiter};
+
+pub struct SinkJob {
+    sink: Sink,
+    /// For a sink without a snapshot, the time of its creation, until the relation's contents then have been noted.
+    beginning: Option<Hold>,
+    /// The topic has every change before this.
+    written: Timestamp,
+    /// It outlives a task, so a failover passes over no change.
+    feed: Option<Feed>,
+}
+
+/// A subscription, all of whose deliveries so far have been committed, unless it has met an error.
+struct Feed {
+    subscription: Subscription,
+    has_delivered: bool,
+    errors: Errors,
+}
+
+impl Job for SinkJob {
+    fn recover(&mut self, driver: &Driver) -> Result<()> {
+        self.beginning = driver.coordinator.take_beginning(driver.id);
+        Ok(())
+    }
+
+    fn run(&mut self, remote: &mut Remote, catalog: &Catalog, connections: Connections) -> Result<Infallible, End> {
+        let (driver, spec) = (remote.driver, self.sink.spec.clone());
+        let mut columns = catalog.entry(self.sink.from)?.columns().to_vec();
+        columns.truncate(spec.columns.len());
+        columns.iter_mut().zip(&spec.columns).for_each(|(column, name)| column.name.clone_from(name));
+        remote.send(&Task::Sink(SinkTask { id: driver.id, spec, connections, columns }))?;
+        self.await_written(remote)?;
+        self.write(remote, driver.coordinator.store.snapshot(self.sink.progress))?;
+        loop {
+            let error = self.feed.as_ref().and_then(|feed| feed.errors.latest.clone());
+            driver.set_health(error.map_or(Health::Running, Health::Stalled));
+            let feed = match &mut self.feed {
+                Some(feed) => feed,
+                None => self.feed.insert(self.subscribe(remote, catalog)?),
+            };
+            let delivered = next_changes(remote, &mut feed.subscription)?;
+            if let Some((feed, runs)) = self.feed.take().zip(delivered) {
+                self.forward(remote, feed, runs)?;
+            }
+        }
+    }
+
+    fn dropped(self, _: &Connections) {}
+}
+
+impl SinkJob {
+    pub fn new(sink: Sink) -> Self {
+        Self { sink, beginning: None, written: Timestamp::MIN, feed: None }
+    }
+
+    /// Its first delivery makes up for whatever an earlier feed passed over.
+    fn subscribe(&self, remote: &mut Remote, catalog: &Catalog) -> Result<Feed, End> {
+        // With no cluster in scope it reads the stored collection, and so keeps no index alive.
+        let scope = PlanningScope { catalog, cluster: None, is_readable: &|_| true, estimated_rows: &|_| 0 };
+        let relation = catalog.whole(self.sink.from)?.project((0..self.sink.spec.columns.len()).collect());
+        let request = SubscriptionRequest {
+            plan: freshet_plan::plan_dataflow(relation, &scope)?,
+            context: Context::default(),
+            cluster: self.sink.cluster,
+            snapshot: true,
+            as_of: self.beginning.as_ref().map(|hold| hold.time),
+            catalog: None,
+        };
+        let (driver, mut attendant) = (remote.driver, Attendant { remote, end: None });
+        let subscription = driver.coordinator.subscribe(request, &mut attendant);
+        let Attendant { remote, end } = attendant;
+        let subscription = subscription.map_err(|error| end.unwrap_or_else(|| remote.explain(error)))?;
+        Ok(Feed { subscription: subscription.ok_or(End::Outdated)?, has_delivered: false, errors: Errors::default() })
+    }
+
+    /// Commits a delivery, up to its first error, and has it written. The feed is kept if it can go on.
+    fn forward(&mut self, remote: &mut Remote, mut feed: Feed, mut runs: Vec<Run>) -> Result<(), End> {
+        let (driver, as_of) = (remote.driver, feed.subscription.as_of);
+        let (blobs, stored) = (driver.coordinator.store.blobs(), driver.coordinator.store.snapshot(self.sink.progress));
+        let mut packer = Packer::new(blobs, &stored, &self.sink.spec.key);
+        let contents = Snapshot { runs: runs.extract_if(.., |run| time_of(run) <= as_of).collect() };
+        if !std::mem::replace(&mut feed.has_delivered, true) && feed.errors.permit(blobs, &contents)? {
+            packer.reconcile(&contents, as_of.max(self.written), self.sink.spec.snapshot)?;
+        }
+        for runs in runs.chunk_by(|a, b| time_of(a) == time_of(b)) {
+            let changes = Snapshot { runs: runs.to_vec() };
+            if feed.errors.permit(blobs, &changes)? {
+                packer.change(&changes, time_of(&runs[0]).max(self.written))?;
+            }
+        }
+        let (changes, runs) = (packer.changes(), packer.finish()?);
+        if !runs.is_empty() {
+            let mut request = CommitRequest { requires: vec![driver.id], ..CommitRequest::default() };
+            runs.iter().for_each(|run| request.write_run(self.sink.progress, run.clone()));
+            driver.coordinator.commit(request, &mut Patient).map_err(|error| remote.explain(error))?;
+        }
+        let has_recovered = feed.errors.latest.is_some() && feed.errors.count == 0;
+        (self.beginning, self.feed) = (None, (!has_recovered).then_some(feed));
+        if changes > 0 {
+            driver.report(|report| report.statistics.lag = Some(changes));
+            self.write(remote, Snapshot { runs })?;
+        }
+        Ok(())
+    }
+
+    /// The task reads the blobs of `outbox`, which are held meanwhile.
+    fn write(&mut self, remote: &mut Remote, outbox: Snapshot) -> Result<(), End> {
+        let order = Order::Contents(outbox);
+        remote.send(&order)?;
+        self.await_written(remote)?;
+        remote.driver.report(|report| report.statistics.lag = Some(0));
+        Ok(())
+    }
+
+    fn await_written(&mut self, remote: &mut Remote) -> Result<(), End> {
+        loop {
+            if let Some(Notice::Written(upper)) = remote.receive(HEARTBEAT_INTERVAL)? {
+                self.written = upper;
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Nothing if the subscription was cut off, because Kafka took too long.
+fn next_changes(remote: &mut Remote, subscription: &mut Subscription) -> Result<Option<Vec<Run>>, End> {
+    loop {
+        remote.receive(Duration::ZERO)?;
+        // Each turn takes one notice, so they must come round faster than heartbeats.
+        match subscription.next(Some(Instant::now() + HEARTBEAT_INTERVAL * 3 / 4), false, &mut Patient) {
+            Ok(None) => {}
+            Ok(Some(delivery)) => return Ok(Some(delivery.runs)),
+            Err(error) if error.code == SqlState::CONFIGURATION_LIMIT_EXCEEDED => return Ok(None),
+            Err(error) => return Err(remote.explain(error)),
+        }
+    }
+}
+
+fn time_of(run: &Run) -> Timestamp {
+    *run.times().start()
+}
+
+/// Attends to the task during a wait for something else, and ends the wait when the task ends.
+struct Attendant<'a, 'b> {
+    remote: &'a mut Remote<'b>,
+    end: Option<End>,
+}
+
+impl Waiter for Attendant<'_, '_> {
+    fn check(&mut self) -> Result<()> {
+        self.end = self.remote.receive(Duration::ZERO).err();
+        if self.end.is_some() { Err(Error::internal("the sink's task has ended")) } else { Ok(()) }
+    }
+}
+
+/// The errors in the relation.
+#[derive(Default)]
+struct Errors {
+    count: Diff,
+    latest: Option<Error>,
+}
+
+impl Errors {
+    /// Counts those among `changes`, and returns whether there has never been any.
+    fn permit(&mut self, blobs: &BlobStore, changes: &Snapshot) -> Result<bool> {
+        let mut cursor = changes.read_at(blobs, Timestamp::MAX, &KeyRange::all())?;
+        // They sort before every row but the empty one.
+        while let Some((_, packed, diff)) = cursor.next()?
+            && (packed.is_empty() || row::is_error(packed))
+        {
+            if let Some(error) = row::as_error(packed) {
+                self.count += diff;
+                self.latest = Some(error).filter(|_| diff > 0).or(self.latest.take());
+            }
+        }
+        Ok(self.latest.is_none())
+    }
+}

@@ -1,0 +1,86 @@
+use apache_avro::Schema;
+use apache_avro::types::Value;
+use apache_avro::writer::datum::GenericDatumWriter;
+
+use super::Rig;
+use super::registry::Registry;
+use crate::support::Kafka;
+
+const AVRO: &str = "FORMAT AVRO USING CONFLUENT SCHEMA REGISTRY CONNECTION r";
+
+fn record(fields: &str) -> String {
+    format!(r#"{{"type": "record", "name": "row", "fields": [{fields}]}}"#)
+}
+
+/// Registers a record's schema, and writes a message with it.
+fn message(registry: &Registry, subject: &str, fields: &str, values: Vec<(&str, Value)>) -> (&'static str, Vec<u8>) {
+    let (id, schema) = (registry.register(subject, &record(fields)), Schema::parse_str(&record(fields)).unwrap());
+    let value = Value::Record(values.into_iter().map(|(name, value)| (name.into(), value)).collect());
+    let datum = GenericDatumWriter::builder(&schema).build().unwrap().write_value_to_vec(value).unwrap();
+    ("", [&[0][..], &id.to_be_bytes(), &datum].concat())
+}
+
+#[test]
+fn messages_of_other_schemas_are_resolved_or_rejected_and_a_failing_registry_stalls() {
+    let (mut rig, registry) = (Rig::new(Kafka::start(), 0), Registry::start(None));
+    let topic = rig.kafka.topic("events", 1);
+    let subject = format!("{topic}-value");
+    let create = format!("CREATE SOURCE e FROM KAFKA CONNECTION k (TOPIC '{topic}') {AVRO}");
+    rig.session.run(&registry.connection());
+    assert_eq!(rig.session.code(&create), "42704");
+    registry.register(&subject, &record(r#"{"name": "next", "type": ["null", "row"]}"#));
+    assert_eq!(rig.session.code(&create), "0A000");
+
+    let older = message(&registry, &subject, r#"{"name": "id", "type": "int"}"#, vec![("id", Value::Int(1))]);
+    let alien = message(&registry, &subject, r#"{"name": "id", "type": "string"}"#, vec![("id", "x".into())]);
+    let fields = r#"{"name": "id", "type": "long"},
+        {"name": "price", "type": ["null", {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2}], "default": null},
+        {"name": "tags", "type": {"type": "map", "values": ["int", "string"]}, "default": {}}"#;
+    let price = Value::Union(1, Box::new(Value::Decimal(apache_avro::Decimal::new([0xff, 0x06]).unwrap())));
+    let tags = Value::Map([("a".into(), Value::Union(1, Box::new("b".into())))].into());
+    let current = message(&registry, &subject, fields, vec![("id", Value::Long(2)), ("price", price), ("tags", tags)]);
+    let (cut, unknown) = (("", current.1[..7].to_vec()), ("", vec![0, 0, 0, 1, 0]));
+    rig.kafka.send(&topic, &[older, current, alien, cut, unknown, ("", b"{}".to_vec())]);
+    rig.session.run(&create);
+    assert_eq!(rig.session.rows("TABLE e ORDER BY id"), ["1 | NULL | {}", r#"2 | -2.50 | {"a": "b"}"#]);
+
+    registry.state.lock().unwrap().is_down = true;
+    let fields = r#"{"name": "more", "type": "boolean"}, {"name": "id", "type": "long"}"#;
+    rig.kafka
+        .send(&topic, &[message(&registry, &subject, fields, vec![("more", true.into()), ("id", Value::Long(3))])]);
+    rig.await_status("source", "stalled", "Down for repairs");
+    registry.state.lock().unwrap().is_down = false;
+    rig.await_rows("SELECT id FROM e ORDER BY id", &["1", "2", "3"]);
+    assert_eq!(
+        rig.session.rows("SELECT \"offset\" FROM mz_internal.mz_source_rejects ORDER BY 1"),
+        ["2", "3", "4", "5"]
+    );
+}
+
+/// The source decodes with the Avro library, which the sink's encoder shares nothing with.
+#[test]
+fn a_table_goes_through_avro_and_comes_back_the_same() {
+    let (mut rig, registry) = (Rig::new(Kafka::start(), 0), Registry::start(None));
+    rig.session.run(&registry.connection());
+    rig.session.run(
+        "CREATE TABLE t (id int8 PRIMARY KEY, b bool, i int, r real, f float8, s text, y bytea, u uuid, d date, h time,
+                         l timestamp, z timestamptz, a int[], n numeric);
+         INSERT INTO t (id, a) VALUES (1, '{}'), (2, NULL);
+         INSERT INTO t VALUES (-9223372036854775807, true, -70000, 1.5, -2.25, 'é', '\\x00ff',
+             'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '1969-07-20', '20:17:40.5', '1969-07-20 20:17:40.000001',
+             '2026-01-01 10:00+02', '{1,NULL,3}', 12.50)",
+    );
+    for envelope in ["upsert", "debezium"] {
+        let topic = rig.kafka.topic(envelope, 2);
+        let through = format!("KAFKA CONNECTION k (TOPIC '{topic}')");
+        rig.session
+            .run(&format!("CREATE SINK into_{envelope} FROM t INTO {through} KEY (id) {AVRO} ENVELOPE {envelope}"));
+        rig.await_rows("SELECT DISTINCT status FROM mz_internal.mz_sink_statuses", &["running"]);
+        rig.session.run(&format!("CREATE SOURCE {envelope} FROM {through} {AVRO} ENVELOPE {envelope}"));
+    }
+    rig.session.run("DELETE FROM t WHERE id = 2; UPDATE t SET s = 'new' WHERE id = 1");
+    let rows = rig.session.rows("TABLE t ORDER BY id");
+    for source in ["upsert", "debezium"] {
+        rig.await_rows(&format!("TABLE {source} ORDER BY id"), &Vec::from_iter(rows.iter().map(String::as_str)));
+    }
+}

@@ -1,0 +1,80 @@
+//! Kafka sources and sinks. `docs/kafka.md` says what these can show with the mock cluster, and what they cannot.
+
+mod avro;
+mod connections;
+mod registry;
+mod sinks;
+mod sources;
+
+use rdkafka::Message;
+use rustix::process::{Signal, kill_process};
+
+use crate::support::{Freshet, Kafka, Session, eventually};
+
+/// A server with the connection `k`, and the cluster `c` as its session's.
+struct Rig {
+    server: Freshet,
+    session: Session,
+    kafka: Kafka,
+}
+
+impl Rig {
+    fn new(kafka: Kafka, replicas: u32) -> Self {
+        let server = Freshet::start();
+        let mut session = server.connect();
+        session.run(&kafka.connection());
+        session.run(&format!("CREATE CLUSTER c (SIZE '25cc', REPLICATION FACTOR {replicas})"));
+        Self { server, session, kafka }
+    }
+
+    fn crash_server(&mut self) {
+        self.server.restart();
+        self.session = self.server.connect();
+    }
+
+    /// Kills the replica that a `source` or a `sink` runs on.
+    fn crash_active_replica(&mut self, kind: &str) {
+        let sql = format!(
+            "SELECT p.pid FROM mz_internal.mz_{kind}_statistics s
+             JOIN mz_internal.mz_cluster_replica_processes p USING (replica_id) WHERE p.pid IS NOT NULL"
+        );
+        eventually("a replica is killed", || {
+            let pid = self.session.rows(&sql).pop()?.parse().unwrap();
+            kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::KILL).ok()
+        });
+    }
+
+    #[track_caller]
+    fn await_rows(&mut self, sql: &str, expected: &[&str]) {
+        let mut last = None;
+        eventually(&format!("{sql} gives {expected:?}"), || {
+            let rows = self.session.rows(sql);
+            if last.replace(rows.clone()).as_ref() != Some(&rows) {
+                println!("{sql}: {rows:?}");
+            }
+            (rows == expected).then_some(())
+        });
+    }
+
+    /// Waits until the only `source` or `sink` has this status, with an error that contains `reason`.
+    #[track_caller]
+    fn await_status(&mut self, kind: &str, status: &str, reason: &str) {
+        let shown = format!("CASE WHEN strpos(coalesce(error, ''), '{reason}') > 0 THEN 'as expected' ELSE error END");
+        let sql = format!("SELECT status, {shown} FROM mz_internal.mz_{kind}_statuses");
+        self.await_rows(&sql, &[&format!("{status} | as expected")]);
+    }
+}
+
+#[test]
+fn the_example_in_the_docs_counts_a_topic_into_another() {
+    let (server, kafka) = (Freshet::start(), Kafka::start());
+    let (visits, totals) = (kafka.topic("visits", 1), kafka.name("totals"));
+    let page = include_str!("../../docs/kafka.md");
+    let example = page.split("```").nth(1).unwrap().trim_start_matches("sql").replace("localhost:9092", &kafka.address);
+    kafka.send(&visits, &[("", r#"{"page": "home"}"#); 2]);
+    server
+        .connect()
+        .run(&example.replace("'visits'", &format!("'{visits}'")).replace("'totals'", &format!("'{totals}'")));
+    let expected = br#"{"page":"home","n":2}"#;
+    eventually("the total is written", || (kafka.read(&totals).last()?.payload()? == expected).then_some(()));
+}

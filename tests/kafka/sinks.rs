@@ -1,0 +1,149 @@
+use std::collections::BTreeSet;
+
+use rdkafka::Message;
+use rdkafka::message::{Headers, OwnedMessage};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
+use super::Rig;
+use crate::support::{Kafka, eventually};
+
+fn text(bytes: Option<&[u8]>) -> String {
+    bytes.map_or("-".into(), |bytes| String::from_utf8_lossy(bytes).into())
+}
+
+fn show(message: &OwnedMessage) -> String {
+    format!("{} {}", text(message.key()), text(message.payload()))
+}
+
+fn time(message: &OwnedMessage) -> u64 {
+    let header = message.headers().unwrap().iter().find(|header| header.key == "materialize-timestamp");
+    text(header.unwrap().value).parse().unwrap()
+}
+
+impl Rig {
+    /// Makes a topic of one partition, and a sink into it.
+    fn sink_of(&mut self, name: &str, from: &str, clauses: &str) -> String {
+        let topic = self.kafka.topic(name, 1);
+        let into = format!("INTO KAFKA CONNECTION k (TOPIC '{topic}')");
+        self.session.run(&format!("CREATE SINK {name} IN CLUSTER c FROM {from} {into} {clauses}"));
+        topic
+    }
+
+    #[track_caller]
+    fn await_messages(&self, topic: &str, expected: &[impl AsRef<str>]) {
+        let messages =
+            eventually("they are written", || Some(self.kafka.read(topic)).filter(|it| it.len() >= expected.len()));
+        assert_eq!(Vec::from_iter(messages.iter().map(show)), Vec::from_iter(expected.iter().map(AsRef::as_ref)));
+        assert!(messages.iter().map(time).is_sorted());
+    }
+}
+
+#[test]
+fn each_envelope_tells_of_every_change() {
+    let mut rig = Rig::new(Kafka::start(), 1);
+    rig.session.run("CREATE TABLE t (id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1.50)");
+    let upsert = rig.sink_of("upsert", "t", "KEY (id) FORMAT JSON ENVELOPE UPSERT");
+    let keyed = rig.sink_of("keyed", "t", "KEY (id) FORMAT JSON ENVELOPE DEBEZIUM");
+    let keyless = rig.sink_of("keyless", "t", "FORMAT JSON");
+    let later = rig.sink_of("later", "t", "KEY (id) FORMAT JSON ENVELOPE UPSERT WITH (SNAPSHOT = false)");
+    rig.await_rows("SELECT count(*) FROM mz_internal.mz_sink_statuses WHERE status = 'running'", &["4"]);
+    rig.session.run("UPDATE t SET n = NULL");
+    // A read closes the update's time, so that the delete has a later one.
+    rig.session.run("BEGIN; TABLE t; COMMIT");
+    rig.session.run("DELETE FROM t");
+
+    let (key, old, new) = (r#"{"id":1}"#, r#"{"id":1,"n":"1.50"}"#, r#"{"id":1,"n":null}"#);
+    let upserts = [old, new, "-"].map(|value| format!("{key} {value}"));
+    rig.await_messages(&upsert, &upserts);
+    rig.await_messages(&later, &upserts[1..]);
+    let event = |key, (before, after)| format!(r#"{key} {{"before":{before},"after":{after}}}"#);
+    rig.await_messages(&keyed, &[("null", old), (old, new), (new, "null")].map(|it| event(key, it)));
+    rig.await_messages(
+        &keyless,
+        &[("null", old), (old, "null"), ("null", new), (new, "null")].map(|it| event("-", it)),
+    );
+}
+
+#[test]
+fn a_sink_makes_its_topic_and_stalls_while_its_input_has_an_error() {
+    let mut rig = Rig::new(Kafka::start(), 1);
+    let topic = rig.kafka.name("made");
+    rig.session.run(&format!(
+        "CREATE TABLE t (n int); INSERT INTO t VALUES (5);
+         CREATE MATERIALIZED VIEW v AS
+             SELECT 1 AS id, sum(10 / n) AS total, timestamp '1970-01-01 00:00:01.25' AS at, ARRAY[1.0] AS list FROM t;
+         CREATE SINK o IN CLUSTER c FROM v INTO KAFKA CONNECTION k (TOPIC '{topic}') KEY (id) FORMAT JSON ENVELOPE UPSERT"
+    ));
+    let message = |total| format!(r#"{{"id":1}} {{"id":1,"total":{total},"at":"1250.000","list":["1.0"]}}"#);
+    rig.await_messages(&topic, &[message(2)]);
+    rig.session.run("INSERT INTO t VALUES (0)");
+    rig.await_status("sink", "stalled", "division by zero");
+    rig.session.run("INSERT INTO t VALUES (2)");
+    rig.session.run("DELETE FROM t WHERE n = 0");
+    rig.await_messages(&topic, &[message(2), message(7)]);
+    rig.await_status("sink", "running", "");
+}
+
+/// The mock cluster shows whatever it has been sent. So to hold a transaction before its first message is to have it
+/// abort, and to hold it at its end is to have it commit with the answer lost: the two fates that a crash can bring.
+#[test]
+fn a_crash_during_a_commit_neither_loses_nor_repeats_it() {
+    let mut rig = Rig::new(Kafka::mock(), 2);
+    rig.session.run("CREATE TABLE t (n int); INSERT INTO t VALUES (0); CREATE MATERIALIZED VIEW v AS TABLE t");
+    let topic = rig.sink_of("o", "v", "FORMAT JSON");
+    let mut expected = vec![r#"- {"before":null,"after":{"n":0}}"#.to_owned()];
+    let insert = |rig: &mut Rig, expected: &mut Vec<String>| {
+        rig.session.run(&format!("INSERT INTO t VALUES ({})", expected.len()));
+        expected.push(format!(r#"- {{"before":null,"after":{{"n":{}}}}}"#, expected.len()));
+    };
+    const LAG: &str = "SELECT lag FROM mz_internal.mz_sink_statistics";
+    for request in [RDKafkaApiKey::AddPartitionsToTxn, RDKafkaApiKey::EndTxn] {
+        for kills_server in [false, true] {
+            rig.await_messages(&topic, &expected);
+            rig.await_rows(LAG, &["0"]);
+            let records = rig.kafka.read("_freshet-progress").len();
+            let busy = [RDKafkaRespErr::RD_KAFKA_RESP_ERR_CONCURRENT_TRANSACTIONS; 5000];
+            rig.kafka.mock.as_ref().unwrap().request_errors(request, &busy);
+            insert(&mut rig, &mut expected);
+            rig.await_rows(LAG, &["1"]);
+            if matches!(request, RDKafkaApiKey::EndTxn) {
+                eventually("it is ending", || (rig.kafka.read("_freshet-progress").len() > records).then_some(()));
+            }
+            // This one is not in the outbox when the crash comes.
+            insert(&mut rig, &mut expected);
+            if kills_server {
+                rig.crash_server()
+            } else {
+                rig.crash_active_replica("sink")
+            }
+            rig.kafka.mock.as_ref().unwrap().clear_request_errors(request);
+        }
+    }
+    insert(&mut rig, &mut expected);
+    rig.await_messages(&topic, &expected);
+}
+
+#[test]
+fn nothing_is_lost_or_doubled_when_crashes_come_at_any_moment() {
+    let mut rig = Rig::new(Kafka::start(), 2);
+    rig.session.run("CREATE TABLE t (n int); CREATE MATERIALIZED VIEW v AS TABLE t");
+    let topic = rig.sink_of("o", "v", "FORMAT JSON");
+    for round in 0..4 {
+        rig.await_status("sink", "running", "");
+        for first in (0..5).map(|step| round * 1000 + step * 200) {
+            rig.session.run(&format!("INSERT INTO t SELECT generate_series({first}, {first} + 199)"));
+        }
+        if round % 2 == 0 { rig.crash_active_replica("sink") } else { rig.crash_server() }
+    }
+    rig.session.run("INSERT INTO t VALUES (4000)");
+    let expected: BTreeSet<_> = (0..=4000).map(|n| format!(r#"- {{"before":null,"after":{{"n":{n}}}}}"#)).collect();
+    let is_whole = |messages: &Vec<_>| BTreeSet::from_iter(messages.iter().map(show)) == expected;
+    let messages = eventually("every row is written", || Some(rig.kafka.read(&topic)).filter(is_whole));
+    let mut changes: Vec<_> = messages.iter().map(|message| (time(message), show(message))).collect();
+    if rig.kafka.mock.is_some() {
+        // It shows an aborted transaction beside its repetition, which must be the same to the timestamp.
+        changes.sort();
+        changes.dedup();
+    }
+    assert_eq!(changes.len(), expected.len());
+}
