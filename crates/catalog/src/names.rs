@@ -45,11 +45,15 @@ impl<'a> SearchPath<'a> {
     pub fn schema_for(self, name: &Name) -> Result<&'a Arc<Entry>> {
         match schema_part(name, name.qualifiers())? {
             Some(schema) => self.named_schema(schema, name),
-            None => self.existing().next().ok_or_else(|| {
-                Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in")
-                    .at(name.position())
-            }),
+            None => self.current_schema(name.position()),
         }
+    }
+
+    /// The schema in which an object with an unqualified name is created.
+    pub fn current_schema(self, position: usize) -> Result<&'a Arc<Entry>> {
+        let none =
+            || Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in").at(position);
+        self.existing().next().ok_or_else(none)
     }
 
     fn named_schema(self, schema: &str, name: &Name) -> Result<&'a Arc<Entry>> {

@@ -32,15 +32,8 @@ pub struct Actions {
     pub deliveries: Vec<(Id, Vec<Run>)>,
     /// Subscriptions that lost an input, and are gone.
     pub ended: Vec<Id>,
-    /// What [`Controller::hydration`] gives has changed.
+    /// An index or a view has come, gone or hydrated on some replica.
     pub hydration_changed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hydration {
-    pub dataflow: Id,
-    pub replica: Id,
-    pub hydrated: bool,
 }
 
 /// Why a collection is not yet known at some time.
@@ -182,11 +175,12 @@ impl Controller {
     }
 
     pub fn report(&mut self, cluster: Id, replica: Id, report: Report, storage: &dyn Storage) {
-        let (Report::Progress { dataflow: id, .. } | Report::Failed { dataflow: id, .. }) = report;
+        let (Report::Progress { dataflow: id, .. } | Report::Failed { dataflow: id, .. }) = report else { return };
         let running = self.replicas.get_mut(&(cluster, replica)).and_then(|replica| replica.running.get_mut(&id));
         let (Some(running), Some(flow)) = (running, self.graph.flow_mut(id)) else { return };
         let (upper, mut changes, next_expiry) = match report {
             Report::Progress { upper, changes, next_expiry, .. } => (upper, changes, next_expiry),
+            Report::Accounts(_) => return,
             Report::Failed { error, .. } => return flow.failure = Some(error),
         };
         self.actions.hydration_changed |= running.upper == Timestamp::MIN && !matches!(id, Id::Transient(_));
@@ -360,16 +354,10 @@ impl Controller {
             && ours.all(|(id, collection, _)| self.replica_upper(cluster, replica, id) > collection.changed.min(time))
     }
 
-    /// Each index and view of the cluster, on the replica.
-    pub fn hydration(&self, cluster: Id, replica: Id) -> impl Iterator<Item = Hydration> {
-        let listed = move |flow: &Flow| {
-            flow.cluster == cluster && !flow.dropped && !matches!(flow.role, Role::Subscription { .. })
-        };
-        self.graph.flows().filter(move |(.., flow)| listed(flow)).map(move |(dataflow, ..)| Hydration {
-            dataflow,
-            replica,
-            hydrated: self.replica_upper(cluster, replica, dataflow) > Timestamp::MIN,
-        })
+    /// Each dataflow that has not been dropped, with its cluster and whether another one reads it.
+    pub fn dataflows(&self) -> impl Iterator<Item = (Id, &Arc<Dataflow>, bool)> {
+        let live = self.graph.flows().filter(|(.., flow)| !flow.dropped);
+        live.map(|(_, collection, flow)| (flow.cluster, &flow.dataflow, !collection.readers.is_empty()))
     }
 }
 

@@ -14,7 +14,7 @@ mod outbox;
 mod replica;
 mod size;
 
-pub use controller::{Actions, Controller, Hydration, Stall, Storage};
+pub use controller::{Actions, Controller, Stall, Storage};
 pub use endpoint::{Answers, Endpoint, Race};
 pub use graph::Role;
 pub use holds::HoldId;

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use freshet_store::{BlobStore, Run, Snapshot, Sorter};
 use freshet_value::{Diff, Error, Id, KeyRange, Result, Timestamp};
 use parking_lot::Mutex;
 
+use crate::accounting::Tally;
 use crate::chunk::Chunk;
 use crate::dataflow::Shard;
 use crate::protocol::Report;
@@ -22,7 +22,7 @@ pub struct Ledger {
     id: Id,
     /// Where the dataflow's output is published, if it is an index.
     pub shelf: Option<Arc<Shelf>>,
-    pub arrangement_bytes: Arc<AtomicUsize>,
+    pub tally: Arc<Tally>,
     /// Packed errors with their diffs, until their time is complete.
     errors: Mutex<BTreeMap<Timestamp, BTreeMap<Vec<u8>, Diff>>>,
     progress: Mutex<Progress>,
@@ -39,11 +39,11 @@ struct Progress {
 }
 
 impl Ledger {
-    pub fn new(id: Id, workers: usize, shelf: Option<Arc<Shelf>>, reporter: Reporter) -> Self {
+    pub fn new(id: Id, workers: usize, shelf: Option<Arc<Shelf>>, tally: Arc<Tally>, reporter: Reporter) -> Self {
         let workers = vec![(Timestamp::MIN, None); workers];
         let progress =
             Progress { reporter: Some(reporter), workers, reported: Timestamp::MIN, changes: BTreeMap::new() };
-        Self { id, shelf, arrangement_bytes: Arc::default(), errors: Mutex::default(), progress: Mutex::new(progress) }
+        Self { id, shelf, tally, errors: Mutex::default(), progress: Mutex::new(progress) }
     }
 
     pub fn add_error(&self, time: Timestamp, packed: &[u8], diff: Diff) {
@@ -60,7 +60,10 @@ impl Ledger {
         }
         let into_chunk = |(time, errors): (Timestamp, BTreeMap<Vec<u8>, Diff>)| {
             let mut chunk = Chunk::default();
-            errors.iter().for_each(|(error, diff)| chunk.push(&[], error, *diff));
+            for (error, diff) in &errors {
+                self.tally.count_error(error, *diff);
+                chunk.push(&[], error, *diff);
+            }
             (time, chunk)
         };
         self.errors.lock().extract_if(..upper, |_, _| true).map(into_chunk).collect()
@@ -77,6 +80,7 @@ impl Ledger {
             return Ok(());
         }
         *reported = upper;
+        self.tally.note_hydrated();
         // A worker that is ahead no longer counts the expiries that it has passed.
         let is_ahead = |finished: Timestamp| finished > upper && shard.is_temporal();
         let expiries =

@@ -135,6 +135,7 @@ impl Worker {
             blobs: self.blobs.clone(),
             chores: self.chores.clone(),
             clock: Clock::default(),
+            installed: Default::default(),
         });
         let timely_index = self.timely.next_dataflow_index();
         let imports = Imports { snapshots: inputs, followers: &mut self.followers, indexes: &self.indexes };

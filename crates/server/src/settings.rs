@@ -12,6 +12,8 @@ pub struct Setting {
     pub about: &'static str,
     /// Clients are told when it changes.
     pub reported: bool,
+    /// It is the same for every session.
+    pub system: bool,
     /// Checks a value, records what it means, and gives the way it is shown. Absent if it cannot be set.
     apply: Option<Apply>,
 }
@@ -19,19 +21,41 @@ pub struct Setting {
 type Apply = fn(&mut Values, &str) -> Result<String>;
 
 const fn setting(name: &'static str, default: &'static str, apply: Apply, about: &'static str) -> Setting {
-    Setting { name, default, about, reported: false, apply: Some(apply) }
+    Setting { name, default, about, reported: false, system: false, apply: Some(apply) }
 }
 
 const fn fixed(name: &'static str, default: &'static str, about: &'static str) -> Setting {
-    Setting { name, default, about, reported: false, apply: None }
+    Setting { name, default, about, reported: false, system: false, apply: None }
 }
 
 const fn reported(setting: Setting) -> Setting {
     Setting { reported: true, ..setting }
 }
 
+const fn system(name: &'static str, default: &'static str, apply: Apply, about: &'static str) -> Setting {
+    Setting { system: true, ..setting(name, default, apply, about) }
+}
+
 pub const SETTINGS: &[Setting] = &[
+    system(
+        "advice_observation_period",
+        "10min",
+        |values, text| period(&mut values.advice_period, text),
+        "How long an index or a cluster is watched before the advice is to drop, stop or shrink it.",
+    ),
     reported(setting("application_name", "", |_, text| Ok(text.into()), "A name for the client.")),
+    system(
+        "arrangement_size_collection_interval",
+        "1h",
+        history_interval,
+        "How often each object's size, CPU time and lag are added to their histories: at least 100ms, or 0 for never.",
+    ),
+    system(
+        "arrangement_size_retention_period",
+        "7d",
+        |values, text| period(&mut values.history_retention, text),
+        "How long those histories are kept.",
+    ),
     setting("bytea_output", "hex", |_, text| only(text, &["hex"]), "Only `hex`."),
     reported(setting(
         "client_encoding",
@@ -87,7 +111,9 @@ pub const SETTINGS: &[Setting] = &[
 ];
 
 /// Other names of settings.
-const ALIASES: [(&str, &str); 2] = [
+pub const ALIASES: &[(&str, &str)] = &[
+    ("arrangement_size_history_collection_interval", "arrangement_size_collection_interval"),
+    ("arrangement_size_history_retention_period", "arrangement_size_retention_period"),
     ("default_transaction_isolation", "transaction_isolation"),
     ("default_transaction_read_only", "transaction_read_only"),
 ];
@@ -98,6 +124,17 @@ pub fn find(name: &str) -> Result<&'static Setting> {
         Error::new(SqlState::UNDEFINED_OBJECT, format!("unrecognized configuration parameter \"{name}\""))
             .with_hint("SHOW ALL lists the settings.")
     })
+}
+
+/// A setting that a session may give a value of its own.
+pub fn find_for_session(name: &str) -> Result<&'static Setting> {
+    let setting @ Setting { name, system, .. } = find(name)?;
+    if *system {
+        let message = format!("parameter \"{name}\" cannot be changed for one session");
+        return Err(Error::new(SqlState::CANT_CHANGE_RUNTIME_PARAM, message)
+            .with_hint(format!("Use ALTER SYSTEM SET {name} = 'value'.")));
+    }
+    Ok(setting)
 }
 
 /// A value for every setting: as shown, and as understood.
@@ -115,6 +152,10 @@ pub struct Values {
     pub index_lookups: bool,
     pub hide_notices: bool,
     pub hide_warnings: bool,
+    /// A session's copies of these three are not kept current.
+    pub history_interval: Duration,
+    pub history_retention: Duration,
+    pub advice_period: Duration,
 }
 
 impl Values {
@@ -215,14 +256,28 @@ fn search_path(values: &mut Values, text: &str) -> Result<String> {
     Ok(text.into())
 }
 
-fn statement_timeout(values: &mut Values, text: &str) -> Result<String> {
+fn period(field: &mut Duration, text: &str) -> Result<String> {
     const UNITS: [(u64, &str); 5] = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"), (1, "ms")];
+    const CENTURY_MS: u64 = 36_525 * 86_400_000;
     let milliseconds =
         text.trim().parse().or_else(|_| Interval::parse(text).map(|interval| interval.total_micros() / 1000))?;
-    let milliseconds = u64::from(u32::try_from(milliseconds).map_err(|_| invalid())?);
-    values.timeout = (milliseconds > 0).then(|| Duration::from_millis(milliseconds));
+    let milliseconds = u64::try_from(milliseconds).ok().filter(|it| *it <= CENTURY_MS).ok_or_else(invalid)?;
+    *field = Duration::from_millis(milliseconds);
     let unit = UNITS.iter().find(|(size, _)| milliseconds > 0 && milliseconds % size == 0);
     Ok(unit.map_or("0".into(), |(size, unit)| format!("{}{unit}", milliseconds / size)))
+}
+
+fn statement_timeout(values: &mut Values, text: &str) -> Result<String> {
+    let mut timeout = Duration::ZERO;
+    let shown = period(&mut timeout, text)?;
+    u32::try_from(timeout.as_millis()).map_err(|_| invalid())?;
+    values.timeout = Some(timeout).filter(|timeout| !timeout.is_zero());
+    Ok(shown)
+}
+
+fn history_interval(values: &mut Values, text: &str) -> Result<String> {
+    let shown = period(&mut values.history_interval, text)?;
+    if (1..100).contains(&values.history_interval.as_millis()) { Err(invalid()) } else { Ok(shown) }
 }
 
 fn time_zone(values: &mut Values, text: &str) -> Result<String> {

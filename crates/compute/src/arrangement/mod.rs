@@ -17,4 +17,4 @@ mod tests;
 
 pub use batch::{Batch, Batches};
 pub use cursor::{Lookup, Scan, Values};
-pub use trace::{Chores, Gauge, Trace};
+pub use trace::{Chores, Trace};

@@ -12,7 +12,7 @@ type Contents = Vec<(Vec<u8>, Vec<u8>, Diff)>;
 
 fn new_trace() -> (Trace, Chores) {
     let chores = Chores::default();
-    (Trace::new(chores.clone(), Gauge::new(Arc::default())), chores)
+    (Trace::new(chores.clone(), Default::default()), chores)
 }
 
 fn rest(chores: &Chores) {

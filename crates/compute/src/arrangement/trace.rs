@@ -8,7 +8,8 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use differential_dataflow::trace::implementations::spine_fueled::{Merger, Spine};
 use differential_dataflow::trace::{Description, Span, Trace as _, TraceReader};
@@ -19,6 +20,7 @@ use timely::progress::frontier::AntichainRef;
 
 use super::batch::{Batch, Batches};
 use super::merge::Merge;
+use crate::accounting::Gauge;
 
 /// The updates that one chore merges.
 const CHORE_FUEL: usize = 4096;
@@ -26,23 +28,6 @@ const CHORE_FUEL: usize = 4096;
 const TOLERATED_WASTE: usize = 256;
 /// A trace is swept when one update in this many is a retraction that could cancel.
 const UPDATES_PER_RETRACTION: usize = 8;
-
-/// One holder's part of a total of bytes.
-pub struct Gauge {
-    total: Arc<AtomicUsize>,
-    own: usize,
-}
-
-impl Gauge {
-    pub fn new(total: Arc<AtomicUsize>) -> Self {
-        Self { total, own: 0 }
-    }
-
-    pub fn set(&mut self, bytes: usize) {
-        self.total.fetch_add(bytes.wrapping_sub(self.own), Relaxed);
-        self.own = bytes;
-    }
-}
 
 /// The traces of one worker that have merging left to do.
 #[derive(Clone, Default)]
@@ -59,7 +44,9 @@ impl Chores {
         if let Some(trace) = next.and_then(|state| state.upgrade()).map(Trace) {
             trace.update(|state| {
                 state.is_queued = false;
+                let began = Instant::now();
                 state.work(CHORE_FUEL);
+                state.gauge.meter.charge(began, 0);
             });
         }
     }
@@ -199,7 +186,8 @@ impl State {
         let mut batches = self.sweep.as_ref().map_or_else(Vec::new, |sweep| sweep.batches.clone());
         self.spine.map_spans(|span| batches.extend(span.inner.clone()));
         batches.retain(|batch| !batch.is_empty());
-        self.gauge.set(batches.iter().map(|batch| batch.bytes).sum());
+        let records = batches.iter().map(|batch| batch.len()).sum();
+        self.gauge.set(batches.iter().map(|batch| batch.bytes).sum(), records, batches.len());
         self.batches = batches.into();
         if let Some(watcher) = &self.watcher {
             watcher(self.batches.clone());

@@ -1,6 +1,7 @@
 //! The one timely operator. Each of ours is an [`Operator`] inside it, and sees no capability and no generic type.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use freshet_expr::{Context, Env};
 use freshet_value::{Arena, Result};
@@ -126,6 +127,9 @@ pub fn install<'scope>(
         Role::Waits => FrontierInterest::IfCapability,
         Role::Sink => FrontierInterest::Always,
     };
+    let meter = shard.next_meter();
+    shard.installed.update(|count| count + 1);
+    meter.describe(name, builder.index(), inputs.iter().flat_map(|input| &input.streams).map(|it| it.name().node));
     let mut receivers = Vec::new();
     for (port, input) in inputs.into_iter().enumerate() {
         for stream in input.streams {
@@ -159,7 +163,10 @@ pub fn install<'scope>(
                 fuel: Fuel(TURN_FUEL.max(received)),
                 activator: &activator,
             };
-            if let Err(error) = operator.run(&mut turn) {
+            let began = Instant::now();
+            let outcome = operator.run(&mut turn);
+            meter.charge(began, received);
+            if let Err(error) = outcome {
                 // The capability stays, so that nothing downstream takes the time for complete.
                 has_failed = true;
                 return shard.ledger.fail(error);

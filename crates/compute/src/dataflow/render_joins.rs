@@ -20,24 +20,30 @@ impl<'scope> Renderer<'_, 'scope> {
         // Beside an index, one side leads: it alone streams its first rows, and it alone sees the other's changes at
         // its own time. So an index that does not lead is never read from end to end.
         let (left_leads, right_leads) = (right_is_index, left_is_index && !right_is_index);
-        let (left_changes, left) = self.join_side(&join.left, left_leads)?;
-        let (right_changes, right) = self.join_side(&join.right, right_leads)?;
+        let changes = vec![self.join_changes(&join.left, left_leads)?, self.join_changes(&join.right, right_leads)?];
+        let (left, right) = (self.join_side(&join.left, left_leads)?, self.join_side(&join.right, right_leads)?);
         let left_arity = left_is_index.then_some(join.left.arity);
         let pairing = Pairing { linear: join.linear.compile(self.context), left_arity };
         let join = Join::new([left, right], pairing, self.shard.as_of);
-        Ok(self.install("join", vec![left_changes, right_changes], Box::new(join)))
+        Ok(self.install("join", changes, Box::new(join)))
     }
 
-    fn join_side(&mut self, input: &JoinInput, leads: bool) -> Result<(Collection<'scope>, Side)> {
-        let (changes, memory) = match &input.rows {
-            JoinRows::Index(id) => (self.read_index(*id, leads, Reading::Keyed)?, Memory::Shared(self.import(*id)?)),
+    fn join_changes(&mut self, input: &JoinInput, leads: bool) -> Result<Collection<'scope>> {
+        match &input.rows {
+            JoinRows::Index(id) => self.read_index(*id, leads, Reading::Keyed),
             JoinRows::Computed(plan) => {
                 let rows = self.plan(plan)?;
-                let router = route_rows(Evaluator::for_keys(&input.key, self.context), Some(input.arity));
-                (self.route(rows, router), Memory::Own(self.shard.new_trace()))
+                Ok(self.route(rows, route_rows(Evaluator::for_keys(&input.key, self.context), Some(input.arity))))
             }
+        }
+    }
+
+    fn join_side(&self, input: &JoinInput, leads: bool) -> Result<Side> {
+        let memory = match &input.rows {
+            JoinRows::Index(id) => Memory::Shared(self.import(*id)?),
+            JoinRows::Computed(_) => Memory::Own(self.shard.new_trace()),
         };
-        Ok((changes, Side { memory, lags: leads }))
+        Ok(Side { memory, lags: leads })
     }
 
     /// The first path alone computes the first rows: at `as_of` it sees all of every other input.

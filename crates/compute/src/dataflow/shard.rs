@@ -11,7 +11,8 @@ use timely::scheduling::Activator;
 use super::index::Index;
 use super::supply::Backlog;
 use super::time::Time;
-use crate::arrangement::{Chores, Gauge, Trace};
+use crate::accounting::{Gauge, Meter};
+use crate::arrangement::{Chores, Trace};
 use crate::ledger::Ledger;
 use crate::protocol::Dataflow;
 
@@ -24,6 +25,8 @@ pub struct Shard {
     pub blobs: BlobStore,
     pub chores: Chores,
     pub clock: Clock,
+    /// How many operators have been installed.
+    pub installed: Cell<usize>,
 }
 
 /// What keeps a dataflow's sources from reading on, and what wakes them.
@@ -44,8 +47,13 @@ pub struct Clock {
 }
 
 impl Shard {
+    /// The meter of the next operator to be installed. New gauges and traces count towards it.
+    pub fn next_meter(&self) -> Arc<Meter> {
+        self.ledger.tally.meter(self.installed.get())
+    }
+
     pub fn new_gauge(&self) -> Gauge {
-        Gauge::new(self.ledger.arrangement_bytes.clone())
+        Gauge::new(self.next_meter())
     }
 
     pub fn new_trace(&self) -> Trace {

@@ -44,6 +44,7 @@ pub struct Source {
     /// Where the previous piece started. The output must get there before this one is read.
     awaited: Time,
     is_registered: bool,
+    has_begun: bool,
 }
 
 /// A supply that is being read.
@@ -68,6 +69,7 @@ impl Source {
             piece_start: Time::default(),
             awaited: Time::default(),
             is_registered: false,
+            has_begun: false,
         }
     }
 
@@ -81,6 +83,9 @@ impl Source {
         if next >= upper {
             self.time = self.time.max(Time::start(upper));
             return Ok(false);
+        }
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.shard.ledger.tally.expect_rows(self.backlog.first_rows(self.shard.worker));
         }
         self.time = self.time.max(Time::opening(next));
         let Some(supply) = self.backlog.pop() else { return Ok(false) };
@@ -111,12 +116,18 @@ impl Source {
     fn read(&mut self, turn: &mut Turn) -> Result<()> {
         let Some(reader) = &mut self.reader else { return Ok(()) };
         turn.output.at(self.time);
+        let (tally, mut rows_read) = (&self.shard.ledger.tally, 0);
         let full_piece_bytes = bunch_bytes();
         while turn.fuel.remains() && self.piece_bytes < full_piece_bytes {
             turn.fuel.spend(1);
             match reader.next(&self.shard, &self.backlog)? {
                 Step::Row(key, row, diff) => {
                     self.piece_bytes += row.len() + ROW_OVERHEAD_BYTES;
+                    rows_read += 1;
+                    if matches!(self.reading, Reading::Negated) && row::is_error(row) {
+                        // The output is about to report only the difference from this error, which it has all the same.
+                        tally.count_error(row, diff);
+                    }
                     self.reading.emit(key, row, diff, turn);
                 }
                 Step::Deferred => {}
@@ -125,6 +136,9 @@ impl Source {
                     break;
                 }
             }
+        }
+        if self.time.timestamp == self.shard.as_of {
+            tally.note_rows_read(rows_read);
         }
         if self.piece_bytes >= full_piece_bytes {
             self.time.round = self.time.round.saturating_add(1);

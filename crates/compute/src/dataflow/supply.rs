@@ -85,6 +85,17 @@ impl Backlog {
         }
     }
 
+    /// At most so many rows are left to read at `as_of`. Those that the workers share count for the first.
+    pub fn first_rows(&self, worker: usize) -> usize {
+        let rows = |supply: &Supply| match supply {
+            Supply::Rows(chunk) => chunk.len(),
+            Supply::Stored(snapshot) if worker == 0 => snapshot.len(),
+            Supply::IndexRows(index) => index.rows.len(),
+            _ => 0,
+        };
+        self.supplies.borrow().get(&self.as_of).into_iter().flatten().map(rows).sum()
+    }
+
     pub fn earliest(&self) -> Option<Timestamp> {
         self.supplies.borrow().first_key_value().map(|(time, _)| *time)
     }

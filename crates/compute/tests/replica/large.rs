@@ -31,7 +31,7 @@ fn pieces_add_up_and_a_reduction_holds_only_its_groups() {
     views.push((queries[1], rig.view(queries[1])));
 
     assert_eq!(rig.wait(views[0].1).changes.len(), 10);
-    let bytes = rig.replica.arrangement_bytes().into_iter().find(|(id, _)| *id == views[0].1).unwrap().1;
+    let bytes = rig.replica.accounting.account(views[0].1).unwrap().held.bytes;
     assert!((1..10_000).contains(&bytes), "{bytes}");
 
     let hydrated = rig.now;

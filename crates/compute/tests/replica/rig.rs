@@ -64,7 +64,7 @@ impl Names for Catalog {
         let id = TABLES[TABLE_NAMES.iter().position(|known| *known == name).unwrap()];
         let columns = [("a", Type::Int8), ("b", Type::Int8), ("n", Type::Numeric(None))];
         let columns = columns.map(|(name, ty)| Column { name: name.into(), ty, nullable: true }).into();
-        Ok(Arc::new(Shape { id, schema: "public".into(), name, columns, table: None }))
+        Ok(Arc::new(Shape { id, schema: "public".into(), name, columns, order: Vec::new(), table: None }))
     }
 }
 
@@ -201,6 +201,7 @@ impl Rig {
                     (reported.upper, reported.next_expiry) = (upper, next_expiry);
                 }
                 Report::Failed { dataflow, error } => self.dataflows.get_mut(&dataflow).unwrap().failure = Some(error),
+                Report::Accounts(_) => unreachable!("nothing keeps the accounts"),
             }
         }
         &self.dataflows[&id]

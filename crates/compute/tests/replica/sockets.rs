@@ -52,8 +52,9 @@ fn a_query_waits_for_its_index_and_the_service_ends_with_the_control_connection(
     let dataflow = Arc::new(Dataflow { id: INDEX, plan, context: Context::default(), output: Output::Index { key } });
     let create = Command::Create { dataflow, as_of: TIME, inputs: Vec::new(), initial: Initial::Skip };
     frame::write(&mut control, &vec![create]).unwrap();
-    let reports: Vec<Report> = frame::read(&mut control).unwrap().unwrap();
-    assert!(matches!(reports[..], [Report::Progress { dataflow: INDEX, upper: Timestamp(6), .. }]));
+    let reports = std::iter::from_fn(|| frame::read::<Vec<Report>>(&mut control).unwrap());
+    let report = reports.flatten().find(|report| !matches!(report, Report::Accounts(_)));
+    assert!(matches!(report, Some(Report::Progress { dataflow: INDEX, upper: Timestamp(6), .. })));
 
     let parts = answer(&mut early).unwrap();
     assert!(parts.len() > 1 && parts.iter().sum::<usize>() == 10_000);

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 /// A table and one of its columns.
 type Counter = (Id, usize);
 const OBJECT_IDS: Counter = (builtin::RECORDS, 0);
+const AUDIT_IDS: Counter = (builtin::history::AUDIT_EVENTS, 0);
 
 #[derive(Default)]
 pub struct Counters(Mutex<Values>);
@@ -38,9 +39,17 @@ impl Counters {
     }
 
     pub fn new_id(&self) -> Id {
+        Id::User(self.count(OBJECT_IDS) as u64)
+    }
+
+    pub(super) fn new_audit_id(&self) -> i64 {
+        self.count(AUDIT_IDS)
+    }
+
+    fn count(&self, counter: Counter) -> i64 {
         let mut values = self.0.lock();
-        values.changed.insert(OBJECT_IDS);
-        Id::User(*values.last.entry(OBJECT_IDS).and_modify(|last| *last += 1).or_insert(1) as u64)
+        values.changed.insert(counter);
+        *values.last.entry(counter).and_modify(|last| *last += 1).or_insert(1)
     }
 
     /// Nothing once the column's type has no more values.

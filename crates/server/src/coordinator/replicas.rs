@@ -7,13 +7,14 @@ use freshet_cluster::{Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
 use freshet_compute::protocol::Report;
 use freshet_value::{Id, Result, SqlState, Timestamp};
 
-use super::{Collections, Coordinator, State, wall_clock};
+use super::{Books, Collections, Coordinator, State, wall_clock};
 
 pub struct ReplicaState {
     pub cluster: Id,
     pub online: Option<Online>,
     pub status: StatusChange,
     pub out_of_memory_count: u32,
+    pub books: Arc<Books>,
     /// Another replica answered a query that this one was sent first.
     pub(super) outrun: bool,
     link: Option<Link>,
@@ -49,9 +50,10 @@ impl Coordinator {
         let link = link.inspect_err(|error| tracing::error!(replica = %id, "cannot start: {error}")).ok();
         let reason = link.is_none().then_some(Exit::FailedToStart);
         let status = StatusChange { replica: id, online: false, reason, at: wall_clock() };
-        state
-            .replicas
-            .insert(id, ReplicaState { cluster, online: None, status, out_of_memory_count: 0, outrun: false, link });
+        let books = Arc::new(Books::open(status.at));
+        let replica =
+            ReplicaState { cluster, online: None, status, out_of_memory_count: 0, books, outrun: false, link };
+        state.replicas.insert(id, replica);
     }
 
     fn replica_event(&self, cluster: Id, id: Id, mut event: LinkEvent) {
@@ -83,7 +85,13 @@ impl Coordinator {
             }
             LinkEvent::Reports(reports) => {
                 for report in reports {
+                    if let Report::Accounts(accounts) = report {
+                        Arc::make_mut(&mut replica.books).enter(accounts, wall_clock());
+                        self.status_changed.ring();
+                        continue;
+                    }
                     if let Report::Failed { dataflow, error } = &report {
+                        self.status_changed.ring();
                         tracing::warn!(replica = %id, %dataflow, "{error}");
                         // These may pass, and a dataflow that has failed cannot go on.
                         let may_pass = [SqlState::DISK_FULL, SqlState::IO_ERROR].contains(&error.code);
@@ -101,6 +109,7 @@ impl Coordinator {
             }
             LinkEvent::Ended { exit, .. } => {
                 replica.out_of_memory_count += u32::from(exit == Exit::OutOfMemory);
+                Arc::make_mut(&mut replica.books).end_life(exit, wall_clock());
                 set_status(replica, Some(exit));
             }
         }

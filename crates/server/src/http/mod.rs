@@ -8,6 +8,7 @@ mod guard;
 mod message;
 mod socket;
 mod sql;
+mod webhook;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ const MAX_CONCURRENT_PROBES: usize = 4;
 pub fn serve(
     listener: TcpListener,
     coordinator: Arc<Coordinator>,
+    metrics: Router,
     hosts: Vec<String>,
     console: &'static [Asset],
 ) -> Result<()> {
@@ -37,12 +39,14 @@ pub fn serve(
     let guarded = Router::new()
         .route("/api/sql", get(socket::upgrade).post(sql::post))
         .with_state(coordinator.clone())
+        .merge(webhook::routes(coordinator.clone()))
         .merge(console::routes(console))
         .route_layer(axum::middleware::from_fn_with_state(Arc::from(hosts), guard::admit));
     let routes = Router::new()
         .route("/api/readyz", get(ready))
         .route("/api/healthz", get(health))
         .with_state(coordinator)
+        .merge(metrics)
         .merge(guarded);
     let serving = async move {
         // Otherwise the second of two small events would wait for the first to be acknowledged.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use freshet_catalog::{Catalog, PlanningScope, SearchPath, builtin, show};
+use freshet_catalog::{Catalog, Entry, PlanningScope, SearchPath, builtin, show};
 use freshet_expr::{Scalar, Volatility};
 use freshet_plan::{KeyReads, Objects, Plan, Query, Relation, Source, Write, bind};
 use freshet_sql::ast::{self, Show, Statement};
@@ -196,7 +196,7 @@ impl Session {
     }
 
     fn show_query(&self, show: &Show) -> Result<String> {
-        let shown = |setting| quote_literal(self.settings().get(setting));
+        let shown = |setting| quote_literal(&self.shown(setting));
         match show {
             Show::Create(kind, name) => show::create(self.names(), *kind, name),
             Show::List { listing, like } => show::listing(self.names(), listing, like.as_deref()),
@@ -230,8 +230,29 @@ impl Session {
         })
     }
 
+    /// As [`Self::with_scope`], but what names only built-in relations is given the cluster that it will run on.
+    pub(super) fn with_scope_for<T>(&self, named: &BTreeSet<Id>, plan: impl FnOnce(PlanningScope) -> T) -> T {
+        let routed = self.is_routed_to_catalog(named.iter().copied()).then_some(builtin::MZ_CATALOG_SERVER);
+        self.with_scope(|scope| plan(PlanningScope { cluster: routed.or(scope.cluster), ..scope }))
+    }
+
+    /// Whether `ids` are all built in, or plain views of such that have no index, and the session's cluster is a user's.
+    fn is_routed_to_catalog(&self, ids: impl Iterator<Item = Id> + Clone) -> bool {
+        let catalog = self.transaction.catalog();
+        let is_plain = |it: &Arc<Entry>| it.relation.is_some() && it.record.placement().is_none();
+        let is_unindexed = |id: Id| catalog.users(id).all(|user| !user.is_index());
+        let is_built_in = |id: &Id| matches!(id, Id::System(_));
+        let is_allowed = |id: Id| is_built_in(&id) || catalog.get(id).is_some_and(is_plain) && is_unindexed(id);
+        if !ids.clone().all(is_allowed) || catalog.cluster(&self.settings().cluster).is_ok_and(|own| own.is_system()) {
+            return false;
+        }
+        let read = catalog.with_inputs(ids);
+        read.iter().any(is_built_in) && read.into_iter().all(is_allowed)
+    }
+
     fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<Plan>) -> Result<Planned> {
-        let (is_trivial, plan) = self.with_scope(|scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
+        let (is_trivial, plan) =
+            self.with_scope_for(&named, |scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
         let sources: Vec<_> = plan.sources().into_iter().collect();
         let cluster = (!is_trivial).then(|| self.cluster_for(&sources)).transpose()?;
         let notices = cluster.map(|cluster| self.indexes_elsewhere(&named, cluster)).unwrap_or_default();
@@ -248,13 +269,10 @@ impl Session {
 
     /// What reads only built-in relations runs on the catalog's own cluster, so that it works when the session's does not.
     pub(super) fn cluster_for(&self, sources: &[Source]) -> Result<Id> {
-        let own = self.transaction.catalog().cluster(&self.settings().cluster);
-        let only_catalog =
-            !sources.is_empty() && sources.iter().all(|source| matches!(source, Source::Stored(Id::System(_))));
-        if only_catalog && !own.as_ref().is_ok_and(|own| own.is_system()) {
+        if self.is_routed_to_catalog(sources.iter().map(|source| source.id())) {
             return Ok(builtin::MZ_CATALOG_SERVER);
         }
-        let own = own?;
+        let own = self.transaction.catalog().cluster(&self.settings().cluster)?;
         if !self.transaction.is_committed(own.id) {
             let message = format!("{} has no replica until its transaction commits", own.describe());
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
@@ -273,7 +291,7 @@ impl Session {
             let hint = format!("SET CLUSTER = {}, or create an index in this cluster.", quote_identifier(home));
             Some(Error::new(SqlState::SUCCESSFUL_COMPLETION, message).with_hint(hint))
         };
-        named.iter().filter_map(notice).collect()
+        named.iter().filter(|id| matches!(id, Id::User(_))).filter_map(notice).collect()
     }
 }
 
@@ -282,7 +300,7 @@ fn is_impure_call(scalar: &Scalar) -> bool {
 }
 
 /// The tables and views that a statement names.
-fn named_relations(relation: &Relation) -> BTreeSet<Id> {
+pub(super) fn named_relations(relation: &Relation) -> BTreeSet<Id> {
     let mut named = BTreeSet::new();
     relation.visit(&mut |node| {
         if let Relation::Get { id, .. } = node {

@@ -67,7 +67,7 @@ impl Session {
         if local && self.transaction.lone {
             watch.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "SET LOCAL can only be used in transaction blocks")?;
         }
-        let setting = settings::find(&name.text)?;
+        let setting = settings::find_for_session(&name.text)?;
         self.variables.set(setting, value, local)?;
         if setting.name == "cluster"
             && let Err(unknown) = self.transaction.catalog().cluster(&self.settings().cluster)

@@ -6,9 +6,13 @@ use freshet_sql::ast::{Explain, ExplainStage, ExplainSubject, Statement};
 use freshet_value::{Column, Error, Id, Result, Type};
 
 use super::Session;
+use super::compile::named_relations;
 
 impl Session {
     pub(super) fn explain(&self, explain: &Explain, parameters: &mut Vec<Type>) -> Result<String> {
+        if let Explain { analyze: true, stage: None, subject: ExplainSubject::Object(kind, name) } = explain {
+            return self.explain_costs(ddl::resolve(self.names(), *kind, name)?);
+        }
         if explain.analyze {
             return Err(Error::unsupported("EXPLAIN ANALYZE"));
         }
@@ -18,7 +22,7 @@ impl Session {
         match &explain.subject {
             ExplainSubject::Statement(Statement::Query(query)) => {
                 let query = bind::query(query, &names, parameters)?;
-                self.with_scope(|scope| show(query, Target::OneShot, scope))
+                self.with_scope_for(&named_relations(&query.relation), |scope| show(query, Target::OneShot, scope))
             }
             ExplainSubject::Statement(statement) => {
                 let write = self

@@ -7,6 +7,7 @@ mod analyze;
 mod client;
 mod compile;
 mod control;
+mod costs;
 mod definition;
 mod execute;
 mod explain;
@@ -26,7 +27,7 @@ mod write;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use freshet_catalog::{DATABASE, Namespace};
+use freshet_catalog::DATABASE;
 use freshet_value::{Column, Error, Result, SqlState, TimeZone, Type};
 
 pub use client::{Client, Format, Notice};
@@ -37,7 +38,7 @@ use self::transaction::Transaction;
 use self::variables::Variables;
 pub use crate::coordinator::CancelKey;
 use crate::coordinator::{Coordinator, Registration};
-use crate::settings::{self, SETTINGS, Values};
+use crate::settings::{self, SETTINGS, Setting, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransactionStatus {
@@ -69,10 +70,7 @@ impl Session {
     /// `startup` holds the user, the database and any settings.
     pub fn open(coordinator: Arc<Coordinator>, startup: &[(String, String)]) -> Result<Self> {
         let catalog = coordinator.catalog();
-        let mut values = coordinator.defaults.clone();
-        for name in catalog.members(Namespace::Settings).map(|entry| entry.name()) {
-            values.set(settings::find(name)?, catalog.setting(name).unwrap_or_default())?;
-        }
+        let mut values = coordinator.system_settings(&catalog)?;
         let hint = format!("The only user and the only database are both \"{DATABASE}\".");
         for (name, value) in startup {
             match name.as_str() {
@@ -85,7 +83,7 @@ impl Session {
                     let message = format!("database \"{value}\" does not exist");
                     return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message).with_hint(hint));
                 }
-                _ => values.set(settings::find(name)?, value)?,
+                _ => values.set(settings::find_for_session(name)?, value)?,
             }
         }
         let variables = Variables::new(values);
@@ -127,6 +125,12 @@ impl Session {
             .iter()
             .filter(|it| it.reported && before.as_ref().is_none_or(|before| before.get(it) != now.get(it)));
         changed.map(|setting| (setting.name, now.get(setting).to_owned())).collect()
+    }
+
+    /// What SHOW gives. A setting of the system is as the transaction's catalog has it.
+    fn shown(&self, setting: &Setting) -> String {
+        let system = setting.system.then(|| self.coordinator.system_settings(self.transaction.catalog()).ok());
+        system.flatten().as_ref().unwrap_or(self.settings()).get(setting).to_owned()
     }
 
     fn settings(&self) -> &Arc<Values> {

@@ -25,7 +25,7 @@ impl Session {
             database: DATABASE.into(),
             schemas: self.names().existing().map(|schema| schema.name().to_owned()).collect(),
             backend_pid: self.registration.key.process,
-            settings: SETTINGS.iter().map(|it| (it.name.to_lowercase(), self.settings().get(it).to_owned())).collect(),
+            settings: SETTINGS.iter().map(|it| (it.name.to_lowercase(), self.shown(it))).collect(),
         };
         let session = Arc::new(if with_session { describe() } else { Default::default() });
         Context {
@@ -56,19 +56,22 @@ impl Session {
         for (id, keys) in &planned.key_reads {
             let seen = stored.remove(id);
             let is_table = self.transaction.catalog().get(*id).is_some_and(|entry| entry.relation.is_none());
+            let ranges = match keys {
+                // Bounds that fail to evaluate fail the plan too, if it gets that far.
+                KeyReads::Ranges(bounds) if tracked || planned.cluster.is_some() => {
+                    freshet_query::key_ranges(bounds, &Env::new(&context, &Arena::new())).ok()
+                }
+                _ => None,
+            };
             if let Some(seen) = seen.as_ref().filter(|_| tracked && is_table) {
-                let ranges = match keys {
-                    KeyReads::Whole => None,
-                    // Bounds that fail to evaluate fail the plan too, if it gets that far.
-                    KeyReads::Ranges(bounds) => {
-                        freshet_query::key_ranges(bounds, &Env::new(&context, &Arena::new())).ok()
-                    }
-                };
-                let by_key = ranges.map(|ranges| (seen.clone(), ranges));
+                let by_key = ranges.clone().map(|ranges| (seen.clone(), ranges));
                 self.transaction.record_read(TableRead { table: *id, version: seen.version, by_key });
             }
             let mut snapshot = seen.unwrap_or_default().snapshot;
             snapshot.runs.extend(self.transaction.own_runs(*id));
+            if let Some(ranges) = ranges.filter(|_| planned.cluster.is_some()) {
+                snapshot = snapshot.narrowed(&ranges);
+            }
             snapshots.insert(*id, snapshot);
         }
 

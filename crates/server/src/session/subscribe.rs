@@ -15,6 +15,7 @@ use freshet_value::{
 };
 
 use super::Session;
+use super::compile::named_relations;
 use super::stream::Stream;
 use super::watch::Watch;
 use crate::coordinator::{Subscription, SubscriptionRequest, Waiter};
@@ -103,7 +104,8 @@ impl Session {
         let (as_of, up_to) = (time(&plan.as_of)?.or(self.transaction.time()), time(&plan.up_to)?);
         let mut relation = plan.relation.clone();
         relation.bind_parameters(parameters);
-        let dataflow = self.with_scope(|scope| freshet_plan::plan_dataflow(relation, &scope))?;
+        let dataflow =
+            self.with_scope_for(&named_relations(&relation), |scope| freshet_plan::plan_dataflow(relation, &scope))?;
         let request = SubscriptionRequest {
             cluster: self.cluster_for(&Vec::from_iter(dataflow.sources()))?,
             plan: dataflow,

@@ -1,35 +1,90 @@
-//! The thread that looks after clusters: it publishes their status, and ends their resizes. It sleeps until the
-//! coordinator has news.
+//! Looking after clusters: their status, history, cost and resizes.
+//!
+//! It takes two threads, and neither needs anything of the clusters that it watches. One sleeps until the coordinator
+//! has news, takes an `observation`, and has the `publisher` write the rows of the status relations that changed. The
+//! other sleeps until one of the `collectors` is due.
 
+mod advice;
+mod collectors;
+mod freshness;
+mod identity;
+mod jobs;
+mod metrics;
+mod observation;
+mod pruning;
+mod publisher;
 mod resize;
+mod rows;
+mod samples;
+mod schedule;
 mod status;
+mod usage;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_value::Result;
+use parking_lot::Mutex;
 
-use crate::coordinator::Coordinator;
+#[cfg(test)]
+pub use self::pruning::retention_reference;
+use crate::coordinator::{Alarm, Coordinator};
 
 /// Gathers a burst of news into one commit.
-const PAUSE: Duration = Duration::from_millis(20);
+const MIN_PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// With many objects, publishing rests so many times as long as it worked.
+const REST_PER_WORK: u32 = 9;
 const RETRY: Duration = Duration::from_secs(1);
 
-pub fn start(coordinator: Arc<Coordinator>) -> Result<()> {
-    let (mut statuses, mut resizes) = (status::Publisher::default(), resize::Resizes::default());
-    crate::spawn("steward", move || {
+pub struct Steward {
+    coordinator: Arc<Coordinator>,
+    identity: identity::Identity,
+    /// Locked until what it has decided is committed.
+    publisher: Mutex<publisher::Publisher>,
+    freshness: Mutex<freshness::Freshness>,
+    collectors_due: Alarm,
+    metrics: metrics::Metrics,
+}
+
+impl Steward {
+    pub fn start(coordinator: Arc<Coordinator>) -> Result<Arc<Self>> {
+        let steward = Arc::new(Self {
+            identity: identity::Identity::establish(&coordinator)?,
+            publisher: Mutex::new(publisher::Publisher::resume(&coordinator)?),
+            coordinator,
+            freshness: Mutex::default(),
+            collectors_due: Alarm::default(),
+            metrics: metrics::Metrics::default(),
+        });
+        let (watcher, collector) = (steward.clone(), steward.clone());
+        crate::spawn("steward", move || watcher.watch())?;
+        crate::spawn("collectors", move || collector.collect())?;
+        Ok(steward)
+    }
+
+    /// Bills the replicas until now, before they are stopped.
+    pub fn finish(&self) {
+        if let Err(error) = self.publish(publisher::Billing::Now) {
+            tracing::warn!("the last usage was not recorded: {error}");
+        }
+    }
+
+    fn watch(&self) {
+        let (news, mut resizes) = (&self.coordinator.status_changed, resize::Resizes::default());
         loop {
-            coordinator.status_changed.wait();
-            match statuses.publish(&coordinator).and_then(|()| resizes.advance(&coordinator)) {
+            news.wait();
+            let mut work = Duration::ZERO;
+            let published = self.publish(publisher::Billing::WithOtherChanges).map(|done| work = done.work);
+            match published.and_then(|()| resizes.advance(&self.coordinator)) {
                 Ok(false) => {}
-                Ok(true) => coordinator.status_changed.ring_at(Instant::now() + resize::CHECK_INTERVAL),
+                Ok(true) => news.ring_at(Instant::now() + resize::CHECK_INTERVAL),
                 Err(error) => {
                     tracing::warn!("cluster upkeep failed: {error}");
-                    coordinator.status_changed.ring_at(Instant::now() + RETRY);
+                    news.ring_at(Instant::now() + RETRY);
                 }
             }
-            std::thread::sleep(PAUSE);
+            std::thread::sleep((work * REST_PER_WORK).clamp(MIN_PAUSE, MAX_PAUSE));
         }
-    })?;
-    Ok(())
+    }
 }

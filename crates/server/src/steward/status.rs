@@ -1,87 +1,91 @@
-//! Turns what the coordinator knows of replicas into the rows of built-in relations, writing only what changed.
+//! The status relations that follow from an observation alone.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use freshet_catalog::builtin::status::*;
+use freshet_value::Datum::{self, Bool, Float, Int, Null, Text};
 
-use freshet_catalog::builtin::status::{
-    HYDRATION_STATUSES, REPLICA_PROCESSES, REPLICA_STATUS_HISTORY, REPLICA_STATUSES,
-};
-use freshet_value::Datum::{self, Bool, Int, Null, Text};
-use freshet_value::{Id, Result, Row, datetime};
+use super::observation::{Health, Observation};
+use super::rows::{PROCESS_ID, Rows, count, instant, maybe_count, maybe_text};
+use crate::coordinator::StatusChange;
 
-use crate::coordinator::{CommitRequest, Coordinator, Patient, State, StatusChange};
-use crate::session::Session;
+pub const LISTINGS: &[fn(&Observation, &mut Rows)] = &[replicas, metrics, hydration, costs, dataflows];
 
-const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
-const EXPIRED_HISTORY: &str =
-    "SELECT * FROM mz_internal.mz_cluster_replica_status_history WHERE occurred_at < now() - interval '30 days'";
-
-#[derive(Default)]
-pub struct Publisher {
-    published: BTreeSet<(Id, Row)>,
-    pruned: Option<Instant>,
-}
-
-impl Publisher {
-    pub fn publish(&mut self, coordinator: &Arc<Coordinator>) -> Result<()> {
-        let mut state = coordinator.lock();
-        let (present, history) = (present_rows(&state), std::mem::take(&mut state.status_changes));
-        let can_prune =
-            state.replicas.values().any(|it| it.cluster == freshet_catalog::builtin::MZ_SYSTEM && it.online.is_some());
-        drop(state);
-
-        let mut request = CommitRequest::default();
-        let gone = self.published.difference(&present).map(|(relation, row)| (*relation, row.clone(), -1));
-        request.write_rows(
-            gone.chain(present.difference(&self.published).map(|(relation, row)| (*relation, row.clone(), 1))),
-        );
-        request.write_rows(history.iter().map(|change| (REPLICA_STATUS_HISTORY, status_row(change), 1)));
-        commit(coordinator, request)?;
-        self.published = present;
-
-        // The history grows only here, so here is often enough to prune it.
-        if can_prune && self.pruned.is_none_or(|pruned| pruned.elapsed() > PRUNE_INTERVAL) {
-            self.pruned = Some(Instant::now());
-            let expired = Session::internal_query(coordinator.clone(), "mz_system", EXPIRED_HISTORY)?;
-            let mut request = CommitRequest::default();
-            request.write_rows(expired.into_iter().map(|row| (REPLICA_STATUS_HISTORY, row, -1)));
-            commit(coordinator, request)?;
-        }
-        Ok(())
-    }
-}
-
-fn commit(coordinator: &Arc<Coordinator>, request: CommitRequest) -> Result<()> {
-    if request.writes.is_empty() { Ok(()) } else { coordinator.commit(request, &mut Patient) }
-}
-
-fn present_rows(state: &State) -> BTreeSet<(Id, Row)> {
-    let mut rows = BTreeSet::new();
-    for (id, replica) in &state.replicas {
-        let name = id.to_string();
-        rows.insert((REPLICA_STATUSES, status_row(&replica.status)));
-        if let Some(online) = &replica.online {
-            let address = online.endpoint.address().to_string();
-            let row = [Text(&name), Int(0), Int(online.pid.into()), Text(&address), Text(online.enforcement.name())];
-            rows.insert((REPLICA_PROCESSES, Row::from_iter(row)));
-        }
-        for hydration in state.controller.hydration(replica.cluster, *id) {
-            let object = hydration.dataflow.to_string();
-            rows.insert((HYDRATION_STATUSES, Row::from_iter([Text(&object), Text(&name), Bool(hydration.hydrated)])));
-        }
-    }
-    rows
-}
-
-fn status_row(change: &StatusChange) -> Row {
+/// The same in the status and in its history.
+pub fn status_row<'a>(replica: &'a str, change: &StatusChange) -> [Datum<'a>; 5] {
     let status = Text(if change.online { "online" } else { "offline" });
-    let at = Datum::Timestamp(datetime::from_unix_micros(change.at.0 as i64 * 1000));
-    Row::from_iter([
-        Text(&change.replica.to_string()),
-        Int(0),
-        status,
-        change.reason.map_or(Null, |exit| Text(exit.name())),
-        at,
-    ])
+    [Text(replica), PROCESS_ID, status, maybe_text(change.reason.map(|exit| exit.name())), instant(change.at)]
+}
+
+fn replicas(seen: &Observation, rows: &mut Rows) {
+    for (_, replica) in seen.replicas() {
+        rows.push(REPLICA_STATUSES, &status_row(&replica.id_text, &replica.status));
+        if let Some(process) = &replica.process {
+            let (pid, enforcement) = (Int(process.pid.into()), Text(process.enforcement.name()));
+            rows.push(
+                REPLICA_PROCESSES,
+                &[Text(&replica.id_text), PROCESS_ID, pid, Text(&process.address), enforcement],
+            );
+        }
+    }
+}
+
+fn metrics(seen: &Observation, rows: &mut Rows) {
+    for (cluster, replica) in seen.replicas() {
+        let (id, size) = (Text(&replica.id_text), &replica.size);
+        let limits = [size.cores * 1_000_000_000, size.memory_bytes, size.disk_bytes, size.memory_bytes];
+        let used = replica.books.process.map(|it| [it.cpu_nano_cores, it.memory_bytes, it.disk_bytes, it.heap_bytes]);
+        let [cpu, memory, disk, heap] = used.map_or([Null; 4], |used| used.map(count));
+        let limit = count(size.memory_bytes);
+        rows.push(REPLICA_METRICS, &[id, PROCESS_ID, cpu, memory, disk, heap, limit, Text(&cluster.to_string())]);
+        let [cpu, memory, disk, heap] = std::array::from_fn(|place| match used {
+            Some(used) if limits[place] > 0 => Float(100.0 * used[place] as f64 / limits[place] as f64),
+            _ => Null,
+        });
+        rows.push(REPLICA_UTILIZATION, &[id, PROCESS_ID, cpu, memory, disk, heap]);
+    }
+}
+
+fn hydration(seen: &Observation, rows: &mut Rows) {
+    for cluster in seen.clusters.values() {
+        for replica in &cluster.replicas {
+            for (object, &hydrated) in cluster.objects.iter().zip(&replica.hydrated) {
+                let (id, replica, account) = (Text(&object.id_text), Text(&replica.id_text), replica.account(object));
+                // The news that it has hydrated comes before its account does.
+                let progress = account.filter(|account| account.hydration.is_some() || !hydrated);
+                let [read, total] = progress.map_or([Null; 2], |it| [it.rows_read, it.rows_total].map(count));
+                rows.push(HYDRATION_STATUSES, &[id, replica, Bool(hydrated), read, total]);
+                let took = account.and_then(|account| account.hydration).map(|took| took.as_nanos() as u64);
+                rows.push(HYDRATION_TIMES, &[replica, id, maybe_count(took)]);
+            }
+        }
+    }
+}
+
+fn costs(seen: &Observation, rows: &mut Rows) {
+    for (replica, object) in seen.placements() {
+        let Some(account) = replica.account(object) else { continue };
+        let mut push = |relation, amount| {
+            rows.push(relation, &[Text(&replica.id_text), Text(&object.id_text), count(amount)]);
+        };
+        push(OBJECT_CPU, account.cpu_ns);
+        if object.dataflow.holds_arrangement() {
+            push(OBJECT_SIZES, account.held.bytes);
+        }
+        if account.error_count > 0 {
+            push(ERROR_COUNTS, account.error_count);
+        }
+    }
+}
+
+fn dataflows(seen: &Observation, rows: &mut Rows) {
+    for cluster in seen.clusters.values() {
+        for (object, health) in cluster.health() {
+            let (id, error) =
+                (Text(&object.id_text), if let Health::Error(error) = health { Text(error) } else { Null });
+            rows.push(DATAFLOW_STATUSES, &[id, Text(health.name()), error]);
+            let largest = cluster.accounts(object).map(|account| account.held).max_by_key(|held| held.bytes);
+            if let Some(held) = largest.filter(|_| object.dataflow.holds_arrangement()) {
+                rows.push(ARRANGEMENT_SIZES, &[id, count(held.records), count(held.batches), count(held.bytes)]);
+            }
+        }
+    }
 }

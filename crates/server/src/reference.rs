@@ -1,0 +1,90 @@
+//! The pages of the documentation that are made from tables in the code, and the tests that they are current.
+
+use freshet_catalog::builtin::derived::{INDEXES, VIEWS};
+use freshet_catalog::builtin::{self, MZ_CATALOG, Relation, Rows};
+
+use crate::settings::{ALIASES, SETTINGS, Setting};
+use crate::steward::retention_reference;
+
+const CATALOG_INTRODUCTION: &str = "# The catalog
+
+Built-in relations are collections like tables: they can be joined with each other and with your data, subscribed to,
+indexed and used in views. Each covers every cluster. A query that names nothing else runs on the cluster
+`mz_catalog_server`, so it answers when the session's own cluster does not. `mz_catalog` is always on the search path.
+
+Ids are text, and are never used twice: `u12` is a user's object and `s34` the system's.
+[monitoring.md](monitoring.md) says how the figures are measured.
+";
+
+const SETTINGS_INTRODUCTION: &str = "# Settings
+
+`freshet serve --set name=value` gives a default. `ALTER SYSTEM SET name = 'value'` overrides it, and lasts across
+restarts until `ALTER SYSTEM RESET name`. `SHOW name` and `SHOW ALL` give the values in force. A duration is an interval
+such as `'90s'` or `'7d'`, or a number of milliseconds.
+";
+
+type Section<T> = (&'static str, fn(&T) -> bool);
+
+const CATALOG_SECTIONS: [Section<Relation>; 3] = [
+    ("## Objects\n\nThese change in the same commit as the objects.", |it| {
+        matches!(it.rows, Rows::OfEach(_) | Rows::Fixed(_))
+    }),
+    ("## Status\n\nThese follow the running system, and start afresh with the server.", |it| {
+        matches!(it.rows, Rows::Status)
+    }),
+    ("## History\n\nThese outlive restarts, upgrades and dropped objects.", |it| matches!(it.rows, Rows::History)),
+];
+
+const SETTINGS_SECTIONS: [Section<Setting>; 2] = [
+    ("## Of the system\n\n`SET` refuses these, and `ALTER SYSTEM` changes them at once.", |it| it.system),
+    ("## Of a session\n\n`SET` changes these for one session, and `ALTER SYSTEM` for later sessions.", |it| !it.system),
+];
+
+fn catalog_page() -> String {
+    let mut page = CATALOG_INTRODUCTION.to_owned();
+    for (heading, belongs) in CATALOG_SECTIONS {
+        page += &format!("\n{heading}\n");
+        builtin::relations().filter(|it| belongs(it)).for_each(|relation| page += &describe(relation));
+    }
+    for view in VIEWS {
+        let like = builtin::relations().find(|it| it.id == view.like).unwrap().name;
+        page += &format!("\n### mz_internal.{}\n\n{} It has the columns of `{like}`.\n", view.name, view.about);
+    }
+    page
+}
+
+fn describe(relation: &Relation) -> String {
+    let schema = if relation.schema == MZ_CATALOG { "mz_catalog" } else { "mz_internal" };
+    let columns = relation.columns.replace(", ", "`, `");
+    let mut text = format!("\n### {schema}.{}\n\n{}\n\n- Columns: `{columns}`\n", relation.name, relation.about);
+    for index in INDEXES.iter().filter(|index| index.on == relation.id) {
+        text += &format!("- Index `{}` on `({})`\n", index.name, index.key);
+    }
+    text.extend(retention_reference(relation.id).map(|kept| format!("- Kept for {kept}\n")));
+    text
+}
+
+fn settings_page() -> String {
+    let mut page = SETTINGS_INTRODUCTION.to_owned();
+    for (heading, belongs) in SETTINGS_SECTIONS {
+        page += &format!("\n{heading}\n\n| setting | default | meaning |\n|---|---|---|\n");
+        for Setting { name, default, about, .. } in SETTINGS.iter().filter(|it| belongs(it)) {
+            let aliases = ALIASES.iter().filter(|(_, own)| own == name);
+            let aliases: String = aliases.map(|(alias, _)| format!(" Also called `{alias}`.")).collect();
+            page += &format!("| `{name}` | `'{default}'` | {about}{aliases} |\n");
+        }
+    }
+    page
+}
+
+#[test]
+fn the_reference_pages_are_current() {
+    for (name, page) in [("catalog", catalog_page()), ("settings", settings_page())] {
+        let path = format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR"));
+        if std::env::var_os("FRESHET_REWRITE").is_some() {
+            std::fs::write(&path, &page).unwrap();
+        }
+        let written = std::fs::read_to_string(path).unwrap_or_default();
+        assert!(written == page, "docs/{name}.md: run FRESHET_REWRITE=1 cargo test -p freshet-server reference");
+    }
+}

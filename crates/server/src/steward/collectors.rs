@@ -1,0 +1,61 @@
+//! The periodic jobs: one entry each.
+
+use std::time::Duration;
+
+use freshet_value::{Result, Timestamp};
+
+use super::publisher::Billing;
+use super::rows::Rows;
+use super::{Steward, pruning, samples};
+use crate::settings::Values;
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+pub const ARRANGEMENT_SIZES: &str = "arrangement_sizes";
+
+pub struct Collector {
+    pub name: &'static str,
+    /// Zero turns it off.
+    pub cadence: fn(&Values) -> Duration,
+    /// It also runs at every start, whenever it last ran.
+    pub at_start: bool,
+    pub run: fn(&Steward, &mut Run) -> Result<()>,
+}
+
+pub struct Run<'a> {
+    /// The same for the collectors that are due together.
+    pub time: Timestamp,
+    pub settings: &'a Values,
+    /// Committed together with the run's own row in the log, so that a crash loses both or neither.
+    pub rows: Rows,
+    /// The rows that it has committed by itself.
+    pub committed: usize,
+}
+
+const fn every(
+    name: &'static str,
+    cadence: fn(&Values) -> Duration,
+    run: fn(&Steward, &mut Run) -> Result<()>,
+) -> Collector {
+    Collector { name, cadence, at_start: false, run }
+}
+
+/// Those that may take long come last.
+pub const COLLECTORS: &[Collector] = &[
+    every(ARRANGEMENT_SIZES, |settings| settings.history_interval, samples::sizes),
+    every("object_cpu", |settings| settings.history_interval, samples::cpu),
+    every("lag", |settings| settings.history_interval, samples::lag),
+    every("replica_metrics", |_| 5 * MINUTE, samples::replica_metrics),
+    every("usage", |_| MINUTE, bill),
+    every("compaction", |_| HOUR, |steward, _| steward.coordinator.store.checkpoint()),
+    Collector { at_start: true, ..every("pruning", pruning_cadence, pruning::prune) },
+];
+
+fn bill(steward: &Steward, run: &mut Run) -> Result<()> {
+    steward.publish(Billing::Now).map(|published| run.committed = published.usage_rows)
+}
+
+/// So that a sample outstays a short retention period by little.
+fn pruning_cadence(settings: &Values) -> Duration {
+    (settings.history_retention / 10).clamp(Duration::from_secs(1), HOUR)
+}

@@ -1,0 +1,167 @@
+//! The running system at one moment, copied from the coordinator so that nothing more is done under its lock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_catalog::Catalog;
+use freshet_cluster::{Enforcement, Size, Stall};
+use freshet_compute::accounting::DataflowAccount;
+use freshet_compute::protocol::Dataflow;
+use freshet_value::{Id, Timestamp};
+
+use crate::coordinator::{Books, State, StatusChange, wall_clock};
+
+pub struct Observation {
+    pub time: Timestamp,
+    pub catalog: Arc<Catalog>,
+    /// Those that have a replica or a dataflow.
+    pub clusters: BTreeMap<Id, Cluster>,
+    /// Of the users' collections.
+    pub frontiers: Vec<Frontiers>,
+}
+
+#[derive(Default)]
+pub struct Cluster {
+    pub replicas: Vec<Replica>,
+    pub objects: Vec<Object>,
+    pub has_subscriptions: bool,
+}
+
+pub struct Replica {
+    pub id: Id,
+    pub id_text: String,
+    pub size: Size,
+    pub status: StatusChange,
+    pub process: Option<Process>,
+    pub books: Arc<Books>,
+    /// For each of the cluster's objects.
+    pub hydrated: Vec<bool>,
+}
+
+pub struct Process {
+    pub pid: u32,
+    pub address: String,
+    pub enforcement: Enforcement,
+}
+
+/// An index or a materialized view.
+pub struct Object {
+    pub id_text: String,
+    pub dataflow: Arc<Dataflow>,
+    /// Whether another dataflow reads it.
+    pub has_readers: bool,
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Frontiers {
+    pub object: Id,
+    pub since: Timestamp,
+    /// `MIN` until it has hydrated.
+    pub upper: Timestamp,
+    /// The latest write that bears on it.
+    pub changed: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Health<'a> {
+    Running,
+    Hydrating,
+    Paused,
+    Error(&'a str),
+}
+
+impl Observation {
+    pub fn of(state: &State) -> Self {
+        let (catalog, controller, mut clusters) = (&state.catalog, &state.controller, BTreeMap::<Id, Cluster>::new());
+        for (cluster, dataflow, has_readers) in controller.dataflows() {
+            let (cluster, id) = (clusters.entry(cluster).or_default(), dataflow.id);
+            if let Id::Transient(_) = id {
+                cluster.has_subscriptions = true;
+                continue;
+            }
+            let changed = controller.changed(id);
+            let failure = match (controller.upper(id) <= changed).then(|| controller.stall(id, changed)).flatten() {
+                Some(Stall::Failed(error)) => Some(error.message.clone()),
+                _ => None,
+            };
+            cluster.objects.push(Object { id_text: id.to_string(), dataflow: dataflow.clone(), has_readers, failure });
+        }
+        for (&id, replica) in &state.replicas {
+            let size = catalog.get(id).and_then(|entry| Size::parse(&entry.as_replica()?.size).ok());
+            let (Some(size), cluster) = (size, clusters.entry(replica.cluster).or_default()) else { continue };
+            let upper = |object: &Object| controller.replica_upper(replica.cluster, id, object.dataflow.id);
+            cluster.replicas.push(Replica {
+                id,
+                id_text: id.to_string(),
+                size,
+                status: replica.status,
+                process: replica.online.as_ref().map(|online| Process {
+                    pid: online.pid,
+                    address: online.endpoint.address().to_string(),
+                    enforcement: online.enforcement,
+                }),
+                books: replica.books.clone(),
+                hydrated: cluster.objects.iter().map(|object| upper(object) > Timestamp::MIN).collect(),
+            });
+        }
+        let collections = catalog.entries().filter(|entry| !entry.is_system() && controller.contains(entry.id));
+        let frontiers = collections.map(|entry| Frontiers {
+            object: entry.id,
+            since: controller.since(entry.id),
+            upper: controller.upper(entry.id),
+            changed: controller.changed(entry.id),
+        });
+        Self { time: wall_clock(), catalog: catalog.clone(), clusters, frontiers: frontiers.collect() }
+    }
+
+    /// Each with its cluster.
+    pub fn replicas(&self) -> impl Iterator<Item = (Id, &Replica)> {
+        self.clusters.iter().flat_map(|(id, cluster)| cluster.replicas.iter().map(|replica| (*id, replica)))
+    }
+
+    /// Every object on every replica of its cluster, whether or not the replica has reported it.
+    pub fn placements(&self) -> impl Iterator<Item = (&Replica, &Object)> {
+        let clusters = self.clusters.values();
+        clusters.flat_map(|it| it.replicas.iter().flat_map(|replica| it.objects.iter().map(move |own| (replica, own))))
+    }
+}
+
+impl Cluster {
+    pub fn accounts<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a DataflowAccount> {
+        self.replicas.iter().filter_map(|replica| replica.account(object))
+    }
+
+    pub fn health(&self) -> impl Iterator<Item = (&Object, Health<'_>)> {
+        self.objects.iter().enumerate().map(|(place, object)| {
+            let erring = self.accounts(object).find(|account| account.error_count > 0);
+            let error = erring.map(|account| account.first_error.as_deref().unwrap_or("a query of it gives the error"));
+            let health = match object.failure.as_deref().or(error) {
+                Some(error) => Health::Error(error),
+                None if self.replicas.is_empty() => Health::Paused,
+                None if self.replicas.iter().any(|replica| replica.hydrated[place]) => Health::Running,
+                None => Health::Hydrating,
+            };
+            (object, health)
+        })
+    }
+}
+
+impl Replica {
+    pub fn account(&self, object: &Object) -> Option<&DataflowAccount> {
+        self.books.dataflows.get(&object.dataflow.id).map(Arc::as_ref)
+    }
+}
+
+impl Health<'_> {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Hydrating, Self::Paused, Self::Error("")];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Hydrating => "hydrating",
+            Self::Paused => "paused",
+            Self::Error(_) => "error",
+        }
+    }
+}
