@@ -5,12 +5,16 @@
 mod backup;
 mod concurrency;
 mod failover;
+mod kafka;
+mod limits;
 mod memory;
+mod monitoring;
 mod protocol;
 mod indexes;
 mod random;
 mod recovery;
 mod slt;
 mod subscribe;
+mod upgrades;
 
 use freshet_support as support;

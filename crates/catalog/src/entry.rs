@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_expr::{Scalar, SortKey};
-use freshet_plan::{ColumnDefault, Names, Relation, Shape, TableRules, UniqueKey, bind};
+use freshet_plan::{ColumnDefault, Names, Query, Relation, Shape, TableRules, UniqueKey, bind};
 use freshet_sql::ast;
 use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 
@@ -168,7 +168,7 @@ fn bind_expression(
     Ok(bind::scalar(&expression, &stored.relation, &renamed(columns, &stored.columns), target, clause)?.0)
 }
 
-fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, freshet_plan::Query)> {
+fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, Query)> {
     let names = AsCreated { references: &view.references, catalog };
     let query = bind::query(&freshet_sql::parse_query(&view.query)?, &names, &mut Vec::new())?;
     Ok((renamed(&query.columns, &view.columns), query))

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{check_size, fit_integer, narrow_float, out_of_range, pack_array};
 use crate::function::{Form, holds_zone};
-use crate::{Context, Env, Scalar};
+use crate::{Context, Env, Scalar, resolve};
 
 /// Where a conversion happens. Each allows what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,6 +33,11 @@ pub fn cast(value: Scalar, from: &Type, to: &Type, context: CastContext) -> Resu
     if is_relabeling(from, to) || matches!(value.as_literal(), Some(Datum::Null)) {
         return Ok(value);
     }
+    if *from == Type::Unknown
+        && let Some((moment, ty)) = relative_moment(&value, to)?
+    {
+        return cast(moment, &ty, to, CastContext::Explicit);
+    }
     // Only a length tells an explicit cast from another, and expressions that mean the same should be equal.
     let cuts = context == CastContext::Explicit && has_length(to);
     let cast = Cast { from: from.without_modifier(), to: to.clone(), cuts };
@@ -44,6 +49,25 @@ pub fn cast(value: Scalar, from: &Type, to: &Type, context: CastContext) -> Resu
         }
     }
     Ok(Scalar::form(Form::Cast(Arc::new(cast)), [value]))
+}
+
+/// What a literal such as `'today'` stands for, as a call that reads the clock, and its type.
+fn relative_moment(literal: &Scalar, to: &Type) -> Result<Option<(Scalar, Type)>> {
+    let (Some(Datum::Text(word)), Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz) =
+        (literal.as_literal(), to)
+    else {
+        return Ok(None);
+    };
+    let is = |name: &&str| word.trim().eq_ignore_ascii_case(name);
+    let clock = |name| resolve::function(name, &[]).map(|clock| Scalar::Call(clock.function, Vec::new()));
+    if is(&"now") {
+        return Ok(Some((clock("now")?, Type::TimestampTz)));
+    }
+    let Some(day) = ["yesterday", "today", "tomorrow"].iter().position(is).filter(|_| *to != Type::Time) else {
+        return Ok(None);
+    };
+    let operands = vec![clock("current_date")?, Scalar::literal(Datum::Int(day as i64 - 1))];
+    Ok(Some((Scalar::Call(resolve::operator("+", &[Type::Date, Type::Int4])?.function, operands), Type::Date)))
 }
 
 fn has_length(ty: &Type) -> bool {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::call::Call;
 use crate::definition::{Body, Set};
 use crate::function::Overload;
-use crate::{Env, Scalar};
+use crate::{Context, Env, Scalar};
 
 /// A resolved set-returning function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -74,6 +74,13 @@ impl TableFunction {
 
     pub fn scalars_mut(&mut self) -> impl Iterator<Item = &mut Scalar> {
         self.calls.iter_mut().flat_map(|call| &mut call.arguments)
+    }
+
+    /// A copy whose scalars are [specialized](Scalar::specialize).
+    pub fn specialized(&self, context: &Context) -> Self {
+        let mut copy = self.clone();
+        copy.scalars_mut().for_each(|scalar| scalar.specialize(context));
+        copy
     }
 
     /// Gives `emit` each packed row that the calls return for one input row, until it breaks.

@@ -126,6 +126,12 @@ impl Query {
         self.relation.project((0..self.columns.len()).collect())
     }
 
+    /// As much of its order as its own columns tell.
+    pub fn visible_order(&self) -> Vec<SortKey> {
+        let is_visible = |key: &&SortKey| key.value.as_column().is_some_and(|at| at < self.columns.len());
+        self.order.iter().take_while(is_visible).cloned().collect()
+    }
+
     /// The query's columns under a `TopK` that puts them in its order.
     pub(crate) fn into_ordered(mut self) -> Relation {
         if !self.order.is_empty() {

@@ -19,6 +19,8 @@ pub struct Shape {
     pub schema: String,
     pub name: String,
     pub columns: Vec<Column>,
+    /// For a view, its [`Query::visible_order`](crate::Query::visible_order).
+    pub order: Vec<SortKey>,
     /// Present for a table, which alone can be written.
     pub table: Option<TableRules>,
 }

@@ -29,7 +29,7 @@ use planner::Planner;
 pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape, TableRules, UniqueKey};
 pub use explain::{Examined, explain_analyzed, explain_plan};
 pub use inspect::KeyReads;
-pub use physical::{Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Plan, SkipScan, Source};
+pub use physical::{Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source};
 pub use relation::{ApplyKind, JoinKind, LocalId, Relation};
 pub use statement::*;
 
@@ -50,7 +50,7 @@ pub fn plan_rows(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
     let mut planner = Planner::new(objects, Target::OneShot);
     // Each expression of a plain INSERT is evaluated once, so there is nothing to gain.
     let is_constant = matches!(relation.core(), Relation::Values { .. });
-    let relation = if is_constant { relation } else { planner.optimize(relation, &[DECORRELATION, OPTIMIZATION]) };
+    let relation = if is_constant { relation } else { planner.optimize(relation, &[DECORRELATION, OPTIMIZATION])? };
     planner.lower(relation)
 }
 
@@ -58,10 +58,17 @@ pub fn plan_rows(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
 /// passing of time; see [`Relation::bind_parameters`].
 pub fn plan_dataflow(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
     let mut planner = Planner::new(objects, Target::Dataflow);
-    let relation = planner.optimize(relation, &[DECORRELATION, OPTIMIZATION]);
+    let relation = planner.optimize(relation, &[DECORRELATION, OPTIMIZATION])?;
     let plan = planner.lower(relation)?;
     lower::check_maintainable(&plan)?;
     Ok(plan)
+}
+
+/// Whether it is certain that no two rows of the relation are equal in all of `columns`.
+pub fn is_unique_on(relation: Relation, columns: &[usize], objects: &dyn Objects) -> bool {
+    let mut planner = Planner::new(objects, Target::Dataflow);
+    let relation = planner.optimize(relation, &[DECORRELATION, OPTIMIZATION]);
+    relation.is_ok_and(|relation| planner.facts(&relation).is_unique_on(|column| columns.contains(&column)))
 }
 
 /// One stage of planning `query`, as lines of an indented tree.
@@ -76,5 +83,5 @@ pub fn explain(query: Query, target: Target, stage: ExplainStage, objects: &dyn 
             return Ok(explain_plan(&plan_dataflow(relation, objects)?, objects));
         }
     };
-    Ok(explain::relation(&Planner::new(objects, target).optimize(relation, phases), objects))
+    Ok(explain::relation(&Planner::new(objects, target).optimize(relation, phases)?, objects))
 }

@@ -34,7 +34,10 @@ impl Tables {
             }
         }
         let (id, name) = (Id::User(self.0.len() as u64), table.name.last().to_owned());
-        self.0.insert(name.clone(), Arc::new(Shape { id, schema: "public".into(), name, columns, table: Some(rules) }));
+        self.0.insert(
+            name.clone(),
+            Arc::new(Shape { id, schema: "public".into(), name, columns, order: Vec::new(), table: Some(rules) }),
+        );
     }
 
     /// The types of the parameters, then the columns.

@@ -9,6 +9,7 @@ use freshet_value::{Error, Result, SqlState};
 pub(crate) enum Kind {
     /// A keyword, or a name without quotes.
     Word,
+    /// It may start with `U&`, and so may a `String`.
     QuotedName,
     String,
     /// `E'...'`
@@ -131,9 +132,10 @@ impl Lexer<'_> {
                 self.quoted(Kind::EscapeString)
             }
             [b'b' | b'x', b'\'', ..] => Err(Error::unsupported("a bit string").at(self.start)),
-            [b'u', b'&', b'\'' | b'"', ..] => Err(Error::unsupported("U& quoting")
-                .with_hint("Write the characters themselves, or use E'\\uXXXX'.")
-                .at(self.start)),
+            [b'u', b'&', quote @ (b'\'' | b'"'), ..] => {
+                self.next += 2;
+                self.quoted(if quote == b'"' { Kind::QuotedName } else { Kind::String })
+            }
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => self.number(),
             [b'$', b'0'..=b'9', ..] => {
                 self.next += 1;

@@ -17,8 +17,11 @@ pub fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-/// The value of a whole token in `quote`s, in which a doubled quote stands for one.
-pub(crate) fn unquote(token: &str, quote: char) -> String {
+/// The value of a whole token in `quote`s, in which a doubled quote stands for one. It may start with `U&`.
+pub(crate) fn unquote(token: &str, quote: char) -> Result<String> {
+    if !token.starts_with(quote) {
+        return expand_code_points(&unquote(&token["U&".len()..], quote)?);
+    }
     let mut rest = &token[1..token.len() - 1];
     let mut value = String::with_capacity(rest.len());
     while let Some((before, after)) = rest.split_once(quote) {
@@ -26,7 +29,23 @@ pub(crate) fn unquote(token: &str, quote: char) -> String {
         value.push(quote);
         rest = after.strip_prefix(quote).unwrap_or(after);
     }
-    value + rest
+    Ok(value + rest)
+}
+
+/// Replaces the escapes of `U&` quoting, `\XXXX` and `\+XXXXXX`, by way of those of `E'...'`.
+fn expand_code_points(mut rest: &str) -> Result<String> {
+    let mut escaped = String::from("'");
+    while let Some((before, after)) = rest.split_once('\\') {
+        let (escape, length) = match after.as_bytes().first() {
+            Some(b'\\') => (r"\\", 1),
+            Some(b'+') => (r"\U00", 1),
+            _ => (r"\u", 0),
+        };
+        escaped.extend([&before.replace('\'', "''"), escape]);
+        rest = &after[length..];
+    }
+    escaped.extend([&rest.replace('\'', "''"), "'"]);
+    unescape(&escaped).map_err(|error| Error::new(SqlState::SYNTAX_ERROR, error.message.clone()))
 }
 
 /// The value of a whole `$tag$...$tag$` token.

@@ -72,7 +72,7 @@ impl Call {
 impl Expand {
     pub fn new(function: &TableFunction, linear: &Linear, context: &Context) -> Self {
         let input_arity = linear.input_arity.saturating_sub(function.arity());
-        let call = Arc::new(Call { function: function.clone(), input_arity, context: context.clone() });
+        let call = Arc::new(Call { function: function.specialized(context), input_arity, context: context.clone() });
         Self { call, linear: linear.compile(context), current: None }
     }
 

@@ -27,6 +27,7 @@ impl<'scope> Renderer<'_, 'scope> {
 
     pub(super) fn reduce(&mut self, input: &Plan, group: &[Scalar], all: &[Aggregate]) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
+        let all = &all.iter().map(|aggregate| aggregate.specialized(self.context)).collect::<Vec<_>>();
         let (keys, columns) = (self.group_key(group), Evaluator::for_scalars(group, self.context));
         let aggregates: Vec<_> = all.iter().filter(|aggregate| !takes_distinct_values(aggregate)).cloned().collect();
         let arity = columns_read(&aggregates);
@@ -100,7 +101,7 @@ impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn window(&mut self, input: &Plan, window: &Window) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
         let rows = self.route(rows, route_rows(self.group_key(&window.partition), None));
-        Ok(self.regroup(vec![rows], group_functions::window(window.clone())))
+        Ok(self.regroup(vec![rows], group_functions::window(window.specialized(self.context))))
     }
 
     pub(super) fn except(&mut self, left: &Plan, right: &Plan) -> Result<Collection<'scope>> {

@@ -19,7 +19,7 @@ pub use self::state::AggregateState;
 use crate::call::check_size;
 use crate::definition::Body;
 use crate::function::Overload;
-use crate::{Env, Scalar, SortKey, functions};
+use crate::{Context, Env, Scalar, SortKey, functions};
 
 /// How an aggregate function is computed. One that is strict ignores the rows whose first argument is NULL.
 #[derive(Clone, Copy)]
@@ -49,14 +49,19 @@ pub(crate) struct Group<'a, 'g> {
 }
 
 impl<'a> Group<'a, '_> {
+    /// The first two arguments of each distinct row, and how often it occurs.
+    pub fn counted(&self) -> impl Iterator<Item = ([Datum<'a>; 2], Diff)> + Clone {
+        self.inputs.iter().map(|(input, count)| {
+            let mut arguments = row::iter(input);
+            ([(); 2].map(|()| arguments.next().unwrap_or_default()), *count)
+        })
+    }
+
     /// The first two arguments of each row, as often as it occurs. Fails if they are too many for one value.
     pub fn rows(&self) -> Result<impl Iterator<Item = [Datum<'a>; 2]>> {
         let copies = |count: Diff| usize::try_from(count).unwrap_or(0);
         check_size(self.inputs.iter().fold(0, |total, (_, count)| copies(*count).saturating_add(total)))?;
-        Ok(self.inputs.iter().flat_map(move |(input, count)| {
-            let mut arguments = row::iter(input);
-            std::iter::repeat_n([(); 2].map(|()| arguments.next().unwrap_or_default()), copies(*count))
-        }))
+        Ok(self.counted().flat_map(move |(arguments, count)| std::iter::repeat_n(arguments, copies(count))))
     }
 }
 
@@ -136,6 +141,11 @@ impl Aggregate {
         }
     }
 
+    /// Whether it lists its values, and nothing says in which order.
+    pub fn shows_arrival_order(&self) -> bool {
+        self.function.name().ends_with("_agg") && self.order.is_empty() && !self.distinct
+    }
+
     /// The arguments, the filter and the ordering.
     pub fn scalars(&self) -> impl Iterator<Item = &Scalar> {
         self.arguments.iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.value))
@@ -145,10 +155,18 @@ impl Aggregate {
         self.arguments.iter_mut().chain(&mut self.filter).chain(self.order.iter_mut().map(|key| &mut key.value))
     }
 
+    /// A copy whose scalars are [specialized](Scalar::specialize).
+    pub fn specialized(&self, context: &Context) -> Self {
+        let mut copy = self.clone();
+        copy.scalars_mut().for_each(|scalar| scalar.specialize(context));
+        copy
+    }
+
     /// The result for a group with no rows.
     pub fn empty(&self) -> Datum<'static> {
         match self.function.reduction() {
             Reduction::Accumulate(Statistic::Count) => Datum::Int(0),
+            _ if self.function.name() == "regr_count" => Datum::Int(0),
             _ => Datum::Null,
         }
     }

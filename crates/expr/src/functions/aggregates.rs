@@ -29,7 +29,7 @@ const ORDERED: &[Pattern] = &[
 ];
 const GREATEST_FIRST: Order = Order { descending: true, nulls_first: false };
 
-const fn aggregate(
+pub(super) const fn aggregate(
     name: &'static str,
     parameters: &'static [Pattern],
     result: Pattern,

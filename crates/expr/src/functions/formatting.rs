@@ -27,6 +27,8 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("to_char", &[T, Text], Text,
         "The number laid out by a template of `9`, `0`, `.`, `,`, `D`, `G`, `S`, `MI`, `PL`, `SG`, `PR`, `L` and `FM`.",
         number_format::to_char).over(&[Int4, Int8, Float4, Float8, Numeric]),
+    function("to_number", &[Text, Text], Numeric, "The number that a text spells by such a template.",
+        number_format::to_number),
     function("pg_size_pretty", &[T], Text, "A number of bytes in a unit that suits it.", size_pretty)
         .over(&[Int8, Numeric]),
 ];

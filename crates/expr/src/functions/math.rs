@@ -49,10 +49,14 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("gcd", &[T, T], T, "The greatest common divisor.", |call| call.integer(gcd(call).try_into().ok()))
         .over(&[Int4, Int8]),
     function("lcm", &[T, T], T, "The least common multiple.", lcm).over(&[Int4, Int8]),
+    function("gcd", &[Numeric, Numeric], Numeric, "The greatest common divisor.", |call| ok(numeric_gcd(call)?)),
+    function("lcm", &[Numeric, Numeric], Numeric, "The least common multiple.", numeric_lcm),
     function("factorial", &[Int8], Numeric, "The product of the integers up to this one.", factorial),
     function("width_bucket", &[T, T, T, Int4], Int4,
         "Which of so many equal buckets between two bounds a value is in; 0 before them, one more after them.",
         width_bucket).over(&[Float8, Numeric]),
+    function("width_bucket", &[Element, AnyArray], Int4, "How many of some ascending bounds a value has reached.",
+        bucket_among),
 
     real("sqrt", "The square root.", sqrt).also(&["|/"]),
     exact("sqrt", "The square root.", |call| ok(call.numeric(0).sqrt(call.arena)?)),
@@ -113,6 +117,38 @@ fn gcd(call: &Call) -> u64 {
 fn lcm<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     let multiple = (call.int(0).unsigned_abs() / gcd(call).max(1)).checked_mul(call.int(1).unsigned_abs());
     call.integer(multiple.and_then(|multiple| multiple.try_into().ok()))
+}
+
+fn numeric_gcd<'a>(call: &Call<'a, '_>) -> Result<value::Numeric<'a>> {
+    let (mut a, mut b) = (call.numeric(0).abs(), call.numeric(1).abs());
+    if !a.is_finite() || !b.is_finite() {
+        return Ok(value::Numeric::NAN);
+    }
+    let scale = a.scale().max(b.scale());
+    while !b.is_zero() {
+        (a, b) = (b, a.rem(b, call.arena)?);
+    }
+    a.round(scale.into(), call.arena)
+}
+
+fn numeric_lcm<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let (divisor, arena) = (numeric_gcd(call)?, call.arena);
+    if divisor.is_zero() || divisor.is_nan() {
+        return ok(divisor);
+    }
+    ok(call
+        .numeric(0)
+        .div_trunc(divisor, arena)?
+        .mul(call.numeric(1), arena)?
+        .abs()
+        .round(divisor.scale().into(), arena)?)
+}
+
+fn bucket_among<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    if call.array(1).iter().any(|bound| bound.is_null()) {
+        return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "thresholds array must not contain NULLs"));
+    }
+    ok(call.array(1).iter().take_while(|bound| *bound <= call.arguments[0]).count() as i64)
 }
 
 fn factorial<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {

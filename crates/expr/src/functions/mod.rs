@@ -11,9 +11,11 @@ mod math;
 mod number_format;
 mod operators;
 mod reference;
+mod regex_engine;
 mod regex_syntax;
 mod regexes;
 mod session;
+mod statistics;
 mod strings;
 mod windows;
 
@@ -37,6 +39,7 @@ static FAMILIES: &[(&str, &[Definition])] = &[
     ("Arrays", arrays::FUNCTIONS),
     ("Date and time arithmetic", datetime::arithmetic::FUNCTIONS),
     ("Date and time fields", datetime::fields::FUNCTIONS),
+    ("Periods and precision", datetime::periods::FUNCTIONS),
     ("Making dates and times", datetime::make::FUNCTIONS),
     ("Date and time templates", datetime::formatting::FUNCTIONS),
     ("Reading JSON", json::read::FUNCTIONS),
@@ -44,6 +47,7 @@ static FAMILIES: &[(&str, &[Definition])] = &[
     ("Changing JSON", json::edit::FUNCTIONS),
     ("The session and the clock", session::FUNCTIONS),
     ("Aggregates", aggregates::FUNCTIONS),
+    ("Statistical aggregates", statistics::FUNCTIONS),
     ("Window functions", windows::FUNCTIONS),
 ];
 

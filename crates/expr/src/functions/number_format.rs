@@ -1,4 +1,4 @@
-//! `to_char` for numbers: a template is a row of digit positions, with signs and other text among them.
+//! `to_char` and `to_number`: a template is a row of digit positions, with signs and other text among them.
 
 use freshet_value::{Datum, Error, Numeric, Result, SqlState, Type};
 
@@ -20,6 +20,8 @@ enum Part {
     Brackets,
     /// `FM`: no padding.
     Compact,
+    /// `L`: the C locale has no currency symbol, and shows a space.
+    Currency,
     Literal(char),
 }
 
@@ -38,8 +40,7 @@ const KEYWORDS: &[(&str, Option<Part>)] = &[
     ("SG", Some(Part::FixedSign(["+", "-"]))),
     ("S", Some(Part::Sign)),
     ("PR", Some(Part::Brackets)),
-    // The C locale has no currency symbol.
-    ("L", Some(Part::Literal(' '))),
+    ("L", Some(Part::Currency)),
     ("EEEE", None),
     ("RN", None),
     ("TH", None),
@@ -155,6 +156,10 @@ pub(super) fn to_char<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
                 out.push(*character);
                 continue;
             }
+            Part::Currency => {
+                out.push(' ');
+                continue;
+            }
             Part::Sign | Part::Brackets | Part::Compact => continue,
         };
         if numeral.is_some() && !std::mem::replace(&mut begun, true) {
@@ -169,4 +174,44 @@ pub(super) fn to_char<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
         }
     }
     call.string(&out)
+}
+
+/// Reads a number leniently: each part of the template takes at most one character, whatever that is.
+pub(super) fn to_number<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let parts = parse(call.text(1))?;
+    if parts.is_empty() {
+        return Ok(Datum::Null);
+    }
+    let decimals = parts.iter().skip_while(|part| **part != Part::Point).filter(|it| matches!(it, Part::Digit { .. }));
+    let (mut decimals_left, mut has_point) = (decimals.count(), false);
+    let is_sign = |next: &char| matches!(next, '-' | '+') || *next == '<' && parts.contains(&Part::Brackets);
+    let (mut input, mut sign, mut digits) = (call.text(0).chars().peekable(), None, String::new());
+    for part in &parts {
+        match part {
+            Part::Digit { .. } | Part::Point => {
+                input.next_if_eq(&' ');
+                sign = sign.or_else(|| input.next_if(|next| digits.is_empty() && is_sign(next)));
+                match input.next() {
+                    Some(digit @ '0'..='9') if !has_point || decimals_left > 0 => {
+                        decimals_left -= usize::from(has_point);
+                        digits.push(digit);
+                    }
+                    Some('.') if !has_point && parts.contains(&Part::Point) => {
+                        has_point = true;
+                        digits.push('.');
+                    }
+                    Some('-') if parts.iter().any(|part| matches!(part, Part::FixedSign(_))) => sign = Some('-'),
+                    _ => {}
+                }
+                sign = sign.or_else(|| input.next_if(|next| parts.contains(&Part::Sign) && is_sign(next)));
+            }
+            Part::Comma => drop(input.next_if_eq(&',')),
+            Part::FixedSign(_) => sign = input.next_if(|next| is_sign(next) || *next == ' ').filter(is_sign).or(sign),
+            Part::Currency => drop(input.next_if(|next| !next.is_ascii_digit() && !".,+-".contains(*next))),
+            Part::Literal(_) => drop(input.next()),
+            Part::Sign | Part::Brackets | Part::Compact => {}
+        }
+    }
+    digits.insert(0, if matches!(sign, Some('-' | '<')) { '-' } else { ' ' });
+    Ok(Datum::Numeric(Numeric::parse(&digits, call.arena)?))
 }

@@ -15,9 +15,9 @@ This page is generated from the tables in `crates/expr/src/functions`. To bring 
   the time zone uses the zone in which the view was created.
 - A string, array or JSON value that a function builds may take at most 256 MB, and a window's partition may have at
   most 50 million rows. Beyond that, the error is 54000.
-- An aggregate takes its values in the order of its `ORDER BY`, and otherwise in ascending order.
-- Regular expressions run in linear time. They have no back-references, look-ahead or look-behind (0A000). Of two
-  alternatives that both match, the first is taken, where PostgreSQL takes the longer.
+- An aggregate takes its values in the order of its `ORDER BY`. [sql.md](sql.md#the-order-of-rows) says what happens
+  without one. `mode` and the percentiles are written `percentile_cont(0.5) WITHIN GROUP (ORDER BY x)`.
+- Regular expressions run in linear time, unless they have a back-reference, a look-ahead or a look-behind.
 ";
 
 fn type_name(pattern: Pattern) -> String {

@@ -1,15 +1,12 @@
-//! PostgreSQL's regular expressions, compiled for an engine that runs in linear time.
-//!
-//! That engine has no back-references and no look-around, which are refused. Of alternatives that both match it
-//! takes the first, where PostgreSQL takes the longest.
+//! PostgreSQL's regular expressions and their flags, translated for the [engines](super::regex_engine).
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::str::Chars;
 
-use freshet_value::{Error, Result, SqlState};
-use regex::{Regex, RegexBuilder};
+use freshet_value::{Error, Result};
 
+use super::regex_engine::{Regex, Translation, invalid, too_complex};
 use crate::call::invalid_parameter;
 
 /// How many compiled patterns each thread keeps.
@@ -70,12 +67,7 @@ pub(super) fn compile(pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
     })
 }
 
-fn invalid(problem: &str) -> Error {
-    Error::new(SqlState::INVALID_REGULAR_EXPRESSION, format!("invalid regular expression: {problem}"))
-}
-
 fn build(mut pattern: &str, mut flags: Flags) -> Result<Regex> {
-    let too_complex = || invalid("regular expression is too complex");
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(too_complex());
     }
@@ -85,34 +77,38 @@ fn build(mut pattern: &str, mut flags: Flags) -> Result<Regex> {
     {
         (pattern, flags) = (rest, flags.with(options).map_err(|_| invalid("invalid embedded option"))?);
     }
-    let translated = if flags.literal { regex::escape(pattern) } else { translate(pattern, flags)? };
-    RegexBuilder::new(&translated)
-        .case_insensitive(flags.ignore_case)
-        .dot_matches_new_line(!flags.stop_at_newline)
-        .multi_line(flags.anchor_at_newline)
-        .ignore_whitespace(flags.expanded && !flags.literal)
-        .build()
-        .map_err(|error| match error {
-            regex::Error::Syntax(report) => invalid(report.rsplit("error: ").next().unwrap_or_default()),
-            _ => too_complex(),
-        })
+    Regex::new(&translate(pattern, flags)?)
 }
 
-fn translate(pattern: &str, flags: Flags) -> Result<String> {
-    let (mut out, mut rest) = (String::new(), pattern.chars());
+fn translate(pattern: &str, flags: Flags) -> Result<Translation> {
+    let modes = [
+        (flags.ignore_case, "(?i)"),
+        (!flags.stop_at_newline, "(?s)"),
+        (flags.anchor_at_newline, "(?m)"),
+        (flags.expanded && !flags.literal, "(?x)"),
+    ];
+    let mut out: String = modes.into_iter().filter_map(|(is_on, mode)| is_on.then_some(mode)).collect();
+    let (mut rest, mut backtracks, mut has_alternatives, mut is_lazy) = (pattern.chars(), false, false, false);
     while let Some(character) = rest.next() {
         let follows = |starts: &[&str]| starts.iter().any(|start| rest.as_str().starts_with(start));
         match character {
+            _ if flags.literal => push_literal(character, &mut out),
+            '\\' if rest.as_str().starts_with(|next| matches!(next, '1'..='9')) => {
+                backtracks = true;
+                out.push(character);
+            }
             '\\' => translate_escape(&mut rest, &mut out)?,
             '[' => translate_class(&mut rest, flags, &mut out)?,
-            '(' if follows(&["?=", "?!", "?<=", "?<!"]) => {
-                return Err(Error::unsupported("look-ahead or look-behind in a regular expression"));
-            }
             '{' if !rest.as_str().starts_with(|next: char| next.is_ascii_digit()) => out.push_str("\\{"),
-            _ => out.push(character),
+            _ => {
+                backtracks |= character == '(' && follows(&["?=", "?!", "?<=", "?<!"]);
+                is_lazy |= "*+?}".contains(character) && follows(&["?"]);
+                has_alternatives |= character == '|';
+                out.push(character);
+            }
         }
     }
-    Ok(out)
+    Ok(Translation { pattern: out, backtracks, prefers_longest: has_alternatives && !is_lazy })
 }
 
 fn push_literal(character: char, out: &mut String) {
@@ -142,7 +138,7 @@ fn translate_escape(rest: &mut Chars, out: &mut String) -> Result<()> {
             out.extend(['\\', character]);
             return Ok(());
         }
-        '0'..='9' => return Err(Error::unsupported("a back-reference or an octal escape in a regular expression")),
+        '0'..='9' => return Err(Error::unsupported("an octal escape in a regular expression")),
         _ if character.is_ascii_alphabetic() => return Err(bad_escape()),
         _ => {
             push_literal(character, out);

@@ -1,11 +1,12 @@
 //! Functions that match regular expressions.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use freshet_value::{Datum, Result};
-use regex::{Captures, Regex};
 
 use super::like::{escape_character, similar_to_regex};
+use super::regex_engine::{Found, Regex};
 use super::regex_syntax::{Flags, compile};
 use super::strings::split;
 use crate::call::{Call, check_size, invalid_parameter, ok, pack_array, set};
@@ -13,7 +14,7 @@ use crate::definition::Pattern::*;
 use crate::definition::{Definition, ScalarBody, Set, TEXT_ARRAY, function, set_function};
 
 const fn test(symbol: &'static str, doc: &'static str, body: ScalarBody) -> Definition {
-    function(symbol, &[T, Text], Bool, doc, body).over(&[Text, Char]).safe_if(compiles)
+    function(symbol, &[T, Text], Bool, doc, body).over(&[Text, Char]).safe_if(runs_in_linear_time)
 }
 
 #[rustfmt::skip]
@@ -23,24 +24,29 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     test("~*", "Whether it matches somewhere, whatever the case.", |call| ok(is_match(call, "i")?)),
     test("!~*", "Whether it matches nowhere, whatever the case.", |call| ok(!is_match(call, "i")?)),
     function("regexp_like", &[Text, Text, Text], Bool, "Whether the pattern matches somewhere, with flags.",
-        |call| ok(single(call, 2)?.is_match(call.text(0)))).optional(1),
+        |call| ok(single(call, 2)?.is_match(call.text(0))?)).optional(1),
     function("regexp_count", &[Text, Text, Int4, Text], Int4, "How often it matches from a position (1), with flags.",
-        |call| ok(matches_from_position(call, 3)?.count() as i64)).optional(2),
-    function("regexp_substr", &[Text, Text, Int4, Int4, Text], Text,
-        "The nth match (1) from a position (1), with flags.",
-        |call| ok(matches_from_position(call, 4)?.nth(ordinal(call, 3, "n")?))).optional(3),
+        |call| ok(matches_from(call, 2, single(call, 3)?)?.try_fold(0, |count, found| found.map(|_| count + 1_i64))?))
+        .optional(2),
+    function("regexp_substr", &[Text, Text, Int4, Int4, Text, Int4], Text,
+        "The nth match (1) from a position (1), with flags; or one of its groups (0).",
+        |call| ok(chosen_place(call, 4)?.map(|place| &call.text(0)[place]))).optional(4),
+    function("regexp_instr", &[Text, Text, Int4, Int4, Int4, Text, Int4], Int4,
+        "Where that starts, or 0. With 1 after n, the position after its end.", regexp_instr).optional(5),
     function("regexp_match", &[Text, Text, Text], TEXT_ARRAY, "The groups of the first match, with flags.",
-        |call| single(call, 2)?.captures(call.text(0)).map_or(Ok(Datum::Null), |found| call.array_of(groups(&found))))
+        |call| single(call, 2)?.find(call.text(0), 0)?.map_or(Ok(Datum::Null), |found| call.array_of(groups(&found))))
         .optional(1),
     set_function("regexp_matches", &[Text, Text, Text], TEXT_ARRAY,
         "The groups of the first match, or with the flag `g` of each.", regexp_matches).optional(1),
     function("regexp_replace", &[Text, Text, Text, Text], Text,
         "With the first match replaced, or with the flag `g` each. `\\1` stands for a group, and `\\&` for the match.",
-        regexp_replace).optional(1),
+        replace_by_flags).optional(1),
+    function("regexp_replace", &[Text, Text, Text, Int4, Int4, Text], Text,
+        "With the nth match (1) from a position replaced; each, if n is 0.", replace_nth).optional(2),
     function("regexp_split_to_array", &[Text, Text, Text], TEXT_ARRAY, "The pieces between matches, with flags.",
         |call| call.array_of(pieces(call)?)).optional(1),
     set_function("regexp_split_to_table", &[Text, Text, Text], Text, "The same pieces as rows.",
-        |call| set(pieces(call)?)).optional(1),
+        |call| set(pieces(call)?.into_iter())).optional(1),
     function("substring", &[Text, Text], Text, "The first group of the first match, or else all of it.",
         |call| first_group(call, call.text(1))),
     function("substring", &[Text, Text, Text], Text,
@@ -48,12 +54,15 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         |call| first_group(call, &similar_to_regex(call.text(1), escape_character(call, 2)?)?)),
 ];
 
-fn compiles(pattern: Datum) -> bool {
-    pattern.as_str().is_some_and(|pattern| compile(pattern, Flags::default()).is_ok())
+/// An engine that backtracks may give up.
+fn runs_in_linear_time(pattern: Datum) -> bool {
+    pattern
+        .as_str()
+        .is_some_and(|pattern| compile(pattern, Flags::default()).is_ok_and(|it| matches!(*it, Regex::Linear(..))))
 }
 
 fn is_match(call: &Call, flags: &str) -> Result<bool> {
-    Ok(compile(call.text(1), Flags::parse(flags)?)?.is_match(call.text(0)))
+    compile(call.text(1), Flags::parse(flags)?)?.is_match(call.text(0))
 }
 
 /// The call's pattern under the flags at an argument, and how many matches those ask for.
@@ -70,53 +79,105 @@ fn single(call: &Call, flags: usize) -> Result<Rc<Regex>> {
     }
 }
 
-/// An argument that counts from 1, as an index.
-fn ordinal(call: &Call, index: usize, name: &str) -> Result<usize> {
-    let number = call.optional(index, Call::int).unwrap_or(1);
-    usize::try_from(number - 1)
-        .map_err(|_| invalid_parameter(format!("invalid value for parameter \"{name}\": {number}")))
+/// An argument that counts from `first`, which is also its default, as an index.
+fn ordinal(call: &Call, index: usize, name: &str, first: i64) -> Result<usize> {
+    let number = call.optional(index, Call::int).unwrap_or(first);
+    usize::try_from(number - first).map_err(|_| invalid_value(name, number))
 }
 
-fn matches_from_position<'a>(call: &Call<'a, '_>, flags: usize) -> Result<impl Iterator<Item = &'a str> + use<'a>> {
-    let offset = split(call.text(0), ordinal(call, 2, "start")? as i64).0.len();
-    Ok(each_match(single(call, flags)?, call.text(0), offset).map(|found| found.get_match().as_str()))
+fn invalid_value(parameter: &str, number: i64) -> freshet_value::Error {
+    invalid_parameter(format!("invalid value for parameter \"{parameter}\": {number}"))
+}
+
+/// The matches from the position in the argument `start` on.
+fn matches_from<'a>(call: &Call<'a, '_>, start: usize, regex: Rc<Regex>) -> Result<Matches<'a>> {
+    let (text, skipped) = (call.text(0), ordinal(call, start, "start", 1)?);
+    let from = (skipped <= text.chars().count()).then(|| split(text, skipped as i64).0.len());
+    Ok(Matches { regex, text, from })
+}
+
+/// The place that the third and fourth arguments choose, with the group that follows the `flags`.
+fn chosen_place(call: &Call, flags: usize) -> Result<Option<Range<usize>>> {
+    let group = ordinal(call, flags + 1, "subexpr", 0)?;
+    let found = matches_from(call, 2, single(call, flags)?)?.nth_or_failure(ordinal(call, 3, "n", 1)?)?;
+    Ok(found.and_then(|found| found.place(if group == 1 && found.group_count() == 0 { 0 } else { group })))
+}
+
+fn regexp_instr<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let wants_end = match call.optional(4, Call::int).unwrap_or(0) {
+        option @ (0 | 1) => option == 1,
+        option => return Err(invalid_value("endoption", option)),
+    };
+    let offset = chosen_place(call, 5)?.map(|place| if wants_end { place.end } else { place.start });
+    ok(offset.map_or(0, |offset| call.text(0)[..offset].chars().count() as i64 + 1))
 }
 
 /// The capturing groups, or the whole match if there are none.
-fn groups<'a>(found: &Captures<'a>) -> impl Iterator<Item = Datum<'a>> {
-    found.iter().skip(usize::from(found.len() > 1)).map(|group| group.map(|group| group.as_str()).into())
+fn groups<'a>(found: &Found<'a>) -> impl Iterator<Item = Datum<'a>> {
+    (found.group_count().min(1)..=found.group_count()).map(|group| found.text(group).into())
 }
 
 fn first_group<'a>(call: &Call<'a, '_>, pattern: &str) -> Result<Datum<'a>> {
-    let found = compile(pattern, Flags::default())?.captures(call.text(0));
+    let found = compile(pattern, Flags::default())?.find(call.text(0), 0)?;
     Ok(found.as_ref().and_then(|found| groups(found).next()).unwrap_or_default())
 }
 
-/// Each match in turn. Unlike the engine's own iterator, it finds an empty match right after another match.
-fn each_match(regex: Rc<Regex>, text: &str, offset: usize) -> impl Iterator<Item = Captures<'_>> {
-    let mut from = Some(offset);
-    std::iter::from_fn(move || {
-        let found = regex.captures_at(text, from?)?;
-        let whole = found.get_match();
-        let step = if whole.is_empty() { text[whole.end()..].chars().next().map(char::len_utf8) } else { Some(0) };
-        from = step.map(|step| whole.end() + step);
-        Some(found)
-    })
+/// Each match in turn, an empty one right after another included. It ends after a failure.
+struct Matches<'t> {
+    regex: Rc<Regex>,
+    text: &'t str,
+    from: Option<usize>,
+}
+
+impl<'t> Matches<'t> {
+    fn all(regex: Rc<Regex>, text: &'t str) -> Self {
+        Self { regex, text, from: Some(0) }
+    }
+
+    fn nth_or_failure(self, wanted: usize) -> Result<Option<Found<'t>>> {
+        self.enumerate().find(|(index, found)| *index == wanted || found.is_err()).map(|(_, found)| found).transpose()
+    }
+}
+
+impl<'t> Iterator for Matches<'t> {
+    type Item = Result<Found<'t>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.regex.find(self.text, self.from.take()?).transpose()?.inspect(|found| {
+            let whole = found.whole();
+            let step =
+                if whole.is_empty() { self.text[whole.end..].chars().next().map(char::len_utf8) } else { Some(0) };
+            self.from = step.map(|step| whole.end + step);
+        }))
+    }
 }
 
 fn regexp_matches<'a>(call: &Call<'a, '_>) -> Result<Set<'a>> {
     let ((regex, limit), arena) = (pattern(call, 2)?, call.arena);
-    let matches = each_match(regex, call.text(0), 0).take(limit);
-    Ok(Box::new(matches.map(move |found| pack_array(groups(&found), arena).map(Datum::Array))))
+    let matches = Matches::all(regex, call.text(0)).take(limit);
+    Ok(Box::new(matches.map(move |found| pack_array(groups(&found?), arena).map(Datum::Array))))
 }
 
-fn regexp_replace<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
-    let (text, (regex, limit)) = (call.text(0), pattern(call, 3)?);
-    let (mut out, mut copied) = (String::new(), 0);
-    for found in each_match(regex, text, 0).take(limit) {
-        out.push_str(&text[copied..found.get_match().start()]);
-        copied = found.get_match().end();
-        let group = |index: u8| found.get(index.into()).map_or("", |group| group.as_str());
+fn replace_by_flags<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let (regex, limit) = pattern(call, 3)?;
+    replace(call, Matches::all(regex, call.text(0)).take(limit))
+}
+
+fn replace_nth<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let matches = matches_from(call, 3, pattern(call, 5)?.0)?;
+    match call.optional(4, Call::int) {
+        Some(0) => replace(call, matches),
+        _ => replace(call, matches.nth_or_failure(ordinal(call, 4, "n", 1)?).transpose().into_iter()),
+    }
+}
+
+fn replace<'a>(call: &Call<'a, '_>, matches: impl Iterator<Item = Result<Found<'a>>>) -> Result<Datum<'a>> {
+    let (text, mut out, mut copied) = (call.text(0), String::new(), 0);
+    for found in matches {
+        let found = found?;
+        out.push_str(&text[copied..found.whole().start]);
+        copied = found.whole().end;
+        let group = |index: u8| found.text(index.into()).unwrap_or_default();
         let mut replacement = call.text(2);
         while let Some((literal, rest)) = replacement.split_once('\\') {
             let (inserted, length) = match rest.as_bytes() {
@@ -136,13 +197,15 @@ fn regexp_replace<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
 }
 
 /// An empty match does not split at either end of the text, nor right after another match.
-fn pieces<'a>(call: &Call<'a, '_>) -> Result<impl Iterator<Item = Datum<'a>> + use<'a>> {
-    let text = call.text(0);
-    let delimiters = each_match(single(call, 2)?, text, 0).map(|found| Some(found.get_match().range()));
-    let mut start = 0;
-    Ok(delimiters.chain([None]).filter_map(move |delimiter| match delimiter {
-        Some(delimiter) if delimiter.start == text.len() || delimiter.end == start => None,
-        Some(delimiter) => Some(Datum::Text(&text[std::mem::replace(&mut start, delimiter.end)..delimiter.start])),
-        None => Some(Datum::Text(&text[start..])),
-    }))
+fn pieces<'a>(call: &Call<'a, '_>) -> Result<Vec<Datum<'a>>> {
+    let (text, mut pieces, mut start) = (call.text(0), Vec::new(), 0);
+    for found in Matches::all(single(call, 2)?, text) {
+        let delimiter = found?.whole();
+        if delimiter.start < text.len() && delimiter.end > start {
+            pieces.push(Datum::Text(&text[std::mem::replace(&mut start, delimiter.end)..delimiter.start]));
+            check_size(size_of_val(&pieces[..]))?;
+        }
+    }
+    pieces.push(Datum::Text(&text[start..]));
+    Ok(pieces)
 }

@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use freshet_value::{self as value, Datum, Error, Result, SqlState, Type, datetime};
 
+use super::datetime::periods::round_seconds;
 use crate::call::{Call, ok};
 use crate::definition::Pattern::{self, *};
 use crate::definition::{Definition, ScalarBody, function};
@@ -15,15 +16,22 @@ const fn fact(name: &'static str, result: Pattern, doc: &'static str, body: Scal
     function(name, &[], result, doc, body).stable().infallible()
 }
 
+/// The transaction's time, with an optional precision.
+const fn moment(name: &'static str, result: Pattern, doc: &'static str, body: ScalarBody) -> Definition {
+    function(name, &[Int4], result, doc, body).optional(1).stable()
+}
+
 #[rustfmt::skip]
 pub(super) static FUNCTIONS: &[Definition] = &[
     fact("now", TimestampTz, "When the transaction began.", |call| Ok(Datum::Timestamp(call.context.now)))
-        .also(&["current_timestamp", "transaction_timestamp"]),
-    fact("localtimestamp", Timestamp, "The same, in the session's time zone.",
-        |call| local_now(call).map(Datum::Timestamp)),
+        .also(&["transaction_timestamp"]),
+    moment("current_timestamp", TimestampTz, "The same, to so many decimals of a second (6).",
+        |call| rounded(call, Datum::Timestamp(call.context.now))),
+    moment("localtimestamp", Timestamp, "The same, in the session's time zone.",
+        |call| rounded(call, Datum::Timestamp(local_now(call)?))),
     fact("current_date", Date, "Its date.", |call| Ok(Datum::Date(datetime::timestamp_to_date(local_now(call)?)))),
-    fact("localtime", Time, "Its time of day.",
-        |call| Ok(datetime::timestamp_to_time(local_now(call)?).map_or(Datum::Null, Datum::Time))),
+    moment("localtime", Time, "Its time of day.",
+        |call| rounded(call, datetime::timestamp_to_time(local_now(call)?).map_or(Datum::Null, Datum::Time))),
     function("clock_timestamp", &[], TimestampTz, "The time of this very call.", |_| Ok(clock()))
         .volatile().infallible(),
     fact("mz_now", Numeric,
@@ -50,6 +58,10 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("format_type", &[Oid, Int4], Text, "The name of the type with this OID and modifier.", format_type)
         .sees_nulls().infallible(),
 ];
+
+fn rounded<'a>(call: &Call<'a, '_>, time: Datum<'a>) -> Result<Datum<'a>> {
+    call.optional(0, Call::int).map_or(Ok(time), |digits| round_seconds(time, digits))
+}
 
 fn local_now(call: &Call) -> Result<i64> {
     call.zone().to_local(call.context.now)

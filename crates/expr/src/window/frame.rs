@@ -70,6 +70,12 @@ fn range_key(order: &[Type]) -> Result<&Type> {
 }
 
 impl Frame {
+    /// Whether it goes by positions alone, whichever rows are peers.
+    pub(super) fn counts_rows(&self) -> bool {
+        self.units == FrameUnits::Rows
+            && matches!(self.exclusion, FrameExclusion::NoOthers | FrameExclusion::CurrentRow)
+    }
+
     /// The type to which an offset of type `offset` must be cast (as in an assignment), in a window ordered by values
     /// of the types `order`.
     pub fn offset_type(units: FrameUnits, order: &[Type], offset: &Type) -> Result<Type> {

@@ -16,7 +16,7 @@ pub(crate) use self::positional::Positional;
 use self::sliding::Sliding;
 use crate::definition::Body;
 use crate::function::Overload;
-use crate::{Aggregate, AggregateFunction, Env, Scalar, SortKey};
+use crate::{Aggregate, AggregateFunction, Context, Env, Scalar, SortKey};
 
 /// A resolved window function, or an aggregate used as one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -77,6 +77,23 @@ impl Window {
         let calls =
             calls.flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter).chain(call.frame.offsets_mut()));
         self.partition.iter_mut().chain(self.order.iter_mut().map(|key| &mut key.value)).chain(calls)
+    }
+
+    /// A copy whose scalars are [specialized](Scalar::specialize).
+    pub fn specialized(&self, context: &Context) -> Self {
+        let mut copy = self.clone();
+        copy.scalars_mut().for_each(|scalar| scalar.specialize(context));
+        copy
+    }
+
+    /// Whether it has no order, and being given one would change nothing but which row comes where.
+    pub fn shows_arrival_order(&self) -> bool {
+        let ignores_peers = |call: &WindowCall| match call.function.0.definition.body {
+            Body::Window(Positional::RowNumber | Positional::Ntile | Positional::Lag | Positional::Lead) => true,
+            Body::Window(Positional::NthValue | Positional::LastValue) | Body::Aggregate(_) => call.frame.counts_rows(),
+            _ => false,
+        };
+        self.order.is_empty() && self.calls.iter().all(ignores_peers)
     }
 
     /// Emits each of one partition's packed rows, followed by a column for each call. The rows have positive counts

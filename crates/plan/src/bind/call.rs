@@ -15,6 +15,7 @@ use super::{Binder, syntax_error};
 /// The one function that takes its arguments by name. Those left out are zero.
 const MAKE_INTERVAL: &str = "make_interval";
 const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+const ORDERED_SET_AGGREGATES: [&str; 3] = ["mode", "percentile_cont", "percentile_disc"];
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &ast::Call, position: usize) -> Result<(Scalar, Type)> {
@@ -45,7 +46,12 @@ impl Binder<'_> {
 
     fn aggregate_call(&mut self, call: &ast::Call, position: usize) -> Result<(Scalar, Type)> {
         let reference_count = self.level.references.len();
-        let arguments = self.expressions(&call.arguments)?;
+        let mut arguments = self.expressions(&call.arguments)?;
+        if call.within_group
+            && self.find_source(arguments.iter().map(|it| &it.scalar), Origin::Column, self.depth()).is_some()
+        {
+            return Err(Error::unsupported("a column among the direct arguments of an ordered-set aggregate"));
+        }
         if call.distinct {
             arguments.iter().try_for_each(|argument| Need::Equality.check(argument))?;
         }
@@ -55,6 +61,10 @@ impl Binder<'_> {
             if call.distinct && !arguments.iter().any(|it| self.variables.are_equivalent(&it.scalar, &value.scalar)) {
                 let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
                 return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message).at(value.position));
+            }
+            // What an ordered-set aggregate sorts by are its first arguments.
+            if call.within_group {
+                arguments.insert(order.len(), value.clone());
             }
             order.push(SortKey { value: value.scalar, order: order_of(key) });
         }
@@ -124,6 +134,18 @@ fn interval_parts(mut arguments: Vec<Typed>, names: &[ast::Identifier], position
     Ok(parts.into_iter().map(|part| part.unwrap_or_else(zero)).collect())
 }
 
+fn check_within_group(call: &ast::Call, kind: Option<Kind>) -> Result<()> {
+    let name = call.name.last();
+    let message = match (ORDERED_SET_AGGREGATES.contains(&name), call.within_group) {
+        (true, true) if call.over.is_some() => return Err(Error::unsupported(format!("OVER for {name}"))),
+        (true, false) => format!("WITHIN GROUP is required for ordered-set aggregate {name}"),
+        (false, true) if kind == Some(Kind::Window) => return Err(Error::unsupported(format!("{name} WITHIN GROUP"))),
+        (false, true) => format!("{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP"),
+        _ => return Ok(()),
+    };
+    Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message))
+}
+
 /// Checks that a call is written as its kind of function must be, and gives that kind if there is such a function.
 pub(super) fn check_call(call: &ast::Call) -> Result<Option<Kind>> {
     let name = call.name.last();
@@ -133,10 +155,8 @@ pub(super) fn check_call(call: &ast::Call) -> Result<Option<Kind>> {
     if let Some(argument) = call.argument_names.first().filter(|_| name != MAKE_INTERVAL) {
         return Err(Error::unsupported("passing an argument by name").at(argument.position));
     }
-    if call.within_group {
-        return Err(Error::unsupported(format!("{name} with WITHIN GROUP")));
-    }
     let kind = resolve::kind(name);
+    check_within_group(call, kind)?;
     let decorations = [
         (call.star, "(*)"),
         (call.distinct, "DISTINCT"),

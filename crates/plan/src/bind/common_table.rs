@@ -5,6 +5,7 @@ use freshet_value::{Column, Error, Result, SqlState, Type};
 
 use super::Binder;
 use super::query::{Table, define_locals};
+use super::row_order::RowOrder;
 use super::scope::rename_columns;
 use crate::{LocalId, Relation};
 
@@ -25,7 +26,7 @@ enum State {
     InBase,
     /// With the number of recursion barriers that were already up.
     InStep(usize),
-    Bound(Relation),
+    Bound(Relation, RowOrder),
 }
 
 impl CommonTable {
@@ -56,10 +57,9 @@ impl Binder<'_> {
             if !with.recursive {
                 self.declare(table, first)?;
             }
-            let (relation, columns) = bound.into_unordered();
             let entry = &mut self.common_tables[at];
-            entry.set_columns(columns)?;
-            (entry.state, entry.is_read) = (State::Bound(relation), false);
+            entry.set_columns(bound.columns)?;
+            (entry.state, entry.is_read) = (State::Bound(bound.relation, bound.order), false);
         }
         Ok(first)
     }
@@ -86,14 +86,14 @@ impl Binder<'_> {
     /// `body`, under the definitions of the common tables that were read.
     pub(super) fn close_with(&mut self, first: usize, body: Relation) -> Relation {
         let read = self.common_tables.drain(first..).filter_map(|table| match table.state {
-            State::Bound(relation) if table.is_read => Some((table.id, relation)),
+            State::Bound(relation, _) if table.is_read => Some((table.id, relation)),
             _ => None,
         });
         define_locals(read.collect(), body)
     }
 
     /// The common table that `name` means, if any.
-    pub(super) fn common_table(&mut self, name: &ast::Name) -> Result<Option<(Relation, Vec<Column>)>> {
+    pub(super) fn common_table(&mut self, name: &ast::Name) -> Result<Option<Table>> {
         let is_named = |table: &&mut CommonTable| name.qualifiers().is_empty() && table.name.text == name.last();
         let Some(table) = self.common_tables.iter_mut().rev().find(is_named) else { return Ok(None) };
         let misplaced = |place| format!("recursive reference to query \"{name}\" must not appear {place}");
@@ -114,13 +114,18 @@ impl Binder<'_> {
                     .or(table.is_read.then_some("more than once"))
                     .map(misplaced)
             }
-            State::Bound(_) => None,
+            State::Bound(..) => None,
         };
         if let Some(message) = problem {
             return Err(Error::new(SqlState::INVALID_RECURSION, message));
         }
         table.is_read = true;
-        Ok(Some((Relation::Local { id: table.id, arity: table.columns.len() }, table.columns.clone())))
+        let (arity, order) = match &table.state {
+            State::Bound(relation, order) => (relation.arity(), order.clone()),
+            _ => (table.columns.len(), RowOrder::default()),
+        };
+        let relation = Relation::Local { id: table.id, arity };
+        Ok(Some(Table { relation, columns: table.columns.clone(), values: Vec::new(), order }))
     }
 
     /// Runs `bind` at a `place` where the recursive queries around it may not read themselves.

@@ -7,6 +7,9 @@ use freshet_value::{Column, Error, Result, SqlState, Type};
 use super::variable::Typed;
 use super::{Binder, check_width};
 
+/// Each level doubles the quotes in the text form of those inside it.
+const MAX_VALUE_NESTING: usize = 10;
+
 impl Typed {
     /// A row of `fields`. Those without a type are text.
     pub fn record(fields: Vec<(String, Typed)>, position: usize) -> Result<Self> {
@@ -16,6 +19,10 @@ impl Typed {
         let (scalars, columns) = fields.into_iter().map(split).unzip();
         let ty = Type::Record(columns);
         check_width(field_count(&ty))?;
+        if nesting(&ty) > MAX_VALUE_NESTING {
+            let message = format!("rows and arrays can be nested at most {MAX_VALUE_NESTING} deep");
+            return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message).at(position));
+        }
         Ok(Self::new(Scalar::record(scalars), ty, position))
     }
 }
@@ -25,6 +32,14 @@ fn field_count(ty: &Type) -> usize {
     match ty {
         Type::Record(fields) => fields.iter().map(|field| 1 + field_count(&field.ty)).sum(),
         Type::Array(element) => field_count(element),
+        _ => 0,
+    }
+}
+
+fn nesting(ty: &Type) -> usize {
+    match ty {
+        Type::Record(fields) => 1 + fields.iter().map(|field| nesting(&field.ty)).max().unwrap_or(0),
+        Type::Array(element) => 1 + nesting(element),
         _ => 0,
     }
 }

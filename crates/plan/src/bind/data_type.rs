@@ -19,6 +19,16 @@ pub fn data_type(name: &ast::TypeName) -> Result<Type> {
     Ok(if name.array && ty.element().is_none() { Type::array_of(ty) } else { ty })
 }
 
+/// The target of a cast, and the digits to which it rounds seconds, which no type records.
+pub(super) fn cast_target(name: &ast::TypeName) -> Result<(Type, Option<i64>)> {
+    match (named(&name.name), name.modifiers.as_slice()) {
+        (Ok(ty @ (Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval)), &[digits]) if !name.array => {
+            Ok((ty, Some(digits)))
+        }
+        _ => Ok((data_type(name)?, None)),
+    }
+}
+
 pub(super) fn named(name: &ast::Name) -> Result<Type> {
     let element = name.last().strip_prefix('_');
     let sought = element.unwrap_or(name.last());
@@ -46,8 +56,8 @@ fn modified(ty: Type, modifiers: &[i64]) -> Result<Type> {
         (Type::Varchar(_) | Type::Char(_) | Type::Numeric(_), _) => Err(invalid("invalid type modifier".into())),
         (Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval, &[digits]) => match digits {
             MICROSECOND_DIGITS.. => Ok(ty),
-            _ => Err(Error::unsupported(format!("a precision of {digits} for type {ty}"))
-                .with_hint("Leave the precision out: times are kept to the microsecond.")),
+            _ => Err(Error::unsupported(format!("a precision of {digits} for a column of type {ty}"))
+                .with_hint("Leave the precision out, and round values with a cast where that is needed.")),
         },
         _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("type modifier is not allowed for type \"{ty}\""))),
     }

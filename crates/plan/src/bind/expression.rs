@@ -1,12 +1,12 @@
 //! Expressions: the dispatch on their kinds, and the kinds that need only a few lines.
 
-use freshet_expr::{CastContext, Scalar, Volatility, can_cast};
+use freshet_expr::{CastContext, Scalar, Volatility, can_cast, resolve};
 use freshet_sql::ast::{self, ExprKind, Literal};
 use freshet_value::{Datum, Error, Result, SqlState, Type};
 
 use super::clause::Clause;
 use super::coerce::Need;
-use super::data_type::{data_type, is_built_in};
+use super::data_type::{cast_target, is_built_in};
 use super::subquery::Wanted;
 use super::variable::{Definition, Origin, Typed, Variable};
 use super::{Binder, syntax_error};
@@ -72,7 +72,7 @@ impl Binder<'_> {
             ExprKind::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise.as_deref(), position)?
             }
-            ExprKind::Cast { operand, ty } => self.explicit_cast(operand, data_type(ty)?)?,
+            ExprKind::Cast { operand, ty } => self.written_cast(operand, ty)?,
             ExprKind::Collate { operand, collation } => parts(self.collate(operand, collation)?),
             ExprKind::Call(call) => self.call(call, position)?,
             ExprKind::Coalesce(values) => {
@@ -196,6 +196,14 @@ impl Binder<'_> {
         let values = self.expressions(values)?;
         values.iter().try_for_each(|value| Need::Ordering.check(value))?;
         self.unify(values, construct).map(|(values, ty)| (build(values), ty))
+    }
+
+    fn written_cast(&mut self, operand: &ast::Expr, to: &ast::TypeName) -> Result<(Scalar, Type)> {
+        let (ty, digits) = cast_target(to)?;
+        let (value, ty) = self.explicit_cast(operand, ty)?;
+        let Some(digits) = digits else { return Ok((value, ty)) };
+        let round = resolve::function("round_seconds", &[ty.clone(), Type::Int4])?.function;
+        Ok((Scalar::Call(round, vec![value, Scalar::literal(Datum::Int(digits))]), ty))
     }
 
     pub(super) fn explicit_cast(&mut self, operand: &ast::Expr, to: Type) -> Result<(Scalar, Type)> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use freshet_sql::ast::{self, FromKind};
 use freshet_value::{Column, Error, Result, SqlState};
 
+use super::row_order::RowOrder;
 use super::rows::Rows;
 use super::scope::{Range, bare_columns};
 use super::variable::Variable;
@@ -41,8 +42,7 @@ impl Binder<'_> {
                 self.count_relation(item.position)?;
                 let first_visible = if *lateral { 0 } else { first_range };
                 let table = self.seeing_from(first_visible, |binder| binder.query(query))?;
-                let (relation, columns) = table.into_unordered();
-                self.add_range("unnamed_subquery", relation, &columns).0
+                self.add_table("unnamed_subquery", table)
             }
             FromKind::Functions { calls, ordinality } => {
                 self.count_relation(item.position)?;
@@ -63,7 +63,7 @@ impl Binder<'_> {
     fn named_relation(&mut self, name: &ast::Name) -> Result<Rows> {
         self.count_relation(name.position())?;
         match self.common_table(name)? {
-            Some((relation, columns)) => Ok(self.add_range(name.last(), relation, &columns).0),
+            Some(table) => Ok(self.add_table(name.last(), table)),
             None => self.shape(name).map(|shape| self.add_shape(&shape).0),
         }
     }
@@ -76,7 +76,8 @@ impl Binder<'_> {
     /// Brings a relation of the catalog into sight.
     pub(super) fn add_shape(&mut self, shape: &Shape) -> (Rows, Vec<Variable>) {
         let relation = Relation::Get { id: shape.id, arity: shape.columns.len() };
-        let (rows, variables) = self.add_range(&shape.name, relation, &shape.columns);
+        let (mut rows, variables) = self.add_range(&shape.name, relation, &shape.columns);
+        rows.order = RowOrder::sorted(shape.order.clone()).over(&variables);
         let primary_key = shape.table.iter().flat_map(|rules| &rules.keys).find(|key| key.primary);
         if let Some(range) = self.level.ranges.last_mut() {
             range.schema = Some(shape.schema.clone());
@@ -87,9 +88,14 @@ impl Binder<'_> {
 
     /// Brings `relation` into sight as `name`, with a new variable for each of its columns.
     pub(super) fn add_range(&mut self, name: &str, relation: Relation, columns: &[Column]) -> (Rows, Vec<Variable>) {
+        let variables = self.name_columns(name, columns);
+        (Rows::new(relation, &variables), variables)
+    }
+
+    pub(super) fn name_columns(&mut self, name: &str, columns: &[Column]) -> Vec<Variable> {
         let variables = self.add_columns(columns);
         self.level.ranges.push(Range::new(name, columns, &variables));
-        (Rows::new(relation, &variables), variables)
+        variables
     }
 
     pub(super) fn add_columns(&mut self, columns: &[Column]) -> Vec<Variable> {

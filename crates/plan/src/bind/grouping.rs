@@ -131,6 +131,9 @@ impl Binder<'_> {
         let (mut keys, mut variables): (Vec<_>, Vec<_>) = grouping.keys.into_iter().unzip();
         let (results, mut aggregates): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.level.aggregates).into_iter().unzip();
+        for aggregate in aggregates.iter_mut().filter(|aggregate| aggregate.shows_arrival_order()) {
+            aggregate.order.clone_from(&rows.order.keys);
+        }
         for input in keys.iter_mut().chain(aggregates.iter_mut().flat_map(Aggregate::scalars_mut)) {
             rows.lower(&mut self.variables, input);
         }

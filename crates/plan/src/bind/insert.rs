@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use freshet_expr::Scalar;
 use freshet_sql::ast::{self, ConflictAction, ConflictTarget, ExprKind, QueryBody};
-use freshet_value::{Error, Result, SqlState};
+use freshet_value::{Column, Error, Result, SqlState};
 
 use super::clause::Clause;
 use super::expression::start;
@@ -59,15 +59,46 @@ impl Binder<'_> {
                 let positions: Vec<_> = table.values.iter().map(|value| value.position).collect();
                 let layout = Layout::new(&target, insert, &positions)?;
                 let row = self.inserted_row(&layout, |_, at| Ok(Some(table.values[at].clone())))?;
-                table.relation.select(row)
+                // Serial numbers are given in the query's order.
+                let is_numbered = row.len() > target.shape.columns.len() && table.order.is_sorted;
+                let mut rows = table.relation;
+                if is_numbered {
+                    rows = rows.top_k(Vec::new(), table.order.keys, None, None);
+                }
+                rows.select(row)
             }
         };
-        let (stored, variables) = self.add_target(&target, insert.table.alias.as_ref())?;
+        let (stored, mut variables) = self.add_target(&target, insert.table.alias.as_ref())?;
         let on_conflict = insert.on_conflict.as_ref().map(|it| self.on_conflict(&target, it, &stored, &variables));
         let action = Action::Insert { on_conflict: on_conflict.transpose()? };
         let mut returning = self.returning(&insert.returning)?;
-        returning.iter_mut().for_each(|(_, scalar)| stored.locate(scalar));
-        Ok(Write { table: target.shape, action, rows, returning })
+        self.check_returned_subqueries(&target, &action, &variables, &returning)?;
+        variables.resize_with(rows.arity(), || self.hidden_variable());
+        let mut rows = Rows::new(rows, &variables);
+        returning.iter_mut().for_each(|(_, scalar)| rows.lower(&mut self.variables, scalar));
+        Ok(Write { table: target.shape, action, rows: rows.relation, returning })
+    }
+
+    /// Subqueries run with the proposed row, so they cannot read a column that is settled only as it is stored.
+    fn check_returned_subqueries(
+        &self,
+        target: &Target,
+        action: &Action,
+        columns: &[Variable],
+        returning: &[(Column, Scalar)],
+    ) -> Result<()> {
+        let may_update = matches!(action, Action::Insert { on_conflict: Some(OnConflict { update: Some(_), .. }) });
+        let values = returning.iter().flat_map(|(_, scalar)| Variable::all_in(scalar)).map(Variable::scalar);
+        let subqueries: Vec<_> = values.filter(|value| self.variables.is_pending(value)).collect();
+        let read = self.variables.sources(&subqueries);
+        let is_late = |at| may_update || matches!(target.default(at), Some(ColumnDefault::Serial { .. }));
+        match columns.iter().enumerate().find(|(at, column)| read.contains(column) && is_late(*at)) {
+            Some((at, _)) => Err(Error::unsupported(format!(
+                "a subquery in RETURNING that reads the column \"{}\" of this INSERT",
+                target.shape.columns[at].name
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Unlike VALUES elsewhere, each value is cast to its column's type on its own, and may be DEFAULT.

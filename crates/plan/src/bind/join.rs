@@ -1,11 +1,13 @@
 //! Joins: their conditions, the columns that USING merges, and the choice between `Join` and `Apply`.
 
-use freshet_expr::Scalar;
+use freshet_expr::{Comparison, Scalar};
 use freshet_sql::ast::{self, JoinCondition};
 use freshet_value::{Error, Result, SqlState, Type};
 
 use super::Binder;
 use super::clause::Clause;
+use super::query::define_locals;
+use super::row_order::RowOrder;
 use super::rows::Rows;
 use super::scope::{Presence, Range, RangeColumn, bare_columns};
 use super::variable::{Origin, Typed, Variable};
@@ -30,7 +32,7 @@ impl Binder<'_> {
             JoinCondition::On(condition) => {
                 self.seeing_from(start, |binder| binder.conjuncts(Some(condition), Clause::JOIN, "JOIN/ON"))?
             }
-            JoinCondition::Using(names) => {
+            JoinCondition::Using(names, _) => {
                 self.using(names.iter().map(|name| name.text.clone()).collect(), join, start, middle)?
             }
             JoinCondition::Natural => {
@@ -46,7 +48,10 @@ impl Binder<'_> {
                 std::mem::swap(&mut left, &mut right);
                 self.left_join(&mut left, right, on);
             }
-            ast::JoinKind::Full => self.full_join(&mut left, right, on)?,
+            ast::JoinKind::Full => {
+                self.full_join(&mut left, right, on);
+                left.order = RowOrder::default();
+            }
         }
         Ok(left)
     }
@@ -84,6 +89,7 @@ impl Binder<'_> {
             Relation::Expand { input, mut function } if input.is_unit() => {
                 function.scalars_mut().for_each(|argument| left.locate(argument));
                 left.extend(&columns, |relation| relation.expand(function));
+                left.order.then(right.order);
             }
             _ => left.apply(&self.variables, right, ApplyKind::Cross),
         }
@@ -103,19 +109,41 @@ impl Binder<'_> {
         }
     }
 
-    /// Each subquery in `on` is computed on the side that it reads.
-    fn full_join(&mut self, left: &mut Rows, mut right: Rows, on: Vec<Scalar>) -> Result<()> {
-        for variable in on.iter().flat_map(Variable::all_in) {
-            let mut value = variable.scalar();
-            let side = match (self.reads(&value, left), self.reads(&value, &right)) {
-                (true, true) => return Err(Error::unsupported("a subquery that reads both sides of a FULL JOIN")),
-                (_, false) => &mut *left,
-                (false, true) => &mut right,
-            };
+    /// Each subquery in `on` is computed on the side that it reads, if that is only one.
+    fn full_join(&mut self, left: &mut Rows, mut right: Rows, on: Vec<Scalar>) {
+        let values: Vec<_> = on.iter().flat_map(Variable::all_in).map(Variable::scalar).collect();
+        if values.iter().any(|value| self.reads(value, left) && self.reads(value, &right)) {
+            return self.full_join_in_parts(left, right, on);
+        }
+        for mut value in values {
+            let side = if self.reads(&value, &right) { &mut right } else { &mut *left };
             side.compute(&mut self.variables, &mut value, None);
         }
         left.join(right, JoinKind::Full, on);
-        Ok(())
+    }
+
+    /// The inner join, and the rows of each side that are not found in it.
+    fn full_join_in_parts(&mut self, left: &mut Rows, mut right: Rows, on: Vec<Scalar>) {
+        let (middle, arity) = (left.arity(), left.arity() + right.arity());
+        let mut locals = Vec::new();
+        let mut share = |binder: &mut Self, rows: &mut Rows| {
+            let id = binder.new_local();
+            let local = Relation::Local { id, arity: rows.arity() };
+            locals.push((id, std::mem::replace(&mut rows.relation, local.clone())));
+            local
+        };
+        let sides = [(share(self, left), 0..middle), (share(self, &mut right), middle..arity)];
+        self.inner_join(left, right, on);
+        left.truncate(arity);
+        let matches = share(self, left);
+        let unmatched = sides.map(|(side, place)| {
+            let width = place.len();
+            let row = |first: usize| Scalar::record((first..first + width).map(Scalar::Column).collect()).identity();
+            let is_same = Scalar::compare(Comparison::Equal, row(0), row(width + place.start));
+            let column = |at| if place.contains(&at) { Scalar::Column(at - place.start) } else { Scalar::null() };
+            side.join(matches.clone(), JoinKind::Anti, vec![is_same]).select((0..arity).map(column).collect())
+        });
+        left.relation = define_locals(locals, unmatched.into_iter().fold(matches, Relation::union));
     }
 
     /// Whether `scalar`, or a subquery in it, reads a column of `rows`.
@@ -143,6 +171,11 @@ impl Binder<'_> {
                 ast::JoinKind::Full => Scalar::Coalesce(sides),
             };
             columns.push(RangeColumn { name: name.clone(), value, ty });
+        }
+        if let JoinCondition::Using(_, Some(alias)) = &join.condition {
+            let (name, end) = (Some(alias.text.clone()), self.level.ranges.len());
+            self.level.ranges.push(Range { name, columns: columns.clone(), qualified_only: true, ..Range::default() });
+            self.check_range_names(start, end)?;
         }
         let joined = &mut self.level.ranges[start..];
         columns.extend(bare_columns(joined).filter(|column| !names.contains(&column.name)).cloned());

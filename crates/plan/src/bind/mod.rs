@@ -19,6 +19,7 @@ mod join;
 mod ordering;
 mod output;
 mod query;
+mod row_order;
 mod rows;
 mod scope;
 mod select;
@@ -50,7 +51,7 @@ pub const MAX_GROUPING_SETS: usize = 4096;
 /// Binds a query. On `Ok`, `parameters` has a known type for every parameter up to the last one used.
 pub fn query(query: &ast::Query, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Query> {
     let table = statement(names, parameters, |binder| binder.query(query))?;
-    Ok(Query { relation: table.relation, columns: table.columns, order: table.order })
+    Ok(Query { relation: table.relation, columns: table.columns, order: table.order.into_sort() })
 }
 
 pub fn insert(insert: &ast::Insert, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {

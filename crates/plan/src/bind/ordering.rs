@@ -9,8 +9,9 @@ use super::clause::Clause;
 use super::coerce::Need;
 use super::output::Outputs;
 use super::query::Table;
+use super::row_order::RowOrder;
 use super::rows::Rows;
-use super::variable::{Origin, Typed};
+use super::variable::{Origin, Typed, Variable};
 use crate::{ApplyKind, Relation};
 
 pub(super) fn order_of(key: &ast::OrderKey) -> Order {
@@ -35,7 +36,7 @@ impl Binder<'_> {
             return Ok(table);
         }
         self.settle_table(&mut table)?;
-        let (rows, _) = self.add_range("*VALUES*", table.relation, &table.columns);
+        let rows = self.add_table("*VALUES*", table);
         let (names, values) = self.star(None, query.position)?.into_iter().unzip();
         let mut outputs = Outputs { names, values };
         let order = self.in_clause(Clause::ORDER_BY, |binder| binder.order_by(&query.order_by, &mut outputs))?;
@@ -43,7 +44,7 @@ impl Binder<'_> {
             let error = Error::new(SqlState::FEATURE_NOT_SUPPORTED, "invalid UNION/INTERSECT/EXCEPT ORDER BY clause");
             return Err(error.with_hint("Sort by a column's name or position.").at(expression.position));
         }
-        Ok(self.table(rows, outputs, order))
+        Ok(self.table(rows, outputs, RowOrder::sorted(order)))
     }
 
     /// A value that is the same for all the rows of the query.
@@ -73,9 +74,13 @@ impl Binder<'_> {
         };
         let offset = count(query.offset.as_deref(), Clause::OFFSET)?;
         let limit = count(query.limit.as_deref(), Clause::LIMIT)?;
-        let (arity, order) = (table.relation.arity(), table.order.clone());
+        if limit.is_none() && offset.is_none() {
+            return Ok(table);
+        }
+        // Rows keep their positions as they flow, so that a limit can stop them, except in a correlated subquery.
+        let needs_sort = table.order.is_sorted || !Variable::free_in(&table.relation).is_empty();
+        let (arity, order) = (table.relation.arity(), if needs_sort { table.order.keys.clone() } else { Vec::new() });
         table.relation = match (limit, offset) {
-            (None, None) => return Ok(table),
             (Some(limit), offset) if query.with_ties => self.with_ties(table.relation, order, limit, offset)?,
             (limit, offset) => table.relation.top_k(Vec::new(), order, limit, offset),
         };

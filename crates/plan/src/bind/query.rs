@@ -1,12 +1,13 @@
 //! A query as a whole, and the bodies other than SELECT: VALUES and the set operations.
 
-use freshet_expr::{CastContext, Scalar, SortKey};
+use freshet_expr::{CastContext, Scalar};
 use freshet_sql::ast::{self, QueryBody, SetOperator};
-use freshet_value::{Column, Result, Type};
+use freshet_value::{Column, Datum, Result, Type};
 
 use super::clause::Clause;
 use super::coerce::Need;
 use super::expression::start;
+use super::row_order::RowOrder;
 use super::rows::Rows;
 use super::variable::Typed;
 use super::{Binder, check_width, syntax_error};
@@ -20,17 +21,17 @@ pub(super) struct Table {
     /// Each column as an expression over `relation`. One of unknown type is the literal or the parameter itself, so
     /// that a set operation or an INSERT can still give it a type.
     pub values: Vec<Typed>,
-    pub order: Vec<SortKey>,
+    pub order: RowOrder,
 }
 
 impl Table {
-    /// `relation`, which has exactly `columns`, written at `positions`.
+    /// `relation`, which starts with `columns`, written at `positions`.
     pub fn new(relation: Relation, columns: Vec<Column>, positions: impl Iterator<Item = usize>) -> Self {
         let value = |(at, (column, position)): (usize, (&Column, usize))| {
             Typed::new(Scalar::Column(at), column.ty.clone(), position)
         };
         let values = columns.iter().zip(positions).enumerate().map(value).collect();
-        Self { relation, columns, values, order: Vec::new() }
+        Self { relation, columns, values, order: RowOrder::default() }
     }
 
     pub fn into_unordered(self) -> (Relation, Vec<Column>) {
@@ -55,7 +56,7 @@ impl Binder<'_> {
         let first_common_table = self.open_with(query.with.as_ref())?;
         let (mut table, level) = self.nested(|binder| {
             let table = match &query.body {
-                QueryBody::Select(select) => binder.select(select, &query.order_by)?,
+                QueryBody::Select(select) => binder.select(select, query)?,
                 QueryBody::Values(rows) => binder.values(rows).and_then(|table| binder.sort(table, query))?,
                 QueryBody::SetOperation { operator, all, left, right } => {
                     let table = match recursive {
@@ -99,7 +100,13 @@ impl Binder<'_> {
             columns.push(Column { name: format!("column{number}"), ty, nullable });
             scalars.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
         }
-        Ok(Table::new(self.literal_rows(scalars, width), columns, rows.iter().flatten().map(start)))
+        let is_numbered = rows.len() > 1;
+        for (row, number) in scalars.iter_mut().zip(0..).filter(|_| is_numbered) {
+            row.push(Scalar::literal(Datum::Int(number)));
+        }
+        let relation = self.literal_rows(scalars, width + usize::from(is_numbered));
+        let order = if is_numbered { RowOrder::by_position(Scalar::Column(width)) } else { RowOrder::default() };
+        Ok(Table { order, ..Table::new(relation, columns, rows.iter().flatten().map(start)) })
     }
 
     /// A relation of `rows`. Those with subqueries are computed one by one.

@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 use freshet_expr::Scalar;
 use freshet_value::Type;
 
+use super::row_order::RowOrder;
 use super::variable::{Definition, Origin, Variable, Variables};
 use crate::{ApplyKind, JoinKind, Relation};
 
 pub(super) struct Rows {
     pub relation: Relation,
+    pub order: RowOrder,
     arity: usize,
     positions: BTreeMap<Variable, usize>,
 }
@@ -18,7 +20,8 @@ pub(super) struct Rows {
 impl Rows {
     /// `relation`, whose columns are `variables`.
     pub fn new(relation: Relation, variables: &[Variable]) -> Self {
-        Self { relation, arity: variables.len(), positions: variables.iter().copied().zip(0..).collect() }
+        let positions = variables.iter().copied().zip(0..).collect();
+        Self { relation, order: RowOrder::default(), arity: variables.len(), positions }
     }
 
     pub fn unit() -> Self {
@@ -44,9 +47,18 @@ impl Rows {
         self.arity += added.len();
     }
 
+    /// Keeps only the first `arity` columns.
+    pub fn truncate(&mut self, arity: usize) {
+        self.relation = self.relation.take().project((0..arity).collect());
+        self.positions.retain(|_, at| *at < arity);
+        self.arity = arity;
+    }
+
     /// Puts the columns of `right` after these.
     fn combine(&mut self, right: Self, operator: impl FnOnce(Relation, Relation) -> Relation) {
         self.relation = operator(self.relation.take(), right.relation);
+        self.order.is_sorted |= self.arity == 0 && right.order.is_sorted;
+        self.order.then(right.order);
         self.positions.extend(right.positions.into_iter().map(|(variable, at)| (variable, self.arity + at)));
         self.arity += right.arity;
     }

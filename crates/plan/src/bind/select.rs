@@ -10,11 +10,13 @@ use super::coerce::Need;
 use super::expression::start;
 use super::output::Outputs;
 use super::query::Table;
+use super::row_order::RowOrder;
 use super::rows::Rows;
 use super::variable::Typed;
 
 impl Binder<'_> {
-    pub(super) fn select(&mut self, select: &ast::Select, order_by: &[ast::OrderKey]) -> Result<Table> {
+    pub(super) fn select(&mut self, select: &ast::Select, query: &ast::Query) -> Result<Table> {
+        let order_by = &query.order_by;
         let mut rows = self.bind_from(&select.from)?;
         if select.group_by.iter().any(|item| !matches!(item, GroupItem::Set(_))) {
             rows.variables().for_each(|variable| self.variables[variable].nullable = true);
@@ -40,10 +42,18 @@ impl Binder<'_> {
         rows.filter(&mut self.variables, having);
         self.compute_windows(&mut rows);
         self.expand_sets(&mut rows);
+        let mut order = RowOrder::sorted(order);
+        let inherited = std::mem::take(&mut rows.order);
+        match &select.distinct {
+            Some(Distinct::Rows) => {}
+            _ if order_by.is_empty() => order = inherited.through(&mut outputs),
+            _ if inherited.is_sorted || query.with_ties => {}
+            _ => order.then(inherited.through(&mut outputs)),
+        }
         let mut table = self.table(rows, outputs, order);
         table.relation = match (&select.distinct, distinct_on) {
             (Some(Distinct::On(_)), Some(keys)) => {
-                table.relation.top_k(keys, table.order.clone(), Some(Scalar::literal(Datum::Int(1))), None)
+                table.relation.top_k(keys, table.order.keys.clone(), Some(Scalar::literal(Datum::Int(1))), None)
             }
             (Some(_), _) => table.relation.distinct(),
             (None, _) => table.relation,
@@ -86,7 +96,7 @@ impl Binder<'_> {
     }
 
     /// Computes `outputs` from `rows`, and nothing else.
-    pub(super) fn table(&mut self, rows: Rows, outputs: Outputs, order: Vec<SortKey>) -> Table {
+    pub(super) fn table(&mut self, rows: Rows, outputs: Outputs, order: RowOrder) -> Table {
         let (mut columns, mut values) = (Vec::new(), Vec::new());
         for (at, (name, value)) in outputs.names.into_iter().zip(&outputs.values).enumerate() {
             columns.push(Column { name, ty: value.ty.clone(), nullable: self.variables.is_nullable(&value.scalar) });

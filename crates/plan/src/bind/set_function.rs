@@ -1,16 +1,17 @@
 //! Functions that return rows, in FROM and in the select list.
 
 use freshet_expr::resolve::{self, Kind};
-use freshet_expr::{Scalar, TableCall, TableFunction};
+use freshet_expr::{CastContext, Scalar, TableCall, TableFunction, can_cast};
 use freshet_sql::ast;
 use freshet_value::{Column, Datum, Error, Result, Type};
 
-use super::Binder;
 use super::call::check_call;
 use super::clause::Clause;
+use super::row_order::RowOrder;
 use super::rows::Rows;
 use super::scope::Range;
 use super::variable::{Origin, Typed, Variable};
+use super::{Binder, data_type, syntax_error};
 
 impl Binder<'_> {
     fn table_call(&mut self, name: &str, arguments: Vec<Typed>) -> Result<(TableCall, Type)> {
@@ -21,6 +22,9 @@ impl Binder<'_> {
     /// A call in an expression. Several columns make a row value.
     pub(super) fn set_call(&mut self, call: &ast::Call, position: usize) -> Result<(Scalar, Type)> {
         self.level.clause.admit(Origin::SetFunction)?;
+        if returns_objects(call) {
+            return Err(Error::unsupported(format!("{} outside FROM", call.name)));
+        }
         let arguments = self.expressions(&call.arguments)?;
         let (call, ty) = self.table_call(call.name.last(), arguments)?;
         if let Some((variable, _)) = self.level.set_calls.iter().find(|(_, earlier)| *earlier == call) {
@@ -58,7 +62,8 @@ impl Binder<'_> {
             };
             let (results, calls): (Vec<_>, Vec<_>) = waiting.extract_if(.., is_ready).unzip();
             let columns: Vec<_> = calls.iter().map(|call| self.add_columns(&call.function.columns())).collect();
-            self.expand(rows, TableFunction { calls, ordinality: false }, &columns.concat());
+            let position = self.hidden_variable();
+            self.expand(rows, calls, &columns.concat(), position);
             for (result, columns) in results.into_iter().zip(columns) {
                 let mut fields: Vec<_> = columns.into_iter().map(Variable::scalar).collect();
                 rows.map(result, if fields.len() == 1 { fields.remove(0) } else { Scalar::record(fields) });
@@ -66,9 +71,12 @@ impl Binder<'_> {
         }
     }
 
-    fn expand(&mut self, rows: &mut Rows, mut function: TableFunction, columns: &[Variable]) {
+    /// Appends the `columns` of `calls`, and then the `position` of each row among their results.
+    fn expand(&mut self, rows: &mut Rows, calls: Vec<TableCall>, columns: &[Variable], position: Variable) {
+        let mut function = TableFunction { calls, ordinality: true };
         function.scalars_mut().for_each(|argument| rows.lower(&mut self.variables, argument));
-        rows.extend(columns, |relation| relation.expand(function));
+        rows.extend(&[columns, &[position]].concat(), |relation| relation.expand(function));
+        rows.order.then(RowOrder::by_position(position.scalar()));
     }
 
     /// An item of FROM. The caller applies the alias, except that it also names a lone column.
@@ -78,31 +86,54 @@ impl Binder<'_> {
         ordinality: bool,
         alias: Option<&ast::Alias>,
     ) -> Result<Rows> {
-        if let Some(ty) = alias.and_then(|alias| alias.types.first()) {
-            return Err(Error::unsupported("a column definition list").at(ty.name.position()));
-        }
         let (mut columns, source) = self.in_clause(Clause::FUNCTION, |binder| binder.function_source(calls))?;
         let name = calls.first().map_or("", |call| call.name.last());
-        let is_lone = columns.len() == 1;
+        let definitions = column_definitions(calls, alias)?;
+        let is_lone = columns.len() == 1 && definitions.is_empty();
         if let (Some(alias), [column]) = (alias, columns.as_mut_slice())
             && column.name == name
         {
             column.name.clone_from(&alias.name.text);
         }
-        columns.extend(ordinality.then(|| Column::new("ordinality", Type::Int8).not_null()));
-        let variables = self.add_columns(&columns);
+        let mut variables = self.add_columns(&columns);
+        let numbering = Column::new("ordinality", Type::Int8).not_null();
+        let position = self.variables.add_column(&numbering, self.depth());
         let mut rows = Rows::unit();
         match source {
-            Source::Sets(calls) => self.expand(&mut rows, TableFunction { calls, ordinality }, &variables),
-            Source::Value(value) => {
-                for (&variable, mut value) in variables.iter().zip([value, Scalar::literal(Datum::Int(1))]) {
-                    rows.lower(&mut self.variables, &mut value);
-                    rows.map(variable, value);
-                }
+            Source::Sets(calls) => self.expand(&mut rows, calls, &variables, position),
+            Source::Value(mut value) => {
+                rows.lower(&mut self.variables, &mut value);
+                rows.map(variables[0], value);
+                rows.map(position, Scalar::literal(Datum::Int(1)));
             }
+        }
+        if !definitions.is_empty() {
+            let object = Typed::new(variables[0].scalar(), columns[0].ty.clone(), calls[0].name.position());
+            (variables, columns) = (self.add_columns(&definitions), definitions);
+            for (&variable, column) in variables.iter().zip(&columns) {
+                rows.map(variable, self.object_field(&object, column)?);
+            }
+        }
+        if ordinality {
+            columns.push(numbering);
+            variables.push(position);
         }
         self.level.ranges.push(Range { is_value: is_lone && !ordinality, ..Range::new(name, &columns, &variables) });
         Ok(rows)
+    }
+
+    /// The field of a JSON object that has the name of `column`, read as its type.
+    fn object_field(&mut self, object: &Typed, column: &Column) -> Result<Scalar> {
+        let key = Typed::new(Scalar::literal(Datum::Text(&column.name)), Type::Text, object.position);
+        let mut extract = |operator| self.operator(operator, vec![object.clone(), key.clone()], object.position);
+        let mut field = extract("->>")?;
+        if matches!(column.ty, Type::Json | Type::Jsonb) {
+            let (is_present, json) = (field.scalar.is_not_null(), extract("->")?);
+            field = Typed { scalar: Scalar::Case(vec![(is_present, json.scalar)], Box::new(Scalar::null())), ..json };
+        }
+        // A string that is too long is refused, not cut.
+        let is_assignable = can_cast(&field.ty, &column.ty, CastContext::Assignment);
+        self.coerce(field, &column.ty, if is_assignable { CastContext::Assignment } else { CastContext::Explicit })
     }
 
     fn function_source(&mut self, calls: &[ast::Call]) -> Result<(Vec<Column>, Source)> {
@@ -127,6 +158,30 @@ impl Binder<'_> {
         }
         Ok((sets.iter().flat_map(|call| call.function.columns()).collect(), Source::Sets(sets)))
     }
+}
+
+/// Whether a function gives JSON objects, for a column definition list to take apart.
+fn returns_objects(call: &ast::Call) -> bool {
+    matches!(call.name.last(), "json_to_record" | "json_to_recordset" | "jsonb_to_record" | "jsonb_to_recordset")
+}
+
+/// The columns that an alias declares with their types. Exactly the functions that return objects need them.
+fn column_definitions(calls: &[ast::Call], alias: Option<&ast::Alias>) -> Result<Vec<Column>> {
+    let declared: Vec<_> = alias.iter().flat_map(|alias| alias.columns.iter().zip(&alias.types)).collect();
+    let position = calls.first().map_or(0, |call| call.name.position());
+    let rule = match (calls.iter().any(returns_objects), declared.is_empty()) {
+        (true, true) => "required",
+        (false, false) => "only allowed",
+        (true, false) if calls.len() > 1 => return Err(Error::unsupported("a column definition list for ROWS FROM")),
+        _ => {
+            let column = |(name, ty): (&ast::Identifier, &ast::TypeName)| match data_type(ty)? {
+                Type::Array(_) => Err(Error::unsupported("an array in a column definition list").at(name.position)),
+                ty => Ok(Column::new(&name.text, ty)),
+            };
+            return declared.into_iter().map(column).collect();
+        }
+    };
+    Err(syntax_error(format!("a column definition list is {rule} for functions returning \"record\""), position))
 }
 
 /// What the functions of an item of FROM return.

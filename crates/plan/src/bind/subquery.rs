@@ -82,7 +82,7 @@ impl Binder<'_> {
         let Table { relation, values, order, columns } = self.one_column(query)?;
         let ty = array_type(columns[0].ty.clone())?;
         let (collect, arguments) = self.overload(values, |types| resolve::aggregate("array_agg", types))?;
-        let collect = Aggregate { order, ..Aggregate::new(collect.function, arguments) };
+        let collect = Aggregate { order: order.keys, ..Aggregate::new(collect.function, arguments) };
         let array = self.define_subquery(relation.reduce(Vec::new(), vec![collect]), ApplyKind::Scalar, ty.clone());
         Ok((Scalar::Coalesce(vec![array, Scalar::array(Vec::new())]), ty))
     }

@@ -140,6 +140,9 @@ impl Binder<'_> {
     /// Appends the query's window functions to `rows`.
     pub(super) fn compute_windows(&mut self, rows: &mut Rows) {
         for (variables, mut window) in std::mem::take(&mut self.level.windows) {
+            if window.shows_arrival_order() {
+                window.order.clone_from(&rows.order.keys);
+            }
             window.scalars_mut().for_each(|scalar| rows.lower(&mut self.variables, scalar));
             rows.extend(&variables, |relation| relation.window(window));
         }

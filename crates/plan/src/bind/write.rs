@@ -105,12 +105,13 @@ impl Binder<'_> {
         needed.retain(|&variable| others.holds(variable));
         self.match_once(&mut rows, others, filter, needed);
 
-        let first_returned = new.len();
-        let layout: Vec<_> = old.iter().copied().chain(returned.iter().copied()).collect();
-        let layout = Rows::new(Relation::empty(layout.len()), &layout);
-        returning.iter_mut().for_each(|(_, scalar)| layout.locate_from(first_returned, scalar));
+        // RETURNING names the last of the two rows.
+        let unnamed: Vec<_> = new.iter().map(|_| self.hidden_variable()).collect();
+        let layout: Vec<_> = unnamed.into_iter().chain(old.iter().copied()).chain(returned.iter().copied()).collect();
         let outputs = old.iter().map(|it| it.scalar()).chain(new).chain(returned.into_iter().map(Variable::scalar));
-        (rows.select(&mut self.variables, outputs.collect()), returning)
+        let mut rows = Rows::new(rows.select(&mut self.variables, outputs.collect()), &layout);
+        returning.iter_mut().for_each(|(_, scalar)| rows.lower(&mut self.variables, scalar));
+        (rows.relation, returning)
     }
 
     /// Keeps the `rows` that pass `filter` with some row of `others`, and adds the `needed` columns of one such row.

@@ -2,14 +2,44 @@
 //!
 //! Every view numbers its own locals, so this also gives all of them new numbers from the planner.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use freshet_value::Id;
+use freshet_value::{Error, Id, Result, SqlState};
 
 use super::with_definitions;
 use crate::access::usable_indexes;
 use crate::planner::Planner;
-use crate::{Contents, LocalId, Relation};
+use crate::{Contents, LocalId, Objects, Relation};
+
+/// The limits of a statement bound one view, and this bounds a stack of them, and so the depth of a plan.
+const MAX_OPERATORS_IN_VIEWS: usize = 10_000;
+
+/// Refuses a relation whose views would be too large once they are put in.
+pub(super) fn check_size(relation: &Relation, objects: &dyn Objects) -> Result<()> {
+    let (mut seen, mut unread, mut size) = (HashSet::new(), Vec::new(), 0);
+    let mut note = |operator: &Relation, unread: &mut Vec<_>| {
+        if let Relation::Get { id, arity } = *operator
+            && let Contents::View(definition) = objects.contents(id)
+            && seen.insert(id)
+            && usable_indexes(objects, id, arity).is_empty()
+        {
+            unread.push(definition);
+        }
+    };
+    relation.visit(&mut |operator| note(operator, &mut unread));
+    while let Some(definition) = unread.pop() {
+        definition.visit(&mut |operator| {
+            size += 1;
+            note(operator, &mut unread);
+        });
+        if size > MAX_OPERATORS_IN_VIEWS {
+            let message =
+                format!("the views that a statement reads can have at most {MAX_OPERATORS_IN_VIEWS} operators");
+            return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message).with_hint("Materialize one of them."));
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
     let mut inliner = Inliner { planner, views: HashMap::new(), definitions: Vec::new() };

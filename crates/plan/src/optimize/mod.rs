@@ -8,6 +8,7 @@ mod fold_constants;
 mod hoist_invariants;
 mod inline_lets;
 mod inline_views;
+mod limit_ranks;
 mod look_up_arrays;
 mod look_up_joins;
 mod order_joins;
@@ -18,6 +19,8 @@ mod remove_redundancy;
 mod share_subplans;
 mod simplify_semi_joins;
 mod strengthen_joins;
+
+use freshet_value::Result;
 
 use crate::planner::Planner;
 use crate::{LocalId, Relation};
@@ -41,6 +44,7 @@ pub(crate) const OPTIMIZATION: &[Pass] = &[
     strengthen_joins::run,
     push_filters::infallible,
     fold_constants::run,
+    limit_ranks::run,
     simplify_semi_joins::run,
     remove_redundancy::run,
     order_joins::run,
@@ -52,9 +56,10 @@ pub(crate) const OPTIMIZATION: &[Pass] = &[
 ];
 
 impl Planner<'_> {
-    pub fn optimize(&mut self, mut relation: Relation, phases: &[&[Pass]]) -> Relation {
+    pub fn optimize(&mut self, mut relation: Relation, phases: &[&[Pass]]) -> Result<Relation> {
+        inline_views::check_size(&relation, self.objects)?;
         phases.iter().copied().flatten().for_each(|pass| pass(self, &mut relation));
-        relation
+        Ok(relation)
     }
 }
 

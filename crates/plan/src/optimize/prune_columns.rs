@@ -104,7 +104,9 @@ impl Pruner<'_, '_> {
             Relation::Apply { .. } => return self.narrow_apply(relation, demand),
             Relation::Filter { .. } | Relation::TopK { .. } => return self.narrow_input(relation, demand),
             Relation::Expand { input, function } => {
-                let (arity, added) = (input.arity(), function.arity());
+                let arity = input.arity();
+                function.ordinality &= demand.contains(&(arity + function.arity() - 1));
+                let added = function.arity();
                 let kept = self.narrow_input(relation, split(demand, arity).0);
                 return kept.into_iter().chain(arity..arity + added).collect();
             }

@@ -55,16 +55,16 @@ impl Operator for Map<'_> {
 /// Pairs each row with those that a table function returns for it.
 pub(super) struct Expand<'a> {
     input: Node<'a>,
-    function: &'a TableFunction,
+    function: TableFunction,
     columns_needed: usize,
     arena: Arena,
     linear: Transform,
 }
 
 impl<'a> Expand<'a> {
-    pub fn new(input: Node<'a>, function: &'a TableFunction, linear: &Linear, context: &Context) -> Self {
+    pub fn new(input: Node<'a>, function: &TableFunction, linear: &Linear, context: &Context) -> Self {
         let (columns_needed, linear) = (columns_needed(function.scalars()), Transform::linear(linear, context));
-        Self { input, function, columns_needed, arena: Arena::new(), linear }
+        Self { input, function: function.specialized(context), columns_needed, arena: Arena::new(), linear }
     }
 }
 

@@ -12,18 +12,18 @@ pub(super) struct Reduce<'a> {
     input: Node<'a>,
     /// Gives a row's group columns, unless all rows are one group.
     group: Option<Transform>,
-    aggregates: &'a [Aggregate],
+    aggregates: Vec<Aggregate>,
     columns_needed: usize,
     arena: Arena,
     output: Vec<u8>,
 }
 
 impl<'a> Reduce<'a> {
-    pub fn new(input: Node<'a>, group: &[Scalar], aggregates: &'a [Aggregate], context: &Context) -> Self {
+    pub fn new(input: Node<'a>, group: &[Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
         Self {
             input,
             group: (!group.is_empty()).then(|| Transform::values(group, context)),
-            aggregates,
+            aggregates: aggregates.iter().map(|aggregate| aggregate.specialized(context)).collect(),
             columns_needed: columns_needed(aggregates.iter().flat_map(Aggregate::scalars)),
             arena: Arena::new(),
             output: Vec::new(),
@@ -55,7 +55,7 @@ impl Operator for Reduce<'_> {
             }
             let env = scope.env(arena);
             let columns = unpack(row, *columns_needed, env.arena);
-            for (state, aggregate) in states[number * width..].iter_mut().zip(*aggregates) {
+            for (state, aggregate) in states[number * width..].iter_mut().zip(&*aggregates) {
                 let before = state.heap_bytes();
                 state.update(aggregate, columns, count, &env)?;
                 heap_bytes = (heap_bytes + state.heap_bytes()).saturating_sub(before);
@@ -69,7 +69,7 @@ impl Operator for Reduce<'_> {
             output.clear();
             output.extend_from_slice(groups.map_or(&[], |groups| groups.columns(number)));
             let env = scope.env(arena);
-            for (state, aggregate) in states[number * width..].iter().zip(*aggregates) {
+            for (state, aggregate) in states[number * width..].iter().zip(&*aggregates) {
                 row::push(output, state.finish(aggregate, &env)?);
             }
             emit(output, 1)?;

@@ -11,14 +11,15 @@ use crate::transform::Transform;
 
 pub(super) struct Partition<'a> {
     input: Node<'a>,
-    window: &'a Window,
+    window: Window,
     key: Transform,
     arena: Arena,
 }
 
 impl<'a> Partition<'a> {
-    pub fn new(input: Node<'a>, window: &'a Window, context: &Context) -> Self {
-        Self { input, window, key: Transform::group_key(&window.partition, context), arena: Arena::new() }
+    pub fn new(input: Node<'a>, window: &Window, context: &Context) -> Self {
+        let key = Transform::group_key(&window.partition, context);
+        Self { input, window: window.specialized(context), key, arena: Arena::new() }
     }
 }
 

@@ -145,7 +145,8 @@ pub enum JoinCondition {
     /// CROSS JOIN; the kind is `Inner`.
     Cross,
     On(Expr),
-    Using(Vec<Identifier>),
+    /// With the name that `AS` gives the merged columns.
+    Using(Vec<Identifier>, Option<Identifier>),
     Natural,
 }
 

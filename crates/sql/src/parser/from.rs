@@ -48,9 +48,7 @@ impl Parser<'_> {
         // Joins before the condition belong to the right side: `a JOIN b JOIN c ON x ON y`.
         let right = self.joined_item()?;
         let condition = if self.eat("using") {
-            let columns = self.bracketed_list(Self::identifier)?;
-            self.refuse("USING (...)", &["as"])?;
-            JoinCondition::Using(columns)
+            JoinCondition::Using(self.bracketed_list(Self::identifier)?, self.after("as", Self::identifier)?)
         } else {
             self.expect("on")?;
             JoinCondition::On(self.expression()?)

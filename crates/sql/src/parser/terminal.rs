@@ -31,7 +31,7 @@ impl Parser<'_> {
         let token = self.token();
         let mut text = match token.kind {
             Kind::Word => token.text.to_owned(),
-            Kind::QuotedName => quoting::unquote(self.written(token), '"'),
+            Kind::QuotedName => quoting::unquote(self.written(token), '"').map_err(|it| it.at(token.position))?,
             _ => return Err(self.unexpected()),
         };
         self.advance();
@@ -81,15 +81,16 @@ impl Parser<'_> {
         let written = self.written(first);
         self.advance();
         let decode = |quoted| match first.kind {
-            Kind::EscapeString => quoting::unescape(quoted).map_err(|error| error.at(first.position)),
-            _ => Ok(quoting::unquote(quoted, '\'')),
+            Kind::EscapeString => quoting::unescape(quoted),
+            _ => quoting::unquote(quoted, '\''),
         };
+        let decode = |quoted| decode(quoted).map_err(|error| error.at(first.position));
         let mut value = match first.kind {
             Kind::DollarString => return Ok(quoting::undollar(written).to_owned()),
             Kind::EscapeString => decode(&written[1..])?,
             _ => decode(written)?,
         };
-        while self.token().kind == Kind::String && self.text[self.end()..self.position()].contains(['\n', '\r']) {
+        while self.peek().starts_with('\'') && self.text[self.end()..self.position()].contains(['\n', '\r']) {
             let part = self.advance();
             value += &decode(self.written(part))?;
         }

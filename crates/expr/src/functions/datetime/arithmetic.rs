@@ -85,7 +85,7 @@ fn days_between<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
 }
 
 /// Adds an interval to the date or the timestamp at `index`.
-fn shift<'a>(call: &Call<'a, '_>, index: usize, interval: value::Interval) -> Result<Datum<'a>> {
+pub(super) fn shift<'a>(call: &Call<'a, '_>, index: usize, interval: value::Interval) -> Result<Datum<'a>> {
     let timestamp = match call.arguments[index] {
         Datum::Date(date) => datetime::date_to_timestamp(date)?,
         _ => call.timestamp(index),
@@ -108,7 +108,7 @@ fn add_interval(mut timestamp: i64, interval: value::Interval, zone: &TimeZone) 
     datetime::checked_timestamp(i128::from(timestamp) + i128::from(interval.micros))
 }
 
-fn turn_clock<'a>(time: i64, direction: i64, interval: value::Interval) -> Result<Datum<'a>> {
+pub(super) fn turn_clock<'a>(time: i64, direction: i64, interval: value::Interval) -> Result<Datum<'a>> {
     Ok(Datum::Time((time + direction * (interval.micros % MICROS_PER_DAY)).rem_euclid(MICROS_PER_DAY)))
 }
 

@@ -6,6 +6,7 @@ pub(super) mod arithmetic;
 pub(super) mod fields;
 pub(super) mod formatting;
 pub(super) mod make;
+pub(super) mod periods;
 mod read_template;
 mod template;
 mod write_template;

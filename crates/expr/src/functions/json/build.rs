@@ -1,12 +1,12 @@
 //! Makes JSON from SQL values. Each `jsonb` function parses what its `json` twin writes.
 
 use freshet_value::json::{key_text, write_datum, write_string};
-use freshet_value::{self as value, Datum, Result, Type};
+use freshet_value::{self as value, Datum, Error, Result, SqlState, Type};
 
 use super::{Node, Shape};
 use crate::call::{Call, check_size, invalid_parameter, ok};
 use crate::definition::Pattern::*;
-use crate::definition::{Definition, function};
+use crate::definition::{Definition, TEXT_ARRAY, function};
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
@@ -22,6 +22,10 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
         object).variadic().optional(1).sees_nulls(),
     function("jsonb_build_object", &[Any], Jsonb, "An object of keys and values by turns.",
         object).variadic().optional(1).sees_nulls(),
+    function("json_object", &[TEXT_ARRAY, TEXT_ARRAY], Json, "An object of keys and values, in one array or two.",
+        object_of_strings).optional(1),
+    function("jsonb_object", &[TEXT_ARRAY, TEXT_ARRAY], Jsonb, "An object of keys and values, in one array or two.",
+        object_of_strings).optional(1),
     function("json_strip_nulls", &[Json], Json, "Without the fields that are null, at any depth.", strip_nulls),
     function("jsonb_strip_nulls", &[Jsonb], Jsonb, "Without the fields that are null, at any depth.", strip_nulls),
 ];
@@ -79,6 +83,26 @@ fn object<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
         write_string(&key_text(call.arguments[index], call.ty(index), call.zone())?, out);
         out.push_str(" : ");
         write_argument(call, index + 1, out)
+    })?;
+    finish(call, &out)
+}
+
+fn object_of_strings<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let first = || call.array(0).iter();
+    let (keys, values): (Vec<_>, Vec<_>) = match call.optional(1, Call::array) {
+        Some(values) => (first().collect(), values.iter().collect()),
+        None => (first().step_by(2).collect(), first().skip(1).step_by(2).collect()),
+    };
+    if keys.len() != values.len() {
+        return Err(Error::new(SqlState::ARRAY_SUBSCRIPT_ERROR, "there must be as many keys as values"));
+    }
+    let mut out = String::new();
+    write_list(["{", ", ", "}"], keys.into_iter().zip(values), &mut out, |(key, value), out| {
+        let no_key = || Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "null value not allowed for object key");
+        write_string(key.as_str().ok_or_else(no_key)?, out);
+        out.push_str(" : ");
+        write_datum(value, &Type::Text, call.zone(), out);
+        Ok(())
     })?;
     finish(call, &out)
 }

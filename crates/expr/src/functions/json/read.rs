@@ -8,6 +8,7 @@ use crate::definition::Pattern::{self, *};
 use crate::definition::{Definition, Set, TEXT_ARRAY, function, set_function};
 
 const BOTH: &[Pattern] = &[Json, Jsonb];
+const AS_COLUMNS: &str = "In `FROM`, with an alias such as `t(a int, b text)`: an object's fields as those columns.";
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
@@ -29,11 +30,11 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
     function("jsonb_extract_path_text", &[Jsonb, Text], Text, "What is at a path, as text.",
         |call| follow_arguments(call, AS_TEXT)).variadic(),
     function("?", &[Jsonb, Text], Bool, "Whether a string is a key or an element.",
-        |call| ok(has(call.jsonb(0), call.text(1)))).infallible(),
+        |call| ok(has(call.jsonb(0), call.text(1)))).also(&["jsonb_exists"]).infallible(),
     function("?|", &[Jsonb, TEXT_ARRAY], Bool, "Whether any of the strings is a key or an element.",
-        |call| ok(has_each(call).any(|found| found))).infallible(),
+        |call| ok(has_each(call).any(|found| found))).also(&["jsonb_exists_any"]).infallible(),
     function("?&", &[Jsonb, TEXT_ARRAY], Bool, "Whether all of the strings are keys or elements.",
-        |call| ok(has_each(call).all(|found| found))).infallible(),
+        |call| ok(has_each(call).all(|found| found))).also(&["jsonb_exists_all"]).infallible(),
     function("@>", &[Jsonb, Jsonb], Bool, "Whether the first contains the second.",
         |call| ok(contains(call.jsonb(0), call.jsonb(1), true))).infallible(),
     function("<@", &[Jsonb, Jsonb], Bool, "Whether the second contains the first.",
@@ -60,6 +61,10 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
         |call| each(call, AS_TEXT)).columns(&[("key", Text), ("value", Text)]),
     set_function("jsonb_each_text", &[Jsonb], Record, "The fields, as text.",
         |call| each(call, AS_TEXT)).columns(&[("key", Text), ("value", Text)]),
+    set_function("json_to_record", &[Json], Json, AS_COLUMNS, lone_object).sees_nulls(),
+    set_function("jsonb_to_record", &[Jsonb], Jsonb, AS_COLUMNS, lone_object).sees_nulls(),
+    set_function("json_to_recordset", &[Json], Json, "The same for each object in an array.", listed_objects),
+    set_function("jsonb_to_recordset", &[Jsonb], Jsonb, "The same for each object in an array.", listed_objects),
     set_function("json_object_keys", &[Json], Text, "The keys.", keys),
     set_function("jsonb_object_keys", &[Jsonb], Text, "The keys.", keys),
 ];
@@ -168,4 +173,20 @@ fn each<'a>(call: &Call<'a, '_>, output: Output) -> Result<Set<'a>> {
 
 fn keys<'a>(call: &Call<'a, '_>) -> Result<Set<'a>> {
     set(fields(call)?.map(|(key, _)| Datum::Text(key)))
+}
+
+fn checked_object<'a>(call: &Call<'a, '_>, value: Datum<'a>) -> Result<Datum<'a>> {
+    if value.is_null() || matches!(Node::of(value).open(call.arena)?, Shape::Object(_)) {
+        return Ok(value);
+    }
+    Err(invalid_parameter(format!("cannot call {} on a value that is not an object", call.overload.name())))
+}
+
+fn lone_object<'a>(call: &Call<'a, '_>) -> Result<Set<'a>> {
+    set(std::iter::once(checked_object(call, call.arguments[0])?))
+}
+
+fn listed_objects<'a>(call: &Call<'a, '_>) -> Result<Set<'a>> {
+    let objects = elements(call, AS_JSON)?.map(|element| checked_object(call, element?));
+    set(objects.collect::<Result<Vec<_>>>()?.into_iter())
 }

@@ -165,15 +165,18 @@ impl Keyed {
     }
 
     /// `reduce` was a global aggregate, and now groups by the keys. Each key still needs its row.
-    fn restore_empty_groups(&self, reduce: Relation) -> Relation {
-        let (width, arity) = (self.width, reduce.arity());
-        let Relation::Reduce { aggregates, .. } = &reduce else { return reduce };
-        if width == 0 {
-            return self.keys.clone().join(reduce, JoinKind::Inner, Vec::new());
+    ///
+    /// Behind a gate it groups by a constant. In a recursive step the gate opens round by round, and a global aggregate
+    /// could not tell for which rounds to give its row.
+    fn restore_empty_groups(&self, mut reduce: Relation) -> Relation {
+        let Relation::Reduce { group, aggregates, .. } = &mut reduce else { return reduce };
+        if group.is_empty() {
+            group.push(Scalar::boolean(true));
         }
-        let aggregates = aggregates.clone();
+        let (width, first_result, aggregates) = (self.width, self.width + group.len(), aggregates.clone());
         let joined = self.keys.clone().join(reduce, JoinKind::Left, self.same_keys(width));
-        with_defaults(joined.project((0..width).chain(2 * width..width + arity).collect()), width, &aggregates)
+        let columns = (0..width).chain(first_result..first_result + aggregates.len()).collect();
+        with_defaults(joined.project(columns), width, &aggregates)
     }
 
     fn push_join(&mut self, left: Relation, right: Relation, kind: JoinKind, mut on: Vec<Scalar>) -> Relation {

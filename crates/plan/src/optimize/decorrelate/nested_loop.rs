@@ -14,7 +14,7 @@ const FEW_LOOKUPS: f64 = 1000.0;
 
 /// Whether the subquery reads only what it looks up by outer values, and a hash join would not be faster.
 pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Relation) -> bool {
-    if planner.target != Target::OneShot {
+    if planner.target != Target::OneShot || !subquery.is_correlated() {
         return false;
     }
     // One-shot, a `TopK` has one limit for all its groups, and a `Window` one frame for all its partitions.
@@ -22,7 +22,7 @@ pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Rela
         return true;
     }
     let mut affordable = f64::INFINITY;
-    if !subquery.is_correlated() || !only_looks_up(planner, subquery, &mut affordable) {
+    if !only_looks_up(planner, subquery, &mut affordable) {
         return false;
     }
     let reads_few = subquery.contains(&|operator| matches!(operator, Relation::TopK { limit: Some(_), .. }));
