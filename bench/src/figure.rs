@@ -19,6 +19,7 @@ pub enum Unit {
 enum Goal {
     AtMost(f64),
     AtLeast(f64),
+    Between(f64, f64),
 }
 
 pub struct Figure {
@@ -48,6 +49,10 @@ impl Figure {
         Self { goal: Some(Goal::AtLeast(limit)), ..self }
     }
 
+    pub fn between(self, least: f64, most: f64) -> Self {
+        Self { goal: Some(Goal::Between(least, most)), ..self }
+    }
+
     fn results(&self) -> Vec<f64> {
         match &self.peer {
             Some((_, theirs)) => self.ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect(),
@@ -70,15 +75,17 @@ impl fmt::Display for Figure {
         if least < most {
             result += &format!(" ({} to {})", self.show_result(least), self.show_result(most));
         }
-        let verdict = |sign, limit, is_met| {
-            format!("{sign} {}{}", self.show_result(limit), if is_met { "" } else { ", **missed**" })
+        let show = |limit| self.show_result(limit);
+        let (goal, is_met) = match self.goal {
+            Some(Goal::AtMost(limit)) => (format!("≤ {}", show(limit)), middle <= limit),
+            Some(Goal::AtLeast(limit)) => (format!("≥ {}", show(limit)), middle >= limit),
+            Some(Goal::Between(low, high)) => {
+                (format!("{} to {}", show(low), show(high)), (low..=high).contains(&middle))
+            }
+            None => (String::new(), true),
         };
-        let goal = match self.goal {
-            Some(Goal::AtMost(limit)) => verdict('≤', limit, middle <= limit),
-            Some(Goal::AtLeast(limit)) => verdict('≥', limit, middle >= limit),
-            None => String::new(),
-        };
-        write!(formatter, "| {} | {} | {peer} | {result} | {goal} |", self.what, median(&self.ours))
+        let mark = if is_met { "" } else { ", **missed**" };
+        write!(formatter, "| {} | {} | {peer} | {result} | {goal}{mark} |", self.what, median(&self.ours))
     }
 }
 

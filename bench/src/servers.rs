@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::SocketAddr;
 
-use freshet_support::{Freshet, Postgres, Session};
+use freshet_support::{Freshet, Postgres, Session, eventually};
 use postgres::{Statement, ToStatement};
 use rustix::process::Pid;
 
@@ -14,6 +14,10 @@ const COPY_MESSAGE_BYTES: usize = 64 << 10;
 
 pub fn durable_postgres() -> Postgres {
     Postgres::start_with(POSTGRES_SETTINGS)
+}
+
+pub fn logical_postgres() -> Postgres {
+    Postgres::start_with(&[POSTGRES_SETTINGS, &["wal_level=logical"]].concat())
 }
 
 /// Creates a cluster, and makes it the session's once it answers.
@@ -27,6 +31,17 @@ pub fn enter_cluster(session: &mut Session, name: &str, workers: usize, replicas
 pub fn processes(server: &Freshet) -> Vec<Pid> {
     let pids = server.connect().rows("SELECT pid FROM mz_internal.mz_cluster_replica_processes WHERE pid IS NOT NULL");
     pids.iter().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).chain([server.pid()]).collect()
+}
+
+/// The answer to a query of what replicas report, once there is one.
+pub fn await_number(session: &mut Session, sql: &str) -> f64 {
+    eventually("a replica has reported", || session.rows(sql).first()?.parse().ok())
+}
+
+/// What the index or materialized view holds, as last reported.
+pub fn arrangement_bytes(session: &mut Session, name: &str) -> f64 {
+    let sizes = "SELECT size FROM mz_arrangement_sizes JOIN mz_objects ON id = object_id";
+    await_number(session, &format!("{sizes} WHERE name = '{name}' AND size > 0"))
 }
 
 pub fn prepare(session: &mut Session, sql: &str) -> Statement {

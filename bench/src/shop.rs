@@ -91,6 +91,7 @@ pub fn await_revenue(session: &mut Session) {
 
 /// Keeps `revenue` in the memory of the session's cluster, and returns once it has hydrated.
 pub fn index_revenue(session: &mut Session) {
-    session.run(&format!("CREATE VIEW revenue AS {REVENUE}; CREATE INDEX ON revenue (customer_id)"));
+    session
+        .run(&format!("CREATE VIEW revenue AS {REVENUE}; CREATE INDEX revenue_by_customer ON revenue (customer_id)"));
     await_revenue(session);
 }

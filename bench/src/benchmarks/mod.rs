@@ -3,12 +3,17 @@
 mod copy;
 mod failover;
 mod freshness;
+mod history;
 mod hydration_memory;
 mod idle;
+mod index_memory;
 mod inserts;
 mod isolation;
 mod join;
+mod kafka_source;
 mod lookups;
+mod newest;
+mod postgres_source;
 mod scaling;
 
 use crate::figure::Figure;
@@ -35,4 +40,9 @@ pub const BENCHMARKS: &[Benchmark] = &[
     benchmark("failover", failover::run, "What a reader sees when a replica is killed, frozen or resized"),
     benchmark("isolation", isolation::run, "Lookups while another cluster is saturated, or their own hydrates"),
     benchmark("hydration-memory", hydration_memory::run, "Peak memory of count and sum by key, as the input grows"),
+    benchmark("index-memory", index_memory::run, "An index's bytes a row, and reported sizes against the heap"),
+    benchmark("newest", newest::run, "The newest rows of each key from ordered indexes, beside PostgreSQL"),
+    benchmark("history", history::run, "One object's history of sizes, among many objects and among few"),
+    benchmark("postgres-source", postgres_source::run, "A source's snapshot and latency, beside PostgreSQL's own"),
+    benchmark("kafka-source", kafka_source::run, "Ingesting JSON, beside a bare consumer"),
 ];
