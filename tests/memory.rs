@@ -84,6 +84,25 @@ fn views_hydrate_together_from_an_input_larger_than_memory() {
 }
 
 #[test]
+fn groups_that_outgrow_memory_are_maintained_on_disk() {
+    let server = Freshet::start();
+    let mut session = small_cluster(&server, WITH_DISK);
+    let groups =
+        "SELECT left(v, 2000) || k % 9000 AS g, count(*) AS n, sum(k) AS total, max(k) AS last FROM wide GROUP BY 1";
+    let digest = format!("SELECT count(*), sum(n * total), sum(last::int8 * length(g)) FROM ({groups}) groups");
+    session.run(&format!("CREATE MATERIALIZED VIEW digest (a, b, c) AS {digest}; SET cluster = 'default'"));
+    for write in [
+        "SELECT 1",
+        "INSERT INTO wide SELECT k + 9000, v FROM wide WHERE k % 5 = 0",
+        "DELETE FROM wide WHERE k % 3 = 0",
+    ] {
+        session.run(write);
+        assert_eq!(session.rows("TABLE digest"), session.rows(&digest), "after {write}");
+    }
+    assert_eq!(kills(&mut session), 0);
+}
+
+#[test]
 fn runaway_queries_fail_and_leave_the_replica_running() {
     let server = Freshet::start();
     let mut session = small_cluster(&server, WITHOUT_DISK);

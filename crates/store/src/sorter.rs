@@ -43,6 +43,11 @@ impl Sorter {
         if self.buffer.bytes() >= self.blobs.limits().sort_buffer_bytes { self.start_spill() } else { Ok(()) }
     }
 
+    /// Spills early if the buffer has reached `bytes`, for a caller that runs many sorters at once.
+    pub fn keep_below(&mut self, bytes: usize) -> Result<()> {
+        if self.buffer.bytes() >= bytes { self.start_spill() } else { Ok(()) }
+    }
+
     /// No run if nothing is left, one in-memory run if little is, and otherwise durable blobs, which may overlap.
     pub fn finish(mut self) -> Result<Vec<Run>> {
         let buffer = mem::take(&mut self.buffer);

@@ -9,6 +9,7 @@ use super::operator::{Operator, Role, Turn};
 use super::output::CHUNK_BYTES;
 use super::shard::Shard;
 use super::time::Time;
+use crate::memory::SortShare;
 
 /// What becomes of the changes at `as_of`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +33,7 @@ pub struct ChangeSink {
 struct Sorting {
     time: Timestamp,
     sorter: Sorter,
+    share: SortShare,
     /// Reads the runs of a first sort into `sorter`, so that what cancels between them is gone.
     second_pass: Option<Cursor>,
 }
@@ -43,23 +45,24 @@ impl ChangeSink {
 
     /// Goes on with a time that has all its changes.
     fn finish(&mut self, mut sorting: Sorting, turn: &mut Turn) -> Result<()> {
-        let Sorting { time, sorter, second_pass } = &mut sorting;
+        let Sorting { time, sorter, share, second_pass } = &mut sorting;
         while let Some(cursor) = second_pass
             && let Some((key, row, diff)) = cursor.next()?
         {
             sorter.push_at(key, row, *time, diff)?;
+            sorter.keep_below(share.buffer_bytes())?;
             turn.fuel.spend(1);
             if !turn.fuel.remains() {
                 self.sorting = Some(sorting);
                 return Ok(());
             }
         }
-        let Sorting { time, sorter, second_pass } = sorting;
+        let Sorting { time, sorter, share, second_pass } = sorting;
         let runs = sorter.finish()?;
         if runs.len() > 1 && time == self.shard.as_of && self.first == FirstChanges::Reconciled && second_pass.is_none()
         {
             let second_pass = Some(Snapshot { runs }.read_at(&self.shard.blobs, time, &KeyRange::all())?);
-            self.sorting = Some(Sorting { time, sorter: Sorter::new(&self.shard.blobs), second_pass });
+            self.sorting = Some(Sorting { time, sorter: Sorter::new(&self.shard.blobs), share, second_pass });
         } else {
             self.runs.extend(runs);
         }
@@ -81,11 +84,14 @@ impl Operator for ChangeSink {
             let time = bunch.time.timestamp;
             turn.fuel.spend(bunch.len());
             if time > self.shard.as_of || self.first != FirstChanges::Skipped {
-                let start = || Sorting { time, sorter: Sorter::new(&self.shard.blobs), second_pass: None };
-                let sorter = &mut self.sorting.get_or_insert_with(start).sorter;
+                let Sorting { sorter, share, .. } = self.sorting.get_or_insert_with(|| {
+                    let sorter = Sorter::new(&self.shard.blobs);
+                    Sorting { time, sorter, share: SortShare::claim(), second_pass: None }
+                });
                 for chunk in &bunch.chunks {
                     chunk.rows().try_for_each(|(row, diff)| sorter.push_at(&[], row, time, diff))?;
                 }
+                sorter.keep_below(share.buffer_bytes())?;
             }
         }
         self.shard.set_absorbed(turn.taken());

@@ -4,36 +4,29 @@
 //! else, so their memory follows the groups and not the input. The values of the other aggregates are arranged in the
 //! order that they care about. A minimum is then the first value present, and only a `Whole` aggregate reads them all.
 
-use foldhash::fast::RandomState;
-use freshet_expr::{Accumulator, Aggregate, Env, Strategy, unpack};
+use freshet_expr::{Aggregate, Env, Strategy, unpack};
 use freshet_value::{Datum, Diff, Order, Result, Timestamp, key, row};
-use hashbrown::HashMap;
-use smallvec::SmallVec;
 
+use super::groups::{Group, Groups};
 use super::inbox::Bunch;
-use super::operator::Turn;
+use super::operator::{Fuel, Turn};
 use super::output::CHUNK_BYTES;
 use super::rowwise::{after_key, split_row};
 use super::settle::Summary;
 use super::shard::Shard;
-use crate::arrangement::{Batch, Gauge, Lookup, Trace, Values};
+use crate::arrangement::{Batch, Lookup, Trace, Values};
 use crate::chunk::{Change, Chunk};
 use crate::memory::bunch_bytes;
-
-type Bytes = SmallVec<[u8; 16]>;
 
 /// Takes changes keyed by group. On port 0 a value is the group's columns, then what [`push_inputs`] gives. Port
 /// `1 + n` has the distinct values of aggregate `n`, if it [`takes_distinct_values`].
 pub struct Reduce {
     layout: Layout,
-    groups: HashMap<Bytes, Group, RandomState>,
-    /// The keys of the groups that changed.
-    changed: Vec<Bytes>,
+    groups: Groups,
     /// Keyed by the group and the aggregate's position. Absent if every aggregate accumulates.
     values: Option<Trace>,
     /// Reads `values` while the changed groups are being settled.
     lookup: Option<Lookup>,
-    gauge: Gauge,
 }
 
 struct Layout {
@@ -52,15 +45,6 @@ enum Keeping {
     /// As a key in this order, then the value.
     Ordered(Order),
     Whole,
-}
-
-struct Group {
-    /// The ways in which the group's rows display its columns (1.0, 1.00), with their counts. None is zero.
-    spellings: SmallVec<[(Bytes, Diff); 1]>,
-    accumulators: Box<[Accumulator]>,
-    /// The row or packed error last emitted. Neither is ever empty.
-    output: Box<[u8]>,
-    has_changed: bool,
 }
 
 pub fn takes_distinct_values(aggregate: &Aggregate) -> bool {
@@ -110,33 +94,18 @@ impl Reduce {
             layout.aggregates.push((aggregate.clone(), keeping));
         }
         let values = (layout.accumulators < aggregates.len()).then(|| shard.new_trace());
-        Self { layout, groups: HashMap::default(), changed: Vec::new(), values, lookup: None, gauge: shard.new_gauge() }
+        Self { groups: Groups::new(shard, layout.accumulators), layout, values, lookup: None }
     }
 
     /// Makes the group with no columns exist even without rows. One worker does so, and then settles.
     pub fn keep_empty_group(&mut self) {
-        self.touch(&[]).1.count(&[], 1);
-    }
-
-    /// The group with this key, marked as changed.
-    #[inline]
-    fn touch(&mut self, key: &[u8]) -> (&Layout, &mut Group) {
-        let group = self.groups.entry_ref(key).or_insert_with(|| Group {
-            spellings: SmallVec::new(),
-            accumulators: vec![Accumulator::default(); self.layout.accumulators].into(),
-            output: Box::default(),
-            has_changed: false,
-        });
-        if !std::mem::replace(&mut group.has_changed, true) {
-            self.changed.push(key.into());
-        }
-        (&self.layout, group)
+        self.groups.touch(&[]).count(&[], 1);
     }
 
     /// Adds a row to its group, and what is to be arranged to `values`.
     #[inline]
     fn add_row(&mut self, change: Change, env: &Env, values: &mut Chunk) -> Result<()> {
-        let (layout, group) = self.touch(change.key());
+        let (layout, group) = (&self.layout, self.groups.touch(change.key()));
         let (spelling, inputs) = split_row(change.value(), layout.group_arity);
         group.count(spelling, change.diff);
         let aggregates = layout.aggregates.iter().enumerate();
@@ -164,21 +133,13 @@ impl Reduce {
     }
 
     fn add_distinct_value(&mut self, position: usize, change: Change, env: &Env) -> Result<()> {
-        let (layout, group) = self.touch(change.key());
+        let (layout, group) = (&self.layout, self.groups.touch(change.key()));
         match (&layout.aggregates[position], row::iter(change.value()).next()) {
             ((aggregate, Keeping::SummedDistinct(slot)), Some(value)) => {
                 group.accumulate(*slot, aggregate, value, change.diff, env)
             }
             _ => Ok(()),
         }
-    }
-
-    fn measure(&mut self) {
-        if self.groups.len() < self.groups.capacity() / 8 {
-            self.groups.shrink_to_fit();
-        }
-        let accumulators = self.groups.len() * self.layout.accumulators * size_of::<Accumulator>();
-        self.gauge.set(self.groups.allocation_size() + accumulators);
     }
 }
 
@@ -201,10 +162,6 @@ impl Group {
         addend.multiply(diff);
         self.accumulators[slot].add(&addend);
         Ok(())
-    }
-
-    fn is_empty(&self) -> bool {
-        self.spellings.is_empty() && self.accumulators.iter().all(Accumulator::is_zero)
     }
 }
 
@@ -262,8 +219,13 @@ impl Summary for Reduce {
         if self.values.is_some() { bunch_bytes() / 2 } else { CHUNK_BYTES }
     }
 
+    fn make_room(&mut self, fuel: &mut Fuel) -> bool {
+        self.groups.make_room(fuel)
+    }
+
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn) {
         let mut values = Chunk::default();
+        self.groups.prefetch(bunch.chunks.iter().flat_map(Chunk::iter).map(|change| change.key()));
         for change in bunch.chunks.iter().flat_map(Chunk::iter) {
             let added = match bunch.port.checked_sub(1) {
                 None => self.add_row(change, &turn.scratch.env(), &mut values),
@@ -279,39 +241,32 @@ impl Summary for Reduce {
     }
 
     fn settle(&mut self, turn: &mut Turn) -> bool {
+        self.groups.resume_settling(&mut turn.fuel);
         if let (Some(trace), None) = (&self.values, &self.lookup) {
-            self.changed.sort_unstable_by(|one, other| other[..].cmp(&one[..]));
+            self.groups.sort_changed();
             self.lookup = Some(Lookup::new(trace.batches(), Timestamp::MAX));
         }
-        let mut output = Vec::new();
-        while turn.fuel.remains()
-            && let Some(key) = self.changed.pop()
-        {
-            let Some(group) = self.groups.get_mut(&key) else { continue };
-            turn.fuel.spend(1 + self.layout.aggregates.len());
-            output.clear();
-            if let Err(error) = self.layout.finish(&key, group, &mut self.lookup, &turn.scratch.env(), &mut output) {
-                output = row::pack_error(&error);
-            }
-            if *group.output != *output {
-                let former = std::mem::replace(&mut group.output, output[..].into());
-                for (row, diff) in [(&former, -1), (&group.output, 1)].into_iter().filter(|(row, _)| !row.is_empty()) {
-                    turn.output.row_or_error(row, diff);
+        let (mut output, mut has_more) = (Vec::new(), true);
+        while has_more {
+            has_more = self.groups.settle_next(|key, group| {
+                turn.fuel.spend(1 + self.layout.aggregates.len());
+                output.clear();
+                if let Err(error) = self.layout.finish(key, group, &mut self.lookup, &turn.scratch.env(), &mut output) {
+                    output = row::pack_error(&error);
                 }
+                if *group.output != *output {
+                    let former = std::mem::replace(&mut group.output, output[..].into());
+                    let changes = [(&former, -1), (&group.output, 1)].into_iter().filter(|(row, _)| !row.is_empty());
+                    changes.for_each(|(row, diff)| turn.output.row_or_error(row, diff));
+                }
+            });
+            if has_more && !turn.fuel.remains() {
+                return false;
             }
-            group.has_changed = false;
-            if group.is_empty() {
-                self.groups.remove(&key);
-            }
-        }
-        if !self.changed.is_empty() {
-            return false;
         }
         if let (Some(trace), Some(lookup)) = (&self.values, self.lookup.take()) {
             trace.charge(lookup.values.skipped);
         }
-        self.changed = Vec::new();
-        self.measure();
-        true
+        !self.groups.has_evicted_changes()
     }
 }

@@ -3,12 +3,17 @@
 use freshet_value::Result;
 
 use super::inbox::Bunch;
-use super::operator::{Operator, Turn};
+use super::operator::{Fuel, Operator, Turn};
 use super::time::{Settling, Time};
 
 pub trait Summary {
     /// How much input it likes to absorb at once.
     fn bunch_bytes(&self) -> usize;
+
+    /// Frees memory if it is short, while there is fuel. Called before each of the two below, until it returns true.
+    fn make_room(&mut self, _: &mut Fuel) -> bool {
+        true
+    }
 
     /// May emit errors, and no rows.
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn);
@@ -28,6 +33,9 @@ pub struct Settler {
 impl Operator for Settler {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
         while turn.fuel.remains() {
+            if !self.summary.make_room(&mut turn.fuel) {
+                continue;
+            }
             if let Some(due) = self.due.filter(|due| *due < turn.taken()) {
                 turn.output.at(due);
                 self.due = (!self.summary.settle(turn)).then_some(due);

@@ -11,6 +11,7 @@ mod release;
 mod scratch;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use freshet_store::Limits;
 
@@ -33,10 +34,15 @@ const SMALLEST_BUNCH_BYTES: usize = 64 << 10;
 /// A bunch takes several times its size while it is sorted, and many are in flight at once.
 const BUNCHES_IN_FREE_MEMORY: usize = 64;
 const CACHES_IN_MEMORY: usize = 16;
-/// For each worker. A sorter has two buffers, and several views may be sorting.
+/// A sorter has two buffers, and needs as much again to sort one.
 const SORT_BUFFERS_IN_MEMORY: usize = 32;
+/// A smaller hash table frees too little by being evicted.
+const SMALLEST_EVICTION_BYTES: usize = 256 << 10;
+/// A hash table that grows needs twice its size, and others may grow at the same moment.
+const TABLES_IN_FREE_MEMORY: usize = 4;
 
 static ACCOUNT: Account = Account::new();
+static SORTS: AtomicUsize = AtomicUsize::new(0);
 static SCRATCH: OnceLock<Scratch> = OnceLock::new();
 
 /// The bytes that this process has allocated and not freed. Zero unless [`Allocator`] is the global allocator.
@@ -63,7 +69,7 @@ pub(crate) fn enforce(config: &ReplicaConfig) {
 /// The store's limits, lowered for a small replica.
 pub(crate) fn store_limits(config: &ReplicaConfig) -> Limits {
     let (usual, memory_bytes) = (Limits::default(), addressable(config.memory_limit_bytes));
-    let sort_share = memory_bytes / config.workers.max(1) / SORT_BUFFERS_IN_MEMORY;
+    let sort_share = memory_bytes / SORT_BUFFERS_IN_MEMORY;
     let sort_buffer_bytes = sort_share.clamp(SMALLEST_BUNCH_BYTES, usual.sort_buffer_bytes);
     Limits {
         cache_bytes: usual.cache_bytes.min(memory_bytes / CACHES_IN_MEMORY),
@@ -76,6 +82,31 @@ pub(crate) fn store_limits(config: &ReplicaConfig) -> Limits {
 /// How much an operator reads or sorts at once. It shrinks as memory fills, so that many dataflows can hydrate together.
 pub(crate) fn bunch_bytes() -> usize {
     (ACCOUNT.free_bytes() / BUNCHES_IN_FREE_MEMORY).clamp(SMALLEST_BUNCH_BYTES, LARGEST_BUNCH_BYTES)
+}
+
+/// Whether a hash table of this size is to be emptied into an arrangement.
+pub(crate) fn should_evict(bytes: usize) -> bool {
+    bytes >= SMALLEST_EVICTION_BYTES && bytes > ACCOUNT.free_bytes() / TABLES_IN_FREE_MEMORY
+}
+
+/// One sort's part of the memory that all those under way share.
+pub(crate) struct SortShare(());
+
+impl SortShare {
+    pub fn claim() -> Self {
+        SORTS.fetch_add(1, Relaxed);
+        Self(())
+    }
+
+    pub fn buffer_bytes(&self) -> usize {
+        (ACCOUNT.limit_bytes() / SORT_BUFFERS_IN_MEMORY / SORTS.load(Relaxed)).max(SMALLEST_BUNCH_BYTES)
+    }
+}
+
+impl Drop for SortShare {
+    fn drop(&mut self) {
+        SORTS.fetch_sub(1, Relaxed);
+    }
 }
 
 /// A file for a new buffer, if the buffer is better kept there and the disk has room.
