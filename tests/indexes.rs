@@ -100,6 +100,8 @@ fn a_read_is_one_descent_for_each_outer_row() {
     assert_eq!(watermark, ["descents 5, rows examined 4", "Rows returned: 5"]);
     let jobs = examined(&mut session, NEWEST_JOBS, &[&10_i64]);
     assert_eq!(jobs, ["descents 1, rows examined 3", "descents 3, rows examined 30", "Rows returned: 10"]);
+    let many = examined(&mut session, NEWEST_JOBS, &[&100_i64]);
+    assert_eq!(many[1], "descents 3, rows examined 230", "a server's rows end where the merge has no use for them");
     let page = "SELECT * FROM jobs WHERE server_id = 1 AND (run_datetime, instance_id) < (2, 604)
                 ORDER BY run_datetime DESC, instance_id DESC LIMIT 5";
     assert_eq!(examined(&mut session, page, &[]), ["descents 1, rows examined 5", "Rows returned: 5"]);
@@ -162,6 +164,8 @@ const TEMPLATES: &[&str] = &[
     "SELECT * FROM t WHERE (a, b) ~ (?, ?) AND (a, b) ~ (?, ?)",
     "SELECT * FROM t WHERE a ~ ? OR a = ? AND b ~ ? OR a = ? AND b = ? AND c ~ ?",
     "SELECT * FROM t WHERE a >= 2 AND (a > 2 OR b ~ ?) ORDER BY a ^, b ^, c ^ LIMIT 9",
+    "SELECT j.b, j.c FROM t s, LATERAL (SELECT * FROM t WHERE a = s.a ORDER BY b DESC, c LIMIT 20) j
+     WHERE s.c ~ ? ORDER BY b DESC, c LIMIT 40 OFFSET 500",
     "SELECT a, b FROM t WHERE a IN (?, ?, ?) ORDER BY a ^, b ^ LIMIT 30",
 ];
 

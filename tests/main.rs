@@ -6,6 +6,7 @@ mod backup;
 mod concurrency;
 mod failover;
 mod kafka;
+mod ladder;
 mod limits;
 mod memory;
 mod monitoring;
@@ -14,6 +15,7 @@ mod indexes;
 mod random;
 mod recovery;
 mod slt;
+mod sources;
 mod subscribe;
 mod upgrades;
 

@@ -112,7 +112,7 @@ impl Draft {
         let mut changes = Vec::new();
         for (catalog, diff) in [(&self.base, -1), (&self.current, 1)] {
             for entry in affected.iter().filter_map(|id| catalog.get(*id)) {
-                if !entry.is_system() {
+                if !entry.is_system() || builtin::derived::FROM_THE_LADDER.contains(&entry.id) {
                     changes.push((builtin::RECORDS, encode_record(entry), diff));
                 }
                 builtin::list(catalog, entry, &mut |relation, row| changes.push((relation, row, diff)));

@@ -27,6 +27,8 @@ use crate::worker::{self, Creation, Instruction, MAILBOX_CAPACITY};
 
 /// One query may use this fraction of the replica's memory.
 const QUERY_MEMORY_DIVISOR: u64 = 2;
+/// How many updates are worth merging in the background to spare a waiting query one step over a cancelled row.
+const UPDATES_PER_WASTED_STEP: usize = 8;
 
 /// The workers end soon after it is dropped. If one of them panics, the process ends.
 pub struct Replica {
@@ -176,7 +178,8 @@ impl Replica {
 
     /// Tells the workers of wasted steps, unless that would mean waiting for one.
     fn charge(&self, index: Id, skipped: usize) {
-        let instructions: Arc<[_]> = Arc::new([Instruction::Charge { index, skipped: skipped / self.mailboxes.len() }]);
+        let skipped = skipped.saturating_mul(UPDATES_PER_WASTED_STEP) / self.mailboxes.len();
+        let instructions: Arc<[_]> = Arc::new([Instruction::Charge { index, skipped }]);
         for Mailbox { sender, worker } in &self.mailboxes {
             if sender.try_send(instructions.clone()).is_ok() {
                 worker.0.unpark();

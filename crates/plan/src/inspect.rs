@@ -54,6 +54,7 @@ impl Plan {
                 .into_iter()
                 .filter_map(|rows| if let JoinRows::Computed(plan) = rows { Some(plan) } else { None })
                 .collect(),
+            Self::Merge(merge) => vec![&merge.input, &merge.subquery],
             Self::Union { inputs } => inputs.iter().collect(),
         }
     }
@@ -104,6 +105,10 @@ impl Plan {
             })),
             Self::Reduce { group, aggregates, .. } => {
                 Box::new(group.iter().chain(aggregates.iter().flat_map(|aggregate| aggregate.scalars())))
+            }
+            Self::Merge(merge) => {
+                let counts = merge.offset.iter().chain([&merge.limit]);
+                Box::new(of_linear(&merge.linear).chain(of_key(&merge.order)).chain(counts))
             }
             Self::Window { window, .. } => Box::new(window.scalars()),
             Self::TopK { group, order, limit, offset, .. } => {

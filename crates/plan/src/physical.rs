@@ -77,6 +77,8 @@ pub enum Plan {
         arity: usize,
         kind: ApplyKind,
     },
+    /// One-shot only.
+    Merge(Box<Merge>),
     /// As [`crate::Relation::Reduce`]. Where a group's values are equal but display differently (1.0 and 1.00),
     /// the least row bytes among its present rows stand for it.
     Reduce {
@@ -157,6 +159,19 @@ pub struct SkipScan {
     pub reverse: bool,
     pub linear: Linear,
     pub limit: Scalar,
+}
+
+/// A `TopK` over a cross `Apply` whose subquery gives its rows in `order` already, and so can be stopped early.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Merge {
+    pub input: Plan,
+    pub subquery: Plan,
+    /// Reads the input's columns, then the subquery's.
+    pub linear: Linear,
+    /// Reads what `linear` gives.
+    pub order: Vec<SortKey>,
+    pub limit: Scalar,
+    pub offset: Option<Scalar>,
 }
 
 /// Pairs the rows whose keys have equal encodings. NULL therefore matches NULL: for `=`, the planner filters it out.

@@ -6,7 +6,9 @@
 use freshet_value::{Error, Result, SqlState};
 
 use super::Ddl;
-use crate::{DEFAULT_CLUSTER, Definition, Namespace};
+use crate::builtin::MZ_INTERNAL;
+use crate::builtin::derived::INDEXES;
+use crate::{DEFAULT_CLUSTER, Definition, Namespace, Record};
 
 pub struct Rung {
     pub number: u32,
@@ -25,16 +27,32 @@ pub enum Cost {
     MovesData(&'static str),
 }
 
-pub const LADDER: &[Rung] = &[Rung {
-    number: 1,
-    name: "create the public schema and the default cluster",
-    cost: Cost::CatalogOnly,
-    climb: create_defaults,
-}];
+pub const LADDER: &[Rung] = &[
+    Rung {
+        number: 1,
+        name: "create the public schema and the default cluster",
+        cost: Cost::CatalogOnly,
+        climb: create_defaults,
+    },
+    Rung {
+        number: 2,
+        name: "index the collection log and the job history",
+        cost: Cost::MovesData("a replica reads both tables into memory in the background; no write waits"),
+        climb: index_histories,
+    },
+];
 
 fn create_defaults(ddl: &mut Ddl) -> Result<()> {
     ddl.create(Namespace::Schemas, "public", Definition::Schema)?;
     ddl.add_cluster(DEFAULT_CLUSTER, "50cc", 1)
+}
+
+fn index_histories(ddl: &mut Ddl) -> Result<()> {
+    let names = ["idx_collection_log_watermark", "idx_job_history_server_run"];
+    INDEXES.iter().filter(|index| names.contains(&index.name)).try_for_each(|index| {
+        let record = Record::new(Namespace::In(MZ_INTERNAL), index.name, Definition::Index(index.definition()));
+        ddl.draft.put(index.id, record).map(drop)
+    })
 }
 
 /// The rungs that a store at `version` has yet to climb. Refuses a store that a later build has upgraded.

@@ -166,7 +166,9 @@ impl Numbered {
                 Ok(is_numbered)
             }
             Plan::Values { .. } | Plan::Read { .. } | Plan::Lookup { .. } => Ok(false),
-            Plan::DeltaJoin { .. } | Plan::Apply { .. } | Plan::SkipScan(_) | Plan::Analyze { .. } => Ok(false),
+            Plan::DeltaJoin { .. } | Plan::Apply { .. } | Plan::SkipScan(_) | Plan::Merge(_) | Plan::Analyze { .. } => {
+                Ok(false)
+            }
         }
     }
 

@@ -100,7 +100,7 @@ impl<'scope> Renderer<'_, 'scope> {
             Plan::Union { inputs } => union(inputs.iter().map(|input| self.plan(input)).collect::<Result<Vec<_>>>()?),
             Plan::Except { left, right } => self.except(left, right)?,
             Plan::Negate { input } => self.over(input, "negate", rowwise::negate())?,
-            Plan::Lookup { .. } | Plan::SkipScan(_) | Plan::Analyze { .. } | Plan::Apply { .. } => {
+            Plan::Lookup { .. } | Plan::SkipScan(_) | Plan::Merge(_) | Plan::Analyze { .. } | Plan::Apply { .. } => {
                 return Err(Error::internal("a dataflow's plan has an operator that only runs once"));
             }
         })

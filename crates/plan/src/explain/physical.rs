@@ -3,7 +3,7 @@
 use freshet_expr::{Linear, SortKey};
 
 use super::{Examined, Explainer, Node, abridged, list};
-use crate::{Bounds, ColumnBounds, DeltaPath, Join, JoinInput, JoinRows, Plan, SkipScan, Source};
+use crate::{ApplyKind, Bounds, ColumnBounds, DeltaPath, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source};
 
 impl Explainer<'_> {
     pub(super) fn plan(&mut self, plan: &Plan) -> Node {
@@ -59,6 +59,7 @@ impl Explainer<'_> {
                 let input = self.plan(input);
                 self.apply(*kind, input, |explainer| explainer.plan(subquery))
             }
+            Plan::Merge(merge) => self.merge(merge),
             Plan::Reduce { input, group, aggregates } => {
                 let input = self.plan(input);
                 self.reduce(input, group, aggregates)
@@ -133,6 +134,15 @@ impl Explainer<'_> {
         node.title.extend(scan.reverse.then_some(" in reverse"));
         node.title += &format!(" limit {}", self.scalar(&scan.limit, &[]));
         self.with_linear(node, &scan.linear)
+    }
+
+    fn merge(&mut self, merge: &Merge) -> Node {
+        let input = self.plan(&merge.input);
+        let pairs = self.apply(ApplyKind::Cross, input, |explainer| explainer.plan(&merge.subquery));
+        let rows = self.with_linear(pairs, &merge.linear);
+        let mut node = self.top_k(rows, &[], &merge.order, [&Some(merge.limit.clone()), &merge.offset]);
+        node.title += " by merging";
+        node
     }
 
     fn key(&self, key: &[SortKey], names: &[String]) -> String {

@@ -10,7 +10,7 @@ use super::linear::{LinearExt, on_top};
 use crate::access::{Access, whole_source};
 use crate::planner::Planner;
 use crate::scalars::ScalarExt;
-use crate::{Plan, Relation};
+use crate::{ApplyKind, Merge, Plan, Relation};
 
 impl Planner<'_> {
     pub(super) fn read(&self, id: Id, linear: Linear) -> Plan {
@@ -39,7 +39,19 @@ impl Planner<'_> {
         let mut compared = HashSet::new();
         order.retain(|key| key.value.is_volatile() || compared.insert(key.value.clone()));
         let (linear, core) = self.peel(input);
+        let is_merge = !order.is_empty() && self.applies_in_order(&core, &linear, &order);
         let input = match core {
+            Relation::Apply { input, subquery, .. } if is_merge && let Some(limit) = limit.clone() => {
+                let (input, subquery) = (self.lower(*input)?, self.lower(*subquery)?);
+                return Ok(Plan::Merge(Box::new(Merge {
+                    input,
+                    subquery,
+                    linear: linear.tidy(),
+                    order,
+                    limit,
+                    offset,
+                })));
+            }
             Relation::Get { id, .. } => {
                 match self.read_in_order(id, linear.clone(), &order, rows_to_read(&limit, &offset)) {
                     Some(lookup) if offset.is_none() => return Ok(lookup),
@@ -63,6 +75,19 @@ impl Planner<'_> {
             return Ok(input);
         }
         Ok(Plan::TopK { input: Box::new(input), group: Vec::new(), order, limit, offset })
+    }
+
+    /// Whether `core` is a cross `Apply` whose subquery's own ORDER BY gives `order`, which reads what `linear` gives.
+    fn applies_in_order(&self, core: &Relation, linear: &Linear, order: &[SortKey]) -> bool {
+        let Relation::Apply { input, subquery, kind: ApplyKind::Cross } = core else { return false };
+        let Relation::TopK { group, order: given, .. } = subquery.core() else { return false };
+        let (arity, (inner, _)) = (input.arity(), self.peel(Relation::clone(subquery)));
+        let in_subquery = |key: &SortKey| {
+            let value = linear.source_of(&key.value)?.as_column()?.checked_sub(arity)?;
+            Some(SortKey { value: inner.source_of(&Scalar::Column(value))?, order: key.order })
+        };
+        let wanted: Option<Vec<_>> = order.iter().map(in_subquery).collect();
+        group.is_empty() && wanted.is_some_and(|wanted| given.starts_with(&wanted))
     }
 
     /// The few rows of `input` that decide `aggregates`, if all are minima or maxima at an end of some key.

@@ -5,6 +5,7 @@ mod join;
 mod limit;
 mod local;
 mod map;
+mod merge;
 mod reduce;
 mod scan;
 mod sets;
@@ -21,6 +22,7 @@ use self::join::HashJoin;
 use self::limit::{Limit, Stretch};
 use self::local::{Let, Local, Recursive};
 use self::map::{Expand, Map, Values};
+use self::merge::Merge;
 use self::reduce::Reduce;
 use self::scan::{Lookup, Scan};
 use self::sets::{Except, Union};
@@ -73,6 +75,9 @@ impl<'a> Builder<'a> {
             Plan::Join(join) => Box::new(HashJoin::new(join, self)?),
             Plan::Apply { input, subquery, arity, kind } => {
                 Box::new(Apply::new(self.build(input)?, repeatedly.build(subquery)?, *arity, *kind))
+            }
+            Plan::Merge(merge) => {
+                Box::new(Merge::new(merge, self.build(&merge.input)?, repeatedly.build(&merge.subquery)?, context))
             }
             Plan::Reduce { input, group, aggregates } => {
                 Box::new(Reduce::new(self.build(input)?, group, aggregates, context))

@@ -9,11 +9,11 @@ use freshet_value::{Diff, Result};
 
 use super::limit::{Quota, Stretch};
 use crate::flow::{Emit, Flow, Node, Operator, Scope, run_to_end};
-use crate::runtime::Runtime;
+use crate::runtime::{Reservation, Runtime};
 use crate::transform::Transform;
 
 /// Fewer rows than this are not worth pruning.
-const FIRST_PRUNE_ROWS: usize = 256;
+const FIRST_PRUNE_ROWS: usize = 128;
 /// The most rows that are sorted without polling for an interrupt.
 const UNINTERRUPTED_SORT_ROWS: usize = 1 << 18;
 
@@ -37,33 +37,62 @@ impl Operator for Sort<'_> {
         if quota.is_spent() {
             return Ok(());
         }
-        let mut held = SortBuffer::default();
-        let mut memory = scope.runtime.reserve();
-        let mut prune_at = FIRST_PRUNE_ROWS;
-        // Once a lone group is full, the sort key of its last row: no row after that can be kept.
-        let mut cutoff: Option<Vec<u8>> = None;
+        let mut firsts = Firsts::new(quota, scope.runtime);
         run_to_end(&mut *self.input, scope, |row, count| {
             let key = self.sort_key.compute(row, scope)?;
-            if cutoff.as_deref().is_some_and(|cutoff| key > cutoff) {
+            if firsts.is_too_late(key) {
                 return Ok(());
             }
-            let group = self.group_key.as_mut().map_or(Ok(&[][..]), |group_key| group_key.compute(row, scope))?;
-            held.push(Parts { group, key, row }, count);
-            if held.entries.len() >= prune_at
-                && let Some(reach) = quota.reach()
-            {
-                let kept = held.pruned(reach, scope.runtime)?;
-                if self.group_key.is_none() && kept.entries.len() < held.entries.len() {
-                    cutoff = kept.entries.last().map(|last| kept.parts(last).key.to_vec());
-                }
-                prune_at = FIRST_PRUNE_ROWS.max(2 * kept.entries.len());
-                held = kept;
-            }
-            memory.resize(held.strings.len() + size_of_val(&held.entries[..]))
+            let group = self.group_key.as_mut().map(|group_key| group_key.compute(row, scope)).transpose()?;
+            firsts.push(group, key, row, count)
         })?;
-        sort(&mut held.entries, &held.strings, scope.runtime)?;
-        held.within(quota).try_for_each(|(parts, count)| {
-            scope.runtime.tick()?;
+        firsts.finish(emit)
+    }
+}
+
+/// Of the rows so far, at least those that a quota keeps of each group.
+pub(super) struct Firsts<'a> {
+    quota: Quota,
+    held: SortBuffer,
+    prune_at: usize,
+    /// Once a lone group is full, the sort key of its last row: no row after that can be kept.
+    cutoff: Option<Vec<u8>>,
+    runtime: &'a Runtime<'a>,
+    memory: Reservation<'a>,
+}
+
+impl<'a> Firsts<'a> {
+    pub fn new(quota: Quota, runtime: &'a Runtime<'a>) -> Self {
+        let held = SortBuffer::default();
+        Self { quota, held, prune_at: FIRST_PRUNE_ROWS, cutoff: None, runtime, memory: runtime.reserve() }
+    }
+
+    #[inline]
+    pub fn is_too_late(&self, key: &[u8]) -> bool {
+        self.cutoff.as_deref().is_some_and(|cutoff| key > cutoff)
+    }
+
+    /// Either every row has a `group`, or none has.
+    pub fn push(&mut self, group: Option<&[u8]>, key: &[u8], row: &[u8], count: Diff) -> Result<()> {
+        let Self { held, prune_at, .. } = self;
+        held.push(Parts { group: group.unwrap_or_default(), key, row }, count);
+        if held.entries.len() >= *prune_at
+            && let Some(reach) = self.quota.reach()
+        {
+            let kept = held.pruned(reach, self.runtime)?;
+            if group.is_none() && kept.entries.len() < held.entries.len() {
+                self.cutoff = kept.entries.last().map(|last| kept.parts(last).key.to_vec());
+            }
+            *prune_at = FIRST_PRUNE_ROWS.max(2 * kept.entries.len());
+            *held = kept;
+        }
+        self.memory.resize(held.strings.len() + size_of_val(&held.entries[..]))
+    }
+
+    pub fn finish(mut self, emit: &mut Emit) -> Flow {
+        sort(&mut self.held.entries, &self.held.strings, self.runtime)?;
+        self.held.within(self.quota).try_for_each(|(parts, count)| {
+            self.runtime.tick()?;
             emit(parts.row, count)
         })
     }

@@ -1,0 +1,157 @@
+//! Stores of earlier versions, and the way from them to this one. `ladder.rs` tests the rungs themselves.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use freshet_catalog::builtin;
+use freshet_catalog::ddl::ladder::LADDER;
+use freshet_store::{Commit, Run, Store, Updates};
+use freshet_value::{Datum, Timestamp, row};
+use tempfile::TempDir;
+
+use crate::support::{Freshet, Kafka, Postgres, Session, eventually, setting};
+
+/// Everything that a catalog says of its objects.
+const CATALOG: [&str; 6] = [
+    "SELECT * FROM mz_objects",
+    "SELECT * FROM mz_schemas",
+    "SELECT * FROM mz_clusters",
+    "SELECT * FROM mz_cluster_replicas",
+    "SELECT * FROM mz_indexes",
+    "SELECT * FROM mz_columns",
+];
+
+fn catalog(session: &mut Session) -> Vec<String> {
+    let mut rows: Vec<_> = CATALOG.iter().flat_map(|query| session.rows(query)).collect();
+    rows.sort();
+    rows
+}
+
+fn pending(directory: &Path) -> Vec<String> {
+    let listed = Freshet::run_on(directory, &["migrate", "--dry-run"]).unwrap();
+    listed.lines().filter_map(|line| line.strip_prefix("pending ")).map(String::from).collect()
+}
+
+fn rungs_after(version: u32) -> Vec<String> {
+    LADDER[version as usize..].iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_fresh_store_and_an_upgraded_one_are_the_same() {
+    let fresh = catalog(&mut Freshet::start().connect());
+    for version in 0..LADDER.len() as u32 {
+        let earlier = |directory: &Path| {
+            Store::open(directory).unwrap().close().unwrap();
+            Freshet::run_on(directory, &["migrate", "--last-rung", &version.to_string()]).unwrap();
+            assert_eq!(pending(directory), rungs_after(version));
+            assert_eq!(pending(directory), rungs_after(version), "a dry run climbs nothing");
+        };
+        let upgraded = Freshet::start_on(earlier, &[]);
+        let mut session = upgraded.connect();
+        assert_eq!(catalog(&mut session), fresh, "from version {version}");
+        let jobs = "SELECT message FROM mz_internal.mz_job_history WHERE job_name = 'migration' ORDER BY instance_id";
+        let logged = eventually("the rungs are listed", || Some(session.rows(jobs)).filter(|rows| !rows.is_empty()));
+        assert_eq!(logged, rungs_after(version));
+        assert_eq!(pending(&upgraded.data_directory()), [""; 0]);
+        assert!(Freshet::run_on(&upgraded.data_directory(), &["migrate"]).unwrap_err().contains("is in use"));
+    }
+}
+
+#[test]
+fn a_crash_in_the_middle_resumes() {
+    let interrupted = |directory: &Path| {
+        Store::open(directory).unwrap().close().unwrap();
+        let mut command = Command::new(Freshet::binary());
+        command.args(["migrate", "--data-dir"]).arg(directory).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut process = command.spawn().unwrap();
+        let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
+        let first = log.find(|line| line.as_ref().unwrap().contains("climbed rung 1")).unwrap().unwrap();
+        process.kill().unwrap();
+        process.wait().unwrap();
+        assert!(first.contains("duration"), "{first}");
+    };
+    assert_eq!(catalog(&mut Freshet::start_on(interrupted, &[]).connect()), catalog(&mut Freshet::start().connect()));
+}
+
+#[test]
+fn a_newer_store_is_refused() {
+    let mut server = Freshet::start();
+    server.stop();
+    let (store, mut rung) = (Store::open(&server.data_directory()).unwrap(), Updates::new());
+    rung.push(&[], &row::pack([Datum::Int(LADDER.len() as i64 + 1)]), Timestamp::MIN, 1);
+    let commit =
+        Commit { time: store.last_time(), writes: vec![(builtin::VERSION, Run::new(rung))], drops: Vec::new() };
+    store.apply(store.log(&[commit]).unwrap());
+    store.close().unwrap();
+    for command in [&["migrate", "--dry-run"][..], &["serve", "--sql-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0"]] {
+        let refusal = Freshet::run_on(&server.data_directory(), command).unwrap_err();
+        assert!(refusal.contains("newer than this server's"), "{refusal}");
+    }
+}
+
+fn fixture(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/version-{version}.tar.gz"))
+}
+
+fn tar(action: &str, archive: &Path, directory: &Path) {
+    let mut command = Command::new("tar");
+    command.args([action, "--gzip", "--file"]).arg(archive).arg("--directory").arg(directory);
+    let owner =
+        if action == "--create" { &["--owner=0", "--group=0", "--numeric-owner"][..] } else { &["--no-same-owner"] };
+    assert!(command.args(owner).arg(".").status().unwrap().success());
+}
+
+/// The statements of a file under `fixtures`, one to a paragraph.
+fn statements(script: &str) -> impl Iterator<Item = &str> {
+    script.split("\n\n").filter(|paragraph| !paragraph.starts_with("--"))
+}
+
+/// Stores a directory with blobs, a manifest and a log, as a server at `version` leaves it.
+fn write_fixture(version: u32) {
+    let (broker, upstream) = (Kafka::mock(), Postgres::start_with(&["wal_level=logical"]));
+    upstream.connect().run(
+        "CREATE TABLE stock (id int PRIMARY KEY, name text); INSERT INTO stock VALUES (1, 'nails');
+         CREATE PUBLICATION p FOR ALL TABLES",
+    );
+    let (last_rung, copy) = (format!("--last-rung={version}"), TempDir::new().unwrap());
+    let mut first = Freshet::start_on(|_| {}, &[&last_rung]);
+    let mut session = first.connect();
+    let (events, output) = (broker.topic("events", 1), broker.topic("output", 1));
+    broker.send(&events, &[("key", r#"{"n": 1}"#)]);
+    eventually("a collector has run", || session.rows("SELECT 1 FROM mz_internal.mz_collection_log").pop());
+    session.run(&broker.connection());
+    let objects = include_str!("fixtures/objects.sql").replace("$EVENTS", &events).replace("$OUTPUT", &output);
+    let objects = objects.replace("$PORT", &upstream.address().port().to_string());
+    statements(&objects).for_each(|statement| session.run(statement));
+    eventually("the sources have their rows", || session.rows("SELECT 1 FROM events, stock").pop());
+    // No test may reach for an upstream that has gone.
+    session.run("ALTER CLUSTER connectors SET (REPLICATION FACTOR = 0)");
+    first.stop();
+    let second =
+        Freshet::start_on(|directory| std::fs::rename(first.data_directory(), directory).unwrap(), &[&last_rung]);
+    second.connect().run("INSERT INTO shop.orders (customer, amount) VALUES ('logged', 4)");
+    Freshet::run_on(&second.data_directory(), &["backup", copy.path().to_str().unwrap()]).unwrap();
+    tar("--create", &fixture(version), copy.path());
+}
+
+/// With `FRESHET_REWRITE=true`, first writes the directories that are missing. One that was released is never replaced.
+#[test]
+fn a_stored_directory_of_each_version_opens_whole() {
+    for version in LADDER.iter().map(|rung| rung.number) {
+        if setting("FRESHET_REWRITE") == Some(true) && !fixture(version).exists() {
+            write_fixture(version);
+        }
+        let unpack = |directory: &Path| {
+            std::fs::create_dir(directory).unwrap();
+            tar("--extract", &fixture(version), directory);
+            assert_eq!(pending(directory), rungs_after(version));
+        };
+        let server = Freshet::start_on(unpack, &[]);
+        let mut session = server.connect();
+        for check in statements(include_str!("fixtures/checks.sql")) {
+            let (query, expected) = check.split_once("\n----\n").unwrap();
+            assert_eq!(session.rows(query), Vec::from_iter(expected.lines()), "version {version}: {query}");
+        }
+    }
+}
