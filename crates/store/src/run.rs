@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use freshet_value::Timestamp;
+use freshet_value::{KeyRange, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::blob_store::Lease;
 use crate::run_blob::RunBlob;
-use crate::{BlobStore, Update, Updates};
+use crate::{BlobStore, Part, Update, Updates};
 
 /// One sorted, consolidated batch, in memory or in a blob. Cheap to clone.
 ///
@@ -105,6 +105,10 @@ impl Run {
         self.body.summary.all.bytes
     }
 
+    pub fn only_retracts(&self) -> bool {
+        self.body.summary.retractions.count == self.len()
+    }
+
     pub fn is_blob(&self) -> bool {
         matches!(self.contents(), Contents::Blob(_))
     }
@@ -145,6 +149,22 @@ impl Run {
 
     pub(crate) fn retractions(&self) -> Extent {
         self.body.summary.retractions.stamped(self.stamp)
+    }
+
+    /// A run that has at least the updates with keys in `range`, if there may be any.
+    pub(crate) fn narrowed(&self, range: &KeyRange) -> Option<Self> {
+        let Contents::Memory(updates) = self.contents() else {
+            let (first, last) = self.key_bounds();
+            return Part::of_keys(range).meets_keys(first, last).then(|| self.clone());
+        };
+        let start = updates.search(0, &range.start, &[]);
+        let end = range.end.as_ref().map_or(updates.len(), |end| updates.search(start, end, &[]));
+        if end - start == updates.len() {
+            return Some(self.clone());
+        }
+        let mut kept = Updates::new();
+        (start..end).map(|index| updates.get(index)).for_each(|it| kept.push(it.key, it.row, it.time, it.diff));
+        (start < end).then(|| Self { stamp: self.stamp, ..Self::new(kept) })
     }
 
     /// No key of the run is below the first of these, or above the second.

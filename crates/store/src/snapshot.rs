@@ -72,6 +72,21 @@ impl Snapshot {
         Ok(samples)
     }
 
+    /// The least range that has all the keys.
+    pub fn key_range(&self) -> KeyRange {
+        let bounds = || self.runs.iter().map(Run::key_bounds);
+        let (first, last) = (bounds().map(|(first, _)| first).min(), bounds().map(|(_, last)| last).max());
+        KeyRange { start: first.unwrap_or_default().to_vec(), end: Some([last.unwrap_or_default(), &[0]].concat()) }
+    }
+
+    /// A snapshot that says the same of the keys in `ranges`, and is cheaper to send. Of others it may say anything.
+    pub fn narrowed(&self, ranges: &[KeyRange]) -> Self {
+        let Some(start) = ranges.iter().map(|range| &range.start).min() else { return Self::default() };
+        let end = ranges.iter().try_fold(start, |end, range| Some(end.max(range.end.as_ref()?)));
+        let hull = KeyRange { start: start.clone(), end: end.cloned() };
+        Self { runs: self.runs.iter().filter_map(|run| run.narrowed(&hull)).collect() }
+    }
+
     /// An upper bound on the number of distinct rows.
     pub fn len(&self) -> usize {
         self.runs.iter().map(Run::len).sum()

@@ -143,7 +143,8 @@ impl Updates {
 
     fn sorted_slots(&self) -> Vec<Slot> {
         let mut slots: Vec<Slot> = self.iter().enumerate().map(|(index, update)| Slot::new(update, index)).collect();
-        slots.sort_unstable();
+        // Unlike the unstable sort, this one only merges what comes as a few sorted stretches.
+        slots.sort();
         for tied in slots.chunk_by_mut(|left, right| left.rank() == right.rank()) {
             tied.sort_unstable_by_key(|slot| self.identity(slot.index()));
         }

@@ -47,8 +47,12 @@ pub fn check_unique(
     time: Timestamp,
     runs: &[Run],
 ) -> Result<()> {
+    if runs.iter().all(Run::only_retracts) {
+        return Ok(());
+    }
     let added = Snapshot { runs: runs.to_vec() };
-    let scan = (added.len() > FEW_KEYS).then(|| existing.read_at(blobs, time, &KeyRange::all()));
+    // Without an end, a cursor would look for its next row through any number of deleted ones.
+    let scan = (added.len() > FEW_KEYS).then(|| existing.read_at(blobs, time, &added.key_range()));
     let mut scan = scan.transpose()?.map(Groups::new).transpose()?;
     let mut added = Groups::new(added.read_at(blobs, Timestamp::MAX, &KeyRange::all())?)?;
     let (mut value, mut sample) = (Vec::new(), Vec::new());

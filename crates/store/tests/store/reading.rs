@@ -1,7 +1,7 @@
 //! Sorting, splitting and reading from another process's point of view.
 
 use freshet_store::{BlobStore, Limits, Snapshot, Updates};
-use freshet_value::Timestamp;
+use freshet_value::{KeyRange, Timestamp};
 
 use crate::fixture::*;
 
@@ -22,6 +22,23 @@ fn updates_consolidate_and_survive_serialization() {
     updates.consolidate();
     let found: Vec<_> = updates.iter().map(|update| (update.key, update.time.0, update.diff)).collect();
     assert_eq!(found, [(&b""[..], u64::MAX, 1), (b"b", 1, 1), (b"b", 2, 3)]);
+}
+
+#[test]
+fn a_narrowed_snapshot_keeps_its_ranges_and_little_else() {
+    let (_directory, store) = new_store(Limits { sort_buffer_bytes: 400, small_result_bytes: 200, ..manual_limits() });
+    let (blobs, key) = (store.blobs(), |number: u32| number.to_be_bytes().to_vec());
+    let runs = [numbered(0..100, 1), numbered([5, 20, 90], -1)].map(|rows| sort(blobs, &rows));
+    let snapshot = Snapshot { runs: runs.concat().iter().map(|run| run.at(Timestamp(7))).collect() };
+    assert!(snapshot.key_range().contains(&key(99)) && !snapshot.key_range().contains(&key(100)));
+
+    let ranges = [(19, 22), (24, 25)].map(|(start, end)| KeyRange { start: key(start), end: Some(key(end)) });
+    let narrowed = snapshot.narrowed(&ranges);
+    let read = |time, range| drain(narrowed.read_at(blobs, Timestamp(time), range).unwrap()).unwrap();
+    assert_eq!([read(7, &ranges[0]), read(7, &ranges[1])], [numbered([19, 21], 1), numbered([24], 1)]);
+    assert_eq!(read(6, &ranges[0]), []);
+    assert!(narrowed.len() < 30);
+    assert_eq!(snapshot.narrowed(&[KeyRange::all()]).len(), snapshot.len());
 }
 
 #[test]
