@@ -10,7 +10,10 @@ use crate::{Env, Function, Scalar};
 /// The first `arity` datums of a packed row, in the arena. Columns that the row lacks are NULL.
 pub fn unpack<'a>(row: &'a [u8], arity: usize, arena: &'a Arena) -> &'a [Datum<'a>] {
     let mut datums = row::iter(row);
-    arena.alloc_slice_fill_with(arity, |_| datums.next().unwrap_or_default())
+    arena.alloc_slice_fill_with(arity, |_| match datums.next_int() {
+        Some(value) => Datum::Int(value),
+        None => datums.next().unwrap_or_default(),
+    })
 }
 
 impl Scalar {

@@ -2,7 +2,8 @@
 //!
 //! The program walks along the input once, and no further than the next filter needs. It decodes a column only if an
 //! expression reads it, into a slot; the results of maps go to slots too. Of the other columns it notes only where
-//! they lie, so that a run of them reaches the output as one copy.
+//! they lie, so that a run of them reaches the output as one copy. A program that only picks columns, in their order,
+//! needs no slots at all.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,6 +23,16 @@ pub struct Evaluator {
     slot_count: usize,
     steps: Vec<Step>,
     outputs: Vec<Output>,
+    /// The same program, if it can be said as what becomes of each input column in turn.
+    picks: Option<Vec<Pick>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Pick {
+    Skip,
+    Copy,
+    /// A program that has these copies nothing.
+    Key(Order),
 }
 
 /// The columns of these expressions are slots.
@@ -49,7 +60,7 @@ impl Linear {
             compiler.program.steps.push(Step::Filter(filter));
         }
         self.projection.iter().for_each(|&column| compiler.output(&Scalar::Column(column)));
-        compiler.program
+        compiler.finish()
     }
 }
 
@@ -58,7 +69,7 @@ impl Evaluator {
     pub fn for_scalars(scalars: &[Scalar], context: &Context) -> Self {
         let mut compiler = Compiler::new(usize::MAX, &[], context);
         scalars.iter().for_each(|scalar| compiler.output(scalar));
-        compiler.program
+        compiler.finish()
     }
 
     /// Gives the values of `keys` as a key, and drops no row.
@@ -68,7 +79,7 @@ impl Evaluator {
             let slot = compiler.compute(&key.value);
             compiler.program.outputs.push(Output::Key(slot, key.order));
         }
-        compiler.program
+        compiler.finish()
     }
 
     /// Appends the result to `out` and returns true, unless a filter drops the row. Otherwise, and on an error, `out`
@@ -79,7 +90,37 @@ impl Evaluator {
     }
 
     /// As [`Self::apply`], on all the columns of `left` followed by those of `right`.
+    #[inline]
     pub fn apply_pair(&self, left: &[u8], right: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
+        let Some(picks) = &self.picks else { return self.compute(left, right, env, out) };
+        pick(picks, left, right, out);
+        Ok(true)
+    }
+
+    fn as_picks(&self) -> Option<Vec<Pick>> {
+        if !self.steps.iter().all(|step| matches!(step, Step::Read(_))) {
+            return None;
+        }
+        let mut picks = Vec::new();
+        for output in &self.outputs {
+            let (columns, pick) = match output {
+                Output::Copy(columns) => (columns.clone(), Pick::Copy),
+                Output::Key(slot, order) => {
+                    let column = self.inputs.iter().position(|input| *input == Some(*slot))?;
+                    (column..column + 1, Pick::Key(*order))
+                }
+                Output::Value(_) => return None,
+            };
+            if columns.start < picks.len() {
+                return None;
+            }
+            picks.resize(columns.start, Pick::Skip);
+            picks.resize(columns.end, pick);
+        }
+        Some(picks)
+    }
+
+    fn compute(&self, left: &[u8], right: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
         let slots = env.arena.alloc_slice_fill_copy(self.slot_count, Datum::Null);
         let offsets = env.arena.alloc_slice_fill_copy(self.inputs.len() + 1, 0);
         let mut input = Input { left, right, current: row::iter(left), following: right, offsets, read: 0 };
@@ -138,6 +179,39 @@ impl Evaluator {
     }
 }
 
+fn pick<'a>(picks: &[Pick], left: &'a [u8], mut right: &'a [u8], out: &mut Vec<u8>) {
+    let copy = |start: &[u8], rest: &[u8], out: &mut Vec<u8>| {
+        if start.len() > rest.len() {
+            out.extend_from_slice(&start[..start.len() - rest.len()]);
+        }
+    };
+    // The columns from `uncopied` up to `datums` are to be copied.
+    let (mut datums, mut uncopied) = (row::iter(left), left);
+    for pick in picks {
+        if datums.rest().is_empty() {
+            copy(uncopied, &[], out);
+            uncopied = if right.is_empty() { row::ONE_NULL } else { std::mem::take(&mut right) };
+            datums = row::iter(uncopied);
+        }
+        match *pick {
+            Pick::Copy => {
+                datums.skip_datum();
+                continue;
+            }
+            Pick::Skip => {
+                copy(uncopied, datums.rest(), out);
+                datums.skip_datum();
+            }
+            Pick::Key(order) => match datums.next_int() {
+                Some(value) => key::push(out, Datum::Int(value), order),
+                None => key::push(out, datums.next().unwrap_or_default(), order),
+            },
+        }
+        uncopied = datums.rest();
+    }
+    copy(uncopied, datums.rest(), out);
+}
+
 /// A walk along two packed rows, as if they were one.
 struct Input<'a> {
     left: &'a [u8],
@@ -161,7 +235,10 @@ impl<'a> Input<'a> {
                 self.current = row::iter(std::mem::take(&mut self.following));
             }
             match slot {
-                Some(slot) => slots[*slot] = self.current.next().unwrap_or_default(),
+                Some(slot) => match self.current.next_int() {
+                    Some(value) => slots[*slot] = Datum::Int(value),
+                    None => slots[*slot] = self.current.next().unwrap_or_default(),
+                },
                 None => _ = self.current.skip_datum(),
             }
             self.read += 1;
@@ -198,8 +275,13 @@ struct Compiler<'c> {
 
 impl<'c> Compiler<'c> {
     fn new(input_arity: usize, maps: &'c [Scalar], context: &'c Context) -> Self {
-        let program = Evaluator { inputs: Vec::new(), slot_count: 0, steps: Vec::new(), outputs: Vec::new() };
+        let program =
+            Evaluator { inputs: Vec::new(), slot_count: 0, steps: Vec::new(), outputs: Vec::new(), picks: None };
         Self { input_arity, maps, context, slots: BTreeMap::new(), program }
+    }
+
+    fn finish(self) -> Evaluator {
+        Evaluator { picks: self.program.as_picks(), ..self.program }
     }
 
     fn new_slot(&mut self) -> usize {

@@ -67,7 +67,7 @@ impl Order {
 }
 
 /// Appends the key of one datum.
-#[inline]
+#[inline(always)]
 pub fn push(key: &mut Vec<u8>, datum: Datum, order: Order) {
     let start = key.len();
     match datum {

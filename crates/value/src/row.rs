@@ -55,6 +55,9 @@ const SHORT_TEXT: u8 = 128;
 /// Plus the value.
 const TINY_INT: u8 = 192;
 
+/// The packed row whose only datum is NULL.
+pub const ONE_NULL: &[u8] = &[NULL];
+
 /// For each tag, the size of its datum; 0 where a length follows the tag.
 static SIZES: [u8; 256] = {
     let mut sizes = [0; 256];
@@ -194,6 +197,19 @@ impl<'a> Iter<'a> {
         Some(datum)
     }
 
+    /// The next datum if it is an integer, and otherwise no step. It spares the commonest type a [`Datum`].
+    #[inline(always)]
+    pub fn next_int(&mut self) -> Option<i64> {
+        let (&tag, after_tag) = self.0.split_first()?;
+        let (value, width) = match tag {
+            TINY_INT.. => (i64::from(tag - TINY_INT), 0),
+            INT..SCALED_NUMERIC => (read_int(after_tag, tag), 1 + usize::from(tag - INT)),
+            _ => return None,
+        };
+        self.0 = &after_tag[width..];
+        Some(value)
+    }
+
     /// The datums not yet read, as a packed row.
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
@@ -281,9 +297,14 @@ fn leading<const N: usize>(bytes: &[u8]) -> [u8; N] {
 /// Reads the integer at the start of `bytes`, whose width is in the low bits of `tag`.
 #[inline]
 fn read_int(bytes: &[u8], tag: u8) -> i64 {
-    let word = match bytes.first_chunk() {
-        Some(word) => i64::from_le_bytes(*word),
-        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte)),
+    // Near the end of a row, loads that overlap take the place of a loop.
+    let word = if let Some(word) = bytes.first_chunk() {
+        i64::from_le_bytes(*word)
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        i64::from(u32::from_le_bytes(*first)) | i64::from(u32::from_le_bytes(*last)) << (8 * (bytes.len() - 4))
+    } else {
+        let placed = |index: usize| i64::from(bytes[index]) << (8 * index);
+        placed(0) | placed(bytes.len() / 2) | placed(bytes.len() - 1)
     };
     let spare_bits = 56 - 8 * (tag % 8);
     word << spare_bits >> spare_bits

@@ -7,7 +7,7 @@ use differential_dataflow::trace::implementations::spine_fueled::{Merger, SpineB
 use freshet_value::{Diff, Timestamp};
 use timely::progress::frontier::AntichainRef;
 
-use super::batch::{Batch, Builder};
+use super::batch::{Batch, Builder, Columns};
 use super::order::compare;
 
 impl SpineBatch for Batch {
@@ -28,7 +28,7 @@ pub struct Merge {
 }
 
 /// How far one of the two batches has been read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Place {
     /// The number of keys begun.
     keys: usize,
@@ -36,59 +36,82 @@ struct Place {
     updates: Range<usize>,
 }
 
-impl Place {
-    #[inline(always)]
-    fn next_key<'a>(&self, batch: &'a Batch) -> Option<&'a [u8]> {
-        (self.keys < batch.key_count()).then(|| batch.key(self.keys))
+/// A [`Place`] with what comes next already fetched, so that each key and value is located once.
+struct Reader<'a> {
+    batch: &'a Columns,
+    since: Timestamp,
+    place: Place,
+    /// The first key not begun.
+    key: Option<&'a [u8]>,
+    /// The first of `place.updates`.
+    update: Option<(&'a [u8], Timestamp)>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(batch: &'a Columns, since: Timestamp, place: Place) -> Self {
+        let mut reader = Self { batch, since, place, key: None, update: None };
+        reader.fetch_key();
+        reader.fetch_update();
+        reader
     }
 
     #[inline(always)]
-    fn begin_key(&mut self, batch: &Batch) {
-        self.updates = batch.updates(self.keys);
-        self.keys += 1;
+    fn fetch_key(&mut self) {
+        self.key = if self.place.keys < self.batch.key_count() { Some(self.batch.key(self.place.keys)) } else { None };
     }
 
     #[inline(always)]
-    fn next_update<'a>(&self, batch: &'a Batch, since: Timestamp) -> Option<(&'a [u8], Timestamp)> {
-        let update = self.updates.start;
-        (update < self.updates.end).then(|| (batch.value(update), batch.time(update).max(since)))
+    fn fetch_update(&mut self) {
+        let Range { start, end } = self.place.updates;
+        self.update =
+            if start < end { Some((self.batch.value(start), self.batch.time(start).max(self.since))) } else { None };
     }
 
-    /// Passes the next update and those that have become equal to it, and returns their sum.
+    /// The key before must have no updates left.
     #[inline(always)]
-    fn take(&mut self, batch: &Batch, since: Timestamp) -> Diff {
-        let first = self.updates.start;
-        let mut diff = batch.diff(first);
-        self.updates.start += 1;
-        while !batch.has_one_time() && self.next_update(batch, since) == Some((batch.value(first), since)) {
-            diff = diff.wrapping_add(batch.diff(self.updates.start));
-            self.updates.start += 1;
+    fn begin_key(&mut self) {
+        self.place.keys += 1;
+        self.place.updates.end = self.batch.updates(self.place.keys - 1).end;
+        self.fetch_key();
+        self.fetch_update();
+    }
+
+    /// Passes the next update, which has `value`, and those that have become equal to it. Returns their sum.
+    #[inline(always)]
+    fn take(&mut self, value: &[u8]) -> Diff {
+        let mut diff: Diff = 0;
+        loop {
+            diff = diff.wrapping_add(self.batch.diff(self.place.updates.start));
+            self.place.updates.start += 1;
+            self.fetch_update();
+            match self.update {
+                Some((next, time))
+                    if !self.batch.has_one_time() && time == self.since && compare(next, value).is_eq() => {}
+                _ => return diff,
+            }
         }
-        diff
     }
 }
 
-impl Merge {
-    /// Merges what is left of the current key, until `fuel` runs out. Returns whether the key is done.
-    #[inline(always)]
-    fn merge_values(&mut self, left: &Batch, right: &Batch, fuel: &mut isize) -> bool {
-        let (since, [in_left, in_right]) = (self.since, &mut self.places);
-        while *fuel > 0 {
-            let ((value, time), diff) = match (in_left.next_update(left, since), in_right.next_update(right, since)) {
-                (None, None) => return true,
-                (Some(update), None) => (update, in_left.take(left, since)),
-                (None, Some(update)) => (update, in_right.take(right, since)),
-                (Some(one), Some(other)) => match compare(one.0, other.0).then(one.1.cmp(&other.1)) {
-                    Ordering::Less => (one, in_left.take(left, since)),
-                    Ordering::Greater => (other, in_right.take(right, since)),
-                    Ordering::Equal => (one, in_left.take(left, since).wrapping_add(in_right.take(right, since))),
-                },
-            };
-            self.builder.push(value, time, diff);
-            *fuel -= 1;
-        }
-        false
+/// Merges what is left of the current key, until `fuel` runs out. Returns whether the key is done.
+#[inline(always)]
+fn merge_values(left: &mut Reader, right: &mut Reader, builder: &mut Builder, fuel: &mut isize) -> bool {
+    while *fuel > 0 {
+        let ((value, time), order) = match (left.update, right.update) {
+            (None, None) => return true,
+            (Some(update), None) => (update, Ordering::Less),
+            (None, Some(update)) => (update, Ordering::Greater),
+            (Some(one), Some(other)) => match compare(one.0, other.0).then(one.1.cmp(&other.1)) {
+                Ordering::Greater => (other, Ordering::Greater),
+                order => (one, order),
+            },
+        };
+        let in_left = if order.is_le() { left.take(value) } else { 0 };
+        let in_right = if order.is_ge() { right.take(value) } else { 0 };
+        builder.push(value, time, in_left.wrapping_add(in_right));
+        *fuel -= 1;
     }
+    false
 }
 
 impl Merger<Batch> for Merge {
@@ -102,12 +125,13 @@ impl Merger<Batch> for Merge {
         let begun = [left, right].into_iter().zip(&self.places);
         let begun = begun.filter_map(|(batch, place)| Some(batch.key(place.keys.checked_sub(1)?)));
         let mut key = begun.max().unwrap_or_default();
-        while self.merge_values(left, right, fuel) {
+        let [in_left, in_right] = self.places.clone();
+        let (mut left, mut right) = (Reader::new(left, self.since, in_left), Reader::new(right, self.since, in_right));
+        while merge_values(&mut left, &mut right, &mut self.builder, fuel) {
             self.builder.finish_key(key);
-            let [in_left, in_right] = &mut self.places;
             let order;
-            (key, order) = match (in_left.next_key(left), in_right.next_key(right)) {
-                (None, None) => return,
+            (key, order) = match (left.key, right.key) {
+                (None, None) => break,
                 (Some(key), None) => (key, Ordering::Less),
                 (None, Some(key)) => (key, Ordering::Greater),
                 (Some(one), Some(other)) => match compare(one, other) {
@@ -116,12 +140,13 @@ impl Merger<Batch> for Merge {
                 },
             };
             if order.is_le() {
-                in_left.begin_key(left);
+                left.begin_key();
             }
             if order.is_ge() {
-                in_right.begin_key(right);
+                right.begin_key();
             }
         }
+        self.places = [left.place, right.place];
     }
 
     fn done(self) -> Option<Batch> {

@@ -21,9 +21,11 @@ fn prefix(bytes: &[u8]) -> u64 {
 /// The same as `left.cmp(right)`.
 #[inline(always)]
 pub fn compare(left: &[u8], right: &[u8]) -> Ordering {
-    prefix(left).cmp(&prefix(right)).then_with(|| {
-        if left.len().min(right.len()) <= 8 { left.len().cmp(&right.len()) } else { left[8..].cmp(&right[8..]) }
-    })
+    match prefix(left).cmp(&prefix(right)) {
+        Ordering::Equal if left.len().min(right.len()) <= 8 => left.len().cmp(&right.len()),
+        Ordering::Equal => left[8..].cmp(&right[8..]),
+        decided => decided,
+    }
 }
 
 /// `changes` by key, then value. No key may be a proper prefix of another, and there are fewer than 2^32 changes.
