@@ -111,8 +111,13 @@ impl Generator {
             let grouping = this.part("grouping", |this| is_grouped.then(|| this.group(kinds, &mut scope)));
             this.part("windows", |this| is_windowed.then(|| this.add_windows(kinds, &mut scope)));
             let outputs = this.part("outputs", |this| list(kinds.iter().map(|kind| this.output(*kind, &scope))));
-            let body = format!("{outputs} {rows}{}", grouping.unwrap_or_default());
-            match this.choose.weighted(&[28, 4, 5, 1, 2]) {
+            let grouping = grouping.unwrap_or_default();
+            let (mut body, form) = (format!("{outputs} {rows}{grouping}"), this.choose.weighted(&[28, 4, 5, 1, 2]));
+            // PostgreSQL 15 skips the sort of a column that WHERE fixes, even where a grouping set makes it NULL.
+            if form > 0 && ["ROLLUP", "CUBE", "GROUPING SETS"].iter().any(|sets| grouping.contains(sets)) {
+                body = format!("* FROM (SELECT {body} OFFSET 0) fenced");
+            }
+            match form {
                 0 => format!("SELECT {body}"),
                 1 => format!("SELECT DISTINCT {body}"),
                 2 => format!("SELECT {body} {} {}", this.total_order(kinds.len()), this.choose.pick(LIMITS)),
