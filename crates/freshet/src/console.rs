@@ -15,4 +15,5 @@ pub const ASSETS: &[Asset] = &[
     asset!("console.css", "text/css; charset=utf-8"),
     asset!("inter.woff2", "font/woff2"),
     asset!("icon.svg", "image/svg+xml"),
+    asset!("licenses.txt", "text/plain; charset=utf-8"),
 ];

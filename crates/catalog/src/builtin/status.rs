@@ -18,6 +18,7 @@ pub const OBJECT_SIZES: Id = Id::System(211);
 pub const ARRANGEMENT_SIZES: Id = Id::System(212);
 pub const OBJECT_CPU: Id = Id::System(213);
 pub const CLUSTER_ADVICE: Id = Id::System(214);
+pub const COLLECTOR_TIMETABLE: Id = Id::System(215);
 
 const fn status(id: Id, name: &'static str, columns: &'static str, about: &'static str) -> Relation {
     Relation { id, schema: MZ_INTERNAL, name, columns, about, rows: Rows::Status }
@@ -112,6 +113,12 @@ pub(super) const RELATIONS: &[Relation] = &[
         "mz_object_cpu",
         "replica_id text, object_id text, cpu_ns int8",
         "The CPU time that each index and materialized view has taken since the replica started it.",
+    ),
+    status(
+        COLLECTOR_TIMETABLE,
+        "mz_collectors",
+        "name text, cadence interval, next_run timestamptz",
+        "How often each collector runs, and when next; NULL if it is turned off.",
     ),
     status(
         CLUSTER_ADVICE,

@@ -9,7 +9,7 @@ use axum::routing::{MethodRouter, get};
 
 /// The document, and the paths of its pages.
 const DOCUMENT: &str = "index.html";
-const PAGES: [&str; 3] = ["/", "/console", "/console/{*page}"];
+const PAGES: [&str; 4] = ["/", "/console", "/console/", "/console/{*page}"];
 
 pub struct Asset {
     pub name: &'static str,

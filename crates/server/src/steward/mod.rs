@@ -18,6 +18,7 @@ mod rows;
 mod samples;
 mod schedule;
 mod status;
+mod timetable;
 mod usage;
 
 use std::sync::Arc;

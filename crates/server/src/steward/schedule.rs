@@ -12,6 +12,7 @@ use freshet_value::{Result, Timestamp};
 
 use super::collectors::{COLLECTORS, Collector, Run};
 use super::rows::{Rows, commit, count, instant, maybe_text, milliseconds, outcome, time_of};
+use super::timetable::Timetable;
 use super::{RETRY, Steward};
 use crate::coordinator::wall_clock;
 use crate::session::Session;
@@ -32,8 +33,9 @@ impl Steward {
             }
             std::thread::sleep(RETRY);
         };
+        let mut timetable = Timetable::default();
         loop {
-            let sleep = self.run_due(&mut watermarks).unwrap_or_else(|error| {
+            let sleep = self.run_due(&mut watermarks, &mut timetable).unwrap_or_else(|error| {
                 tracing::warn!("the collectors cannot run: {error}");
                 MAX_SLEEP
             });
@@ -63,7 +65,7 @@ impl Steward {
     }
 
     /// Returns how long it is until the next one is due.
-    fn run_due(&self, watermarks: &mut Watermarks) -> Result<Duration> {
+    fn run_due(&self, watermarks: &mut Watermarks, timetable: &mut Timetable) -> Result<Duration> {
         let (settings, now) = (self.coordinator.system_settings(&self.coordinator.catalog())?, wall_clock());
         // The clock may have been set back.
         watermarks.values_mut().for_each(|last| *last = now.min(*last));
@@ -76,6 +78,8 @@ impl Steward {
                 watermarks.insert(collector.name.into(), now);
             }
         }
+        let entries = COLLECTORS.iter().map(|it| (it.name, (it.cadence)(&settings), due(it, watermarks)));
+        timetable.publish(&self.coordinator, entries)?;
         let next = COLLECTORS.iter().filter_map(|collector| due(collector, watermarks)).min().unwrap_or(Timestamp::MAX);
         Ok(Duration::from_millis(next.0.saturating_sub(wall_clock().0)).min(MAX_SLEEP))
     }

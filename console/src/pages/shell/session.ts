@@ -1,0 +1,110 @@
+// The shell's one session. It lives outside React, so that it survives a visit to another page.
+
+import { useSyncExternalStore } from "react";
+import { ENDPOINT, type Report, type SocketEvent, type Transaction } from "../../api/protocol";
+import { recall, remember } from "../../ui/memory";
+import { Transcript } from "./transcript";
+
+const MAX_HISTORY = 100;
+const REDRAW_MS = 80;
+const MAX_LIVE_ROWS = 20_000;
+const TOO_LARGE: Report = {
+  severity: "warning",
+  code: "54000",
+  message: `The subscription was stopped, because it holds more than ${MAX_LIVE_ROWS} rows.`,
+  hint: "Subscribe to a query with WHERE or LIMIT.",
+};
+
+/** The history is kept in the browser's storage, which is no place for a secret. */
+const holdsSecret = (sql: string) => /\b(secret|password)\b/i.test(sql);
+
+class ShellSession {
+  draft = "";
+  history = recall<string[]>("history", []);
+  transcript?: Transcript;
+  transaction: Transaction = "idle";
+  cluster?: string;
+  /** Whether a connection ended, and its settings and transaction with it, since the last request. */
+  wasLost = false;
+
+  private socket?: Promise<WebSocket>;
+  private version = 0;
+  private redraw?: number;
+  private readonly listeners = new Set<() => void>();
+
+  get isRunning() {
+    return this.transcript !== undefined && this.transcript.ended === undefined;
+  }
+
+  run(sql: string) {
+    if (this.isRunning || sql.trim() === "") return;
+    if (!holdsSecret(sql)) {
+      this.history = [sql, ...this.history.filter((it) => it !== sql)].slice(0, MAX_HISTORY);
+      remember("history", this.history);
+    }
+    this.transcript = new Transcript(sql);
+    this.wasLost = false;
+    this.send({ query: sql });
+    this.publish();
+  }
+
+  cancel() {
+    if (this.isRunning) this.send({ cancel: true });
+  }
+
+  private send(message: object) {
+    this.socket ??= new Promise((resolve) => {
+      const settings = new URLSearchParams(this.cluster === undefined ? {} : { cluster: this.cluster });
+      const socket = new WebSocket(`${location.origin.replace("http", "ws")}${ENDPOINT}?${settings}`);
+      socket.onopen = () => resolve(socket);
+      socket.onmessage = ({ data }) => this.receive(JSON.parse(data as string) as SocketEvent);
+      socket.onclose = () => this.lose();
+    });
+    void this.socket.then((socket) => socket.send(JSON.stringify(message)));
+  }
+
+  private receive(event: SocketEvent) {
+    const { transcript } = this;
+    transcript?.record(event);
+    if (event.type === "ready") {
+      [this.transaction, this.cluster] = [event.transaction, event.cluster];
+      return this.publish();
+    }
+    const size = transcript?.results.at(-1)?.contents?.rows.size ?? 0;
+    if (transcript && size > MAX_LIVE_ROWS && !transcript.notices.includes(TOO_LARGE)) {
+      transcript.notices.push(TOO_LARGE);
+      this.cancel();
+    }
+    this.redraw ??= window.setTimeout(() => this.publish(), REDRAW_MS);
+  }
+
+  private lose() {
+    if (this.transcript && this.isRunning) {
+      this.transcript.error ??= { severity: "error", code: "08006", message: "The connection to the server was lost." };
+      this.transcript.ended = performance.now();
+    }
+    [this.socket, this.transaction, this.wasLost] = [undefined, "idle", true];
+    this.publish();
+  }
+
+  private publish() {
+    clearTimeout(this.redraw);
+    this.redraw = undefined;
+    this.version += 1;
+    this.listeners.forEach((listener) => listener());
+  }
+
+  readonly subscribe = (listener: () => void) => {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  };
+
+  readonly getVersion = () => this.version;
+}
+
+export const session = new ShellSession();
+
+/** Draws the component again whenever the session changes. */
+export const useSessionChanges = () => useSyncExternalStore(session.subscribe, session.getVersion);
+
+export const shellLink = (sql: string) => `/shell?${new URLSearchParams({ sql })}`;

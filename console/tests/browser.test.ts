@@ -1,0 +1,233 @@
+// Each page, in Chromium, against the binary and the console that is embedded in it.
+
+import { readFileSync } from "node:fs";
+import type { Browser, Locator, Page } from "playwright-core";
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import { quoteName } from "../src/api/sql";
+import { startBrowser, startServer } from "./server";
+
+const HOSTILE = `<img src=x onerror=alert(1)>"'`;
+
+let server: Awaited<ReturnType<typeof startServer>>;
+let browser: Browser;
+let page: Page;
+/** Exceptions, alerts, and breaches of the security policy: no test may cause any. */
+let mishaps: string[];
+
+beforeAll(async () => {
+  [server, browser] = await Promise.all([startServer(), startBrowser()]);
+  await server.sql(`
+    CREATE CLUSTER work SIZE = '25cc';
+    CREATE TABLE orders (id int PRIMARY KEY, region text, amount int);
+    INSERT INTO orders SELECT n, 'north', 1 FROM generate_series(1, 100) n;
+    CREATE MATERIALIZED VIEW revenue IN CLUSTER work AS SELECT region, sum(amount) AS total FROM orders GROUP BY 1;
+    CREATE INDEX revenue_by_region ON revenue (region);`);
+});
+
+afterAll(() => Promise.all([browser?.close(), server?.stop()]));
+
+beforeEach(async () => {
+  page = await browser.newPage({ baseURL: server.url, reducedMotion: "reduce" });
+  page.setDefaultTimeout(60_000);
+  mishaps = [];
+  page.on("pageerror", (error) => mishaps.push(error.message));
+  page.on("dialog", (dialog) => void (mishaps.push(dialog.message()), dialog.dismiss()));
+  page.on("console", (message) => message.text().includes("Content Security Policy") && mishaps.push(message.text()));
+});
+
+afterEach(async () => {
+  await page.close();
+  expect(mishaps).toEqual([]);
+});
+
+const button = (name: string, within: Page | Locator = page) => within.getByRole("button", { name, exact: true });
+const region = (name: string) => page.getByRole("region", { name, exact: true });
+const rowsOf = (table: string) => page.getByRole("table", { name: table, exact: true }).locator("tr[aria-rowindex]");
+const sees = (place: Locator, text: string | RegExp) => place.filter({ hasText: text }).first().waitFor();
+const follow = (name: string) => page.getByRole("link", { name }).first().click();
+
+async function confirm(sql: string) {
+  const dialog = page.getByRole("dialog");
+  await sees(dialog.locator("pre"), sql);
+  await button("Run", dialog).click();
+  await dialog.waitFor({ state: "detached" });
+}
+
+async function run(sql: string) {
+  await page.getByRole("textbox", { name: "SQL" }).fill(sql);
+  await button("Run").click();
+}
+
+test("a killed replica is marked, and comes back", async () => {
+  await page.goto("/");
+  await sees(region("Cluster work"), "Online");
+  const [[pid] = []] = await server.sql(`
+    SELECT p.pid FROM mz_internal.mz_cluster_replica_processes p JOIN mz_cluster_replicas r ON r.id = p.replica_id
+    JOIN mz_clusters c ON c.id = r.cluster_id WHERE c.name = 'work'`);
+  expect(Number(pid)).toBeGreaterThan(1);
+  process.kill(Number(pid), "SIGKILL");
+  await sees(page.getByRole("list", { name: "Outages" }), "work.r1 went offline");
+  await sees(region("Cluster work"), /Online.*Memory \d/);
+  expect(await region("Utilization").locator("canvas").count()).toBe(3);
+});
+
+test("a cluster is created, resized, replicated and dropped", async () => {
+  await page.goto("/");
+  await button("New cluster").click();
+  await page.getByLabel("Name").fill(HOSTILE);
+  await confirm(`CREATE CLUSTER ${quoteName(HOSTILE)} (SIZE = '25cc', REPLICATION FACTOR = 1)`);
+  const cluster = region(`Cluster ${HOSTILE}`);
+  await button("Resize", cluster).click();
+  await page.getByRole("radio", { name: /^50cc/ }).check();
+  await confirm("SET (SIZE = '50cc')");
+  await sees(cluster.locator("header"), "50cc");
+  await button("Replicate", cluster).click();
+  await page.getByRole("spinbutton", { name: "Replicas" }).fill("2");
+  await confirm("SET (REPLICATION FACTOR = 2)");
+  await sees(cluster, "r2");
+  await button("Drop", cluster).click();
+  await confirm("DROP CLUSTER");
+  await cluster.waitFor({ state: "detached" });
+});
+
+test("advice shows its SQL before it runs", async () => {
+  await page.goto("/");
+  await follow("default");
+  await button("Review SQL", region("Advice").getByRole("listitem").filter({ hasText: "Single replica" })).click();
+  await confirm("SET (REPLICATION FACTOR = 2)");
+  await sees(region("Cluster default"), "r2");
+  await server.sql(`ALTER CLUSTER "default" SET (REPLICATION FACTOR = 1)`);
+});
+
+test("objects are searched, filtered and sorted, and each has a page", async () => {
+  await page.goto("/console/objects?sort=Name");
+  await expect
+    .poll(() => rowsOf("Objects").locator(".object-link").allInnerTexts())
+    .toEqual(["revenue", "revenue_by_region"]);
+  await button("Name").click();
+  await sees(rowsOf("Objects").first(), "revenue_by_region");
+  await page.keyboard.press("/");
+  await page.keyboard.type("nothing");
+  await page.getByText("No object matches.").waitFor();
+  await page.getByRole("searchbox").clear();
+  await page.getByLabel("Cluster").selectOption("work");
+  await page.reload();
+  await sees(rowsOf("Objects"), /Running.*\d+ (B|KiB)/);
+  expect(await rowsOf("Objects").count()).toBe(1);
+  await follow("revenue");
+  await sees(region("SQL"), "sum(amount)");
+  await sees(rowsOf("Operators"), /Reduce.*\d+ (B|KiB)/);
+  await region("Memory").locator("canvas").waitFor();
+});
+
+test("a name is only ever text", async () => {
+  await server.sql(`CREATE MATERIALIZED VIEW ${quoteName(HOSTILE)} AS SELECT id FROM orders`);
+  await page.goto("/console/pipeline");
+  await page.getByRole("link", { name: HOSTILE }).waitFor();
+  await page.keyboard.press("Control+k");
+  await page.getByRole("combobox", { name: "Name" }).fill("<img");
+  await page.getByRole("option", { name: HOSTILE }).waitFor();
+  await page.keyboard.press("Enter");
+  await page.getByRole("heading", { name: HOSTILE }).waitFor();
+  await sees(region("SQL"), "onerror");
+  await follow("Query");
+  await button("Run").click();
+  await sees(region("Output"), "100 rows");
+  expect(await page.locator("img[src=x]").count()).toBe(0);
+  await server.sql(`DROP MATERIALIZED VIEW ${quoteName(HOSTILE)}`);
+});
+
+test("the pipeline shows where lag begins", async () => {
+  await server.sql(`
+    CREATE CLUSTER stopped (SIZE = '25cc', REPLICATION FACTOR = 0);
+    CREATE MATERIALIZED VIEW stuck IN CLUSTER stopped AS SELECT id FROM orders;
+    CREATE MATERIALIZED VIEW waiting AS SELECT count(*) FROM stuck;`);
+  await page.goto("/console/pipeline");
+  await sees(page.getByRole("link", { name: "stuck" }), "Lag begins here");
+  expect(await page.getByRole("link", { name: "waiting" }).innerText()).not.toContain("Lag begins");
+  await server.sql("DROP CLUSTER stopped CASCADE");
+});
+
+test("a source shows its status and its messages", async () => {
+  await server.sql("CREATE SOURCE ticks FROM LOAD GENERATOR COUNTER");
+  await page.goto("/console/sources");
+  await sees(rowsOf("Sources"), /ticks.*Running/);
+  await sees(rowsOf("Sources").locator("td:nth-child(5)"), /^[1-9]/);
+  await sees(region("Sinks"), "There are no sinks");
+  await sees(region("Rejected messages"), "Nothing has been rejected");
+  await server.sql("DROP SOURCE ticks");
+});
+
+test("jobs and collectors are listed", async () => {
+  await page.goto("/console/jobs?job=hydration");
+  await sees(rowsOf("Newest runs"), /Hydration.*revenue.*Succeeded/);
+  await sees(rowsOf("Jobs"), /Hydration.*\d m?s/);
+  await sees(rowsOf("Collectors"), /Arrangement sizes.*Succeeded.*1 h.*(in \d|now)/);
+});
+
+test("usage is priced, and exported with no formulas", async () => {
+  await server.sql(`CREATE CLUSTER "=1+1" SIZE = '25cc'`);
+  await page.goto("/");
+  await sees(region("Cluster =1+1"), "Online");
+  await server.sql(`DROP CLUSTER "=1+1"`);
+  await follow("Billing");
+  await page.getByLabel("Price per credit").fill("4");
+  await sees(page.locator("dd"), "$3.00an hour");
+  await sees(rowsOf("Credits by cluster"), "=1+1");
+  const [download] = await Promise.all([page.waitForEvent("download"), button("Export CSV").click()]);
+  expect(readFileSync(await download.path(), "utf8")).toContain(`,"'=1+1",`);
+});
+
+test("the shell follows a subscription until it is cancelled", async () => {
+  await page.goto("/console/shell");
+  await run("SUBSCRIBE revenue");
+  await sees(rowsOf("Live rows"), "north100");
+  await server.sql("INSERT INTO orders VALUES (101, 'north', 23)");
+  await sees(rowsOf("Live rows"), "north123");
+  expect(await rowsOf("Live rows").count()).toBe(1);
+  await button("Cancel").click();
+  await sees(region("Output"), "Canceled");
+});
+
+test("the shell completes names, points at errors, and keeps its session and history", async () => {
+  await page.goto("/console/shell");
+  await run("SELECT '🌊', nope FROM orders");
+  await sees(page.getByRole("alert"), 'column "nope" does not exist');
+  await sees(page.locator(".cm-lintRange-error"), /^nope$/);
+  await page.getByRole("combobox", { name: "Cluster" }).selectOption("work");
+  await sees(region("Output"), /^SETTook/);
+  await run("SHOW cluster");
+  await sees(rowsOf("Rows"), "work");
+  await page.getByRole("textbox", { name: "SQL" }).fill("SELECT * FROM reve");
+  await expect
+    .poll(
+      async () => {
+        await page.keyboard.press("Control+Space");
+        return page.getByRole("option", { name: "revenue" }).count();
+      },
+      { interval: 250 },
+    )
+    .toBe(1);
+  await page.reload();
+  await button("History").click();
+  await sees(page.getByRole("dialog"), "SHOW cluster");
+});
+
+test("a thousand objects draw only the rows in view", async () => {
+  const views = Array.from({ length: 1000 }, (_, at) => `CREATE INDEX many_${at} IN CLUSTER many ON orders (id)`);
+  await server.sql(`CREATE CLUSTER many (SIZE = '25cc', REPLICATION FACTOR = 0); ${views.join(";")}`);
+  await page.goto("/console/objects?cluster=many&sort=Name");
+  await sees(rowsOf("Objects"), "many_0");
+  expect(await rowsOf("Objects").count()).toBeLessThan(60);
+  await page.locator(".table").press("End");
+  await sees(rowsOf("Objects"), "many_999");
+});
+
+// Last, because it stops the server.
+test("a lost server is reported, over what it last said", async () => {
+  await page.goto("/");
+  await region("Cluster work").waitFor();
+  await server.stop();
+  await sees(page.getByRole("alert"), "Disconnected");
+  expect(await region("Cluster work").isVisible()).toBe(true);
+});
