@@ -75,7 +75,8 @@ fn a_table_goes_through_avro_and_comes_back_the_same() {
         let through = format!("KAFKA CONNECTION k (TOPIC '{topic}')");
         rig.session
             .run(&format!("CREATE SINK into_{envelope} FROM t INTO {through} KEY (id) {AVRO} ENVELOPE {envelope}"));
-        rig.await_rows("SELECT DISTINCT status FROM mz_internal.mz_sink_statuses", &["running"]);
+        let status = format!("SELECT status FROM mz_internal.mz_sink_statuses WHERE name = 'into_{envelope}'");
+        rig.await_rows(&status, &["running"]);
         rig.session.run(&format!("CREATE SOURCE {envelope} FROM {through} {AVRO} ENVELOPE {envelope}"));
     }
     rig.session.run("DELETE FROM t WHERE id = 2; UPDATE t SET s = 'new' WHERE id = 1");

@@ -16,7 +16,7 @@ use super::registry::Registry;
 use crate::support::{Freshet, Kafka};
 
 /// A server that demands a client's certificate; and the one certificate that both sides have, and its key, in PEM.
-fn mutual_tls() -> (SslAcceptor, String, String) {
+pub fn mutual_tls() -> (SslAcceptor, String, String) {
     let key = EcKey::generate(&EcGroup::from_curve_name(Nid::X9_62_PRIME256V1).unwrap()).unwrap();
     let key = PKey::from_ec_key(key).unwrap();
     let mut name = X509Name::builder().unwrap();

@@ -9,6 +9,7 @@ mod sources;
 use rdkafka::Message;
 use rustix::process::{Signal, kill_process};
 
+pub use self::connections::mutual_tls;
 use crate::support::{Freshet, Kafka, Session, eventually};
 
 /// A server with the connection `k`, and the cluster `c` as its session's.

@@ -19,6 +19,9 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 const REACH_STEP: Duration = Duration::from_millis(250);
 const REACH_FAILING: Duration = Duration::from_secs(2);
 
+/// To ask about no topic is to ask about all, so questions about brokers name this one.
+const ANY_TOPIC: &str = "__consumer_offsets";
+
 const GENERAL: [&str; 5] =
     ["broker", "brokers", "security protocol", "progress topic", "progress topic replication factor"];
 /// Our name for an option, and librdkafka's.
@@ -190,10 +193,8 @@ impl Probe {
         let (began, observer) = (Instant::now(), self.0.context());
         let mut step = REACH_STEP;
         loop {
-            let Err(error) = self.0.fetch_metadata(Some("__consumer_offsets"), step) else { return Ok(()) };
-            // Errors reach the observer only through a poll.
-            let polled = Instant::now();
-            while polled.elapsed() < REACH_STEP && self.0.poll(Duration::from_millis(1)).is_some() {}
+            let Err(error) = self.0.fetch_metadata(Some(ANY_TOPIC), step) else { return Ok(()) };
+            self.take_errors();
             if began.elapsed() >= if observer.has_reason() { REACH_FAILING } else { TIMEOUT } {
                 return Err(observer
                     .failure("reach a Kafka broker", error)
@@ -203,7 +204,18 @@ impl Probe {
         }
     }
 
+    /// They reach the observer only through a poll, and pile up without one.
+    fn take_errors(&self) {
+        let began = Instant::now();
+        while began.elapsed() < REACH_STEP && self.0.poll(Duration::from_millis(1)).is_some() {}
+    }
+
+    pub fn any_broker(&self) -> Option<i32> {
+        self.0.fetch_metadata(Some(ANY_TOPIC), TIMEOUT).ok()?.brokers().first().map(|broker| broker.id())
+    }
+
     pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
+        self.take_errors();
         partitions(self.0.client(), topic)
     }
 

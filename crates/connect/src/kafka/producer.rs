@@ -9,7 +9,7 @@ use freshet_value::{Error, Result, SqlState, Timestamp};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,7 @@ const TRANSACTION_TIMEOUT_MS: &str = "600000";
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL_STEP: Duration = Duration::from_millis(1);
 const WAIT_STEP: Duration = Duration::from_millis(100);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Only the first partition of a progress topic is used.
 const PROGRESS_PARTITION: i32 = 0;
 
@@ -62,9 +63,10 @@ impl<'a> Producer<'a> {
     pub fn upper(&self, brokers: &Brokers, all: &Probe) -> Result<Timestamp> {
         let (topic, began) = (self.progress_topic, Instant::now());
         // Another sink's open transaction hides everything after it, which may include our last record.
-        let end = all.offsets(topic, 1, Offset::End)?;
+        let end_for = |probe: &Probe| probe.offsets(topic, 1, Offset::End).map(|ends| ends[0]);
+        let end = end_for(all)?;
         let committed = brokers.probe(Isolation::Committed)?;
-        while committed.offsets(topic, 1, Offset::End)? < end {
+        while end_for(&committed)? < end {
             self.wait(began, "another transaction on the progress topic to end")?;
             self.line.receive(WAIT_STEP)?;
         }
@@ -74,7 +76,7 @@ impl<'a> Producer<'a> {
         start.add_partition_offset(topic, PROGRESS_PARTITION, Offset::Beginning).map_err(failure)?;
         consumer.assign(&start).map_err(failure)?;
         let (mut upper, mut heard) = (Timestamp::MIN, Instant::now());
-        while end > vec![0] {
+        loop {
             self.wait(heard, "the progress topic's records")?;
             let message = match consumer.poll(WAIT_STEP) {
                 None => continue,
@@ -88,7 +90,7 @@ impl<'a> Producer<'a> {
                     })?;
                 upper = Timestamp(progress.upper);
             }
-            if vec![message.offset() + 1] >= end {
+            if message.offset() + 1 >= end {
                 break;
             }
             heard = Instant::now();
@@ -157,5 +159,13 @@ impl<'a> Producer<'a> {
             self.client.poll(POLL_STEP);
             self.client.context().failure("write to Kafka", error)
         })
+    }
+}
+
+impl Drop for Producer<'_> {
+    /// An open transaction holds up the topic's readers, and a sink that was dropped has no successor to end it.
+    fn drop(&mut self) {
+        self.client.purge(PurgeConfig::default().queue().inflight());
+        self.client.flush(ABORT_TIMEOUT).and_then(|()| self.client.abort_transaction(ABORT_TIMEOUT)).ok();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Result, SqlState};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -66,24 +66,40 @@ impl<'a> Topic<'a> {
         if let Some(partitions) = probe.partitions(self.name)? {
             return Ok(partitions);
         }
+        use RDKafkaErrorCode::{NotController, TopicAlreadyExists, UnsupportedFeature};
         let admin: AdminClient<Observer> = brokers.client(&[])?;
-        let new = NewTopic::new(self.name, self.partitions, TopicReplication::Fixed(self.replication));
-        let new = NewTopic { config: self.settings.to_vec(), ..new };
-        let limits = AdminOptions::new().request_timeout(Some(TIMEOUT / 2)).operation_timeout(Some(TIMEOUT / 4));
-        let refusal = match wait(admin.create_topics([&new], &limits), line)? {
-            Ok(results) => results.into_iter().find_map(Result::err).map(|(_, code)| KafkaError::AdminOp(code)),
-            Err(error) => Some(error),
-        };
-        use RDKafkaErrorCode::{TopicAlreadyExists, UnsupportedFeature};
         let client = admin.inner();
+        let failure = |error| client.context().failure(&format!("create Kafka topic \"{}\"", self.name), error);
+        // Most brokers pass the request on, and a cluster need not say which is its controller.
+        let mut refusal = self.create(&admin, probe.any_broker(), line)?;
+        if refusal == Some(KafkaError::AdminOp(NotController)) {
+            refusal = self.create(&admin, None, line)?;
+        }
         match refusal {
             // A broker that cannot be told to make a topic may make one when a producer asks for it, as below.
             None | Some(KafkaError::AdminOp(TopicAlreadyExists | UnsupportedFeature)) => {}
-            Some(error) => {
-                return Err(client.context().failure(&format!("create Kafka topic \"{}\"", self.name), error));
-            }
+            Some(error) => return Err(failure(error)),
         }
-        client::partitions(client, self.name)?.ok_or_else(|| missing(self.name))
+        // News of the topic takes a moment to reach every broker.
+        let began = Instant::now();
+        loop {
+            let found = client::partitions(client, self.name).and_then(|it| it.ok_or_else(|| missing(self.name)));
+            if found.is_ok() || began.elapsed() > TIMEOUT {
+                return found;
+            }
+            line.receive(10 * WAIT_STEP)?;
+        }
+    }
+
+    /// Asks `broker`, or else the controller. Returns the refusal, if there is one.
+    fn create(&self, admin: &AdminClient<Observer>, broker: Option<i32>, line: &Line) -> Result<Option<KafkaError>> {
+        let new = NewTopic::new(self.name, self.partitions, TopicReplication::Fixed(self.replication));
+        let new = NewTopic { config: self.settings.to_vec(), ..new };
+        let limits = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
+        Ok(match wait(admin.create_topics([&new], &limits.broker_id(broker)), line)? {
+            Ok(results) => results.into_iter().find_map(Result::err).map(|(_, code)| KafkaError::AdminOp(code)),
+            Err(error) => Some(error),
+        })
     }
 }
 
