@@ -5,13 +5,14 @@
 mod backup;
 mod concurrency;
 mod failover;
+mod http;
+mod indexes;
 mod kafka;
 mod ladder;
 mod limits;
 mod memory;
 mod monitoring;
 mod protocol;
-mod indexes;
 mod random;
 mod recovery;
 mod slt;

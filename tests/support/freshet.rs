@@ -17,6 +17,7 @@ use super::{PATIENCE, Session, eventually, setting};
 pub struct Freshet {
     process: Child,
     address: SocketAddr,
+    http_address: SocketAddr,
     home: TempDir,
 }
 
@@ -38,8 +39,8 @@ impl Freshet {
     pub fn start_on(prepare: impl FnOnce(&Path), arguments: &[&str]) -> Self {
         let home = TempDir::new().unwrap();
         prepare(&home.path().join("data"));
-        let (process, address) = launch(home.path(), arguments);
-        Self { process, address, home }
+        let (process, [address, http_address]) = launch(home.path(), arguments);
+        Self { process, address, http_address, home }
     }
 
     /// Runs a command on a data directory to its end. Gives its output, or its error output if it fails.
@@ -60,6 +61,10 @@ impl Freshet {
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn http_address(&self) -> SocketAddr {
+        self.http_address
     }
 
     pub fn pid(&self) -> Pid {
@@ -92,7 +97,7 @@ impl Freshet {
     /// Starts again on the same data, after a [`kill`](Self::kill) if it is still running. Its ports change.
     pub fn restart(&mut self) {
         self.kill();
-        (self.process, self.address) = launch(self.home.path(), &[]);
+        (self.process, [self.address, self.http_address]) = launch(self.home.path(), &[]);
     }
 
     /// The processes of a cluster's replicas, once it has any.
@@ -124,8 +129,8 @@ fn serve_command(home: &Path) -> Command {
     command
 }
 
-/// Starts a server, and learns its SQL address from the line that says it is ready.
-fn launch(home: &Path, arguments: &[&str]) -> (Child, SocketAddr) {
+/// Starts a server, and learns its SQL and HTTP addresses from the line that says it is ready.
+fn launch(home: &Path, arguments: &[&str]) -> (Child, [SocketAddr; 2]) {
     let log = File::options().create(true).append(true).open(home.join("log")).unwrap();
     let mut process = serve_command(home)
         .args(arguments)
@@ -137,7 +142,7 @@ fn launch(home: &Path, arguments: &[&str]) -> (Child, SocketAddr) {
     let (sender, addresses) = mpsc::channel();
     // Reads to the end, so that the server never blocks on a full pipe.
     thread::spawn(move || {
-        for address in output.lines().map_while(Result::ok).filter_map(|line| announced_address(&line)) {
+        for address in output.lines().map_while(Result::ok).filter_map(|line| announced_addresses(&line)) {
             sender.send(address).ok();
         }
     });
@@ -148,8 +153,9 @@ fn launch(home: &Path, arguments: &[&str]) -> (Child, SocketAddr) {
     (process, address)
 }
 
-fn announced_address(line: &str) -> Option<SocketAddr> {
-    line.strip_prefix("freshet is ready: sql=")?.split(' ').next()?.parse().ok()
+fn announced_addresses(line: &str) -> Option<[SocketAddr; 2]> {
+    let (sql, rest) = line.strip_prefix("freshet is ready: sql=")?.split_once(" http=")?;
+    Some([sql.parse().ok()?, rest.split(' ').next()?.parse().ok()?])
 }
 
 fn end_of_log(home: &Path) -> String {

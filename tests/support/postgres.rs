@@ -1,8 +1,8 @@
 //! A throwaway PostgreSQL server: the oracle.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::os::unix::fs::chown;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
@@ -22,7 +22,8 @@ const START_ATTEMPTS: usize = 3;
 pub struct Postgres {
     process: Child,
     address: SocketAddr,
-    _home: TempDir,
+    settings: Vec<String>,
+    home: TempDir,
 }
 
 impl Postgres {
@@ -38,10 +39,36 @@ impl Postgres {
         }
         let mut initdb = program("initdb", home.path());
         output_of(initdb.args(["--username", USER, "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync"]));
-        let Some((process, address)) = (0..START_ATTEMPTS).find_map(|_| launch(home.path(), settings)) else {
+        let settings: Vec<String> = settings.iter().map(|setting| setting.to_string()).collect();
+        let Some((process, address)) = (0..START_ATTEMPTS).find_map(|_| launch(home.path(), 0, &settings)) else {
             panic!("PostgreSQL did not start:\n{}", fs::read_to_string(home.path().join("log")).unwrap());
         };
-        Self { process, address, _home: home }
+        Self { process, address, settings, home }
+    }
+
+    /// An immediate shutdown, which takes the server's children with it and leaves it to recover from its log.
+    pub fn crash(&mut self) {
+        if self.process.try_wait().is_ok_and(|status| status.is_none()) {
+            kill_process(Pid::from_child(&self.process), Signal::QUIT).ok();
+            self.process.wait().ok();
+        }
+    }
+
+    /// Starts again on the same data and the same port, after a [`crash`](Self::crash) if it is still running.
+    pub fn restart(&mut self) {
+        self.crash();
+        let port = self.address.port();
+        self.process = eventually("PostgreSQL has its port again", || launch(self.home.path(), port, &self.settings)).0;
+    }
+
+    /// Replaces a file of its data directory with one that only it can read.
+    pub fn put_file(&self, name: &str, contents: &[u8]) {
+        let path = self.home.path().join("data").join(name);
+        fs::write(&path, contents).unwrap();
+        fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
+        if let Some((user, group)) = unprivileged_account() {
+            chown(path, Some(user), Some(group)).unwrap();
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -60,21 +87,21 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        // An immediate shutdown, which takes the server's children with it.
-        kill_process(Pid::from_child(&self.process), Signal::QUIT).ok();
-        self.process.wait().ok();
+        self.crash();
     }
 }
 
-/// Starts the server on a free port and waits until it listens there. `None` if it ends instead.
-fn launch(home: &Path, settings: &[&str]) -> Option<(Child, SocketAddr)> {
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+/// Starts the server on `port`, or for 0 on a free one, and waits until it listens. `None` if it ends instead.
+fn launch(home: &Path, port: u16, settings: &[String]) -> Option<(Child, SocketAddr)> {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?.local_addr().unwrap();
     let mut command = program("postgres", home);
     command.args(["-p", &address.port().to_string()]);
-    command.args(SETTINGS.iter().chain(settings).flat_map(|setting| ["-c", setting]));
+    command
+        .args(SETTINGS.iter().copied().chain(settings.iter().map(String::as_str)).flat_map(|setting| ["-c", setting]));
     let mut process = command.stderr(File::create(home.join("log")).unwrap()).spawn().unwrap();
     // The server's own lock file says when it is ready; a connection might reach whoever took the port.
-    let is_ready = || fs::read_to_string(home.join("data/postmaster.pid")).is_ok_and(|lock| lock.contains("\nready"));
+    let (lock, first_line) = (home.join("data/postmaster.pid"), format!("{}\n", process.id()));
+    let is_ready = || fs::read_to_string(&lock).is_ok_and(|it| it.starts_with(&first_line) && it.contains("\nready"));
     let started = eventually("PostgreSQL has started", || match process.try_wait().unwrap() {
         Some(_) => Some(false),
         None => is_ready().then_some(true),

@@ -10,6 +10,7 @@ mod generator;
 pub mod kafka;
 mod options;
 mod output;
+mod postgres;
 mod secrets;
 mod spec;
 mod task;

@@ -155,8 +155,16 @@ pub struct UpstreamTable {
     pub name: String,
     /// PostgreSQL's id of the table.
     pub oid: u32,
-    /// PostgreSQL's name, type and type modifier of each column.
-    pub columns: Vec<(String, u32, i32)>,
+    pub columns: Vec<UpstreamColumn>,
+}
+
+/// A column as PostgreSQL's catalog has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UpstreamColumn {
+    pub name: String,
+    pub number: i16,
+    pub type_oid: u32,
+    pub type_modifier: i32,
 }
 
 /// A table that a source could have.

@@ -12,7 +12,9 @@ use freshet_store::{BlobStore, Run, Snapshot};
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Connection, ConnectionKind, Connections, Layout, Offer, Output, SourceSpec, UpstreamTable, kafka};
+use crate::{
+    Connection, ConnectionKind, Connections, Layout, Offer, Output, SourceSpec, UpstreamTable, kafka, postgres,
+};
 
 /// A replica says [`Notice::Alive`] this often, whatever its task is doing.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
@@ -171,7 +173,8 @@ impl Task {
                 match &task.spec {
                     SourceSpec::Kafka(source) => kafka::run_source(source, task, output),
                     SourceSpec::Generator(generator) => Ok(generator.run(task, output)?),
-                    _ => Err(Failure::Permanent(Error::internal("the source has no task"))),
+                    SourceSpec::Postgres(source) => source.run(task, output),
+                    SourceSpec::Webhook(_) => Err(Failure::Permanent(Error::internal("the source has no task"))),
                 }
             }
         }
@@ -182,7 +185,7 @@ impl SourceSpec {
     /// The tables that its upstream has now, once that is found fit to be followed.
     pub fn offers(&self, connections: &Connections) -> Result<Vec<Offer>> {
         match self {
-            Self::Postgres(source) => connections.get(source.connection)?.validate().map(|()| Vec::new()),
+            Self::Postgres(source) => source.offers(connections.get(source.connection)?),
             Self::Generator(generator) => Ok(generator.offers()),
             Self::Kafka(_) | Self::Webhook(_) => Ok(Vec::new()),
         }
@@ -191,7 +194,7 @@ impl SourceSpec {
     /// Has the upstream of a dropped source let go of what it keeps for it.
     pub fn release(&self, connections: &Connections) -> Result<()> {
         match self {
-            Self::Postgres(source) => connections.get(source.connection).map(drop),
+            Self::Postgres(source) => source.release(connections.get(source.connection)?),
             Self::Kafka(_) | Self::Generator(_) | Self::Webhook(_) => Ok(()),
         }
     }
@@ -201,7 +204,7 @@ impl Connection {
     /// Refuses options that are unknown, missing or malformed. Reaches nothing.
     pub fn check(&self) -> Result<()> {
         match self.kind {
-            ConnectionKind::Postgres => Err(Error::unsupported("a connection to PostgreSQL")),
+            ConnectionKind::Postgres => postgres::Settings::read(&self.options).map(drop),
             ConnectionKind::Kafka | ConnectionKind::SchemaRegistry => kafka::check_connection(self),
         }
     }
@@ -209,7 +212,7 @@ impl Connection {
     /// Connects and signs in, within a few seconds.
     pub fn validate(&self) -> Result<()> {
         match self.kind {
-            ConnectionKind::Postgres => Err(Error::unsupported("a connection to PostgreSQL")),
+            ConnectionKind::Postgres => postgres::validate(self),
             ConnectionKind::Kafka | ConnectionKind::SchemaRegistry => kafka::validate_connection(self),
         }
     }

@@ -9,6 +9,7 @@ use postgres::{Client, NoTls};
 use crate::serve::{self, Addresses, Arguments};
 
 const SHOP: &str = include_str!("../../../examples/shop.sql");
+const AUCTION: &str = include_str!("../../../examples/auction.sql");
 const ORDER: &str = "INSERT INTO orders (customer_id, product_id, quantity) VALUES ($1, $2, $3)";
 const ORDER_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -28,6 +29,7 @@ fn open_shop(address: SocketAddr) -> Result<Client, postgres::Error> {
     let mut client =
         postgres::Config::new().hostaddr(address.ip()).port(address.port()).user("freshet").connect(NoTls)?;
     client.batch_execute(SHOP)?;
+    client.batch_execute(AUCTION)?;
     Ok(client)
 }
 
@@ -42,7 +44,8 @@ fn welcome(address: SocketAddr) -> String {
     format!(
         "
 A shop is taking ten orders a second. Cluster \"enrich\" joins them, \"transform\" adds them up,
-and \"serving\" answers lookups. In another terminal, connect:
+and \"serving\" answers lookups. Beside it, a load generator holds an auction every second.
+In another terminal, connect:
 
     psql postgresql://freshet@{address}/freshet
 
@@ -54,6 +57,7 @@ and try:
     SELECT * FROM revenue WHERE customer_id = 7;
     EXPLAIN SELECT * FROM revenue WHERE customer_id = 7;
     SELECT * FROM last_minute ORDER BY region;
+    SELECT * FROM leading_bids ORDER BY auction_id DESC;
     SHOW CLUSTERS;
     COPY (SUBSCRIBE revenue) TO STDOUT;
 

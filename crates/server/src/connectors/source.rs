@@ -96,6 +96,8 @@ impl SourceJob {
         let rejects = self.rejects.with(driver.id, &batch.rejects, &mut request);
 
         coordinator.commit(request, &mut Patient)?;
+        batch.loaded.iter().for_each(|table| coordinator.record_snapshot(*table, None));
+        batch.failed.iter().for_each(|(table, error)| coordinator.record_snapshot(*table, Some(error)));
         if let Some(rejects) = rejects {
             self.rejects = rejects;
         }

@@ -7,12 +7,12 @@ use freshet_value::{Error, Id, Result, SqlState};
 use parking_lot::MutexGuard;
 
 use super::read::EXPLAIN_AFTER;
-use super::{Coordinator, POLL_INTERVAL, State, Waiter};
+use super::{Coordinator, Job, POLL_INTERVAL, State, Waiter};
 
 #[derive(Default)]
 pub struct Loading {
-    /// Each with its source.
-    tables: HashMap<Id, Id>,
+    /// Each with its source, and since when it has waited.
+    tables: HashMap<Id, (Id, Instant)>,
     /// By source.
     obstacles: HashMap<Id, Obstacle>,
 }
@@ -25,7 +25,7 @@ pub enum Obstacle {
 
 impl Loading {
     pub(super) fn begin(&mut self, table: Id, source: Id) {
-        self.tables.insert(table, source);
+        self.tables.insert(table, (source, Instant::now()));
     }
 
     pub(super) fn forget(&mut self, id: Id) {
@@ -46,11 +46,20 @@ impl State {
             return None;
         }
         let mut tables = ids.flat_map(|id| self.controller.tables(id).chain([id]));
-        tables.find_map(|table| self.loading.tables.get(&table).copied())
+        tables.find_map(|table| self.loading.tables.get(&table).map(|(source, _)| *source))
     }
 }
 
 impl Coordinator {
+    /// Adds the end of a table's first snapshot to the job history, unless it has finished loading before.
+    pub fn record_snapshot(&self, table: Id, failure: Option<&Error>) {
+        let mut state = self.lock();
+        let Some(&(source, began)) = state.loading.tables.get(&table) else { return };
+        let outcome = failure.map_or(Ok(format!("loaded from source {source}")), |error| Err(error.message.clone()));
+        state.jobs.push(Job::ended("snapshot", Some(table), began.elapsed(), outcome));
+        self.status_changed.ring();
+    }
+
     pub fn finish_loading(&self, tables: impl Iterator<Item = Id>) {
         let mut state = self.lock();
         for table in tables {

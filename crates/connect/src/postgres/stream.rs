@@ -1,0 +1,207 @@
+//! Following the slot. Commits fall only between upstream transactions: one each while the source keeps up, and many
+//! at once while it does not.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use freshet_value::{Arena, Result};
+use postgres_protocol::escape::escape_identifier;
+use postgres_protocol::message::frontend::CopyData;
+
+use super::client::{Client, broken, unanswered};
+use super::connect::Mode;
+use super::pgoutput::{self, Message};
+use super::publication::{self, Published};
+use super::rows::{Table, Trouble};
+use super::{Lsn, Position, briefly};
+use crate::{Connection, Output, PostgresSource, Writer};
+
+/// While more is waiting to be read, transactions gather for this long before a commit.
+const GATHER: Duration = Duration::from_millis(50);
+/// The upstream hears from us at least this often, and is asked for a reply.
+const STATUS_INTERVAL: Duration = Duration::from_secs(5);
+/// It is given up after this much silence. It may be silent for long while it decodes a transaction.
+const MAX_SILENCE: Duration = Duration::from_secs(600);
+/// While its log grows, its catalog is looked at this often, for what the stream does not tell.
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Stream<'a> {
+    client: Client<'a>,
+    source: &'a PostgresSource,
+    connection: &'a Connection,
+    changes: Changes<'a>,
+    /// Nothing is committed before the stream is here, where the snapshots that wait in the output stand.
+    visible_from: Lsn,
+    /// Nothing before this would be lost with the task.
+    durable: Lsn,
+    committed_at: Instant,
+    heard_at: Instant,
+    acknowledged: (Instant, Lsn),
+    inspected: (Instant, Lsn),
+}
+
+/// What the messages so far come to.
+struct Changes<'a> {
+    tables: Vec<Table<'a>>,
+    /// The places in `tables` of each upstream table.
+    by_oid: HashMap<u32, Vec<usize>>,
+    position: Position,
+    /// Where the transaction that is being received commits.
+    transaction: Option<Lsn>,
+    owes_reply: bool,
+    arena: Arena,
+}
+
+impl<'a> Stream<'a> {
+    pub fn start(
+        mut client: Client<'a>,
+        source: &'a PostgresSource,
+        connection: &'a Connection,
+        tables: Vec<Table<'a>>,
+        position: Position,
+        visible_from: Lsn,
+    ) -> Result<Self> {
+        let (slot, durable, now) = (&source.slot, position.lsn, Instant::now());
+        let names = escape_identifier(&source.publication).replace('\'', "''");
+        let options = format!("proto_version '1', publication_names '{names}'");
+        client.start(&format!("START_REPLICATION SLOT {slot} LOGICAL {durable} ({options})"))?;
+        while client.next()?.0 != b'W' {}
+        let mut by_oid = HashMap::<_, Vec<_>>::new();
+        tables.iter().enumerate().for_each(|(place, table)| by_oid.entry(table.upstream.oid).or_default().push(place));
+        let changes = Changes { tables, by_oid, position, transaction: None, owes_reply: true, arena: Arena::new() };
+        let never = (now, Lsn::default());
+        let (committed_at, heard_at, acknowledged, inspected) = (now, now, never, never);
+        Ok(Self {
+            client,
+            source,
+            connection,
+            changes,
+            visible_from,
+            durable,
+            committed_at,
+            heard_at,
+            acknowledged,
+            inspected,
+        })
+    }
+
+    pub fn follow(mut self, output: &mut Output) -> Result<()> {
+        loop {
+            let is_drained = !self.client.has_message();
+            if self.changes.transaction.is_none() && (is_drained || self.committed_at.elapsed() >= GATHER) {
+                self.inspect(output)?;
+                self.commit(output)?;
+            }
+            if is_drained {
+                output.tick()?;
+                self.acknowledge()?;
+                if self.client.fill()? {
+                    self.heard_at = Instant::now();
+                } else if self.heard_at.elapsed() > MAX_SILENCE {
+                    return Err(unanswered());
+                }
+                continue;
+            }
+            match self.client.next()? {
+                (b'd', body) => self.changes.take(body, output)?,
+                (b'c' | b'C', _) => return Err(broken("it ended the stream")),
+                _ => {}
+            }
+        }
+    }
+
+    /// With nothing to write the position is not stored either: starting from an earlier one finds the same nothing.
+    fn commit(&mut self, output: &mut Output) -> Result<()> {
+        let position = &self.changes.position;
+        if position.lsn >= self.visible_from {
+            if !output.is_empty() {
+                output.commit(position.to_string())?;
+            }
+            self.durable = position.lsn;
+        }
+        self.committed_at = Instant::now();
+        Ok(())
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
+        let is_due = self.acknowledged.0.elapsed() >= STATUS_INTERVAL;
+        if std::mem::take(&mut self.changes.owes_reply) || is_due || self.durable > self.acknowledged.1 {
+            let update = pgoutput::status_update(self.durable, is_due);
+            self.client.send(|out| CopyData::new(&update[..]).map(|message| message.write(out)))?;
+            self.acknowledged = (Instant::now(), self.durable);
+        }
+        Ok(())
+    }
+
+    /// Measures the lag, and stops the tables that were dropped, unpublished or changed with no row to show it.
+    fn inspect(&mut self, output: &mut Output) -> Result<()> {
+        let reached = self.changes.position.lsn;
+        if self.inspected.0.elapsed() < INSPECTION_INTERVAL || self.inspected.1 == reached {
+            return Ok(());
+        }
+        let (end, published) = briefly(self.connection, Mode::Queries, |client| {
+            let [end] = client.row(LOG_END)?;
+            Ok((end.parse::<Lsn>()?, publication::tables(client, &self.source.publication)?))
+        })?;
+        output.statistics.lag = Some(end.0.saturating_sub(reached.0));
+        for (place, table) in self.changes.tables.iter_mut().enumerate().filter(|(_, table)| !table.has_failed) {
+            let found = Published::find(&published, table.upstream, table.layout);
+            table.settle(found.map(drop).map_err(Trouble::Table), place, output)?;
+        }
+        self.inspected = (Instant::now(), reached);
+        Ok(())
+    }
+}
+
+const LOG_END: &str =
+    "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
+
+impl Changes<'_> {
+    fn take(&mut self, body: &[u8], output: &mut Output) -> Result<()> {
+        match pgoutput::parse(body)? {
+            Message::Keepalive { end, wants_reply } => {
+                self.owes_reply |= wants_reply;
+                if self.transaction.is_none() {
+                    self.position.lsn = self.position.lsn.max(end);
+                }
+            }
+            Message::Begin { commit } => self.transaction = Some(commit),
+            Message::Commit { end } => (self.transaction, self.position.lsn) = (None, self.position.lsn.max(end)),
+            Message::Relation(relation) => {
+                let places = self.by_oid.get(&relation.table).into_iter().flatten();
+                places.for_each(|place| self.tables[*place].describe(&relation));
+            }
+            Message::Change { table, old, new, is_insert } => {
+                output.statistics.messages += 1;
+                output.statistics.bytes += body.len() as u64;
+                let change = (old.as_ref(), new.as_ref(), is_insert);
+                self.apply(table, output, |table, writer, arena| table.change(change, writer, arena))?;
+            }
+            Message::Truncate(tables) => {
+                for table in tables {
+                    self.apply(table, output, |_, writer, _| Ok(writer.truncate()?))?;
+                }
+            }
+            Message::Other => {}
+        }
+        Ok(())
+    }
+
+    /// Makes a change to each table that follows the upstream one, and does not have the change from its snapshot.
+    fn apply(
+        &mut self,
+        oid: u32,
+        output: &mut Output,
+        change: impl Fn(&Table, &mut Writer, &Arena) -> Result<(), Trouble>,
+    ) -> Result<()> {
+        self.arena.reset();
+        for place in self.by_oid.get(&oid).into_iter().flatten().copied() {
+            let table = &mut self.tables[place];
+            if !table.has_failed && self.transaction >= Some(table.from) {
+                let outcome = change(table, &mut output.writers[place], &self.arena);
+                table.settle(outcome, place, output)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! `POST /api/webhook/<database>/<schema>/<name>`: the body becomes a row of a webhook source, and the answer is sent
+//! once that row is durable.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::http::StatusCode;
+use axum::routing::post;
+use freshet_catalog::{Catalog, DATABASE, Namespace};
+use freshet_connect::{Format, SourceSpec, webhook};
+use freshet_value::Id;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::coordinator::{CommitRequest, Coordinator, Patient};
+
+const MAX_BODY_BYTES: usize = 2 << 20;
+/// Each has a thread while it commits, and they share their syncs.
+const MAX_CONCURRENT_REQUESTS: usize = 256;
+
+type Refusal = (StatusCode, String);
+
+pub fn routes(coordinator: Arc<Coordinator>) -> Router {
+    Router::new()
+        .route("/api/webhook/{database}/{schema}/{name}", post(receive))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state((coordinator, Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS))))
+}
+
+async fn receive(
+    State((coordinator, places)): State<(Arc<Coordinator>, Arc<Semaphore>)>,
+    Path(path): Path<[String; 3]>,
+    body: Bytes,
+) -> Result<(), Refusal> {
+    let busy = || (StatusCode::SERVICE_UNAVAILABLE, "the server is too busy; send it again\n".to_owned());
+    let (place, (answer, answered)) = (places.try_acquire_owned().map_err(|_| busy())?, oneshot::channel());
+    let work = move || drop((answer.send(append(&coordinator, &path, &body)), place));
+    crate::spawn("webhook", work).map_err(|_| busy())?;
+    answered.await.map_err(|_| busy())?
+}
+
+fn append(coordinator: &Arc<Coordinator>, path: &[String; 3], body: &[u8]) -> Result<(), Refusal> {
+    let catalog = coordinator.catalog();
+    let missing = || (StatusCode::NOT_FOUND, format!("{} is not a webhook source\n", path.join(".")));
+    let (id, format) = find(&catalog, path).ok_or_else(missing)?;
+    let row =
+        webhook::decode(format, body).map_err(|error| (StatusCode::BAD_REQUEST, format!("{}\n", error.message)))?;
+    let mut request = CommitRequest { requires: vec![id], ..CommitRequest::default() };
+    request.write_rows([(id, row, 1)]);
+    let committed = coordinator.commit(request, &mut Patient);
+    committed.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{}\n", error.message)))
+}
+
+fn find<'a>(catalog: &'a Catalog, [database, schema, name]: &[String; 3]) -> Option<(Id, &'a Format)> {
+    let schema = catalog.find(Namespace::Schemas, schema).filter(|_| database == DATABASE)?;
+    let entry = catalog.find(Namespace::In(schema.id), name)?;
+    if let SourceSpec::Webhook(format) = &entry.as_source()?.spec { Some((entry.id, format)) } else { None }
+}

@@ -1,0 +1,116 @@
+//! Signing in to PostgreSQL, keeping the password secret, and naming what is wrong.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{Pair, await_status, location, refusal};
+use crate::kafka::mutual_tls;
+use crate::support::{Postgres, eventually};
+
+const PASSWORD: &str = "correct-h0rse";
+const NEXT_PASSWORD: &str = "battery-st4ple";
+
+fn files_holding(text: &str, path: &Path) -> Vec<PathBuf> {
+    if let Ok(entries) = fs::read_dir(path) {
+        return entries.flatten().flat_map(|entry| files_holding(text, &entry.path())).collect();
+    }
+    let holds = fs::read(path).is_ok_and(|bytes| bytes.windows(text.len()).any(|part| part == text.as_bytes()));
+    holds.then(|| path.to_owned()).into_iter().collect()
+}
+
+#[test]
+fn a_password_signs_in_over_tls_and_is_kept_in_one_private_file() {
+    let mut pair = Pair::start(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1);
+         CREATE ROLE reader LOGIN REPLICATION PASSWORD '{PASSWORD}'; GRANT SELECT ON t TO reader"
+    ));
+    let ((_, certificate, key), (_, stranger, _)) = (mutual_tls(), mutual_tls());
+    let place = location(&pair.upstream);
+    let connect = |name: &str, options: &str| {
+        format!("CREATE CONNECTION {name} TO POSTGRES ({place}, USER 'reader', PASSWORD SECRET pw, {options})")
+    };
+    pair.here.run(&format!("CREATE SECRET pw AS '{PASSWORD}'; CREATE SECRET key AS '{key}'; DROP CONNECTION pg"));
+    let mut said = refusal(&mut pair.here, &connect("pg", "SSL MODE 'require'"));
+    assert!(said.contains("does not offer TLS"), "{said}");
+
+    pair.upstream.put_file("server.crt", certificate.as_bytes());
+    pair.upstream.put_file("server.key", key.as_bytes());
+    let rules = "host all postgres all trust\nhostssl all reader all scram-sha-256 clientcert=verify-ca\n";
+    pair.upstream.put_file("pg_hba.conf", rules.as_bytes());
+    pair.upstream.put_file("postgresql.auto.conf", b"ssl = on\nssl_ca_file = 'server.crt'\n");
+    pair.upstream.restart();
+    pair.there = pair.upstream.connect();
+    let trusting = |authority: &str| {
+        format!(
+            "SSL MODE 'verify-full', SSL CERTIFICATE AUTHORITY '{authority}', SSL CERTIFICATE '{certificate}', SSL KEY SECRET key"
+        )
+    };
+    for (statement, reason) in [
+        (connect("pg", "SSL MODE 'disable'"), "no pg_hba.conf entry"),
+        (connect("pg", "SSL MODE 'require'"), "client certificate"),
+        (connect("pg", &trusting(&stranger)), "certificate verify failed"),
+        (connect("pg", &trusting(&certificate)).replace("'127.0.0.1'", "'localhost'"), "mismatch"),
+    ] {
+        let refused = refusal(&mut pair.here, &statement);
+        assert!(refused.contains(reason), "{refused}");
+        said += &refused;
+    }
+    pair.here.run(&connect("pg", &trusting(&certificate)));
+    pair.follow("FOR ALL TABLES");
+    pair.agree("TABLE t");
+
+    let home = pair.server.data_directory().parent().unwrap().to_owned();
+    let [file] = &files_holding(PASSWORD, &home)[..] else { panic!("{:?}", files_holding(PASSWORD, &home)) };
+    assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o600);
+    let replica = PathBuf::from(format!("/proc/{}", pair.server.replica_pids("ingest")[0].as_raw_pid()));
+    assert!(["cmdline", "environ"].iter().all(|file| files_holding(PASSWORD, &replica.join(file)).is_empty()));
+
+    pair.here.run(&format!("ALTER SECRET pw AS '{NEXT_PASSWORD}'"));
+    said += &await_status(&mut pair.here, "stalled");
+    assert!(said.contains("password authentication failed"), "{said}");
+    said += &refusal(&mut pair.here, "VALIDATE CONNECTION pg");
+    said += &refusal(&mut pair.here, &format!("ALTER SECRET pw '{NEXT_PASSWORD}'"));
+    let relations = "SELECT s.name || '.' || t.name FROM mz_tables t JOIN mz_schemas s ON s.id = t.schema_id";
+    let reads = pair.here.rows(relations).into_iter().map(|relation| format!("TABLE {relation}"));
+    for read in reads.chain(["SHOW CREATE SECRET pw".into(), "SHOW CREATE CONNECTION pg".into()]) {
+        said += &pair.here.rows(&read).concat();
+    }
+    assert!(!said.contains(PASSWORD) && !said.contains(NEXT_PASSWORD));
+
+    pair.there.run(&format!("ALTER ROLE reader PASSWORD '{NEXT_PASSWORD}'; INSERT INTO t VALUES (2)"));
+    pair.agree("TABLE t");
+    pair.here.run("DROP SECRET pw CASCADE");
+    let is_gone = || [PASSWORD, NEXT_PASSWORD].iter().all(|password| files_holding(password, &home).is_empty());
+    eventually("no file holds either password", || is_gone().then_some(()));
+}
+
+#[test]
+fn each_mistake_upstream_names_its_fix() {
+    let mut pair = Pair::start(
+        "CREATE TABLE keyed (id int PRIMARY KEY); CREATE TABLE keyless (n int);
+         CREATE PUBLICATION inserts FOR TABLE keyed WITH (publish = 'insert');
+         CREATE ROLE plain LOGIN; CREATE ROLE blind LOGIN REPLICATION",
+    );
+    let unprepared = Postgres::start();
+    for (name, upstream, user) in [
+        ("unprepared", &unprepared, "postgres"),
+        ("plain", &pair.upstream, "plain"),
+        ("blind", &pair.upstream, "blind"),
+    ] {
+        pair.here.run(&format!("CREATE CONNECTION {name} TO POSTGRES ({}, USER '{user}')", location(upstream)));
+    }
+    for (source, fix) in [
+        ("unprepared (PUBLICATION 'p')", "ALTER SYSTEM SET wal_level = logical"),
+        ("plain (PUBLICATION 'p')", "ALTER ROLE ... REPLICATION"),
+        ("blind (PUBLICATION 'p') FOR TABLES (keyed)", "GRANT it SELECT ON \"public\".\"keyed\""),
+        ("pg (PUBLICATION 'it''s')", "CREATE PUBLICATION \"it's\""),
+        ("pg (PUBLICATION 'inserts')", "ALTER PUBLICATION \"inserts\" SET (publish"),
+        ("pg (PUBLICATION 'p') FOR ALL TABLES", "\"keyless\" REPLICA IDENTITY FULL"),
+        ("pg (PUBLICATION 'p') FOR TABLES (absent)", "ALTER PUBLICATION ... ADD TABLE"),
+    ] {
+        let said = refusal(&mut pair.here, &format!("CREATE SOURCE s FROM POSTGRES CONNECTION {source}"));
+        assert!(said.contains(fix), "{source}: {said}");
+    }
+    assert_eq!(pair.there.rows("SELECT count(*) FROM pg_replication_slots"), ["0"]);
+}
