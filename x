@@ -120,7 +120,7 @@ demo)
 bench)
     need_rust
     need_postgres
-    cargo build --release --package freshet --package freshet-bench
+    cargo build --release --package freshet
     exec cargo run --release --package freshet-bench -- "$@"
     ;;
 help | -h | --help)

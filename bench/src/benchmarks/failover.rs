@@ -5,7 +5,7 @@ use std::thread::{self, sleep};
 use std::time::Duration;
 
 use freshet_support::{Freshet, Session, eventually};
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::figure::{Figure, Unit};
 use crate::measure::{Effort, seconds};
@@ -85,7 +85,7 @@ fn disturb_each(server: &Freshet, signal: Signal, pause: Option<Duration>) {
 }
 
 /// The processes of the cluster's two replicas, once everything has hydrated.
-fn await_replicas(server: &Freshet, cluster: &str) -> Vec<rustix::process::Pid> {
+fn await_replicas(server: &Freshet, cluster: &str) -> Vec<Pid> {
     let pids = eventually("both replicas run", || Some(server.replica_pids(cluster)).filter(|pids| pids.len() == 2));
     let mut session = server.connect();
     let unhydrated = "SELECT 1 FROM mz_internal.mz_hydration_statuses WHERE NOT hydrated";

@@ -1,7 +1,7 @@
 //! Many materialized views that nothing changes: what they cost at rest, to a write that touches another view, and to
 //! a restart.
 
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use freshet_support::Freshet;
@@ -18,17 +18,14 @@ const WATCHING: Duration = Duration::from_secs(4);
 pub fn run(effort: Effort) -> Vec<Figure> {
     let [few, hundred, mut thousand] = [10, 100, 1000].map(|views| with_views(effort.count(views)));
     sleep(effort.duration(SETTLING));
-    let mut figures = Vec::new();
-    for (server, views) in [(&hundred, "100"), (&thousand, "1,000")] {
-        let [percent] = effort.rounds(3, || {
-            let cost = Cost::of(&processes(server), || sleep(effort.duration(WATCHING)));
-            [100.0 * cost.cpu_seconds / cost.seconds]
-        });
-        figures.push(Figure::new(format!("share of a core with {views} views"), Unit::Percent, &percent).at_most(1.0));
-    }
+    let [at_hundred, at_thousand] = effort.rounds(3, || {
+        let watchers = [&hundred, &thousand]
+            .map(processes)
+            .map(|pids| thread::spawn(move || Cost::of(&pids, || sleep(effort.duration(WATCHING)))));
+        watchers.map(|watcher| watcher.join().unwrap()).map(|cost| 100.0 * cost.cpu_seconds / cost.seconds)
+    });
 
     let [many, ten] = effort.rounds(5, || [&thousand, &few].map(|server| write_then_read(server, effort.count(200))));
-    let write = Figure::new("write then read one view of 1,000", Unit::Seconds, &many);
     let [restart] = effort.rounds(3, || {
         thousand.kill();
         [seconds(|| {
@@ -38,9 +35,12 @@ pub fn run(effort: Effort) -> Vec<Figure> {
             assert_eq!(session.rows("TABLE quiet_1"), ["1 | 10"]);
         })]
     });
-    let restart = Figure::new("restart to first fresh answer, 1,000 views", Unit::Seconds, &restart);
-    figures.extend([write.beside("of 10", &ten).at_most(2.0), restart.at_most(5.0)]);
-    figures
+    vec![
+        Figure::new("share of a core with 100 views", Unit::Percent, &at_hundred).at_most(1.0),
+        Figure::new("share of a core with 1,000 views", Unit::Percent, &at_thousand).at_most(1.0),
+        Figure::new("write then read one view of 1,000", Unit::Seconds, &many).beside("of 10", &ten).at_most(2.0),
+        Figure::new("restart to first fresh answer, 1,000 views", Unit::Seconds, &restart).at_most(5.0),
+    ]
 }
 
 /// One of the views is over the table `busy`, and the rest over `quiet`.

@@ -21,7 +21,7 @@ pub fn run(effort: Effort) -> Vec<Figure> {
     session.run("CREATE INDEX ON regions (id)");
     look_up(&mut session, shop, 1);
 
-    let [quiet, other, own] = effort.rounds(5, || {
+    let [quiet, other, own] = effort.rounds(3, || {
         let quiet = look_up(&mut session, shop, effort.count(10_000));
         let [other, own] = ["other", "serving"].map(|cluster| {
             thread::scope(|scope| {

@@ -1,7 +1,7 @@
 //! A source that parses and stores a topic of JSON, beside a consumer that only receives it.
 
 use freshet_support::{Freshet, Kafka, PATIENCE};
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::figure::{Figure, Unit};
@@ -49,7 +49,7 @@ fn consume(kafka: &Kafka, topic: &str, messages: usize) {
     let mut config = kafka.config();
     // By default it pauses for a second whenever its queue is full.
     config.set("group.id", "bare").set("enable.auto.commit", "false").set("fetch.queue.backoff.ms", "1");
-    let consumer: rdkafka::consumer::BaseConsumer = config.set("fetch.wait.max.ms", "10").create().unwrap();
+    let consumer: BaseConsumer = config.set("fetch.wait.max.ms", "10").create().unwrap();
     let start = (0..PARTITIONS).map(|partition| ((topic.to_owned(), partition), Offset::Beginning)).collect();
     consumer.assign(&TopicPartitionList::from_topic_map(&start).unwrap()).unwrap();
     for _ in 0..messages {

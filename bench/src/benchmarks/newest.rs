@@ -54,6 +54,7 @@ pub fn run(effort: Effort) -> Vec<Figure> {
     let (freshet, small, postgres) = (Freshet::start(), Freshet::start(), durable_postgres());
     let mut sessions = [freshet.connect(), postgres.connect(), small.connect()];
     for (session, divisor) in sessions.iter_mut().zip([1, 1, 10]) {
+        session.run("SET statement_timeout = '10min'");
         session.run(&format!(
             "CREATE TABLE servers (id int); INSERT INTO servers SELECT generate_series(0, {SERVERS} - 1)"
         ));

@@ -1,7 +1,7 @@
 //! A PostgreSQL source: its snapshot beside a COPY from the same server, and how soon an upstream commit can be read,
 //! beside PostgreSQL's own logical replica.
 
-use std::io;
+use std::process::Stdio;
 use std::time::Instant;
 
 use freshet_support::{Freshet, PATIENCE, Postgres, Session};
@@ -22,7 +22,7 @@ pub fn run(effort: Effort) -> Vec<Figure> {
         address.ip(),
         address.port()
     ));
-    let mut figures = snapshots(&server, &mut upstream.connect(), effort);
+    let mut figures = snapshots(&server, &upstream, effort);
     figures.extend(commits(&mut session, &upstream, effort));
     figures
 }
@@ -38,8 +38,8 @@ fn publish(upstream: &mut Session, table: &str) {
     upstream.run(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL; CREATE PUBLICATION {table} FOR TABLE {table}"));
 }
 
-fn snapshots(server: &Freshet, upstream: &mut Session, effort: Effort) -> Vec<Figure> {
-    let (shop, mut session) = (Shop::new(effort), server.connect());
+fn snapshots(server: &Freshet, postgres: &Postgres, effort: Effort) -> Vec<Figure> {
+    let (shop, mut session, upstream) = (Shop::new(effort), server.connect(), &mut postgres.connect());
     shop.load(upstream);
     upstream.run(&format!("CREATE TABLE few AS SELECT * FROM orders WHERE id < {}", shop.tenth().orders));
     upstream.run("ALTER TABLE few ADD PRIMARY KEY (id)");
@@ -54,10 +54,7 @@ fn snapshots(server: &Freshet, upstream: &mut Session, effort: Effort) -> Vec<Fi
             session.run("DROP CLUSTER ingest CASCADE");
             measured
         });
-        let theirs = seconds(|| {
-            io::copy(&mut upstream.client().copy_out("COPY orders TO STDOUT").unwrap(), &mut io::sink()).unwrap();
-        });
-        [ours, theirs, peak, small_peak]
+        [ours, seconds(|| copy_out(postgres)), peak, small_peak]
     });
     vec![
         Figure::new("snapshot of 2M rows", Unit::Seconds, &ours).beside("COPY TO", &theirs).at_most(2.0),
@@ -65,9 +62,20 @@ fn snapshots(server: &Freshet, upstream: &mut Session, effort: Effort) -> Vec<Fi
     ]
 }
 
+/// With psql, since a driver that hands over one row at a time would be slower than the server.
+fn copy_out(postgres: &Postgres) {
+    let mut psql = Postgres::tool("psql");
+    psql.args(["--no-psqlrc", "--command=COPY orders TO STDOUT"]).arg(postgres_url(postgres));
+    assert!(psql.stdout(Stdio::null()).status().unwrap().success());
+}
+
+fn postgres_url(postgres: &Postgres) -> String {
+    format!("postgres://postgres@{}/postgres", postgres.address())
+}
+
 fn commits(session: &mut Session, upstream: &Postgres, effort: Effort) -> [Figure; 2] {
     const TABLE: &str = "CREATE TABLE pulse (id int PRIMARY KEY, beat int)";
-    let (mut writer, replica, address) = (upstream.connect(), durable_postgres(), upstream.address());
+    let (mut writer, replica) = (upstream.connect(), durable_postgres());
     writer.run(&format!("{TABLE}; INSERT INTO pulse VALUES (1, 0)"));
     publish(&mut writer, "pulse");
 
@@ -78,7 +86,7 @@ fn commits(session: &mut Session, upstream: &Postgres, effort: Effort) -> [Figur
     enter_cluster(session, "serving", 1, 1);
     session.run("CREATE INDEX ON beats (id)");
 
-    let (mut follower, origin) = (replica.connect(), format!("postgres://postgres@{address}/postgres"));
+    let (mut follower, origin) = (replica.connect(), postgres_url(upstream));
     follower.run(&format!("{TABLE}; CREATE VIEW beats AS TABLE pulse"));
     follower.run(&format!("CREATE SUBSCRIPTION follower CONNECTION '{origin}' PUBLICATION pulse"));
 
