@@ -48,7 +48,7 @@ pub const SETTINGS: &[Setting] = &[
         "arrangement_size_collection_interval",
         "1h",
         history_interval,
-        "How often each object's size, CPU time and lag are added to their histories: at least 100ms, or 0 for never.",
+        "How often each object's size, CPU time and lag are added to their histories: at least 10ms, or 0 for never.",
     ),
     system(
         "arrangement_size_retention_period",
@@ -277,7 +277,7 @@ fn statement_timeout(values: &mut Values, text: &str) -> Result<String> {
 
 fn history_interval(values: &mut Values, text: &str) -> Result<String> {
     let shown = period(&mut values.history_interval, text)?;
-    if (1..100).contains(&values.history_interval.as_millis()) { Err(invalid()) } else { Ok(shown) }
+    if (1..10).contains(&values.history_interval.as_millis()) { Err(invalid()) } else { Ok(shown) }
 }
 
 fn time_zone(values: &mut Values, text: &str) -> Result<String> {

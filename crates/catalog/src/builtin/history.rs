@@ -66,7 +66,7 @@ pub(super) const RELATIONS: &[Relation] = &[
         "mz_job_history",
         "server_id text, run_datetime timestamptz, instance_id int8, job_name text, object_id text, duration_ms int8, \
          status text, message text",
-        "Each long job that has ended, such as a `hydration`, a `resize` or a `migration`, by the time that it began. \
+        "Each long job that has ended, by when it began: a `hydration`, `resize`, `snapshot` or `migration`. \
          Its `status` is `succeeded` or `failed`.",
     ),
     history(

@@ -7,6 +7,7 @@ use std::time::Duration;
 use freshet_catalog::builtin::status::CLUSTER_ADVICE;
 use freshet_catalog::{Catalog, Entry};
 use freshet_cluster::{Exit, Size};
+use freshet_compute::accounting::DataflowAccount;
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::Datum::Text;
 use freshet_value::{Id, Timestamp};
@@ -139,8 +140,8 @@ fn resize(subject: &Subject) -> Option<Advice> {
 fn unused_indexes(subject: &Subject) -> Vec<Advice> {
     let advise = |index: &Object| {
         let id = index.dataflow.id;
-        let is_old = |account: &&_| is_older(account, subject.period);
-        let bytes = subject.cluster.accounts(index).filter(is_old).map(|account| account.held.bytes).max()?;
+        let ready = subject.cluster.accounts(index).filter(|account| has_been_ready(account, subject.period));
+        let bytes = ready.map(|account| account.held.bytes).max()?;
         let is_unread = subject.is_quiet(|replica| replica.books.last_reads.get(&id).copied().unwrap_or_default());
         (is_unread && !index.has_readers).then(|| Advice {
             object: Some(id),
@@ -151,7 +152,7 @@ fn unused_indexes(subject: &Subject) -> Vec<Advice> {
     subject.indexes().filter_map(advise).collect()
 }
 
-fn is_older(account: &freshet_compute::accounting::DataflowAccount, period: Duration) -> bool {
+fn has_been_ready(account: &DataflowAccount, period: Duration) -> bool {
     account.hydration.is_some_and(|took| account.created.elapsed().is_ok_and(|age| age >= took + period))
 }
 
