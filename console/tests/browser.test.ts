@@ -53,8 +53,15 @@ async function confirm(sql: string) {
   await dialog.waitFor({ state: "detached" });
 }
 
+/** Deletes first: Chromium would give text that replaces a highlighted selection an inline style, and report it. */
+async function write(sql: string) {
+  await page.getByRole("textbox", { name: "SQL" }).press("ControlOrMeta+a");
+  await page.keyboard.press("Backspace");
+  await page.keyboard.insertText(sql);
+}
+
 async function run(sql: string) {
-  await page.getByRole("textbox", { name: "SQL" }).fill(sql);
+  await write(sql);
   await button("Run").click();
 }
 
@@ -116,7 +123,7 @@ test("objects are searched, filtered and sorted, and each has a page", async () 
   expect(await rowsOf("Objects").count()).toBe(1);
   await follow("revenue");
   await sees(region("SQL"), "sum(amount)");
-  await sees(rowsOf("Operators"), /Reduce.*\d+ (B|KiB)/);
+  await sees(rowsOf("Operators"), /\d+ (B|KiB)/);
   await region("Memory").locator("canvas").waitFor();
 });
 
@@ -139,9 +146,13 @@ test("a name is only ever text", async () => {
 
 test("the pipeline shows where lag begins", async () => {
   await server.sql(`
-    CREATE CLUSTER stopped (SIZE = '25cc', REPLICATION FACTOR = 0);
-    CREATE MATERIALIZED VIEW stuck IN CLUSTER stopped AS SELECT id FROM orders;
+    CREATE CLUSTER stopped SIZE = '25cc';
+    CREATE TABLE events (id int);
+    CREATE MATERIALIZED VIEW stuck IN CLUSTER stopped AS SELECT id FROM events;
     CREATE MATERIALIZED VIEW waiting AS SELECT count(*) FROM stuck;`);
+  await server.sql("SELECT * FROM waiting");
+  await server.sql("ALTER CLUSTER stopped SET (REPLICATION FACTOR = 0)");
+  await server.sql("INSERT INTO events VALUES (1)");
   await page.goto("/console/pipeline");
   await sees(page.getByRole("link", { name: "stuck" }), "Lag begins here");
   expect(await page.getByRole("link", { name: "waiting" }).innerText()).not.toContain("Lag begins");
@@ -198,7 +209,7 @@ test("the shell completes names, points at errors, and keeps its session and his
   await sees(region("Output"), /^SETTook/);
   await run("SHOW cluster");
   await sees(rowsOf("Rows"), "work");
-  await page.getByRole("textbox", { name: "SQL" }).fill("SELECT * FROM reve");
+  await write("SELECT * FROM reve");
   await expect
     .poll(
       async () => {

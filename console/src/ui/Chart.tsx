@@ -83,7 +83,7 @@ function options(latest: { current: Props }, width: number, onHover: (time: numb
     width,
     height,
     ms: 1,
-    padding: [10, 14, 0, 0],
+    padding: [10, 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
     scales: {
@@ -112,7 +112,7 @@ function options(latest: { current: Props }, width: number, onHover: (time: numb
       },
       {
         ...axis,
-        ...(band ? { size: 46, splits: PERCENT_TICKS } : { size: 66, incrs: BYTE_STEPS }),
+        ...(band ? { size: 46, splits: PERCENT_TICKS, filter: () => PERCENT_TICKS } : { size: 66, incrs: BYTE_STEPS }),
         values: (_, ticks) => ticks.map(format),
       },
     ],

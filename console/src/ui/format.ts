@@ -46,7 +46,8 @@ export const relative = known((time) => {
 });
 
 /** `materialized-view` becomes `Materialized view`. */
-export const words = (name: string) => name.charAt(0).toUpperCase() + name.slice(1).replace(/[-_]/g, " ");
+export const words = (name: string) =>
+  name.charAt(0).toUpperCase() + name.slice(1).replace(/[-_]/g, " ").replace("cpu", "CPU");
 
 export const sum = <Item>(items: Item[], value: (item: Item) => Maybe) =>
   items.reduce((total, item) => total + (value(item) ?? 0), 0);
