@@ -125,10 +125,12 @@ pub struct Statistics {
     pub lag: Option<u64>,
 }
 
+type SendNotice = dyn Fn(&Notice) -> Result<()> + Send;
+
 /// A task's end of its connection.
 pub struct Line {
     pub blobs: BlobStore,
-    pub notices: Box<dyn Fn(&Notice) -> Result<()> + Send>,
+    pub notices: Box<SendNotice>,
     pub orders: Receiver<Order>,
     /// Set once the driver has hung up.
     pub closed: Arc<AtomicBool>,

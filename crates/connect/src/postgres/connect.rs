@@ -48,6 +48,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a read waits before its caller gets a turn.
 const READ_TIMEOUT: Duration = Duration::from_millis(500);
 
+type CertificateHash = Vec<u8>;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Queries,
@@ -123,7 +125,7 @@ impl<'a> Settings<'a> {
     }
 
     /// The socket, and over TLS what SCRAM binds itself to.
-    fn open(&self) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
+    fn open(&self) -> Result<(Box<dyn Socket>, Option<CertificateHash>)> {
         let unreachable = |cause| {
             let message = format!("cannot reach PostgreSQL at {}:{}: {cause}", self.host, self.port);
             Error::new(SqlState::CONNECTION_FAILURE, message)
@@ -181,7 +183,7 @@ impl<'a> Settings<'a> {
         builder.build().map_err(broken)
     }
 
-    fn sign_in(&self, client: &mut Client, mut certificate_hash: Option<Vec<u8>>) -> Result<()> {
+    fn sign_in(&self, client: &mut Client, mut certificate_hash: Option<CertificateHash>) -> Result<()> {
         let missing = || broken("it asks for a password").with_hint("Give the connection PASSWORD SECRET name.");
         let password = || self.password.map(str::as_bytes).ok_or_else(missing);
         let (began, mut scram) = (Instant::now(), None::<ScramSha256>);
