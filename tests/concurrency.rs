@@ -108,3 +108,38 @@ fn a_read_on_any_cluster_follows_every_acknowledged_write() {
         }
     });
 }
+
+#[test]
+fn ddl_conflicts_with_what_it_would_break_indirectly() {
+    let server = Freshet::start();
+    let (mut first, mut second) = (server.connect(), server.connect());
+    first.run(
+        "CREATE TABLE t (x int); CREATE VIEW a AS SELECT 1 AS x; CREATE VIEW c AS SELECT 2 AS x;
+         CREATE VIEW on_a AS TABLE a; CREATE VIEW on_c AS TABLE c",
+    );
+    for (slow, quick, rest) in [
+        ("CREATE OR REPLACE VIEW a AS TABLE on_c", "CREATE OR REPLACE VIEW c AS TABLE on_a", "COMMIT"),
+        ("CREATE OR REPLACE VIEW a AS TABLE t", "CREATE MATERIALIZED VIEW kept AS TABLE on_a", "COMMIT"),
+        ("INSERT INTO t VALUES (1)", "ALTER TABLE t ADD y int NOT NULL DEFAULT 7", "INSERT INTO t VALUES (2, 2)"),
+    ] {
+        first.run(&format!("BEGIN; {slow}"));
+        second.run(quick);
+        assert_eq!(first.code(rest), "40001", "{slow} against {quick}");
+        first.run("ROLLBACK");
+    }
+}
+
+#[test]
+fn a_long_upsert_takes_in_the_keys_that_others_insert_meanwhile() {
+    let server = Freshet::start();
+    let (mut long, mut short) = (server.connect(), server.connect());
+    long.run("CREATE TABLE seen (k int PRIMARY KEY)");
+    thread::scope(|scope| {
+        let loading =
+            scope.spawn(|| long.run("INSERT INTO seen SELECT generate_series(1, 5000) ON CONFLICT DO NOTHING"));
+        for key in (1..=5000).take_while(|_| !loading.is_finished()) {
+            short.run(&format!("INSERT INTO seen VALUES ({key}) ON CONFLICT DO NOTHING"));
+        }
+    });
+    assert_eq!(short.rows("SELECT count(*) FROM seen"), ["5000"]);
+}

@@ -92,9 +92,8 @@ fn a_resize_replaces_the_replicas_under_running_reads() {
 fn a_resize_that_cannot_catch_up_times_out_or_outlasts_a_restart() {
     let mut server = Freshet::start();
     let mut session = Pipeline::start(&server, 1).session;
-    // With nothing upstream, a new replica of the serving cluster has nothing to hydrate from.
-    session.run("ALTER CLUSTER transform SET (REPLICATION FACTOR 0); CREATE MATERIALIZED VIEW stuck IN CLUSTER transform AS SELECT 1 AS one");
-    session.run("CREATE INDEX ON stuck (one)");
+    session.run("CREATE VIEW endless AS SELECT count(*) FROM generate_series(1, 1e15::int8)");
+    session.run("CREATE DEFAULT INDEX ON endless");
     let failure = session
         .execute("ALTER CLUSTER serving SET (SIZE '50cc') WITH (WAIT UNTIL READY (TIMEOUT '100ms'))")
         .unwrap_err();
@@ -105,7 +104,7 @@ fn a_resize_that_cannot_catch_up_times_out_or_outlasts_a_restart() {
     server.restart();
     let mut session = server.connect();
     assert_eq!(replicas(&mut session, "serving"), ["r1 | 25cc | 25cc", "r1-pending | 50cc | 25cc"]);
-    session.run("ALTER CLUSTER transform SET (REPLICATION FACTOR 1)");
+    session.run("DROP VIEW endless");
     eventually("the resize has ended", || (replicas(&mut session, "serving") == ["r1 | 50cc | 50cc"]).then_some(()));
 }
 
@@ -125,6 +124,9 @@ fn a_stopped_cluster_stalls_only_the_reads_that_need_it() {
     assert!(failure.message.contains("cluster \"transform\" has no replica"), "{failure}");
     session.run("SET statement_timeout = '60s'; SET transaction_isolation = serializable");
     assert_eq!(session.rows("TABLE tally"), ["1"]);
+    assert_eq!(session.rows("SELECT n FROM tally JOIN other USING (n)"), ["1"]);
+    session.run("ALTER CLUSTER serving SET (SIZE '50cc') WITH (WAIT UNTIL READY (TIMEOUT '60s'))");
+    assert_eq!(session.rows("SELECT n FROM tally JOIN other USING (n)"), ["1"]);
 
     session.run("RESET transaction_isolation; SET cluster = transform");
     assert_eq!(session.code("SELECT count(*) FROM other"), "55000");
@@ -132,4 +134,20 @@ fn a_stopped_cluster_stalls_only_the_reads_that_need_it() {
     session.run("ALTER CLUSTER transform SET (REPLICATION FACTOR 1)");
     pipeline.count += 1;
     pipeline.step();
+}
+
+#[test]
+fn a_query_too_large_for_one_replica_is_answered_by_a_larger_one() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run(
+        "CREATE CLUSTER mixed (SIZE '25cc', REPLICATION FACTOR 0);
+         CREATE CLUSTER REPLICA mixed.small SIZE 'mem=32MiB'; CREATE CLUSTER REPLICA mixed.large SIZE '25cc'",
+    );
+    both_pids(&server, "mixed");
+    let query = "SELECT count(*) FROM (SELECT DISTINCT n || repeat('x', 50000) FROM generate_series(1, 600) n) wide";
+    session.run("SET cluster = mixed");
+    assert_eq!(session.rows(query), ["600"]);
+    session.run("SET cluster_replica = small");
+    assert_eq!(session.code(query), "53200");
 }

@@ -83,6 +83,11 @@ impl Draft {
         for id in &self.touched {
             let mut clear = same(*id) && latest.users(*id).all(|user| same(user.id));
             if let Some(entry) = self.current.get(*id) {
+                // A view's new definition was checked against all that is built on it, however indirectly.
+                let is_replaced = |old: &Arc<Entry>| old.record.definition != entry.record.definition;
+                if entry.relation.is_some() && self.base.get(*id).is_some_and(is_replaced) {
+                    clear &= latest.with_users([*id]).into_iter().all(same);
+                }
                 clear &= entry.record.uses().into_iter().all(same);
                 clear &= merged.find(entry.record.namespace, entry.name()).is_none();
                 merged.insert(entry.clone());

@@ -85,7 +85,6 @@ impl Controller {
             demand: Timestamp::MIN,
             advanced: Timestamp::MIN,
             next_expiry: None,
-            failure: None,
             verified: false,
             dropped: false,
         };
@@ -181,7 +180,7 @@ impl Controller {
         let (upper, mut changes, next_expiry) = match report {
             Report::Progress { upper, changes, next_expiry, .. } => (upper, changes, next_expiry),
             Report::Accounts(_) => return,
-            Report::Failed { error, .. } => return flow.failure = Some(error),
+            Report::Failed { error, .. } => return running.failure = Some(error),
         };
         self.actions.hydration_changed |= running.upper == Timestamp::MIN && !matches!(id, Id::Transient(_));
         running.reach(upper);
@@ -193,7 +192,6 @@ impl Controller {
         let Some(flow) = self.graph.flow_mut(id).filter(|flow| upper > flow.upper) else { return };
         changes.retain(|run| *run.times().start() >= flow.upper);
         flow.upper = upper;
-        flow.failure = None;
         if let Some(earlier) = std::mem::replace(&mut flow.next_expiry, next_expiry) {
             self.expiries.remove(&(earlier, id));
         }
@@ -337,8 +335,11 @@ impl Controller {
         let upstream = self.graph.upstream(id).into_iter().filter(|id| self.upper(*id) <= time);
         let behind = upstream.filter_map(|id| Some((id, self.graph.get(id)?)));
         let (dataflow, collection) = behind.filter(|(_, it)| it.flow.is_some()).min_by_key(|(_, it)| it.rank)?;
-        let flow = collection.flow.as_ref()?;
-        Some(flow.failure.clone().map_or(Stall::Behind { dataflow, cluster: flow.cluster }, Stall::Failed))
+        let cluster = collection.flow.as_ref()?.cluster;
+        let replicas = self.replicas.range(of_cluster(cluster));
+        let failures = replicas.map(|(_, replica)| replica.running.get(&dataflow)?.failure.clone());
+        let everywhere = failures.collect::<Option<Vec<_>>>().and_then(|mut failures| failures.pop());
+        Some(everywhere.map_or(Stall::Behind { dataflow, cluster }, Stall::Failed))
     }
 
     /// How far the replica has come with the dataflow: `MIN` until it has hydrated it.
@@ -347,11 +348,18 @@ impl Controller {
         running.map_or(Timestamp::MIN, |running| running.upper)
     }
 
-    /// Whether the replica is connected, and has hydrated every dataflow and passed its changes up to `time`.
+    /// Whether the replica is connected, and has passed each dataflow's changes up to `time`, or come as far with it
+    /// as any other replica.
     pub fn has_caught_up(&self, cluster: Id, replica: Id, time: Timestamp) -> bool {
         let mut ours = self.graph.flows().filter(|(.., flow)| flow.cluster == cluster);
         self.replicas.contains_key(&(cluster, replica))
-            && ours.all(|(id, collection, _)| self.replica_upper(cluster, replica, id) > collection.changed.min(time))
+            && ours.all(|(id, collection, flow)| {
+                let upper = self.replica_upper(cluster, replica, id);
+                let is_level = upper > Timestamp::MIN && upper >= flow.upper;
+                let cannot_start =
+                    flow.upper == Timestamp::MIN && self.graph.input_upper(collection) <= collection.as_of();
+                upper > collection.changed.min(time) || is_level || cannot_start
+            })
     }
 
     /// Each dataflow that has not been dropped, with its cluster and whether another one reads it.

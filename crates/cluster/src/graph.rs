@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use freshet_compute::protocol::Dataflow;
-use freshet_value::{Error, Id, Timestamp};
+use freshet_value::{Id, Timestamp};
 
 use crate::holds::{Holds, hold_back};
 
@@ -51,7 +51,6 @@ pub struct Flow {
     /// The upper that its replicas were last advanced to.
     pub advanced: Timestamp,
     pub next_expiry: Option<Timestamp>,
-    pub failure: Option<Error>,
     /// A replica has computed it. Until then, a view's stored contents may differ from what its plan gives.
     pub verified: bool,
     /// A dropped index lives on while other dataflows read it.
@@ -226,6 +225,8 @@ impl Graph {
                 flow.upper = flow.upper.max(self.closed.next());
             }
             let limit = limits.get(id).map_or(horizon, |limit| horizon.min(*limit));
+            // Past its last change there is nothing to gain, and a read at a stalled view's time may still want it.
+            let limit = if collection.temporal { limit } else { limit.min(collection.changed) };
             collection.since = collection.since.max(limit.min(reachable[id].previous()));
             collection.inputs.iter().for_each(|input| hold_back(&mut limits, *input, collection.as_of()));
             if collection.compacted < collection.changed.min(collection.since) {

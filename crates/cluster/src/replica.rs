@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use freshet_compute::protocol::Command;
 use freshet_store::Run;
-use freshet_value::{Id, Timestamp};
+use freshet_value::{Error, Id, Timestamp};
 
 #[derive(Default)]
 pub struct Replica {
@@ -20,6 +20,7 @@ pub struct Running {
     pub as_of: Timestamp,
     /// `MIN` until it has hydrated.
     pub upper: Timestamp,
+    pub failure: Option<Error>,
     /// Blobs that the replica may still read, each until it has passed a time.
     leases: VecDeque<(Timestamp, Run)>,
 }

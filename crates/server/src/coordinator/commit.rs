@@ -235,7 +235,7 @@ impl Coordinator {
     }
 }
 
-pub(super) fn conflict(with: &str) -> Error {
+pub fn conflict(with: &str) -> Error {
     Error::new(SqlState::SERIALIZATION_FAILURE, format!("could not serialize access due to concurrent {with}"))
         .with_hint("The transaction might succeed if retried.")
 }

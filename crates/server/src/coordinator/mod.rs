@@ -35,7 +35,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use books::Books;
 pub use boot::contents;
-pub use commit::{CommitRequest, PendingWrite};
+pub use commit::{CommitRequest, PendingWrite, conflict};
 pub use counters::Counters;
 pub use job::Job;
 pub use loading::Obstacle;

@@ -13,12 +13,17 @@ use freshet_sql::quote_identifier;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 
 use super::commit::conflict;
-use super::{Coordinator, Hold, POLL_INTERVAL, State, Waiter};
+use super::{Coordinator, Hold, POLL_INTERVAL, ReplicaState, State, Waiter};
 
 /// How long a replica may be silent before another is asked.
 const HEDGE_AFTER: Duration = Duration::from_millis(200);
 /// A query that has lost this many replicas may be what ends them.
 const MAX_LOSSES: usize = 3;
+/// If a replica is still online after this long, it was only the connection that failed.
+const RECONNECT_AFTER: Duration = Duration::from_secs(1);
+
+/// A replica, and where it takes queries.
+type Candidate = (Id, Arc<Endpoint>);
 
 pub struct Target {
     pub cluster: Id,
@@ -35,8 +40,9 @@ pub struct RemoteQuery {
     /// Absent after the last rows.
     race: Option<Race>,
     /// Every replica asked in this race, first to last.
-    asked: Vec<(Id, Arc<Endpoint>)>,
-    lost: Vec<Arc<Endpoint>>,
+    asked: Vec<Candidate>,
+    /// Those that failed it, and when.
+    lost: Vec<(Arc<Endpoint>, Instant)>,
     answered: bool,
     patience: Duration,
     delivered: Prefix,
@@ -86,9 +92,19 @@ impl RemoteQuery {
             }
             let Some(race) = &mut self.race else { return Ok(None) };
             match race.next(POLL_INTERVAL)? {
+                Answers::Answer(Answer::Done(Err(error))) if error.code == SqlState::OUT_OF_MEMORY => {
+                    let failed = self.race.as_ref().and_then(|race| race.entrants().next()).cloned();
+                    self.lost.extend(failed.map(|endpoint| (endpoint, Instant::now())));
+                    self.start_again()?;
+                    // A replica of another size may have room.
+                    let spare = self.choose(&self.coordinator.lock())?;
+                    let is_untried =
+                        |(_, endpoint): &Candidate| !self.lost.iter().any(|it| Arc::ptr_eq(&it.0, endpoint));
+                    self.ask(spare.filter(is_untried).ok_or(error)?);
+                }
                 Answers::Answer(answer) => return self.accept(answer).map(Some),
                 Answers::Lost => {
-                    self.lost.extend(self.asked.iter().map(|(_, endpoint)| endpoint.clone()));
+                    self.lost.extend(self.asked.iter().map(|(_, endpoint)| (endpoint.clone(), Instant::now())));
                     if self.lost.len() >= MAX_LOSSES {
                         return Err(lost("the replicas that ran this query keep ending"));
                     }
@@ -119,7 +135,7 @@ impl RemoteQuery {
         Ok(())
     }
 
-    fn ask(&mut self, (replica, endpoint): (Id, Arc<Endpoint>)) {
+    fn ask(&mut self, (replica, endpoint): Candidate) {
         if let Some(Err(error)) = self.race.as_mut().map(|race| race.enter(endpoint.clone())) {
             tracing::debug!(%replica, "cannot send a query: {error}");
         }
@@ -133,7 +149,7 @@ impl RemoteQuery {
     }
 
     /// Why the answer is late, if an index is behind; and another replica to ask.
-    fn look_around(&self, waited: Duration) -> Result<(Option<Error>, Option<(Id, Arc<Endpoint>)>)> {
+    fn look_around(&self, waited: Duration) -> Result<(Option<Error>, Option<Candidate>)> {
         let state = self.coordinator.lock();
         let mut reason = None;
         for (index, time) in self.query.indexes.iter().filter(|_| !self.answered) {
@@ -146,15 +162,18 @@ impl RemoteQuery {
     }
 
     /// The best replica that is online and has not been asked.
-    fn choose(&self, state: &State) -> Result<Option<(Id, Arc<Endpoint>)>> {
+    fn choose(&self, state: &State) -> Result<Option<Candidate>> {
         let Target { cluster, replica: pinned } = &self.target;
         let pinned = state.check_target(*cluster, pinned.as_deref())?;
-        let used = || self.lost.iter().chain(self.asked.iter().map(|(_, endpoint)| endpoint));
-        let ours = state
-            .replicas
-            .iter()
-            .filter(|(id, it)| it.cluster == *cluster && pinned.is_none_or(|pinned| pinned == **id));
-        let online = ours.filter_map(|(id, replica)| Some((*id, replica, &replica.online.as_ref()?.endpoint)));
+        let just_lost = || self.lost.iter().filter(|(_, at)| at.elapsed() < RECONNECT_AFTER).map(|(it, _)| it);
+        let used = || just_lost().chain(self.asked.iter().map(|(_, endpoint)| endpoint));
+        let ours = |id: Id, it: &ReplicaState| it.cluster == *cluster && pinned.is_none_or(|pinned| pinned == id);
+        let online = state.replicas.iter().filter(|(id, replica)| ours(**id, replica));
+        let online = online.filter_map(|(id, replica)| Some((*id, replica, &replica.online.as_ref()?.endpoint)));
+        // A resize's new replicas are on trial: they answer only if no other can.
+        let is_pending = |id| state.catalog.get(id).and_then(|it| it.as_replica()).is_some_and(|it| it.pending);
+        let all_pending = online.clone().all(|(id, ..)| is_pending(id));
+        let online = online.filter(|(id, ..)| all_pending || !is_pending(*id));
         let best = online.filter(|(.., endpoint)| !used().any(|used| Arc::ptr_eq(used, endpoint))).min_by_key(
             |(id, replica, _)| {
                 let unhydrated = |(index, _): &(Id, Timestamp)| {

@@ -31,7 +31,11 @@ impl Session {
         };
         let (follow_up, notices) = self.coordinator.edit_catalog(&mut draft, text, self.settings(), run)?;
         self.check_maintainable(&draft)?;
-        self.transaction.changes.draft = draft;
+        let changes = &mut self.transaction.changes;
+        let is_dropped = |table: Id| changes.draft.catalog().contains(table) && !draft.catalog().contains(table);
+        changes.writes.retain(|_, write| !write.table.as_ref().is_some_and(|table| is_dropped(table.id)));
+        changes.restarts.retain(|table, _| !is_dropped(*table));
+        changes.draft = draft;
         notices.into_iter().try_for_each(|notice| watch.notice(notice))?;
         match follow_up {
             FollowUp::None => {}

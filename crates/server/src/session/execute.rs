@@ -15,7 +15,7 @@ use super::compile::{Compiled, Prepared, Work};
 use super::stream::{Demand, Stream, Wait};
 use super::watch::Watch;
 use super::{Session, TransactionStatus};
-use crate::coordinator::{Reservation, Waiter};
+use crate::coordinator::Waiter;
 use crate::copy;
 
 /// A statement that has lost so often reserves its tables. It can then lose only to commits already under way, and to DDL.
@@ -47,7 +47,7 @@ impl Session {
         let lone = last && self.transaction.status == TransactionStatus::Idle && self.transaction.began.is_none();
         let repeatable =
             lone && !matches!(prepared.statement, Some(Statement::CopyFrom { .. } | Statement::CopyTo { .. }));
-        let (mut reservation, mut contested, mut attempts) = (None, BTreeSet::new(), 0);
+        let (mut contested, mut attempts) = (BTreeSet::new(), 0);
         loop {
             self.transaction.lone = lone;
             self.transaction.begin_statement();
@@ -56,21 +56,23 @@ impl Session {
                 contested.extend(self.transaction.tables());
             }
             if result.is_ok() && self.transaction.lone {
-                result = self.commit(reservation.is_some(), watch).and(result);
+                result = self.commit(watch.reservation.is_some(), watch).and(result);
             }
             attempts += 1;
             match result {
                 Err(error)
                     if error.code == SqlState::SERIALIZATION_FAILURE && repeatable && attempts < MAX_ATTEMPTS => {}
-                result => return result,
+                result => {
+                    watch.reservation = None;
+                    return result;
+                }
             }
             self.rollback();
             watch.check()?;
-            if attempts >= ATTEMPTS_BEFORE_RESERVING
-                && reservation.as_ref().is_none_or(|held: &Reservation| !held.covers(&contested))
-            {
-                drop(reservation.take());
-                reservation = Some(self.coordinator.reserve(contested.clone(), watch)?);
+            let is_reserved = watch.reservation.as_ref().is_some_and(|held| held.covers(&contested));
+            if attempts >= ATTEMPTS_BEFORE_RESERVING && !is_reserved {
+                watch.reservation = None;
+                watch.reservation = Some(self.coordinator.reserve(contested.clone(), watch)?);
             }
         }
     }
@@ -109,7 +111,9 @@ impl Session {
                 self.select(planned, parameters, false, watch)?
             }
             Work::Subscribe(plan) => self.subscribe(plan, parameters, watch)?,
-            Work::Write(..) | Work::Analyze(_) | Work::Direct => return Err(Error::internal("the statement has no query")),
+            Work::Write(..) | Work::Analyze(_) | Work::Direct => {
+                return Err(Error::internal("the statement has no query"));
+            }
         };
         let Some(mut stream) = stream else { return Ok(None) };
         let columns = compiled.columns.as_deref().unwrap_or_default();

@@ -12,7 +12,9 @@ use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, datetime};
 
 use super::variables::Variables;
 use super::{Session, TransactionStatus};
-use crate::coordinator::{CommitRequest, Counters, Hold, PendingWrite, Seen, TableRead, Waiter, check_unique};
+use crate::coordinator::{
+    CommitRequest, Counters, Hold, PendingWrite, Seen, TableRead, Waiter, check_unique, conflict,
+};
 
 /// So many runs of about one size are merged, so that a long series of small statements stays quick.
 const MERGE_WIDTH: usize = 8;
@@ -129,7 +131,14 @@ impl Session {
         if self.transaction.hold.is_none() {
             let (draft, latest) = (&mut self.transaction.changes.draft, self.coordinator.catalog());
             if !Arc::ptr_eq(draft.base(), &latest) {
-                *draft = draft.rebase(&latest)?;
+                let rebased = draft.rebase(&latest)?;
+                let is_widened = |old: &Arc<Entry>| {
+                    rebased.catalog().get(old.id).is_some_and(|now| now.columns().len() != old.columns().len())
+                };
+                if self.transaction.changes.writes.values().filter_map(|write| write.table.as_ref()).any(is_widened) {
+                    return Err(conflict("change to a table's definition"));
+                }
+                *draft = rebased;
             }
         }
         Ok(())
@@ -161,7 +170,12 @@ impl Session {
         if table.as_table().is_some_and(|table| !table.keys.is_empty()) && !runs.is_empty() {
             let mut seen = self.committed(id);
             seen.snapshot.runs.extend(self.transaction.own_runs(id));
-            self.check_keys(table, id, &seen, &runs)?;
+            self.check_keys(table, id, &seen, &runs).map_err(|error| {
+                // A lone statement read an earlier version than this one, and might have avoided the key.
+                let is_stale = |read: &TableRead| self.committed(read.table).version != read.version;
+                let is_overtaken = self.transaction.hold.is_none() && self.transaction.reads.iter().any(is_stale);
+                if is_overtaken { as_conflict(error) } else { error }
+            })?;
             checked = seen.version;
         }
         let writes = &mut self.transaction.changes.writes;

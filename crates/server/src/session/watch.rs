@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use freshet_value::{Error, Result, SqlState};
 
 use super::{Client, Notice, Session};
-use crate::coordinator::Waiter;
+use crate::coordinator::{Reservation, Waiter};
 use crate::settings::Values;
 
 /// Asking whether the client has left is a system call.
@@ -17,6 +17,8 @@ const HANGUP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// One statement's client, and its time.
 pub struct Watch<'a> {
     pub client: &'a mut dyn Client,
+    /// Given up if the statement stalls, so that other writers do not stall with it.
+    pub reservation: Option<Reservation>,
     settings: Arc<Values>,
     canceled: Arc<AtomicBool>,
     began: Instant,
@@ -30,7 +32,8 @@ impl Session {
     pub(super) fn watch<'a>(&self, client: &'a mut dyn Client) -> Watch<'a> {
         let (canceled, began) = (self.registration.canceled.clone(), Instant::now());
         canceled.store(false, Ordering::Relaxed);
-        Watch { client, settings: self.settings().clone(), canceled, began, client_seen: began, stall: None }
+        let settings = self.settings().clone();
+        Watch { client, reservation: None, settings, canceled, began, client_seen: began, stall: None }
     }
 }
 
@@ -82,6 +85,7 @@ impl Waiter for Watch<'_> {
     }
 
     fn explain(&mut self, reason: Error) {
+        self.reservation = None;
         if self.stall.as_ref() != Some(&reason) {
             // If the client is gone, the next check finds out.
             let _ = self.notice(reason.clone()).and_then(|()| self.client.flush());
