@@ -135,7 +135,8 @@ impl Rig {
     /// Starts a dataflow, and advances it to the present.
     pub fn create(&mut self, plan: Plan, output: Output, as_of: Timestamp, initial: Initial) -> Id {
         self.created += 1;
-        let id = Id::Transient(self.created);
+        // Clear of the ids that tests choose. A transient dataflow would have no account.
+        let id = Id::User(100 + self.created);
         let dataflow = Arc::new(Dataflow { id, plan, context: Context::default(), output });
         let create = Command::Create { dataflow, as_of, inputs: self.tables.clone().into_iter().collect(), initial };
         self.replica.command(vec![create, Command::Advance { dataflow: id, upper: self.now.next() }]);
