@@ -30,4 +30,4 @@ pub use function::{Comparison, Function};
 pub use functions::function_reference;
 pub use scalar::{Linear, Scalar, SortKey};
 pub use table_function::{SetFunction, TableCall, TableFunction};
-pub use window::{Frame, FrameBound, FrameExclusion, FrameUnits, Window, WindowCall, WindowFunction};
+pub use window::{Frame, FrameBound, FrameExclusion, FrameUnits, Reach, Window, WindowCall, WindowFunction};

@@ -118,12 +118,12 @@ impl Columns {
     /// The first position in `within` whose key is at least `key`, or else the end of `within`.
     #[inline]
     pub fn search(&self, within: Range<usize>, key: &[u8]) -> usize {
-        let Range { mut start, mut end } = within;
-        while start < end {
-            let middle = start + (end - start) / 2;
-            if compare(self.key(middle), key).is_lt() { start = middle + 1 } else { end = middle }
-        }
-        start
+        self.keys.search(within, key)
+    }
+
+    /// As [`Self::search`], for a value among the updates of one key.
+    pub fn search_values(&self, within: Range<usize>, value: &[u8]) -> usize {
+        self.values.search(within, value)
     }
 
     /// As [`Self::search`] in all that follows `start`, at a cost that follows the distance gone.
@@ -153,6 +153,16 @@ impl Strings {
     #[inline(always)]
     fn get(&self, index: usize) -> &[u8] {
         &self.bytes[self.offsets.get(index) as usize..self.offsets.get(index + 1) as usize]
+    }
+
+    #[inline]
+    fn search(&self, within: Range<usize>, string: &[u8]) -> usize {
+        let Range { mut start, mut end } = within;
+        while start < end {
+            let middle = start + (end - start) / 2;
+            if compare(self.get(middle), string).is_lt() { start = middle + 1 } else { end = middle }
+        }
+        start
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Reading a list of batches as one collection at one time. Cursors own what they read, so they outlast a yield.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use freshet_value::{Diff, KeyRange, Timestamp};
@@ -22,11 +23,13 @@ pub struct Values {
     stretches: SmallVec<[Stretch; 4]>,
     /// How many values were passed over because their updates add up to nothing.
     pub skipped: usize,
+    /// The same, for the readers that only borrow it.
+    pub walked_over: Cell<usize>,
 }
 
 impl Values {
     fn new(batches: Batches, time: Timestamp) -> Self {
-        Self { batches, time, stretches: SmallVec::new(), skipped: 0 }
+        Self { batches, time, stretches: SmallVec::new(), skipped: 0, walked_over: Cell::new(0) }
     }
 
     /// The next value whose count is not zero.
@@ -40,6 +43,43 @@ impl Values {
     pub fn next_present(&mut self) -> Option<(&[u8], Diff)> {
         let (batch, update, count) = std::iter::from_fn(|| self.advance()).find(|(_, _, count)| *count > 0)?;
         Some((self.batches[batch].value(update), count))
+    }
+
+    /// The unread values from `from` on whose count is not zero. They stay unread.
+    pub fn onwards<'a>(&'a self, from: &'a [u8]) -> impl Iterator<Item = (&'a [u8], Diff)> {
+        self.walk(from, false)
+    }
+
+    /// As [`Self::onwards`], for the values before `from`, the nearest first.
+    pub fn backwards<'a>(&'a self, from: &'a [u8]) -> impl Iterator<Item = (&'a [u8], Diff)> {
+        self.walk(from, true)
+    }
+
+    fn walk<'a>(&'a self, from: &'a [u8], reverse: bool) -> impl Iterator<Item = (&'a [u8], Diff)> {
+        let side = |Stretch { batch, range }: &Stretch| {
+            let split = self.batches[*batch].search_values(range.clone(), from);
+            Stretch { batch: *batch, range: if reverse { range.start..split } else { split..range.end } }
+        };
+        let mut stretches: SmallVec<[Stretch; 4]> = self.stretches.iter().map(side).collect();
+        let next = move |stretch: &Stretch| {
+            (!stretch.range.is_empty()).then(|| self.batches[stretch.batch].value(head(stretch, reverse)))
+        };
+        let sums = std::iter::from_fn(move || {
+            let heads = stretches.iter().filter_map(next);
+            let (value, mut count): (_, Diff) = (if reverse { heads.max() } else { heads.min() }?, 0);
+            for stretch in &mut stretches {
+                while next(stretch) == Some(value) {
+                    let batch = &self.batches[stretch.batch];
+                    let update = if reverse { stretch.range.next_back() } else { stretch.range.next() }?;
+                    if batch.time(update) <= self.time {
+                        count = count.wrapping_add(batch.diff(update));
+                    }
+                }
+            }
+            self.walked_over.set(self.walked_over.get() + usize::from(count == 0));
+            Some((value, count))
+        });
+        sums.filter(|(_, count)| *count != 0)
     }
 
     /// The batch, position and count of the next value whose count is not zero.

@@ -13,6 +13,7 @@ mod groups;
 mod inbox;
 mod index;
 mod join;
+mod neighbourhood;
 mod operator;
 mod output;
 mod recursion;

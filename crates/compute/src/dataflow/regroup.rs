@@ -2,12 +2,13 @@
 //!
 //! Only the input is arranged. For a group that changed, the function runs on the snapshot from before and on the one
 //! from after, and the difference goes out. A function reads no further than it needs, so with the values in the right
-//! order a top-k costs k, however large its group.
+//! order a top-k costs k, however large its group. A window with a bounded reach goes by [`Neighbourhood`] instead.
 
 use freshet_expr::Env;
 use freshet_value::{Result, Timestamp, row};
 
 use super::inbox::Bunch;
+use super::neighbourhood::{Bookmark, Neighbourhood};
 use super::operator::Turn;
 use super::output::Output;
 use super::settle::Summary;
@@ -23,8 +24,14 @@ const FEW_UPDATES: usize = 1024;
 /// Pushes a group's rows. It gives none for an empty group, and the same rows or error for the same values.
 pub type GroupFunction = Box<dyn Fn(&mut Values, &Env, &mut Chunk) -> Result<()>>;
 
+/// What is evaluated for a group that changed.
+pub enum Extent {
+    Group(GroupFunction),
+    Stretches(Neighbourhood),
+}
+
 pub struct Regroup {
-    function: GroupFunction,
+    extent: Extent,
     trace: Trace,
     phase: Phase,
 }
@@ -41,13 +48,17 @@ enum Phase {
 
 struct Visit {
     keys: Scan,
+    /// Whether the values of `keys` are the changes.
+    knows_changes: bool,
     before: Lookup,
     after: Lookup,
+    /// Set while the current group has stretches left.
+    bookmark: Option<Bookmark>,
 }
 
 impl Regroup {
-    pub fn new(function: GroupFunction, trace: Trace) -> Self {
-        Self { function, trace, phase: Phase::Settled }
+    pub fn new(extent: Extent, trace: Trace) -> Self {
+        Self { extent, trace, phase: Phase::Settled }
     }
 }
 
@@ -76,27 +87,42 @@ impl Summary for Regroup {
             Phase::Settled => return true,
             Phase::Settling(visit) => visit,
             Phase::Absorbing { before, changes } => {
-                let after = self.trace.batches();
+                let (after, knows_changes) = (self.trace.batches(), changes.is_some());
                 let keys = changes.unwrap_or_else(|| [&before[..], &after[..]].concat());
                 let [before, after] = [before, after].map(|batches| Lookup::new(batches, Timestamp::MAX));
-                Box::new(Visit { keys: Scan::all(keys.into(), Timestamp::MAX), before, after })
+                let keys = Scan::all(keys.into(), Timestamp::MAX);
+                Box::new(Visit { keys, knows_changes, before, after, bookmark: None })
             }
         };
         let mut rows = [Chunk::default(), Chunk::default()];
         while turn.fuel.remains() {
-            let Visit { keys, before, after } = &mut *visit;
-            let Some(key) = keys.next_key() else {
-                self.trace.charge(before.values.skipped + after.values.skipped);
-                return true;
-            };
-            for (lookup, rows) in [before, after].into_iter().zip(&mut rows) {
-                rows.clear();
-                if let Err(error) = (self.function)(lookup.find(key), &turn.scratch.env(), rows) {
-                    rows.clear();
-                    rows.push(&[], &row::pack_error(&error), 1);
-                }
-                turn.fuel.spend(1 + rows.len());
+            let Visit { keys, knows_changes, before, after, bookmark } = &mut *visit;
+            if bookmark.is_none() {
+                let Some(key) = keys.next_key() else {
+                    let skipped = |lookup: &Lookup| lookup.values.skipped + lookup.values.walked_over.get();
+                    self.trace.charge(skipped(before) + skipped(after));
+                    return true;
+                };
+                before.find(key);
+                after.find(key);
             }
+            rows.iter_mut().for_each(Chunk::clear);
+            match &self.extent {
+                Extent::Group(function) => {
+                    for (lookup, rows) in [before, after].into_iter().zip(&mut rows) {
+                        if let Err(error) = function(&mut lookup.values, &turn.scratch.env(), rows) {
+                            rows.clear();
+                            rows.push(&[], &row::pack_error(&error), 1);
+                        }
+                    }
+                }
+                Extent::Stretches(neighbourhood) => {
+                    let (versions, changes) = ([&before.values, &after.values], knows_changes.then_some(&keys.values));
+                    let from = bookmark.take().unwrap_or_default();
+                    *bookmark = neighbourhood.next_stretch(versions, changes, &from, &turn.scratch.env(), &mut rows);
+                }
+            }
+            turn.fuel.spend(rows.iter().map(|rows| 1 + rows.len()).sum());
             emit_difference(&mut rows, turn.output);
         }
         self.phase = Phase::Settling(visit);

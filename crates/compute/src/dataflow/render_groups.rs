@@ -5,10 +5,11 @@ use freshet_plan::Plan;
 use freshet_value::{Order, Result, row};
 
 use super::group_functions::{self, KEPT, SUBTRACTED};
+use super::neighbourhood::Neighbourhood;
 use super::operator::Collection;
 use super::output::owner;
 use super::reduce::{Reduce, columns_read, push_inputs, takes_distinct_values};
-use super::regroup::{GroupFunction, Regroup};
+use super::regroup::{Extent, GroupFunction, Regroup};
 use super::render::{Renderer, union};
 use super::rowwise::{push_whole_key, route, route_rows, split_row};
 use super::settle::Settler;
@@ -21,7 +22,11 @@ impl<'scope> Renderer<'_, 'scope> {
     }
 
     pub(super) fn regroup(&self, inputs: Vec<Collection<'scope>>, function: GroupFunction) -> Collection<'scope> {
-        let summary = Box::new(Regroup::new(function, self.shard.new_trace()));
+        self.regroup_by(inputs, Extent::Group(function))
+    }
+
+    fn regroup_by(&self, inputs: Vec<Collection<'scope>>, extent: Extent) -> Collection<'scope> {
+        let summary = Box::new(Regroup::new(extent, self.shard.new_trace()));
         self.install("regroup", inputs, Box::new(Settler { summary, settling: self.settling(), due: None }))
     }
 
@@ -73,6 +78,18 @@ impl<'scope> Renderer<'_, 'scope> {
         self.route(distinct, by_group)
     }
 
+    /// Routes rows by `group`. A value is the key of `order`, then the row.
+    fn route_in_order(&self, rows: Collection<'scope>, group: &[Scalar], order: &[SortKey]) -> Collection<'scope> {
+        let (keys, rank) = (self.group_key(group), Evaluator::for_keys(order, self.context));
+        let router = route(move |row, env, key, value| {
+            keys.apply(row, env, key)?;
+            rank.apply(row, env, value)?;
+            value.extend_from_slice(row);
+            Ok(true)
+        });
+        self.route(rows, router)
+    }
+
     pub(super) fn top_k(
         &mut self,
         input: &Plan,
@@ -85,23 +102,21 @@ impl<'scope> Renderer<'_, 'scope> {
         if limit.is_none() && offset.is_none() {
             return Ok(rows);
         }
-        let (keys, rank) = (self.group_key(group), Evaluator::for_keys(order, self.context));
-        let router = route(move |row, env, key, value| {
-            keys.apply(row, env, key)?;
-            rank.apply(row, env, value)?;
-            value.extend_from_slice(row);
-            Ok(true)
-        });
         let orders = order.iter().map(|key| key.order).collect();
         let function = group_functions::top(orders, limit, offset, self.context);
-        let top = self.regroup(vec![self.route(rows.clone(), router)], function);
+        let top = self.regroup(vec![self.route_in_order(rows.clone(), group, order)], function);
         Ok(if limit.is_some() { top } else { union([rows, top]) })
     }
 
     pub(super) fn window(&mut self, input: &Plan, window: &Window) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
+        let specialized = window.specialized(self.context);
+        if let Some(neighbourhood) = Neighbourhood::new(&specialized) {
+            let rows = self.route_in_order(rows, &window.partition, &window.order);
+            return Ok(self.regroup_by(vec![rows], Extent::Stretches(neighbourhood)));
+        }
         let rows = self.route(rows, route_rows(self.group_key(&window.partition), None));
-        Ok(self.regroup(vec![rows], group_functions::window(window.specialized(self.context))))
+        Ok(self.regroup(vec![rows], group_functions::window(specialized)))
     }
 
     pub(super) fn except(&mut self, left: &Plan, right: &Plan) -> Result<Collection<'scope>> {

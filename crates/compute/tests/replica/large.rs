@@ -69,6 +69,19 @@ fn a_long_table_function_gives_each_row_once() {
 }
 
 #[test]
+fn a_bounded_window_goes_through_long_partitions_in_stretches() {
+    let mut rig = Rig::new(1);
+    let sql = "SELECT a, lag(a) OVER w, sum(a) OVER w FROM r WINDOW w AS (PARTITION BY b ORDER BY a ROWS 2 PRECEDING)";
+    rig.commit(R, (0..ROWS).map(|a| (pair(a, a % 2), 1)));
+    let view = rig.view(sql);
+    // A few changes far apart, and then so many that every row is visited.
+    for (step, diff) in [(1001, 2), (3, -1)] {
+        rig.commit(R, (0..ROWS).step_by(step).map(|a| (pair(a, a % 2), diff)));
+        assert!(rig.reported(view) == rig.recomputed_at(sql, rig.now), "every {step} rows");
+    }
+}
+
+#[test]
 #[ignore = "runs every round up to the limit, which is slow without optimization"]
 fn an_endless_recursion_is_an_error() {
     let mut rig = Rig::new(1);

@@ -88,6 +88,29 @@ fn compare(workers: usize, with_indexes: bool, seed: u64) {
     }
 }
 
+#[test]
+fn windows_with_constant_offsets_have_a_reach() {
+    let rig = Rig::new(1);
+    for (call, expected) in [
+        ("lag(a) OVER (ORDER BY b)", Some((1, 0))),
+        ("lead(a, 1 + 2) OVER (ORDER BY b)", Some((0, 3))),
+        ("avg(a) OVER (ORDER BY b ROWS BETWEEN 6 PRECEDING AND 2 FOLLOWING)", Some((6, 2))),
+        ("lag(a, b::int) OVER (ORDER BY b)", None),
+        ("lag(a, 1001) OVER (ORDER BY b)", None),
+        ("sum(a) OVER (ORDER BY b ROWS UNBOUNDED PRECEDING)", None),
+        ("sum(a) OVER (ORDER BY b RANGE 1 PRECEDING)", None),
+        ("row_number() OVER (ORDER BY b ROWS 1 PRECEDING)", None),
+    ] {
+        let mut reaches = Vec::new();
+        rig.catalog.plan(&format!("SELECT {call} FROM r")).visit(&mut |plan| {
+            if let Plan::Window { window, .. } = plan {
+                reaches.push(window.reach().map(|reach| (reach.preceding, reach.following)));
+            }
+        });
+        assert_eq!(reaches, [expected], "{call}");
+    }
+}
+
 /// `FRESHET_SEEDS=100` tries that many.
 fn seeds(first: u64) -> impl Iterator<Item = u64> {
     (first..).step_by(4).take(std::env::var("FRESHET_SEEDS").map_or(1, |count| count.parse().unwrap()))

@@ -8,6 +8,7 @@ use freshet_value::{Datum, Error, Numeric, Order, Result, SqlState, Type, dateti
 use serde::{Deserialize, Serialize};
 
 use super::partition::Partition;
+use super::reach::constant_offset;
 use crate::{CastContext, Env, Function, Scalar, can_cast, resolve};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -74,6 +75,18 @@ impl Frame {
     pub(super) fn counts_rows(&self) -> bool {
         self.units == FrameUnits::Rows
             && matches!(self.exclusion, FrameExclusion::NoOthers | FrameExclusion::CurrentRow)
+    }
+
+    /// Its start and its end in rows after the current one, if both are small constants.
+    pub(super) fn extent(&self) -> Option<[i64; 2]> {
+        let [start, end] = self.bounds.each_ref().map(|bound| match bound {
+            _ if self.units != FrameUnits::Rows => None,
+            FrameBound::Preceding(offset) => constant_offset(offset).map(|rows| -rows),
+            FrameBound::CurrentRow => Some(0),
+            FrameBound::Following(offset) => constant_offset(offset),
+            FrameBound::UnboundedPreceding | FrameBound::UnboundedFollowing => None,
+        });
+        Some([start?, end?])
     }
 
     /// The type to which an offset of type `offset` must be cast (as in an assignment), in a window ordered by values

@@ -3,6 +3,7 @@
 mod frame;
 mod partition;
 mod positional;
+mod reach;
 mod sliding;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::frame::{Frame, FrameBound, FrameExclusion, FrameUnits};
 use self::partition::Partition;
 pub(crate) use self::positional::Positional;
+pub use self::reach::Reach;
 use self::sliding::Sliding;
 use crate::definition::Body;
 use crate::function::Overload;
@@ -106,23 +108,38 @@ impl Window {
     ) -> Result<()> {
         let (lasting, mut scratch) = (Arena::new(), Arena::new());
         let partition = Partition::new(self, rows, &Env { arena: &lasting, ..*env })?;
-        let mut cursors = self.calls.iter().map(WindowCall::start).collect::<Result<Vec<_>>>()?;
-        let mut out = Vec::new();
+        let (mut cursors, mut out) = (self.start()?, Vec::new());
         for position in 0..partition.len() {
             scratch.reset();
-            let env = Env { arena: &scratch, ..*env };
-            out.clear();
-            out.extend_from_slice(partition.packed(position));
-            for (call, cursor) in self.calls.iter().zip(&mut cursors) {
-                match cursor {
-                    Cursor::Positional(function) => row::push(&mut out, function.at(call, &partition, position, &env)?),
-                    Cursor::Aggregate(sliding) => {
-                        let frame = call.frame.around(&partition, position, &env)?;
-                        out.extend_from_slice(sliding.over(frame, &partition, &env)?);
-                    }
+            self.write_row(&mut cursors, &partition, position, &Env { arena: &scratch, ..*env }, &mut out)?;
+            emit(&out, 1)?;
+        }
+        Ok(())
+    }
+
+    fn start(&self) -> Result<Vec<Cursor>> {
+        self.calls.iter().map(WindowCall::start).collect()
+    }
+
+    /// Leaves in `out` the row at `position`, followed by a column for each call.
+    fn write_row(
+        &self,
+        cursors: &mut [Cursor],
+        partition: &Partition,
+        position: usize,
+        env: &Env,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        out.clear();
+        out.extend_from_slice(partition.packed(position));
+        for (call, cursor) in self.calls.iter().zip(cursors) {
+            match cursor {
+                Cursor::Positional(function) => row::push(out, function.at(call, partition, position, env)?),
+                Cursor::Aggregate(sliding) => {
+                    let frame = call.frame.around(partition, position, env)?;
+                    out.extend_from_slice(sliding.over(frame, partition, env)?);
                 }
             }
-            emit(&out, 1)?;
         }
         Ok(())
     }
