@@ -10,6 +10,7 @@ mod indexes;
 mod kafka;
 mod ladder;
 mod limits;
+mod manual;
 mod memory;
 mod monitoring;
 mod protocol;

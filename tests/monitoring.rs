@@ -213,7 +213,7 @@ fn the_documented_queries_run_and_the_documented_metrics_are_served() {
     await_rows(session, &by_name("size > 0", "mz_object_arrangement_sizes"), &["i | t"]);
     let monitoring = include_str!("../docs/monitoring.md");
     for page in [monitoring, include_str!("../docs/troubleshooting.md")] {
-        page.split("```sql").skip(1).for_each(|rest| session.run(rest.split("```").next().unwrap()));
+        crate::support::sql_examples(page).for_each(|example| session.run(example));
     }
 
     let (mut stream, mut response) = (TcpStream::connect(server.http_address()).unwrap(), String::new());

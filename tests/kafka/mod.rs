@@ -71,7 +71,7 @@ fn the_example_in_the_docs_counts_a_topic_into_another() {
     let (server, kafka) = (Freshet::start(), Kafka::start());
     let (visits, totals) = (kafka.topic("visits", 1), kafka.name("totals"));
     let page = include_str!("../../docs/kafka.md");
-    let example = page.split("```").nth(1).unwrap().trim_start_matches("sql").replace("localhost:9092", &kafka.address);
+    let example = crate::support::sql_examples(page).next().unwrap().replace("localhost:9092", &kafka.address);
     kafka.send(&visits, &[("", r#"{"page": "home"}"#); 2]);
     server
         .connect()

@@ -69,8 +69,7 @@ fn the_page_s_examples_run() {
     let mut pair = Pair::start("CREATE TABLE orders (id int PRIMARY KEY); CREATE TABLE refunds (id int PRIMARY KEY)");
     pair.here.run("DROP CONNECTION pg");
     let place = location(&pair.upstream);
-    for block in include_str!("../../docs/sources.md").split("```sql\n").skip(1) {
-        let sql = block.split("```").next().unwrap();
+    for sql in crate::support::sql_examples(include_str!("../../docs/sources.md")) {
         let session = if sql.starts_with("-- In PostgreSQL") { &mut pair.there } else { &mut pair.here };
         session.run(&sql.replace("HOST 'db.example.com', PORT 5432, DATABASE 'shop'", &place));
     }

@@ -41,3 +41,8 @@ pub fn setting<T: FromStr<Err: Debug>>(name: &str) -> Option<T> {
     let text = std::env::var(name).ok()?;
     Some(text.parse().unwrap_or_else(|error| panic!("{name}={text}: {error:?}")))
 }
+
+/// The blocks of SQL in a page of the manual.
+pub fn sql_examples(page: &str) -> impl Iterator<Item = &str> {
+    page.split("```sql\n").skip(1).filter_map(|rest| rest.split("```").next())
+}

@@ -29,7 +29,9 @@ use planner::Planner;
 pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape, TableRules, UniqueKey};
 pub use explain::{Examined, explain_analyzed, explain_plan};
 pub use inspect::KeyReads;
-pub use physical::{Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source};
+pub use physical::{
+    Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source,
+};
 pub use relation::{ApplyKind, JoinKind, LocalId, Relation};
 pub use statement::*;
 
