@@ -220,3 +220,59 @@ fn writes_go_on_while_an_index_cannot_be_built() {
     session.run("SET cluster = stopped");
     assert_eq!(session.rows("SELECT max(a) FROM t"), ["2"]);
 }
+
+#[test]
+fn an_index_that_reads_the_time_zone_serves_only_its_own() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run("CREATE TABLE y (t timestamptz); INSERT INTO y VALUES ('2024-01-01 23:00+00')");
+    session.run("CREATE VIEW days AS SELECT t::date AS day FROM y; CREATE VIEW above AS SELECT day FROM days");
+    session.run("CREATE VIEW newest AS SELECT max(t) AS t FROM y; CREATE INDEX of_newest ON newest (t)");
+    session.run("CREATE INDEX by_day ON y ((t::date)); CREATE INDEX of_above ON above (day)");
+    let first_day = "SELECT count(*) FROM y WHERE t::date = '2024-01-01'";
+    assert!(explain(&mut session, &format!("EXPLAIN {first_day}")).contains("by_day"));
+
+    session.run("SET TIME ZONE 'Asia/Tokyo'");
+    session.run("CREATE MATERIALIZED VIEW kept AS SELECT day FROM above");
+    assert_eq!(session.rows(first_day), ["0"]);
+    assert_eq!(session.rows("SELECT * FROM above, kept"), ["2024-01-02 | 2024-01-02"]);
+    assert_eq!(session.execute("DELETE FROM y WHERE t::date = '2024-01-01'").unwrap(), 0);
+    assert!(explain(&mut session, "EXPLAIN SELECT * FROM newest").contains("of_newest"));
+}
+
+#[test]
+fn a_key_that_fails_breaks_only_the_reads_that_use_it() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run("CREATE TABLE e (a int); CREATE INDEX ON e ((10 / a))");
+    session.run("INSERT INTO e VALUES (0), (5)");
+    session.run("CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM e");
+    assert_eq!(session.rows("SELECT * FROM e, total ORDER BY 1"), ["0 | 2", "5 | 2"]);
+    assert_eq!(session.code("SELECT a FROM e WHERE 10 / a = 2"), "22012");
+    session.run("DELETE FROM e WHERE a = 0");
+    assert_eq!(session.rows("SELECT a FROM e WHERE 10 / a = 2"), ["5"]);
+}
+
+#[test]
+fn a_bound_of_a_wider_type_narrows_a_read_and_loses_no_row() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    for (column, bound) in [("date", "timestamp"), ("date", "timestamptz"), ("timestamp", "timestamptz")] {
+        session.run(&format!("CREATE TABLE w (at {column}); CREATE INDEX ON w (at DESC)"));
+        session
+            .run("INSERT INTO w SELECT timestamp '2024-03-01' + g * interval '5 hours' FROM generate_series(1, 99) g");
+        session.run("INSERT INTO w VALUES ('infinity'), ('-infinity'), (NULL)");
+        let floor = format!("now()::{bound} + interval '900 years'");
+        let plan = session.rows(&format!("EXPLAIN ANALYZE SELECT at FROM w WHERE at >= {floor}"));
+        assert!(plan.contains(&"Rows examined: 1".to_owned()), "{plan:#?}");
+        let values = ["2024-03-10", "2024-03-10 11:00", "infinity", "-infinity", "4714-11-24 20:00 BC", "294276-12-31"];
+        for zone in ["Pacific/Kiritimati", "America/Los_Angeles"] {
+            session.run(&format!("SET TIME ZONE '{zone}'"));
+            for (value, comparison) in values.iter().flat_map(|value| ["=", "<", ">="].map(|it| (value, it))) {
+                let query = format!("SELECT count(*) FROM w WHERE at {comparison} {bound} '{value}'");
+                assert_eq!(session.rows(&query), by_scanning(&mut session, |it| it.rows(&query)), "{zone}: {query}");
+            }
+        }
+        session.run("RESET TIME ZONE; DROP TABLE w");
+    }
+}

@@ -92,7 +92,9 @@ fn views_of_the_monitoring_do_not_keep_it_awake() {
         session.run(&format!("CREATE MATERIALIZED VIEW of_{relation} AS SELECT * FROM mz_internal.{relation}"));
     }
     session.run("CREATE INDEX by_object ON mz_internal.mz_frontiers (object_id)");
-    await_true(session, "SELECT count(*) = 6 FROM of_mz_frontiers");
+    session.run("CREATE INDEX by_size ON mz_internal.mz_object_arrangement_sizes (size)");
+    session.run("CREATE INDEX by_copied_size ON of_mz_object_arrangement_sizes (size)");
+    await_true(session, "SELECT count(*) = 8 FROM of_mz_frontiers");
     let all = watched.map(|relation| format!("SELECT r::text FROM mz_internal.{relation} r WHERE object_id LIKE 'u%'"));
     session.run(&format!("BEGIN; DECLARE news CURSOR FOR SUBSCRIBE ({})", all.join(" UNION ALL ")));
     eventually("no more updates come", || {
@@ -130,6 +132,22 @@ fn a_sample_is_whole_with_a_frozen_replica_and_keeps_a_spike() {
 }
 
 #[test]
+fn samples_go_on_while_pruning_waits_for_its_cluster() {
+    let server = Freshet::start_on(|_| {}, &["--set", "arrangement_size_collection_interval=1s"]);
+    let session = &mut server.connect();
+    await_true(session, &format!("SELECT count(*) > 0 FROM {LOG} WHERE collector_name = 'pruning'"));
+    let pid = eventually("its replica runs", || server.replica_pids("mz_system").pop());
+    kill_process(pid, Signal::STOP).unwrap();
+    session.run("ALTER SYSTEM SET arrangement_size_retention_period = '1s'");
+    let since_pruning = format!(
+        "SELECT count(*) > 3 FROM {LOG} WHERE collector_name = 'lag'
+         AND collection_time > (SELECT max(collection_time) FROM {LOG} WHERE collector_name = 'pruning')"
+    );
+    await_true(session, &since_pruning);
+    kill_process(pid, Signal::CONT).unwrap();
+}
+
+#[test]
 fn a_restart_repeats_no_run_and_keeps_jobs_usage_and_the_audit() {
     let mut server = Freshet::start_on(|_| {}, &["--set", "arrangement_size_collection_interval=0"]);
     let session = &mut with_table(&server);
@@ -144,6 +162,12 @@ fn a_restart_repeats_no_run_and_keeps_jobs_usage_and_the_audit() {
 
     let session = &mut server.connect();
     await_rows(session, &runs, &["arrangement_sizes | 1", "pruning | 2"]);
+    let statuses = "SELECT h.status FROM mz_internal.mz_cluster_replica_status_history h
+        JOIN mz_cluster_replicas r ON r.id = h.replica_id JOIN mz_clusters c ON c.id = r.cluster_id
+        WHERE c.name = 'mz_system' ORDER BY h.occurred_at, h.status";
+    eventually("the restart is in the history", || {
+        session.rows(statuses).ends_with(&["offline".into(), "online".into()]).then_some(())
+    });
     session.run("ALTER CLUSTER c SET (SIZE = '50cc') WITH (WAIT UNTIL READY (TIMEOUT = '1m'))");
     let jobs = "SELECT DISTINCT job_name, status FROM mz_internal.mz_recent_jobs ORDER BY 1";
     await_rows(session, jobs, &["migration | succeeded", "resize | succeeded"]);

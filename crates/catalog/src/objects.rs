@@ -1,5 +1,6 @@
 //! The catalog as the optimizer sees it, for one cluster.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use freshet_compute::protocol::{Dataflow, Output};
@@ -7,13 +8,15 @@ use freshet_expr::Context;
 use freshet_plan::{Contents, IndexShape, Objects, Query, Relation};
 use freshet_value::{Error, Id, Result, TimeZone};
 
-use crate::{Catalog, Definition, Entry};
+use crate::{Catalog, Definition, Entry, builtin};
 
 #[derive(Clone, Copy)]
 pub struct PlanningScope<'a> {
     pub catalog: &'a Catalog,
     /// Whose indexes the plan may use.
     pub cluster: Option<Id>,
+    /// The name of the time zone in which the plan will run.
+    pub zone: &'a str,
     /// Whether an index or a materialized view can be read as it is maintained. If not, the index is left out and
     /// the view is computed from its definition.
     pub is_readable: &'a dyn Fn(Id) -> bool,
@@ -25,12 +28,14 @@ impl PlanningScope<'_> {
     pub fn dataflow(self, entry: &Entry) -> Result<Dataflow> {
         let placement = entry.record.placement().ok_or_else(|| Error::internal("the object is not maintained"))?;
         let output = if entry.is_index() { Output::Index { key: entry.key.clone() } } else { Output::Changes };
+        let inputs = self.catalog.with_inputs([entry.id]);
         Ok(Dataflow {
             id: entry.id,
             plan: self
                 .for_dataflow(entry, |scope| freshet_plan::plan_dataflow(self.catalog.definition(entry)?, &scope))?,
             context: Context { zone: TimeZone::parse(&placement.time_zone)?, ..Context::default() },
             output,
+            is_echo: entry.is_system() || builtin::relations().any(|relation| inputs.contains(&relation.id)),
         })
     }
 
@@ -41,7 +46,14 @@ impl PlanningScope<'_> {
         let is_sibling = |id: Id| self.catalog.get(id).is_some_and(|it| it.is_index() && it.record.inputs() == on);
         let is_readable = |id: Id| id != entry.id && !is_sibling(id) && (self.is_readable)(id);
         let cluster = entry.record.placement().map(|placement| placement.cluster);
-        plan(PlanningScope { cluster, is_readable: &is_readable, ..self })
+        let zone = entry.record.placement().map_or(self.zone, |placement| &placement.time_zone);
+        plan(PlanningScope { cluster, zone, is_readable: &is_readable, ..self })
+    }
+
+    /// Whether an index on `on` holds what the plan would compute in its own time zone.
+    fn agrees_in_zone(&self, index: &Entry, on: Id) -> bool {
+        index.record.placement().is_some_and(|placement| placement.time_zone == self.zone)
+            || !(index.key.iter().any(|part| part.value.reads_zone()) || self.catalog.reads_zone(on))
     }
 }
 
@@ -57,8 +69,28 @@ impl Catalog {
 
     /// Whether primary keys, and the definitions of views, make a relation's rows differ in `columns`.
     pub fn is_unique_on(&self, id: Id, columns: &[usize]) -> Result<bool> {
-        let scope = PlanningScope { catalog: self, cluster: None, is_readable: &|_| false, estimated_rows: &|_| 0 };
+        let scope = PlanningScope {
+            catalog: self,
+            cluster: None,
+            zone: "UTC",
+            is_readable: &|_| false,
+            estimated_rows: &|_| 0,
+        };
         Ok(freshet_plan::is_unique_on(self.whole(id)?, columns, &scope))
+    }
+
+    /// Whether a relation's rows may depend on its reader's time zone, which only those of a plain view can.
+    fn reads_zone(&self, id: Id) -> bool {
+        let (mut unread, mut seen) = (vec![id], HashSet::new());
+        while let Some(id) = unread.pop() {
+            let Some(entry) = self.get(id).filter(|entry| entry.record.placement().is_none()) else { continue };
+            let Some(relation) = entry.relation.as_ref().filter(|_| seen.insert(id)) else { continue };
+            if relation.reads_zone() {
+                return true;
+            }
+            unread.extend(entry.record.inputs());
+        }
+        false
     }
 
     pub fn whole(&self, id: Id) -> Result<Relation> {
@@ -82,6 +114,7 @@ impl Objects for PlanningScope<'_> {
         let is_local = |user: &Entry| user.record.placement().map(|placement| placement.cluster) == self.cluster;
         let offered =
             self.catalog.users(id).filter(|user| user.is_index() && is_local(user) && (self.is_readable)(user.id));
+        let offered = offered.filter(|index| self.agrees_in_zone(index, id));
         offered.map(|index| IndexShape { id: index.id, key: index.key.clone(), arity }).collect()
     }
 

@@ -195,7 +195,7 @@ impl World {
         let read = |source: &Source| Plan::Read { source: *source, linear: freshet_expr::Linear::identity(0) };
         let plan = Plan::Union { inputs: sources.iter().map(read).collect() };
         let inputs = plan.sources().into_iter().map(Source::id).collect();
-        let dataflow = Dataflow { id, plan, context: Default::default(), output: Output::Changes };
+        let dataflow = Dataflow { id, plan, context: Default::default(), output: Output::Changes, is_echo: false };
         self.controller.add_dataflow(cluster, Arc::new(dataflow), role, self.closed);
         self.flows.insert(id, (cluster, role, inputs));
         id

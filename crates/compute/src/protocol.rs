@@ -76,6 +76,8 @@ pub struct Dataflow {
     pub plan: Plan,
     pub context: Context,
     pub output: Output,
+    /// Whether it reads a built-in relation, however indirectly, so that a report of its costs may change them.
+    pub is_echo: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -115,7 +115,8 @@ impl Replica {
                 let shelf =
                     matches!(dataflow.output, Output::Index { .. }).then(|| Arc::new(Shelf::new(workers, as_of)));
                 shelf.iter().for_each(|shelf| self.shelves.add(id, shelf.clone()));
-                let ledger = Arc::new(Ledger::new(id, workers, shelf, self.accounting.open(id), self.reporter.clone()));
+                let tally = self.accounting.open(id, dataflow.is_echo);
+                let ledger = Arc::new(Ledger::new(id, workers, shelf, tally, self.reporter.clone()));
                 ledgers.insert(id, ledger.clone());
                 Instruction::Create(Box::new(Creation { dataflow, as_of, inputs, initial, ledger }))
             }

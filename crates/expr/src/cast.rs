@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{check_size, fit_integer, narrow_float, out_of_range, pack_array};
 use crate::function::{Form, holds_zone};
-use crate::{Context, Env, Scalar, resolve};
+use crate::{Context, Env, Function, Scalar, resolve};
 
 /// Where a conversion happens. Each allows what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -155,6 +155,14 @@ pub(crate) struct Cast {
     to: Type,
     /// Whether a string that is too long is cut, rather than refused.
     cuts: bool,
+}
+
+impl Scalar {
+    /// What it converts, from which type, and to which.
+    pub fn as_cast(&self) -> Option<(&Self, &Type, &Type)> {
+        let Self::Call(Function(Form::Cast(cast)), operands) = self else { return None };
+        Some((operands.first()?, &cast.from, &cast.to))
+    }
 }
 
 impl Cast {

@@ -19,6 +19,7 @@ pub mod resolve;
 mod scalar;
 mod table_function;
 mod window;
+mod zone;
 
 pub use aggregate::{Accumulator, Aggregate, AggregateFunction, AggregateState, Strategy};
 pub use cast::{CastContext, can_cast, cast};

@@ -125,6 +125,21 @@ impl Relation {
         usize::from(position == 1 && matches!(self, Self::Apply { .. }))
     }
 
+    /// Whether its rows may depend on the time zone, given those of the relations that it names.
+    pub fn reads_zone(&self) -> bool {
+        let mut reads = false;
+        self.visit(&mut |operator| {
+            operator.scalars(|scalar| reads |= scalar.reads_zone());
+            reads |= match operator {
+                Self::Reduce { aggregates, .. } => aggregates.iter().any(|aggregate| aggregate.reads_zone()),
+                Self::Window { window, .. } => window.reads_zone(),
+                Self::Expand { function, .. } => function.reads_zone(),
+                _ => false,
+            };
+        });
+        reads
+    }
+
     /// Visits every node of every expression, with the number of subqueries that enclose it within this relation,
     /// plus `depth`. An `Outer` whose level is at least that number reads a row from outside.
     pub fn visit_scalars<'r>(&'r self, depth: usize, visitor: &mut impl FnMut(&'r Scalar, usize)) {

@@ -52,7 +52,7 @@ impl Accounting {
         };
         reported.process = accounts.process.or(reported.process);
         for (id, tally) in tallies {
-            if reported.dataflows.get(&id).is_none_or(|before| tally.summary().supersedes(before, id)) {
+            if reported.dataflows.get(&id).is_none_or(|before| tally.summary().supersedes(before, tally.is_echo)) {
                 let account = tally.account();
                 reported.dataflows.insert(id, DataflowAccount { operators: Vec::new(), ..account.clone() });
                 accounts.dataflows.push((id, account));

@@ -12,7 +12,7 @@ use crate::protocol::{Dataflow, Output};
 /// A figure is reported again once it has moved by one part in this many.
 const DAMPING: u64 = 50;
 const CPU_FLOOR_NS: u64 = 1_000_000;
-/// The system's own indexes grow with the record of the monitoring itself, which is not to be news in its turn.
+/// What reads the built-in relations grows with the record of the monitoring itself, which is not to be news in its turn.
 const SYSTEM_FLOOR_BYTES: u64 = 1 << 20;
 const SYSTEM_CPU_FLOOR_NS: u64 = 100_000_000;
 
@@ -88,9 +88,8 @@ impl ProcessAccount {
 }
 
 impl DataflowAccount {
-    pub(super) fn supersedes(&self, before: &Self, id: Id) -> bool {
-        let (floor, cpu_floor_ns) =
-            if matches!(id, Id::System(_)) { (SYSTEM_FLOOR_BYTES, SYSTEM_CPU_FLOOR_NS) } else { (0, CPU_FLOOR_NS) };
+    pub(super) fn supersedes(&self, before: &Self, is_echo: bool) -> bool {
+        let (floor, cpu_floor_ns) = if is_echo { (SYSTEM_FLOOR_BYTES, SYSTEM_CPU_FLOOR_NS) } else { (0, CPU_FLOOR_NS) };
         let exact = |it: &Self| (it.created, it.hydration, it.rows_read, it.rows_total, it.error_count);
         exact(self) != exact(before)
             || self.first_error != before.first_error

@@ -32,8 +32,8 @@ pub struct Accounting {
 
 impl Accounting {
     /// A subscription's tally is kept from the reports: it is no object.
-    pub fn open(&self, dataflow: Id) -> Arc<Tally> {
-        let tally = Arc::new(Tally::new(self.activity.clone()));
+    pub fn open(&self, dataflow: Id, is_echo: bool) -> Arc<Tally> {
+        let tally = Arc::new(Tally::new(self.activity.clone(), is_echo));
         if !matches!(dataflow, Id::Transient(_)) {
             self.tallies.lock().insert(dataflow, tally.clone());
         }

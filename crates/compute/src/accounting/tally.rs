@@ -15,6 +15,7 @@ use super::{Activity, DataflowAccount, Held, Meter};
 const KEPT_ERRORS: usize = 256;
 
 pub struct Tally {
+    pub(super) is_echo: bool,
     created: SystemTime,
     hydration: OnceLock<Duration>,
     rows_read: AtomicU64,
@@ -32,8 +33,9 @@ struct Errors {
 }
 
 impl Tally {
-    pub(super) fn new(activity: Arc<Activity>) -> Self {
+    pub(super) fn new(activity: Arc<Activity>, is_echo: bool) -> Self {
         Self {
+            is_echo,
             created: SystemTime::now(),
             hydration: OnceLock::new(),
             rows_read: AtomicU64::new(0),
@@ -121,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_spike_between_two_accounts_is_in_the_second_and_not_in_the_third() {
-        let tally = Tally::new(Arc::default());
+        let tally = Tally::new(Arc::default(), false);
         let mut gauges = [0, 1].map(|position| Gauge::new(tally.meter(position)));
         gauges[0].set(100, 1, 1);
         gauges[1].set(900, 9, 2);
@@ -133,7 +135,7 @@ mod tests {
 
     #[test]
     fn errors_beyond_those_kept_are_counted_and_retract() {
-        let tally = Tally::new(Arc::default());
+        let tally = Tally::new(Arc::default(), false);
         let errors: Vec<_> = (0..2 * KEPT_ERRORS).map(|it| row::pack_error(&Error::internal(it))).collect();
         errors.iter().for_each(|error| tally.count_error(error, 1));
         assert_eq!(tally.summary().error_count, errors.len() as u64);

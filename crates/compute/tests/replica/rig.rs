@@ -137,7 +137,7 @@ impl Rig {
         self.created += 1;
         // Clear of the ids that tests choose. A transient dataflow would have no account.
         let id = Id::User(100 + self.created);
-        let dataflow = Arc::new(Dataflow { id, plan, context: Context::default(), output });
+        let dataflow = Arc::new(Dataflow { id, plan, context: Context::default(), output, is_echo: false });
         let create = Command::Create { dataflow, as_of, inputs: self.tables.clone().into_iter().collect(), initial };
         self.replica.command(vec![create, Command::Advance { dataflow: id, upper: self.now.next() }]);
         self.dataflows.insert(id, Reported::default());

@@ -49,7 +49,8 @@ fn a_query_waits_for_its_index_and_the_service_ends_with_the_control_connection(
 
     let mut control = connect(&service, |token| Hello::Control { token }, "secret");
     let (plan, key) = (Catalog::default().plan("SELECT generate_series(1, 10000)"), ascending(0));
-    let dataflow = Arc::new(Dataflow { id: INDEX, plan, context: Context::default(), output: Output::Index { key } });
+    let output = Output::Index { key };
+    let dataflow = Arc::new(Dataflow { id: INDEX, plan, context: Context::default(), output, is_echo: false });
     let create = Command::Create { dataflow, as_of: TIME, inputs: Vec::new(), initial: Initial::Skip };
     frame::write(&mut control, &vec![create]).unwrap();
     let reports = std::iter::from_fn(|| frame::read::<Vec<Report>>(&mut control).unwrap());

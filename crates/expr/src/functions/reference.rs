@@ -13,8 +13,8 @@ This page is generated from the tables in `crates/expr/src/functions`. To bring 
   type at all. An argument in brackets may be left out; the description has its default in parentheses.
 - A maintained view cannot use a function marked *stable* or *volatile*, except `mz_now()`. A function that depends on
   the time zone uses the zone in which the view was created.
-- A string, array or JSON value that a function builds may take at most 256 MB, and a window's partition may have at
-  most 50 million rows. Beyond that, the error is 54000.
+- A string, array or JSON value that a function builds may take at most 256 MB, and a window's partition, where it
+  is evaluated whole, may have at most 50 million rows. Beyond that, the error is 54000.
 - An aggregate takes its values in the order of its `ORDER BY`. [sql.md](sql.md#the-order-of-rows) says what happens
   without one. `mode` and the percentiles are written `percentile_cont(0.5) WITHIN GROUP (ORDER BY x)`.
 - Regular expressions run in linear time, unless they have a back-reference, a look-ahead or a look-behind.

@@ -71,6 +71,10 @@ fn range_key(order: &[Type]) -> Result<&Type> {
 }
 
 impl Frame {
+    pub(crate) fn reads_zone(&self) -> bool {
+        self.calendar.iter().flatten().any(Function::reads_zone)
+    }
+
     /// Whether it goes by positions alone, whichever rows are peers.
     pub(super) fn counts_rows(&self) -> bool {
         self.units == FrameUnits::Rows

@@ -2,6 +2,7 @@
 
 mod disjunction;
 mod skip;
+mod widened;
 
 use freshet_expr::{Comparison, Scalar, SortKey};
 use freshet_value::{Id, Order};
@@ -9,6 +10,7 @@ use freshet_value::{Id, Order};
 use crate::scalars::ScalarExt;
 use crate::{Bounds, ColumnBounds, Contents, IndexShape, Objects, Relation, Source};
 pub(crate) use skip::SkipAccess;
+use widened::{End, implied_limit};
 
 /// How many ranges the IN lists of several columns may multiply into. One list alone may be of any length.
 const MOST_RANGES: usize = 4096;
@@ -26,6 +28,13 @@ pub(crate) struct Access {
     pub is_by_primary_key: bool,
 }
 
+impl IndexShape {
+    /// One row whose key fails makes the whole index unreadable, so such an index must offer more than the others.
+    pub(crate) fn can_fail(&self) -> bool {
+        self.key.iter().any(|part| part.value.can_fail())
+    }
+}
+
 /// The indexes on `id` that have its first `arity` columns.
 pub(crate) fn usable_indexes(objects: &dyn Objects, id: Id, arity: usize) -> Vec<IndexShape> {
     let mut indexes = objects.indexes(id);
@@ -33,9 +42,9 @@ pub(crate) fn usable_indexes(objects: &dyn Objects, id: Id, arity: usize) -> Vec
     indexes
 }
 
-/// Where to read all of `id`: an index is already in memory.
+/// Where to read all of `id`: an index is already in memory, unless its key can fail.
 pub(crate) fn whole_source(objects: &dyn Objects, id: Id, arity: usize) -> Source {
-    usable_indexes(objects, id, arity).first().map_or(Source::Stored(id), |index| Source::Index(index.id))
+    Access::choose(objects, id, arity, &[], &[]).source
 }
 
 impl Access {
@@ -53,9 +62,11 @@ impl Access {
         let indexes = usable_indexes(objects, id, arity);
         // Of equal candidates the last wins: the first index.
         let indexed = indexes.iter().rev().map(|index| request.path(Source::Index(index.id), &index.key));
+        let fallible: Vec<_> = indexes.iter().filter(|it| it.can_fail()).map(|index| Source::Index(index.id)).collect();
         let best = stored.into_iter().chain(indexed).max_by_key(|access| {
+            let is_safe = !fallible.contains(&access.source);
             let narrowness = (access.enforced.len(), access.is_narrowed());
-            (access.is_by_primary_key, access.equal_columns, access.reverse.is_some(), narrowness)
+            (access.is_by_primary_key, access.equal_columns, access.reverse.is_some(), narrowness, is_safe)
         });
         best.unwrap_or_else(|| request.path(Source::Stored(id), &[]))
     }
@@ -164,6 +175,11 @@ impl Request<'_> {
             if limit.is_none() {
                 *limit = Some((value.clone(), comparison.holds(std::cmp::Ordering::Equal)));
                 enforced.push(at);
+            }
+        }
+        for (limit, end) in [(&mut bounds.low, End::Low), (&mut bounds.high, End::High)] {
+            if limit.is_none() {
+                *limit = self.filters.iter().find_map(|filter| Some((implied_limit(filter, &part.value, end)?, true)));
             }
         }
         (bounds.low.is_some() || bounds.high.is_some()).then_some(bounds)

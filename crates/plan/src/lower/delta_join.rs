@@ -79,7 +79,7 @@ impl DeltaJoin<'_> {
             joined: vec![false; self.inputs.len()],
             pending: self.graph.predicates.clone(),
         };
-        let index = self.inputs[start].indexes.first()?;
+        let index = self.inputs[start].indexes.iter().min_by_key(|index| index.can_fail())?;
         let linear = self.add_input(&mut progress, Linear::identity(0), start, index, above);
         let mut path = DeltaPath { index: index.id, linear, steps: Vec::new() };
         while progress.joined.contains(&false) {

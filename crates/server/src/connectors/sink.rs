@@ -73,7 +73,8 @@ impl SinkJob {
     /// Its first delivery makes up for whatever an earlier feed passed over.
     fn subscribe(&self, remote: &mut Remote, catalog: &Catalog) -> Result<Feed, End> {
         // With no cluster in scope it reads the stored collection, and so keeps no index alive.
-        let scope = PlanningScope { catalog, cluster: None, is_readable: &|_| true, estimated_rows: &|_| 0 };
+        let scope =
+            PlanningScope { catalog, cluster: None, zone: "UTC", is_readable: &|_| true, estimated_rows: &|_| 0 };
         let relation = catalog.whole(self.sink.from)?.project((0..self.sink.spec.columns.len()).collect());
         let request = SubscriptionRequest {
             plan: freshet_plan::plan_dataflow(relation, &scope)?,

@@ -46,13 +46,15 @@ impl Coordinator {
         catalog: &Catalog,
         new: impl Iterator<Item = &'a Arc<Entry>>,
     ) -> Result<Vec<(Id, Role, Dataflow)>> {
-        let new: Vec<_> = new.filter_map(|entry| Some((entry, entry.record.placement()?.cluster))).collect();
+        let new: Vec<_> = new.filter_map(|entry| Some((entry, entry.record.placement()?))).collect();
         let mut unplanned: HashSet<Id> = new.iter().map(|(entry, _)| entry.id).collect();
         let mut dataflows = Vec::new();
-        for (entry, cluster) in new {
+        for (entry, placement) in new {
+            let cluster = placement.cluster;
             let scope = PlanningScope {
                 catalog,
                 cluster: Some(cluster),
+                zone: &placement.time_zone,
                 is_readable: &|id| !unplanned.contains(&id),
                 estimated_rows: &|id| self.estimated_rows(id),
             };

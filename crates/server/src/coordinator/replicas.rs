@@ -54,6 +54,8 @@ impl Coordinator {
         let replica =
             ReplicaState { cluster, online: None, status, out_of_memory_count: 0, books, outrun: false, link };
         state.replicas.insert(id, replica);
+        state.status_changes.push(status);
+        self.status_changed.ring();
     }
 
     fn replica_event(&self, cluster: Id, id: Id, mut event: LinkEvent) {

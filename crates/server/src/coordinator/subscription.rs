@@ -80,7 +80,7 @@ impl Coordinator {
         }
         state.transient_ids += 1;
         let id = Id::Transient(state.transient_ids);
-        let dataflow = Arc::new(Dataflow { id, plan, context, output: Output::Changes });
+        let dataflow = Arc::new(Dataflow { id, plan, context, output: Output::Changes, is_echo: false });
         state.controller.add_dataflow(cluster, dataflow, Role::Subscription { snapshot }, as_of);
         state.subscribers.insert(id, Subscriber::default());
         self.dispatch(&mut state);

@@ -225,6 +225,7 @@ impl Session {
         plan(PlanningScope {
             catalog,
             cluster: catalog.cluster(&self.settings().cluster).ok().map(|cluster| cluster.id),
+            zone: self.time_zone().name(),
             is_readable: &|id| changes.draft.base().contains(id) && !written.contains(&id) && !is_turned_off(id),
             estimated_rows: &|id| self.coordinator.estimated_rows(id),
         })

@@ -11,7 +11,17 @@ const TIMEOUT: &str = "5s";
 
 impl Session {
     pub fn internal_query(coordinator: Arc<Coordinator>, cluster: &str, query: &str) -> Result<Vec<Row>> {
-        let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", TIMEOUT)];
+        Self::internal_query_within(TIMEOUT, coordinator, cluster, query)
+    }
+
+    /// `timeout` is a value of the setting `statement_timeout`.
+    pub fn internal_query_within(
+        timeout: &str,
+        coordinator: Arc<Coordinator>,
+        cluster: &str,
+        query: &str,
+    ) -> Result<Vec<Row>> {
+        let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
         let mut session = Self::open(coordinator, &settings.map(|(name, value)| (name.into(), value.into())))?;
         let mut collector = Collector(Vec::new());
         session.simple_query(query, &mut collector)?;

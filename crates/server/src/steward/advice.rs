@@ -20,6 +20,8 @@ const TOO_FULL_PERCENT: u64 = 80;
 const TARGET_PERCENT: u64 = 70;
 /// A shorter burst of CPU is not a sustained one.
 const SUSTAINED: Duration = Duration::from_secs(60);
+/// As far back as the loads that are kept.
+const OUT_OF_MEMORY_HOURS: u64 = 24;
 const CRASH_LOOP_EXITS: usize = 3;
 const CRASH_LOOP_MINUTES: u64 = 10;
 
@@ -120,7 +122,8 @@ fn resize(subject: &Subject) -> Option<Advice> {
         demand.memory_bytes = demand.memory_bytes.max(load.peak_memory_bytes + load.peak_disk_bytes);
         demand.nano_cores = demand.nano_cores.max(if load.period >= SUSTAINED { load.mean_nano_cores() } else { 0 });
     }
-    let ran_out = replicas.iter().flat_map(|replica| &replica.books.exits).any(|(_, exit)| *exit == Exit::OutOfMemory);
+    let ran_out =
+        replicas.iter().flat_map(|replica| &replica.books.exits).any(|exit| ran_out_lately(exit, subject.now));
     if ran_out {
         demand.memory_bytes = demand.memory_bytes.max(present.memory_bytes);
     }
@@ -135,6 +138,10 @@ fn resize(subject: &Subject) -> Option<Advice> {
         ),
         statement: subject.alter(&format!("SIZE = {}", quote_literal(&better.name)))?,
     })
+}
+
+fn ran_out_lately((time, exit): &(Timestamp, Exit), now: Timestamp) -> bool {
+    *exit == Exit::OutOfMemory && time.0 + OUT_OF_MEMORY_HOURS * 3_600_000 > now.0
 }
 
 fn unused_indexes(subject: &Subject) -> Vec<Advice> {
@@ -203,6 +210,12 @@ fn single_replica(subject: &Subject) -> Option<Advice> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn running_out_of_memory_counts_for_a_day() {
+        let counts = |hours: u64| ran_out_lately(&(Timestamp(0), Exit::OutOfMemory), Timestamp(hours * 3_600_000));
+        assert!(counts(23) && !counts(25));
+    }
 
     #[test]
     fn a_size_is_left_above_80_percent_and_chosen_below_70() {

@@ -13,12 +13,29 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 pub const ARRANGEMENT_SIZES: &str = "arrangement_sizes";
 
+/// The collectors of a lane take turns on one thread.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    Sampling,
+    /// For what waits on a cluster, and so must delay no sample.
+    Querying,
+}
+
+pub const LANES: [Lane; 2] = [Lane::Sampling, Lane::Querying];
+
+impl Lane {
+    pub fn collectors(self) -> impl Iterator<Item = &'static Collector> {
+        COLLECTORS.iter().filter(move |collector| collector.lane == self)
+    }
+}
+
 pub struct Collector {
     pub name: &'static str,
     /// Zero turns it off.
     pub cadence: fn(&Values) -> Duration,
     /// It also runs at every start, whenever it last ran.
     pub at_start: bool,
+    pub lane: Lane,
     pub run: fn(&Steward, &mut Run) -> Result<()>,
 }
 
@@ -37,7 +54,7 @@ const fn every(
     cadence: fn(&Values) -> Duration,
     run: fn(&Steward, &mut Run) -> Result<()>,
 ) -> Collector {
-    Collector { name, cadence, at_start: false, run }
+    Collector { name, cadence, at_start: false, lane: Lane::Sampling, run }
 }
 
 /// Those that may take long come last.
@@ -48,7 +65,7 @@ pub const COLLECTORS: &[Collector] = &[
     every("replica_metrics", |_| 5 * MINUTE, samples::replica_metrics),
     every("usage", |_| MINUTE, bill),
     every("compaction", |_| HOUR, |steward, _| steward.coordinator.store.checkpoint()),
-    Collector { at_start: true, ..every("pruning", pruning_cadence, pruning::prune) },
+    Collector { at_start: true, lane: Lane::Querying, ..every("pruning", pruning_cadence, pruning::prune) },
 ];
 
 fn bill(steward: &Steward, run: &mut Run) -> Result<()> {

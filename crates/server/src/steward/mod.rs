@@ -1,8 +1,8 @@
 //! Looking after clusters: their status, history, cost and resizes.
 //!
-//! It takes two threads, and neither needs anything of the clusters that it watches. One sleeps until the coordinator
+//! It takes three threads, and none needs anything of the clusters that it watches. One sleeps until the coordinator
 //! has news, takes an `observation`, and has the `publisher` write the rows of the status relations that changed. The
-//! other sleeps until one of the `collectors` is due.
+//! others each sleep until one of the `collectors` in their lane is due.
 
 mod advice;
 mod collectors;
@@ -44,7 +44,8 @@ pub struct Steward {
     /// Locked until what it has decided is committed.
     publisher: Mutex<publisher::Publisher>,
     freshness: Mutex<freshness::Freshness>,
-    collectors_due: Alarm,
+    /// One for each lane.
+    collectors_due: [Alarm; collectors::LANES.len()],
     metrics: metrics::Metrics,
 }
 
@@ -55,12 +56,15 @@ impl Steward {
             publisher: Mutex::new(publisher::Publisher::resume(&coordinator)?),
             coordinator,
             freshness: Mutex::default(),
-            collectors_due: Alarm::default(),
+            collectors_due: Default::default(),
             metrics: metrics::Metrics::default(),
         });
-        let (watcher, collector) = (steward.clone(), steward.clone());
+        let watcher = steward.clone();
         crate::spawn("steward", move || watcher.watch())?;
-        crate::spawn("collectors", move || collector.collect())?;
+        for lane in collectors::LANES {
+            let collector = steward.clone();
+            crate::spawn("collectors", move || collector.collect(lane))?;
+        }
         Ok(steward)
     }
 

@@ -14,6 +14,8 @@ use crate::session::Session;
 const BATCH_ROWS: usize = 100_000;
 /// What is left after so many waits for the next run.
 const MAX_BATCHES: usize = 100;
+/// For the query that finds one batch, which may scan a long history.
+const TIMEOUT: &str = "5min";
 
 enum Keep {
     Days(u64),
@@ -33,29 +35,36 @@ const HISTORIES: &[(Id, &str, Keep)] = &[
     (AUDIT_EVENTS, "occurred_at", Keep::Days(400)),
 ];
 
+/// A history that fails does not hold up the others. The first error is the run's.
 pub fn prune(steward: &Steward, run: &mut Run) -> Result<()> {
+    let mut outcome = Ok(());
+    for history in HISTORIES.iter().filter(|(id, ..)| steward.coordinator.estimated_rows(*id) > 0) {
+        outcome = outcome.and(prune_history(steward, run, history));
+    }
+    outcome
+}
+
+fn prune_history(steward: &Steward, run: &mut Run, (id, column, keep): &(Id, &str, Keep)) -> Result<()> {
     let coordinator = &steward.coordinator;
-    for (id, column, keep) in HISTORIES.iter().filter(|(id, ..)| coordinator.estimated_rows(*id) > 0) {
-        let kept = match keep {
-            Keep::Days(days) => Duration::from_secs(days * 86_400),
-            Keep::RetentionPeriod => run.settings.history_retention,
-        };
-        let cutoff = run.time.0.saturating_sub(kept.as_millis() as u64) as f64 / 1000.0;
-        // A sample leaves whole, even from a batch that ends in the middle of it.
-        let query = format!(
-            "WITH expired AS (SELECT * FROM {} WHERE \"{column}\" < to_timestamp({cutoff}))
-            SELECT * FROM expired WHERE \"{column}\" <=
-                (SELECT max(at) FROM (SELECT \"{column}\" AS at FROM expired ORDER BY 1 LIMIT {BATCH_ROWS}) AS batch)",
-            coordinator.catalog().qualified_name(*id)
-        );
-        for _ in 0..MAX_BATCHES {
-            let expired = Session::internal_query(coordinator.clone(), "mz_system", &query)?;
-            let count = expired.len();
-            commit(coordinator, expired.into_iter().map(|row| (*id, row, -1)))?;
-            run.committed += count;
-            if count < BATCH_ROWS {
-                break;
-            }
+    let kept = match keep {
+        Keep::Days(days) => Duration::from_secs(days * 86_400),
+        Keep::RetentionPeriod => run.settings.history_retention,
+    };
+    let cutoff = run.time.0.saturating_sub(kept.as_millis() as u64) as f64 / 1000.0;
+    // A sample leaves whole, even from a batch that ends in the middle of it.
+    let query = format!(
+        "WITH expired AS (SELECT * FROM {} WHERE \"{column}\" < to_timestamp({cutoff}))
+        SELECT * FROM expired WHERE \"{column}\" <=
+            (SELECT max(at) FROM (SELECT \"{column}\" AS at FROM expired ORDER BY 1 LIMIT {BATCH_ROWS}) AS batch)",
+        coordinator.catalog().qualified_name(*id)
+    );
+    for _ in 0..MAX_BATCHES {
+        let expired = Session::internal_query_within(TIMEOUT, coordinator.clone(), "mz_system", &query)?;
+        let count = expired.len();
+        commit(coordinator, expired.into_iter().map(|row| (*id, row, -1)))?;
+        run.committed += count;
+        if count < BATCH_ROWS {
+            break;
         }
     }
     Ok(())

@@ -62,7 +62,7 @@ impl Steward {
 
         if !Arc::ptr_eq(&std::mem::replace(catalog, seen.catalog.clone()), &seen.catalog) {
             // A setting may have changed.
-            self.collectors_due.ring();
+            self.collectors_due.iter().for_each(|alarm| alarm.ring());
         }
         for change in status_changes {
             unwritten.push(REPLICA_STATUS_HISTORY, &status::status_row(&change.replica.to_string(), &change));

@@ -10,7 +10,7 @@ use freshet_catalog::builtin::history::COLLECTION_LOG;
 use freshet_value::Datum::Text;
 use freshet_value::{Result, Timestamp};
 
-use super::collectors::{COLLECTORS, Collector, Run};
+use super::collectors::{Collector, Lane, Run};
 use super::rows::{Rows, commit, count, instant, maybe_text, milliseconds, outcome, time_of};
 use super::timetable::Timetable;
 use super::{RETRY, Steward};
@@ -25,28 +25,31 @@ const MAX_SLEEP: Duration = Duration::from_secs(60);
 type Watermarks = HashMap<String, Timestamp>;
 
 impl Steward {
-    pub(super) fn collect(&self) {
+    pub(super) fn collect(&self, lane: Lane) {
         let mut watermarks = loop {
-            match self.read_watermarks() {
+            match self.read_watermarks(lane) {
                 Ok(watermarks) => break watermarks,
                 Err(error) => tracing::warn!("the collectors cannot learn when they last ran: {error}"),
             }
             std::thread::sleep(RETRY);
         };
-        let mut timetable = Timetable::default();
+        let (mut timetable, alarm) = (Timetable::default(), &self.collectors_due[lane as usize]);
         loop {
-            let sleep = self.run_due(&mut watermarks, &mut timetable).unwrap_or_else(|error| {
+            let sleep = self.run_due(lane, &mut watermarks, &mut timetable).unwrap_or_else(|error| {
                 tracing::warn!("the collectors cannot run: {error}");
                 MAX_SLEEP
             });
-            self.collectors_due.ring_at(Instant::now() + sleep);
-            self.collectors_due.wait();
+            alarm.ring_at(Instant::now() + sleep);
+            alarm.wait();
         }
     }
 
     /// One index descent for each collector. One that has no run within the floor is absent, and so is due now.
-    fn read_watermarks(&self) -> Result<Watermarks> {
-        let names: Vec<_> = COLLECTORS.iter().filter(|it| !it.at_start).map(|it| it.name).collect();
+    fn read_watermarks(&self, lane: Lane) -> Result<Watermarks> {
+        let names: Vec<_> = lane.collectors().filter(|it| !it.at_start).map(|it| it.name).collect();
+        if names.is_empty() {
+            return Ok(Watermarks::new());
+        }
         let query = format!(
             "SELECT c.name, (SELECT l.collection_time FROM mz_internal.mz_collection_log l
                 WHERE l.server_id = '{}' AND l.collector_name = c.name
@@ -65,22 +68,22 @@ impl Steward {
     }
 
     /// Returns how long it is until the next one is due.
-    fn run_due(&self, watermarks: &mut Watermarks, timetable: &mut Timetable) -> Result<Duration> {
+    fn run_due(&self, lane: Lane, watermarks: &mut Watermarks, timetable: &mut Timetable) -> Result<Duration> {
         let (settings, now) = (self.coordinator.system_settings(&self.coordinator.catalog())?, wall_clock());
         // The clock may have been set back.
         watermarks.values_mut().for_each(|last| *last = now.min(*last));
         let due = |collector: &Collector, watermarks: &Watermarks| {
             next_due(watermarks.get(collector.name).copied(), (collector.cadence)(&settings), self.identity.number)
         };
-        for collector in COLLECTORS {
+        for collector in lane.collectors() {
             if due(collector, watermarks).is_some_and(|due| due <= now) {
                 self.run(collector, &settings, now);
                 watermarks.insert(collector.name.into(), now);
             }
         }
-        let entries = COLLECTORS.iter().map(|it| (it.name, (it.cadence)(&settings), due(it, watermarks)));
+        let entries = lane.collectors().map(|it| (it.name, (it.cadence)(&settings), due(it, watermarks)));
         timetable.publish(&self.coordinator, entries)?;
-        let next = COLLECTORS.iter().filter_map(|collector| due(collector, watermarks)).min().unwrap_or(Timestamp::MAX);
+        let next = lane.collectors().filter_map(|collector| due(collector, watermarks)).min().unwrap_or(Timestamp::MAX);
         Ok(Duration::from_millis(next.0.saturating_sub(wall_clock().0)).min(MAX_SLEEP))
     }
 

@@ -9,7 +9,7 @@ use freshet_value::{Datum, Result, Timestamp};
 use super::rows::{Rows, commit, instant, maybe_interval};
 use crate::coordinator::Coordinator;
 
-/// What the relation holds now.
+/// What the relation holds now for one lane.
 #[derive(Default)]
 pub struct Timetable(Rows);
 
