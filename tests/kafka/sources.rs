@@ -161,3 +161,16 @@ fn a_source_stalls_while_its_broker_is_away_and_fails_if_messages_expire_unread(
     rig.session.run("ALTER CLUSTER c SET (REPLICATION FACTOR 1)");
     rig.await_status("source", "failed", "has deleted offsets 2 to");
 }
+
+#[test]
+fn messages_that_expire_in_a_partition_never_read_from_fail_the_source() {
+    let mut rig = Rig::new(Kafka::mock(), 1);
+    let topic = rig.kafka.topic("events", 1);
+    rig.session.run(&format!("CREATE SOURCE e IN CLUSTER c FROM KAFKA CONNECTION k (TOPIC '{topic}') FORMAT TEXT"));
+    assert_eq!(rig.session.rows("SELECT count(*) FROM e"), ["0"]);
+    rig.session.run("ALTER CLUSTER c SET (REPLICATION FACTOR 0)");
+    rig.await_status("source", "paused", "");
+    rig.kafka.send(&topic, &vec![("", "x".repeat(900_000)); 8]);
+    rig.session.run("ALTER CLUSTER c SET (REPLICATION FACTOR 1)");
+    rig.await_status("source", "failed", "has deleted offsets 0 to");
+}

@@ -19,6 +19,9 @@ fn every_type_and_every_kind_of_change_arrives() {
         CREATE TABLE parted (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
         CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10);
         CREATE TABLE high (n int, id int NOT NULL); ALTER TABLE parted ATTACH PARTITION high DEFAULT;
+        CREATE TABLE rooted (id int PRIMARY KEY, long text) PARTITION BY RANGE (id);
+        CREATE TABLE leaf PARTITION OF rooted DEFAULT; ALTER TABLE rooted REPLICA IDENTITY FULL;
+        INSERT INTO rooted SELECT g, {LONG} FROM generate_series(1, 2) g;
         INSERT INTO typed VALUES (1, true, 0.1::float8 + 0.2, 'NaN', 1.5, 'ab', 'é', '\x005c', gen_random_uuid(),
             'infinity', '24:00', '0044-03-15 BC', now(), '-1 mon 2.5 s', '{{"a":  1}}', '[1.0]', '{{1,NULL}}', 'wild',
             '10.0.0.0/8', E'\\N\t\n\r\b\f\x0b\\');
@@ -39,13 +42,14 @@ fn every_type_and_every_kind_of_change_arrives() {
         "UPDATE indexed SET id = -id; UPDATE indexed SET code = 9 WHERE code = 1; DELETE FROM indexed WHERE code = 2",
         "UPDATE parted SET id = id + 100 WHERE id % 3 = 0; UPDATE parted SET n = 0; DELETE FROM toasted WHERE a < -6",
         "DELETE FROM bag WHERE ctid = (SELECT min(ctid) FROM bag WHERE n = 2)",
+        "UPDATE rooted SET id = -id",
         "BEGIN; DELETE FROM typed; ROLLBACK",
         "INSERT INTO parted VALUES (0, 0); TRUNCATE parted, bag; INSERT INTO parted VALUES (0, 1), (1, 1)",
         "INSERT INTO indexed SELECT g, g FROM generate_series(10, 500) g; DELETE FROM indexed WHERE code % 7 = 0",
         "UPDATE indexed SET id = id + 1000 WHERE code % 2 = 0",
     ] {
         pair.there.run(change);
-        for table in ["typed", "toasted", "bag", "indexed", "parted", "lengths"] {
+        for table in ["typed", "toasted", "bag", "indexed", "parted", "rooted", "lengths"] {
             pair.agree(&format!("SELECT * FROM {table}"));
         }
     }

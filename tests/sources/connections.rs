@@ -86,11 +86,34 @@ fn a_password_signs_in_over_tls_and_is_kept_in_one_private_file() {
 }
 
 #[test]
+fn a_user_that_is_a_secret_is_in_no_error() {
+    let mut pair = Pair::start("CREATE TABLE t (id int PRIMARY KEY); CREATE ROLE incognito LOGIN SUPERUSER");
+    pair.here.run("DROP CONNECTION pg; CREATE SECRET who AS 'incognito'");
+    pair.here.run(&format!("CREATE CONNECTION pg TO POSTGRES ({}, USER SECRET who)", location(&pair.upstream)));
+    pair.follow("FOR ALL TABLES");
+    pair.agree("TABLE t");
+    pair.here.run("ALTER SECRET who AS 'nobody_there'");
+    for said in [
+        await_status(&mut pair.here, "stalled"),
+        refusal(&mut pair.here, "VALIDATE CONNECTION pg"),
+        refusal(&mut pair.here, "CREATE TABLE again FROM SOURCE s (REFERENCE t)"),
+    ] {
+        assert!(said.contains("role \"<secret>\" does not exist"), "{said}");
+    }
+}
+
+#[test]
 fn each_mistake_upstream_names_its_fix() {
     let mut pair = Pair::start(
         "CREATE TABLE keyed (id int PRIMARY KEY); CREATE TABLE keyless (n int);
          CREATE PUBLICATION inserts FOR TABLE keyed WITH (publish = 'insert');
-         CREATE ROLE plain LOGIN; CREATE ROLE blind LOGIN REPLICATION",
+         CREATE ROLE plain LOGIN; CREATE ROLE blind LOGIN REPLICATION;
+         CREATE TABLE partly (id int PRIMARY KEY, n int); GRANT SELECT (id) ON partly TO blind;
+         CREATE TABLE guarded (id int PRIMARY KEY); GRANT SELECT ON guarded TO blind;
+         ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+         CREATE TABLE mixed (id int PRIMARY KEY, code int NOT NULL) PARTITION BY RANGE (id);
+         CREATE TABLE leaf PARTITION OF mixed DEFAULT; CREATE UNIQUE INDEX by_code ON leaf (code);
+         ALTER TABLE leaf REPLICA IDENTITY USING INDEX by_code",
     );
     let unprepared = Postgres::start();
     for (name, upstream, user) in [
@@ -104,6 +127,9 @@ fn each_mistake_upstream_names_its_fix() {
         ("unprepared (PUBLICATION 'p')", "ALTER SYSTEM SET wal_level = logical"),
         ("plain (PUBLICATION 'p')", "ALTER ROLE ... REPLICATION"),
         ("blind (PUBLICATION 'p') FOR TABLES (keyed)", "GRANT it SELECT ON \"public\".\"keyed\""),
+        ("blind (PUBLICATION 'p') FOR TABLES (partly)", "GRANT it SELECT ON \"public\".\"partly\""),
+        ("blind (PUBLICATION 'p') FOR TABLES (guarded)", "BYPASSRLS"),
+        ("pg (PUBLICATION 'p') FOR TABLES (mixed)", "Each partition needs the same replica identity"),
         ("pg (PUBLICATION 'it''s')", "CREATE PUBLICATION \"it's\""),
         ("pg (PUBLICATION 'inserts')", "ALTER PUBLICATION \"inserts\" SET (publish"),
         ("pg (PUBLICATION 'p') FOR ALL TABLES", "\"keyless\" REPLICA IDENTITY FULL"),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod connections;
+mod gaps;
 mod kills;
 mod local;
 mod relay;

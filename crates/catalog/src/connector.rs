@@ -179,6 +179,7 @@ impl Catalog {
             })?;
             options.0.insert(option.clone(), vec![text]);
         }
-        Ok(freshet_connect::Connection { kind: connection.kind, options })
+        let secret_options = connection.secrets.keys().cloned().collect();
+        Ok(freshet_connect::Connection { kind: connection.kind, options, secret_options })
     }
 }

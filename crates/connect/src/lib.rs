@@ -11,6 +11,7 @@ pub mod kafka;
 mod options;
 mod output;
 mod postgres;
+mod redact;
 mod secrets;
 mod spec;
 mod task;

@@ -19,6 +19,8 @@ pub enum ConnectionKind {
 pub struct Connection {
     pub kind: ConnectionKind,
     pub options: Options,
+    /// The names of the options that were given as secrets.
+    pub secret_options: Vec<String>,
 }
 
 /// The connections that a spec names.
@@ -156,6 +158,12 @@ pub struct UpstreamTable {
     /// PostgreSQL's id of the table.
     pub oid: u32,
     pub columns: Vec<UpstreamColumn>,
+    /// Differs once the publication's own settings have been altered, even if they were altered back.
+    #[serde(default)]
+    pub publication_version: Option<String>,
+    /// The ids of the publication's entries that name it, or a table that it is a partition of.
+    #[serde(default)]
+    pub memberships: Vec<u32>,
 }
 
 /// A column as PostgreSQL's catalog has it.

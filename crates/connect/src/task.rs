@@ -169,15 +169,16 @@ impl Task {
     /// Returns only when it cannot go on, or the driver has hung up.
     pub fn run(&self, line: &Line) -> Result<(), Failure> {
         match self {
-            Self::Sink(task) => Ok(task.run(line)?),
+            Self::Sink(task) => task.run(line).map_err(|error| task.connections.redact(error).into()),
             Self::Source(task) => {
                 let output = &mut Output::new(line, &task.targets);
-                match &task.spec {
+                let outcome = match &task.spec {
                     SourceSpec::Kafka(source) => kafka::run_source(source, task, output),
                     SourceSpec::Generator(generator) => Ok(generator.run(task, output)?),
                     SourceSpec::Postgres(source) => source.run(task, output),
                     SourceSpec::Webhook(_) => Err(Failure::Permanent(Error::internal("the source has no task"))),
-                }
+                };
+                outcome.map_err(|failure| task.connections.redact_failure(failure))
             }
         }
     }
@@ -187,7 +188,9 @@ impl SourceSpec {
     /// The tables that its upstream has now, once that is found fit to be followed.
     pub fn offers(&self, connections: &Connections) -> Result<Vec<Offer>> {
         match self {
-            Self::Postgres(source) => source.offers(connections.get(source.connection)?),
+            Self::Postgres(source) => {
+                source.offers(connections.get(source.connection)?).map_err(|error| connections.redact(error))
+            }
             Self::Generator(generator) => Ok(generator.offers()),
             Self::Kafka(_) | Self::Webhook(_) => Ok(Vec::new()),
         }
@@ -196,7 +199,9 @@ impl SourceSpec {
     /// Has the upstream of a dropped source let go of what it keeps for it.
     pub fn release(&self, connections: &Connections) -> Result<()> {
         match self {
-            Self::Postgres(source) => source.release(connections.get(source.connection)?),
+            Self::Postgres(source) => {
+                source.release(connections.get(source.connection)?).map_err(|error| connections.redact(error))
+            }
             Self::Kafka(_) | Self::Generator(_) | Self::Webhook(_) => Ok(()),
         }
     }
@@ -213,9 +218,10 @@ impl Connection {
 
     /// Connects and signs in, within a few seconds.
     pub fn validate(&self) -> Result<()> {
-        match self.kind {
+        let outcome = match self.kind {
             ConnectionKind::Postgres => postgres::validate(self),
             ConnectionKind::Kafka | ConnectionKind::SchemaRegistry => kafka::validate_connection(self),
-        }
+        };
+        outcome.map_err(|error| self.redact(error))
     }
 }

@@ -19,14 +19,14 @@ use crate::format::Registry;
 use crate::{Connection, ConnectionKind};
 
 /// Checks the options of a connection to brokers or to a schema registry.
-pub(crate) fn check_connection(Connection { kind, options }: &Connection) -> Result<()> {
+pub(crate) fn check_connection(Connection { kind, options, .. }: &Connection) -> Result<()> {
     match kind {
         ConnectionKind::SchemaRegistry => Registry::new(options).map(drop),
         _ => Brokers::new(options).and(Topic::for_progress(options)).map(drop),
     }
 }
 
-pub(crate) fn validate_connection(Connection { kind, options }: &Connection) -> Result<()> {
+pub(crate) fn validate_connection(Connection { kind, options, .. }: &Connection) -> Result<()> {
     match kind {
         ConnectionKind::SchemaRegistry => Registry::new(options)?.validate(),
         _ => Brokers::new(options)?.probe(Isolation::Committed).map(drop),

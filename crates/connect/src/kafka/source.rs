@@ -54,6 +54,10 @@ impl<'a> Settings<'a> {
 
 /// Checks a new source, pins what must not change, and gives its columns.
 pub fn describe_source(source: &mut KafkaSource, connections: &Connections) -> Result<Layout> {
+    describe(source, connections).map_err(|error| connections.redact(error))
+}
+
+fn describe(source: &mut KafkaSource, connections: &Connections) -> Result<Layout> {
     let topic = Settings::new(&source.options)?.topic.to_owned();
     for (part, format) in [(KEY, key_format(source).cloned()), (VALUE, Some(source.value_format.clone()))] {
         if let Some(Format::Avro { registry, .. }) = format {
@@ -106,7 +110,7 @@ pub fn run_source(source: &KafkaSource, task: &SourceTask, output: &mut Output) 
     let failure = reader.run(output);
     // Closing the consumer takes seconds when its broker has gone.
     if let Err(Failure::Transient(error)) = &failure {
-        output.line.send(&Notice::Stalled(error.clone()))?;
+        output.line.send(&Notice::Stalled(task.connections.redact(error.clone())))?;
     }
     failure
 }
@@ -127,6 +131,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn run(&mut self, output: &mut Output) -> Result<(), Failure> {
+        let mut stored = self.position.clone();
         self.assign_new_partitions()?;
         self.check_position()?;
         self.find_ends()?;
@@ -140,7 +145,11 @@ impl Reader<'_> {
                 self.loading = !self.behind.is_empty();
                 (!self.loading).then(|| output.loaded(0));
             }
-            if !output.is_empty() {
+            if !self.loading {
+                self.enter_unread_partitions()?;
+            }
+            if !output.is_empty() || self.position != stored {
+                stored.clone_from(&self.position);
                 output.commit(serde_json::to_string(&self.position).map_err(Error::internal)?)?;
                 unreported = true;
             }
@@ -210,6 +219,17 @@ impl Reader<'_> {
             let new = self.list(self.partitions..count);
             new.and_then(|new| self.consumer.incremental_assign(&new)).map_err(|error| self.failure(error))?;
             self.partitions = count;
+        }
+        Ok(())
+    }
+
+    /// A partition without a place in the position could lose messages unnoticed.
+    fn enter_unread_partitions(&mut self) -> Result<()> {
+        if self.position.len() < self.partitions as usize {
+            let first = self.probe.offsets(self.settings.topic, self.partitions, Offset::Beginning)?;
+            for (partition, first) in (0..).zip(first) {
+                self.position.entry(partition).or_insert(first);
+            }
         }
         Ok(())
     }

@@ -75,7 +75,10 @@ pub(crate) fn validate(connection: &Connection) -> Result<()> {
 impl PostgresSource {
     pub(crate) fn offers(&self, connection: &Connection) -> Result<Vec<Offer>> {
         briefly(connection, Mode::Queries, publication::check_log)?;
-        let tables = briefly(connection, Mode::Replication, |client| publication::tables(client, &self.publication))?;
+        let tables = briefly(connection, Mode::Replication, |client| {
+            publication::check_complete(client, &self.publication)?;
+            publication::tables(client, &self.publication)
+        })?;
         Ok(tables.into_iter().map(publication::Published::into_offer).collect())
     }
 
@@ -92,7 +95,7 @@ impl PostgresSource {
         publication::check_log(&mut client)?;
         let is_fresh = task.targets.iter().all(|target| !target.loaded);
         let mut position = resume(&mut client, task.position.as_deref().filter(|_| !is_fresh))?;
-        slot::claim(&mut client, &self.slot, is_fresh)?;
+        slot::claim(&mut client, &self.slot, (!is_fresh).then_some(position.lsn))?;
         line.send(&Notice::Running)?;
 
         let mut tables: Vec<_> = task.targets.iter().map(rows::Table::new).collect::<Result<_>>()?;

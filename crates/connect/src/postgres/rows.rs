@@ -5,7 +5,7 @@ use freshet_value::{Arena, Datum, Error, Result, TimeZone, row, text};
 use super::Lsn;
 use super::client::malformed;
 use super::pgoutput::{Old, Relation, Tuple, Value};
-use super::publication::{IDENTITY_CHANGED, column_changed};
+use super::publication::{IDENTITY_CHANGED, column_changed, stopped_until_fixed};
 use crate::{Layout, Output, Target, UpstreamTable, Writer};
 
 /// One of the task's targets.
@@ -57,9 +57,9 @@ impl<'a> Table<'a> {
         let value = str::from_utf8(value).map_err(|_| malformed())?;
         text::parse(value, &self.layout.columns[column].ty, &TimeZone::UTC, arena).map_err(|error| {
             let name = &self.upstream.columns[column].name;
-            Trouble::Table(
-                self.upstream.stopped(format_args!("a value of \"{name}\" cannot be read: {}", error.message)),
-            )
+            let error = self.upstream.stopped(format_args!("a value of \"{name}\" cannot be read: {}", error.message));
+            let fix = "Change the value there, or leave its column out of the publication.";
+            Trouble::Table(stopped_until_fixed(error.with_hint(fix)))
         })
     }
 
@@ -112,7 +112,8 @@ impl<'a> Table<'a> {
         let mut new = new.map(|new| self.datums(new, arena)).transpose()?;
         let old_key = self.key(old.as_ref().or(new.as_ref()).ok_or_else(malformed)?);
         if let Some(new) = new.as_mut().filter(|new| new.contains(&None)) {
-            if let Some(old) = old.as_ref().filter(|_| is_whole) {
+            // A partition that sends only its key has that called whole, if its root's identity is full.
+            if let Some(old) = old.as_ref().filter(|_| is_whole && self.layout.key.is_empty()) {
                 new.iter_mut().zip(old).for_each(|(new, old)| *new = new.or(*old));
             } else {
                 stored = writer.get(&old_key)?.ok_or_else(missing)?;

@@ -1,7 +1,7 @@
 //! Copying the tables that have no rows here yet, all as of one place in the upstream's log.
 
 use freshet_value::{Arena, Datum, Error, Result, SqlState, row};
-use postgres_protocol::escape::escape_identifier;
+use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use super::Lsn;
 use super::client::{Client, malformed};
@@ -40,6 +40,7 @@ fn copy(
     target: usize,
     output: &mut Output,
 ) -> Result<(), Trouble> {
+    found.check_readable().map_err(|error| Trouble::Table(publication::stopped_until_fixed(error)))?;
     let columns: Vec<_> = table.upstream.columns.iter().map(|column| escape_identifier(&column.name)).collect();
     // Tables that inherit from it are published by themselves; partitions are not.
     let only = if found.is_partitioned { "" } else { "ONLY" };
@@ -65,17 +66,19 @@ fn copy(
     outcome
 }
 
-/// A table that is rewritten or replaced after a snapshot began looks empty in it.
+/// A table that is rewritten after a snapshot began looks empty in it, and COPY takes a name to mean the table that
+/// has it now.
 fn check_not_rewritten(client: &mut Client, found: &Published) -> Result<()> {
-    let oid = found.upstream.oid;
+    let (oid, name) = (found.upstream.oid, escape_literal(&found.upstream.quoted()));
     let rewritten = client.query::<0>(&format!(
         "SELECT FROM pg_class WHERE (oid = {oid} OR oid IN (SELECT relid FROM pg_partition_tree({oid})))
-         AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)"
+         AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)
+         UNION ALL SELECT WHERE to_regclass({name})::oid IS DISTINCT FROM {oid}::oid"
     ))?;
     if rewritten.is_empty() {
         return Ok(());
     }
-    let message = format!("upstream table {} was rewritten during its snapshot", found.upstream.quoted());
+    let message = format!("upstream table {} was rewritten or renamed during its snapshot", found.upstream.quoted());
     Err(Error::new(SqlState::OBJECT_IN_USE, message))
 }
 

@@ -22,7 +22,7 @@ const GATHER: Duration = Duration::from_millis(50);
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
 /// It is given up after this much silence. It may be silent for long while it decodes a transaction.
 const MAX_SILENCE: Duration = Duration::from_secs(600);
-/// While its log grows, its catalog is looked at this often, for what the stream does not tell.
+/// At the start, and while its log grows, its catalog is looked at this often, for what the stream does not tell.
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Stream<'a> {
@@ -32,12 +32,12 @@ pub struct Stream<'a> {
     changes: Changes<'a>,
     /// Nothing is committed before the stream is here, where the snapshots that wait in the output stand.
     visible_from: Lsn,
-    /// Nothing before this would be lost with the task.
-    durable: Lsn,
+    /// The position last stored, and when. No more is acknowledged, so a slot that is further on has lost changes.
+    stored: (Instant, Lsn),
     committed_at: Instant,
     heard_at: Instant,
     acknowledged: (Instant, Lsn),
-    inspected: (Instant, Lsn),
+    inspected: Option<(Instant, Lsn)>,
 }
 
 /// What the messages so far come to.
@@ -69,19 +69,17 @@ impl<'a> Stream<'a> {
         let mut by_oid = HashMap::<_, Vec<_>>::new();
         tables.iter().enumerate().for_each(|(place, table)| by_oid.entry(table.upstream.oid).or_default().push(place));
         let changes = Changes { tables, by_oid, position, transaction: None, owes_reply: true, arena: Arena::new() };
-        let never = (now, Lsn::default());
-        let (committed_at, heard_at, acknowledged, inspected) = (now, now, never, never);
         Ok(Self {
             client,
             source,
             connection,
             changes,
             visible_from,
-            durable,
-            committed_at,
-            heard_at,
-            acknowledged,
-            inspected,
+            stored: (now, durable),
+            committed_at: now,
+            heard_at: now,
+            acknowledged: (now, Lsn::default()),
+            inspected: None,
         })
     }
 
@@ -110,14 +108,14 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// With nothing to write the position is not stored either: starting from an earlier one finds the same nothing.
+    /// A position that moved with nothing to write is stored now and then, so that the slot can advance, and when the
+    /// upstream asks for a reply, as it does while it waits to shut down.
     fn commit(&mut self, output: &mut Output) -> Result<()> {
         let position = &self.changes.position;
-        if position.lsn >= self.visible_from {
-            if !output.is_empty() {
-                output.commit(position.to_string())?;
-            }
-            self.durable = position.lsn;
+        let is_due = self.changes.owes_reply || self.stored.0.elapsed() >= STATUS_INTERVAL;
+        if position.lsn >= self.visible_from && (!output.is_empty() || (is_due && position.lsn > self.stored.1)) {
+            output.commit(position.to_string())?;
+            self.stored = (Instant::now(), position.lsn);
         }
         self.committed_at = Instant::now();
         Ok(())
@@ -125,10 +123,10 @@ impl<'a> Stream<'a> {
 
     fn acknowledge(&mut self) -> Result<()> {
         let is_due = self.acknowledged.0.elapsed() >= STATUS_INTERVAL;
-        if std::mem::take(&mut self.changes.owes_reply) || is_due || self.durable > self.acknowledged.1 {
-            let update = pgoutput::status_update(self.durable, is_due);
+        if std::mem::take(&mut self.changes.owes_reply) || is_due || self.stored.1 > self.acknowledged.1 {
+            let update = pgoutput::status_update(self.stored.1, is_due);
             self.client.send(|out| CopyData::new(&update[..]).map(|message| message.write(out)))?;
-            self.acknowledged = (Instant::now(), self.durable);
+            self.acknowledged = (Instant::now(), self.stored.1);
         }
         Ok(())
     }
@@ -136,7 +134,7 @@ impl<'a> Stream<'a> {
     /// Measures the lag, and stops the tables that were dropped, unpublished or changed with no row to show it.
     fn inspect(&mut self, output: &mut Output) -> Result<()> {
         let reached = self.changes.position.lsn;
-        if self.inspected.0.elapsed() < INSPECTION_INTERVAL || self.inspected.1 == reached {
+        if self.inspected.is_some_and(|(at, place)| at.elapsed() < INSPECTION_INTERVAL || place == reached) {
             return Ok(());
         }
         let (end, published) = briefly(self.connection, Mode::Queries, |client| {
@@ -148,7 +146,7 @@ impl<'a> Stream<'a> {
             let found = Published::find(&published, table.upstream, table.layout);
             table.settle(found.map(drop).map_err(Trouble::Table), place, output)?;
         }
-        self.inspected = (Instant::now(), reached);
+        self.inspected = Some((Instant::now(), reached));
         Ok(())
     }
 }

@@ -2,10 +2,11 @@
 //! once that row is durable.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
 use axum::http::StatusCode;
 use axum::routing::post;
 use freshet_catalog::{Catalog, DATABASE, Namespace};
@@ -16,7 +17,8 @@ use tokio::sync::{Semaphore, oneshot};
 use crate::coordinator::{CommitRequest, Coordinator, Patient};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
-/// Each has a thread while it commits, and they share their syncs.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Each holds a body in memory. It has a thread while it commits, and they share their syncs.
 const MAX_CONCURRENT_REQUESTS: usize = 256;
 
 type Refusal = (StatusCode, String);
@@ -31,10 +33,13 @@ pub fn routes(coordinator: Arc<Coordinator>) -> Router {
 async fn receive(
     State((coordinator, places)): State<(Arc<Coordinator>, Arc<Semaphore>)>,
     Path(path): Path<[String; 3]>,
-    body: Bytes,
+    request: Request,
 ) -> Result<(), Refusal> {
     let busy = || (StatusCode::SERVICE_UNAVAILABLE, "the server is too busy; send it again\n".to_owned());
     let (place, (answer, answered)) = (places.try_acquire_owned().map_err(|_| busy())?, oneshot::channel());
+    let late = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n".to_owned());
+    let body = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await.map_err(late)?;
+    let body = body.map_err(|rejection| (rejection.status(), rejection.body_text()))?;
     let work = move || drop((answer.send(append(&coordinator, &path, &body)), place));
     crate::spawn("webhook", work).map_err(|_| busy())?;
     answered.await.map_err(|_| busy())?
