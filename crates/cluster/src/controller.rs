@@ -326,6 +326,11 @@ impl Controller {
         self.graph.has_demand()
     }
 
+    /// Whether closing another time now would only lengthen the dataflows' queues.
+    pub fn is_busy(&self) -> bool {
+        self.graph.is_busy()
+    }
+
     /// When the timeline must next move, even with no write.
     pub fn next_expiry(&self) -> Option<Timestamp> {
         self.expiries.first().map(|(expiry, _)| *expiry)

@@ -188,6 +188,15 @@ impl Graph {
         !self.behind.is_empty()
     }
 
+    /// Whether dataflows wait for a later time, and each has yet to finish the earlier ones, or its inputs have.
+    pub fn is_busy(&self) -> bool {
+        let is_busy = |collection: &Collection| {
+            let is_working = collection.flow.as_ref().is_some_and(|flow| flow.upper < flow.advanced);
+            is_working || self.input_upper(collection) <= self.closed
+        };
+        self.has_demand() && self.behind.iter().all(|id| is_busy(&self.collections[id]))
+    }
+
     /// Advances each dataflow that is behind as far as its inputs allow. Returns its cluster, id and new upper.
     pub fn advance(&mut self) -> Vec<(Id, Id, Timestamp)> {
         let reachable: Vec<_> = self.behind.iter().map(|id| (*id, self.input_upper(&self.collections[id]))).collect();

@@ -27,7 +27,7 @@ const CHORE_FUEL: usize = 4096;
 /// Less waste than this is not worth a sweep, however small the trace.
 const TOLERATED_WASTE: usize = 256;
 /// A trace is swept when one update in this many is a retraction that could cancel.
-const UPDATES_PER_RETRACTION: usize = 8;
+const UPDATES_PER_RETRACTION: usize = 4;
 
 /// The traces of one worker that have merging left to do.
 #[derive(Clone, Default)]

@@ -133,7 +133,9 @@ impl Coordinator {
 
     fn commit_group(self: &Arc<Self>, requests: Vec<CommitRequest>) -> Vec<Result<()>> {
         let mut state = self.lock();
-        let (time, catalog) = (state.timeline.begin(wall_clock()), state.catalog.clone());
+        // A request with no writes is there to move the time.
+        let may_share = state.controller.is_busy() && requests.iter().all(|request| !request.writes.is_empty());
+        let (time, catalog) = (state.timeline.begin(wall_clock(), may_share), state.catalog.clone());
         drop(state);
         let mut group =
             Group { time, catalog, commits: Vec::new(), changes: Vec::new(), written: HashMap::new(), closes: false };
@@ -164,7 +166,7 @@ impl Coordinator {
                 state.controller.written(*id, time, run);
             }
         }
-        state.timeline.finish(wall_clock(), group.closes);
+        state.timeline.finish(group.closes);
         self.status_changed.ring_at(Instant::now() + FRONTIER_NEWS_DELAY);
         state.expect_history();
         self.dispatch(&mut state);

@@ -139,6 +139,10 @@ impl Coordinator {
     /// Carries out whatever the controller has decided, and wakes those who wait on `state`.
     fn dispatch(&self, state: &mut State) {
         state.controller.close(state.timeline.closed());
+        if state.timeline.is_due(wall_clock()) && !state.controller.is_busy() {
+            state.timeline.close();
+            state.controller.close(state.timeline.closed());
+        }
         loop {
             let actions = state.controller.take_actions(&Collections(&self.store));
             for (replica, commands) in actions.commands {

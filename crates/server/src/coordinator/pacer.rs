@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::timeline::MAX_OPEN_MS;
 use super::{Collections, Coordinator, State, wall_clock};
 
 const COMPACTION_DELAY: Duration = Duration::from_millis(100);
 /// While a long read or a stopped cluster holds history back.
 const COMPACTION_RETRY: Duration = Duration::from_secs(1);
-const CLOSE_DELAY: Duration = Duration::from_millis(1);
 /// So that a change of the clock is noticed.
 const MAX_EXPIRY_WAIT: Duration = Duration::from_secs(60);
 
@@ -50,9 +50,10 @@ impl Alarm {
 impl Coordinator {
     pub(super) fn schedule_pacer(&self, state: &State) {
         let must_close = state.timeline.latest() > state.closed() && state.controller.has_demand();
+        let close_delay = || Duration::from_millis(if state.controller.is_busy() { MAX_OPEN_MS } else { 1 });
         let expiry =
             state.controller.next_expiry().map(|expiry| Duration::from_millis(expiry.0.saturating_sub(wall_clock().0)));
-        let delay = must_close.then_some(CLOSE_DELAY).into_iter().chain(expiry).min();
+        let delay = must_close.then(close_delay).into_iter().chain(expiry).min();
         let due = delay.map(|delay| Instant::now() + delay.min(MAX_EXPIRY_WAIT));
         if let Some(due) = due.into_iter().chain(state.compaction_due).min() {
             self.pacer.ring_at(due);

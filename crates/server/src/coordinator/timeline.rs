@@ -1,9 +1,9 @@
 //! The one timeline, in milliseconds.
 //!
-//! A time is *closed* once no commit can take it; only closed times are read, and only they move dataflows. A commit
-//! at the wall clock's time closes it at once. Later commits in the same millisecond share the next time, which stays
-//! *open* until somebody needs it closed, so that writes alone never outrun the clock. Every closed time is in the
-//! log, which is why time does not go back after a restart.
+//! A time is *closed* once no commit can take it; only closed times are read, and only they move dataflows. A commit's
+//! time stays *open*, and later commits share it, until a read needs it closed, or the clock has reached it and a
+//! dataflow is free to work on it. So writes alone never outrun the clock, and a busy dataflow gets fewer, larger
+//! pieces of work. Every closed time is in the log, which is why time does not go back after a restart.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -11,6 +11,8 @@ use freshet_value::Timestamp;
 
 /// How far reads that each follow a write may push the timeline ahead of the clock before commits are slowed.
 const MAX_LEAD_MS: u64 = 1000;
+/// How long a time is kept open for busy dataflows.
+pub const MAX_OPEN_MS: u64 = 20;
 
 pub fn wall_clock() -> Timestamp {
     Timestamp(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64))
@@ -45,19 +47,25 @@ impl Timeline {
         self.open.is_none() && self.closed.0 > now.0.saturating_add(MAX_LEAD_MS)
     }
 
-    /// The time for the next group of commits.
-    pub fn begin(&mut self, now: Timestamp) -> Timestamp {
-        *self.writing.insert(now.max(self.closed.next()))
+    /// The time for the next group of commits. With `may_share` that can be a little before `now`.
+    pub fn begin(&mut self, now: Timestamp, may_share: bool) -> Timestamp {
+        let shared = self.open.filter(|open| may_share && now.0 < open.0.saturating_add(MAX_OPEN_MS));
+        *self.writing.insert(shared.unwrap_or(now.max(self.closed.next())))
     }
 
     /// The group is durable.
-    pub fn finish(&mut self, now: Timestamp, close: bool) {
+    pub fn finish(&mut self, close: bool) {
         let Some(time) = self.writing.take() else { return };
-        if std::mem::take(&mut self.close_after_writing) || close || time <= now {
+        if std::mem::take(&mut self.close_after_writing) || close {
             (self.closed, self.open) = (time, None);
         } else {
             (self.closed, self.open) = (time.previous(), Some(time));
         }
+    }
+
+    /// Whether a time is open that the clock has reached.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.open.is_some_and(|open| open <= now)
     }
 
     /// The group was not written.
@@ -83,8 +91,11 @@ mod tests {
     use super::*;
 
     fn commit(timeline: &mut Timeline, now: u64) -> u64 {
-        let time = timeline.begin(Timestamp(now));
-        timeline.finish(Timestamp(now), false);
+        let time = timeline.begin(Timestamp(now), false);
+        timeline.finish(false);
+        if timeline.is_due(Timestamp(now)) {
+            timeline.close();
+        }
         time.0
     }
 
@@ -101,11 +112,23 @@ mod tests {
     fn a_time_that_is_being_written_closes_only_afterwards() {
         let mut timeline = Timeline::new(Timestamp(10));
         commit(&mut timeline, 10);
-        timeline.begin(Timestamp(10));
+        timeline.begin(Timestamp(10), false);
         timeline.close();
         assert_eq!(timeline.closed(), Timestamp(10));
-        timeline.finish(Timestamp(10), false);
+        timeline.finish(false);
         assert_eq!(timeline.closed(), Timestamp(11));
+    }
+
+    #[test]
+    fn an_open_time_is_shared_only_for_a_while() {
+        let mut timeline = Timeline::new(Timestamp(5));
+        let times = [10, 11, 9 + MAX_OPEN_MS, 10 + MAX_OPEN_MS].map(|now| {
+            let time = timeline.begin(Timestamp(now), true);
+            timeline.finish(false);
+            time.0
+        });
+        assert_eq!(times, [10, 10, 10, 10 + MAX_OPEN_MS]);
+        assert_eq!(timeline.closed(), Timestamp(9 + MAX_OPEN_MS));
     }
 
     #[test]
