@@ -17,6 +17,7 @@ fn climbed() -> Vec<(&'static Rung, Draft)> {
         let mut ddl = Ddl {
             draft: &mut draft,
             text: "",
+            role: builtin::roles::FIRST_ROLE,
             search_path: &[],
             cluster: "",
             time_zone: "UTC",

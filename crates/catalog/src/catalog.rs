@@ -28,9 +28,10 @@ impl Catalog {
         for row in rows {
             unbound.push(crate::draft::decode_record(row)?);
         }
+        // The sort is stable, so a stored record takes the place of a built-in one.
         unbound.sort_by_key(|(id, _)| *id);
         let mut catalog = Self::default();
-        // Ids are nearly in order of use; only a replaced view can use a later object.
+        // Ids are nearly in order of use; only a replaced view, an owner or a grant can use a later object.
         while !unbound.is_empty() {
             let before = unbound.len();
             for (id, record) in std::mem::take(&mut unbound) {
@@ -143,7 +144,7 @@ impl Catalog {
     }
 }
 
-fn closure(ids: impl IntoIterator<Item = Id>, neighbours: impl Fn(Id) -> Vec<Id>) -> BTreeSet<Id> {
+pub(crate) fn closure(ids: impl IntoIterator<Item = Id>, neighbours: impl Fn(Id) -> Vec<Id>) -> BTreeSet<Id> {
     let (mut found, mut unvisited) = (BTreeSet::new(), Vec::from_iter(ids));
     while let Some(id) = unvisited.pop() {
         if found.insert(id) {

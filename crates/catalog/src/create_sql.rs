@@ -39,7 +39,7 @@ impl Catalog {
                 format!("CREATE INDEX {name}{in_cluster} ON {on} ({})", self.index_key(entry, index).join(", "))
             }
             Definition::Connector(connector) => self.connector_sql(entry, connector),
-            Definition::Setting(_) | Definition::Builtin => return None,
+            Definition::Role(_) | Definition::Setting(_) | Definition::Builtin => return None,
         })
     }
 

@@ -15,11 +15,13 @@ pub struct Draft {
     base: Arc<Catalog>,
     current: Arc<Catalog>,
     touched: BTreeSet<Id>,
+    /// The name of the user whose changes these are. Absent if they are the system's own.
+    pub author: Option<String>,
 }
 
 impl Draft {
     pub fn new(base: Arc<Catalog>) -> Self {
-        Self { current: base.clone(), base, touched: BTreeSet::new() }
+        Self { current: base.clone(), base, touched: BTreeSet::new(), author: None }
     }
 
     /// The committed catalog that it began from.
@@ -100,7 +102,7 @@ impl Draft {
                     .with_hint("The transaction might succeed if retried."));
             }
         }
-        Ok(Self { base: latest.clone(), current: Arc::new(merged), touched: self.touched.clone() })
+        Ok(Self { base: latest.clone(), current: Arc::new(merged), ..self.clone() })
     }
 
     /// What committing it writes. Unchanged rows cancel out.
@@ -117,13 +119,20 @@ impl Draft {
         let mut changes = Vec::new();
         for (catalog, diff) in [(&self.base, -1), (&self.current, 1)] {
             for entry in affected.iter().filter_map(|id| catalog.get(*id)) {
-                if !entry.is_system() || builtin::derived::FROM_THE_LADDER.contains(&entry.id) {
+                if is_stored(entry) {
                     changes.push((builtin::RECORDS, encode_record(entry), diff));
                 }
                 builtin::list(catalog, entry, &mut |relation, row| changes.push((relation, row, diff)));
             }
         }
         changes
+    }
+}
+
+fn is_stored(entry: &Entry) -> bool {
+    match entry.id {
+        builtin::roles::FIRST_ROLE => entry.record != builtin::roles::first_role(),
+        id => !entry.is_system() || builtin::derived::FROM_THE_LADDER.contains(&id),
     }
 }
 

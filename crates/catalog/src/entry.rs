@@ -47,7 +47,11 @@ impl Entry {
                 None
             }
             Definition::Connector(connector) => connector.layout().map(|layout| (layout.columns.clone(), None)),
-            Definition::Schema | Definition::Cluster(_) | Definition::Replica(_) | Definition::Setting(_) => None,
+            Definition::Schema
+            | Definition::Cluster(_)
+            | Definition::Replica(_)
+            | Definition::Role(_)
+            | Definition::Setting(_) => None,
         };
         let shape = columns_and_rules.map(|(columns, table)| {
             let schema = record.parent().map(|schema| catalog.name(schema).to_owned()).unwrap_or_default();

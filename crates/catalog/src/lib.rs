@@ -14,7 +14,10 @@ mod entry;
 mod names;
 mod objects;
 pub mod options;
+mod password;
 mod record;
+mod rights;
+mod role;
 pub mod show;
 
 pub use catalog::Catalog;
@@ -23,8 +26,11 @@ pub use draft::{Draft, RowChange, stored_secret_file};
 pub use entry::Entry;
 pub use names::SearchPath;
 pub use objects::{PlanningScope, unordered};
+pub use password::{Digest, Verifier};
 pub use record::*;
+pub use rights::{Rights, denied};
+pub use role::{Grant, Privilege, Role};
 
-/// The one database, and the one role.
+/// The one database, and the first role.
 pub const DATABASE: &str = "freshet";
 pub const DEFAULT_CLUSTER: &str = "default";

@@ -6,7 +6,7 @@ use freshet_plan::{Names, Shape};
 use freshet_sql::ast::Name;
 use freshet_value::{Error, Id, Result, SqlState};
 
-use crate::{Catalog, DATABASE, Entry, Namespace, builtin};
+use crate::{Catalog, DATABASE, Entry, Namespace, Privilege, Rights, builtin};
 
 /// A catalog as one session sees it.
 #[derive(Clone, Copy)]
@@ -14,18 +14,29 @@ pub struct SearchPath<'a> {
     pub catalog: &'a Catalog,
     /// Need not exist. `mz_catalog` comes before them, unless it is among them.
     pub schemas: &'a [String],
+    /// Who looks. It sees into only the schemas that it may use, and gets only the relations that it may read.
+    pub role: Id,
 }
 
 impl<'a> SearchPath<'a> {
+    pub fn rights(self) -> Rights<'a> {
+        self.catalog.rights(self.role)
+    }
+
     pub fn existing(self) -> impl Iterator<Item = &'a Arc<Entry>> {
-        self.schemas.iter().filter_map(|name| self.catalog.find(Namespace::Schemas, name))
+        let names =
+            self.schemas.iter().map(move |name| if name == "$user" { self.catalog.name(self.role) } else { name });
+        let schemas = names.filter_map(move |name| self.catalog.find(Namespace::Schemas, name));
+        schemas.filter(move |schema| self.rights().has(Privilege::Usage, schema))
     }
 
     /// A relation or an index. `Ok(None)` if it or its schema does not exist.
     pub fn find(self, name: &Name) -> Result<Option<&'a Arc<Entry>>> {
         let within = |schema: Id| self.catalog.find(Namespace::In(schema), name.last());
         if let Some(schema) = schema_part(name, name.qualifiers())? {
-            return Ok(self.catalog.find(Namespace::Schemas, schema).and_then(|schema| within(schema.id)));
+            let Some(schema) = self.catalog.find(Namespace::Schemas, schema) else { return Ok(None) };
+            self.rights().require(Privilege::Usage, schema).map_err(|error| error.at(name.position()))?;
+            return Ok(within(schema.id));
         }
         let implicit = self.existing().all(|schema| schema.id != builtin::MZ_CATALOG).then_some(builtin::MZ_CATALOG);
         Ok(implicit.into_iter().chain(self.existing().map(|schema| schema.id)).find_map(within))
@@ -34,6 +45,16 @@ impl<'a> SearchPath<'a> {
     pub fn item(self, name: &Name) -> Result<&'a Arc<Entry>> {
         let missing = || Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist"));
         self.find(name)?.ok_or_else(|| missing().at(name.position()))
+    }
+
+    /// An item on which the role has `privilege`.
+    pub fn item_for(self, privilege: Privilege, name: &Name) -> Result<&'a Arc<Entry>> {
+        let entry = self.item(name)?;
+        let allowed = match privilege {
+            Privilege::Select => self.rights().require_readable(entry),
+            _ => self.rights().require(privilege, entry),
+        };
+        allowed.map(|()| entry).map_err(|error| error.at(name.position()))
     }
 
     /// The schema that `name` itself names.
@@ -79,6 +100,11 @@ pub(crate) fn schema_part<'n>(name: &Name, parts: &'n [String]) -> Result<Option
 
 impl Names for SearchPath<'_> {
     fn relation(&self, name: &Name) -> Result<Arc<Shape>> {
+        self.catalog.shape(self.item_for(Privilege::Select, name)?.id).cloned().map_err(|it| it.at(name.position()))
+    }
+
+    /// The privileges that a write needs are for its caller to check.
+    fn target(&self, name: &Name) -> Result<Arc<Shape>> {
         self.catalog.shape(self.item(name)?.id).cloned().map_err(|error| error.at(name.position()))
     }
 }

@@ -1,10 +1,13 @@
 //! What is stored of each object, as JSON. Plans are never stored: queries and expressions are kept as text, with
 //! the names that they saw, so that a later rename does not change their meaning.
 
+use std::collections::BTreeSet;
+
 use freshet_value::{Id, Order};
 use serde::{Deserialize, Serialize};
 
-use crate::Connector;
+use crate::builtin::roles::FIRST_ROLE;
+use crate::{Connector, Grant, Role};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -14,6 +17,18 @@ pub struct Record {
     /// On the object itself, or on one of its columns.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub comments: Vec<(Option<usize>, String)>,
+    #[serde(default = "first_role", skip_serializing_if = "is_first_role")]
+    pub owner: Id,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub grants: BTreeSet<Grant>,
+}
+
+fn first_role() -> Id {
+    FIRST_ROLE
+}
+
+fn is_first_role(role: &Id) -> bool {
+    *role == FIRST_ROLE
 }
 
 /// Where a name must be unique.
@@ -22,6 +37,7 @@ pub enum Namespace {
     Schemas,
     Clusters,
     Settings,
+    Roles,
     /// A schema's relations and indexes, or a cluster's replicas.
     In(Id),
 }
@@ -35,6 +51,7 @@ pub enum Definition {
     View(View),
     Index(Index),
     Connector(Connector),
+    Role(Role),
     /// The value given by ALTER SYSTEM.
     Setting(String),
     /// A relation that the system writes. Never stored.
@@ -146,8 +163,16 @@ pub struct Index {
 }
 
 impl Record {
+    /// It belongs to the system, until it is given another owner.
     pub fn new(namespace: Namespace, name: impl Into<String>, definition: Definition) -> Self {
-        Self { namespace, name: name.into(), definition, comments: Vec::new() }
+        Self {
+            namespace,
+            name: name.into(),
+            definition,
+            comments: Vec::new(),
+            owner: FIRST_ROLE,
+            grants: BTreeSet::new(),
+        }
     }
 
     /// Its schema, or a replica's cluster.
@@ -188,6 +213,10 @@ impl Record {
         let mut uses = self.inputs();
         uses.extend(self.parent().into_iter().chain(self.cluster()));
         uses.extend(self.connector().into_iter().flat_map(Connector::references));
+        let groups = if let Definition::Role(role) = &self.definition { Some(&role.member_of) } else { None };
+        let roles = self.grants.iter().filter_map(|grant| grant.grantee).chain(groups.into_iter().flatten().copied());
+        // The system's own are never dropped or renamed.
+        uses.extend(roles.chain([self.owner]).filter(|role| !matches!(role, Id::System(_))));
         uses
     }
 
@@ -202,6 +231,7 @@ impl Record {
             Definition::View(_) => "materialized view",
             Definition::Index(_) => "index",
             Definition::Connector(connector) => connector.noun(),
+            Definition::Role(_) => "role",
             Definition::Setting(_) => "setting",
         }
     }

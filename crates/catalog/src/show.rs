@@ -63,6 +63,7 @@ pub fn listing(names: SearchPath, listing: &Listing, like: Option<&str>) -> Resu
             (columns, format!("mz_{}s o {join}", kind.keywords().to_lowercase()), filter)
         }
         Listing::Databases => ("o.name", "mz_databases o".into(), "true".into()),
+        Listing::Roles => ("o.name", "mz_roles o".into(), "true".into()),
         Listing::Clusters => {
             let columns = "o.name, (SELECT string_agg(r.name || ' (' || r.size || ')', ', ' ORDER BY r.name) \
                 FROM mz_catalog.mz_cluster_replicas r WHERE r.cluster_id = o.id) AS replicas";

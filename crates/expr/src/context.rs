@@ -21,7 +21,10 @@ pub struct Context {
 /// What functions tell of the session. It changes rarely, so statements share it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
+    /// Whose rights it has.
     pub user: String,
+    /// Who logged in.
+    pub session_user: String,
     pub database: String,
     /// The schemas of the search path that exist, in order.
     pub schemas: Vec<String>,

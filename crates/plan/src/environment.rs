@@ -10,6 +10,11 @@ use crate::Relation;
 pub trait Names {
     /// Finds the relation that `name` means, or fails with 42P01.
     fn relation(&self, name: &freshet_sql::ast::Name) -> Result<Arc<Shape>>;
+
+    /// The same, for the table that a statement writes, and perhaps does not read.
+    fn target(&self, name: &freshet_sql::ast::Name) -> Result<Arc<Shape>> {
+        self.relation(name)
+    }
 }
 
 /// A relation as a statement sees it.

@@ -25,6 +25,8 @@ pub struct Write {
     pub rows: Relation,
     /// Reads one of `rows`, in which the new row is as it was stored.
     pub returning: Vec<(Column, Scalar)>,
+    /// Whether the statement names a column of the rows that it writes, and so can tell what they hold.
+    pub reads_table: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -92,12 +92,14 @@ pub const SETTINGS: &[Setting] = &[
     setting("extra_float_digits", "1", float_digits, "From 1 to 3: floats are shown in their shortest exact form."),
     reported(fixed("integer_datetimes", "on", "Times are whole microseconds.")),
     reported(setting("IntervalStyle", "postgres", |_, text| only(text, &["postgres"]), "Only `postgres`.")),
-    reported(fixed("is_superuser", "on", "The one role may do everything.")),
+    reported(fixed("is_superuser", "on", "Whether the user was a superuser when it logged in.")),
+    fixed("password_encryption", "scram-sha-256", "How passwords are stored."),
+    setting("role", "none", role, "The role whose rights the session has, in place of its user's."),
     setting("search_path", "public", search_path, "The schemas in which names are looked for, after `mz_catalog`."),
     reported(fixed("server_encoding", "UTF8", "How text is stored.")),
     reported(fixed("server_version", "15.0", "The PostgreSQL version whose behaviour is followed.")),
     fixed("server_version_num", "150000", "The same, as a number."),
-    reported(fixed("session_authorization", DATABASE, "The one role.")),
+    reported(fixed("session_authorization", DATABASE, "The role that logged in.")),
     reported(setting("standard_conforming_strings", "on", |_, text| only(text, &["on", "true"]), "Only `on`.")),
     setting("statement_timeout", "0", statement_timeout, "Cancels a statement that runs longer; 0 for never."),
     reported(setting("TimeZone", "UTC", time_zone, "The zone in which times are read and shown.")),
@@ -143,6 +145,7 @@ pub struct Values {
     shown: BTreeMap<&'static str, String>,
     pub cluster: String,
     pub replica: String,
+    pub role: Option<String>,
     pub search_path: Vec<String>,
     pub zone: TimeZone,
     pub timeout: Option<Duration>,
@@ -170,6 +173,11 @@ impl Values {
             values.set(find(name)?, value)?;
         }
         Ok(values)
+    }
+
+    pub fn describe_user(&mut self, name: &str, is_superuser: bool) {
+        self.shown.insert("session_authorization", name.into());
+        self.shown.insert("is_superuser", if is_superuser { "on" } else { "off" }.into());
     }
 
     pub fn get(&self, setting: &Setting) -> &str {
@@ -236,6 +244,11 @@ fn min_messages(values: &mut Values, text: &str) -> Result<String> {
     Ok(level)
 }
 
+fn role(values: &mut Values, text: &str) -> Result<String> {
+    values.role = (text != "none").then(|| text.into());
+    Ok(text.into())
+}
+
 fn search_path(values: &mut Values, text: &str) -> Result<String> {
     let (mut schemas, mut rest) = (Vec::new(), text.trim());
     while !rest.is_empty() {
@@ -249,7 +262,7 @@ fn search_path(values: &mut Values, text: &str) -> Result<String> {
             Some(part) => part.strip_suffix('"').ok_or_else(invalid)?.replace("\"\"", "\""),
             None => part.to_ascii_lowercase(),
         };
-        schemas.push(if schema == "$user" { DATABASE.into() } else { schema });
+        schemas.push(schema);
         rest = after;
     }
     values.search_path = schemas;

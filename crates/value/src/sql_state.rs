@@ -17,6 +17,7 @@ impl SqlState {
     pub const TRANSACTION_RESOLUTION_UNKNOWN: Self = Self(*b"08007");
     pub const PROTOCOL_VIOLATION: Self = Self(*b"08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self(*b"0A000");
+    pub const INVALID_GRANT_OPERATION: Self = Self(*b"0LP01");
     pub const CARDINALITY_VIOLATION: Self = Self(*b"21000");
     pub const DATA_EXCEPTION: Self = Self(*b"22000");
     pub const STRING_DATA_RIGHT_TRUNCATION: Self = Self(*b"22001");

@@ -83,7 +83,8 @@ pub(super) const RELATIONS: &[Relation] = &[
             AUDIT_EVENTS,
             "mz_audit_events",
             "id int8, event_type text, object_type text, details jsonb, user text, occurred_at timestamptz",
-            "Each `create`, `alter` and `drop` of an object, committed together with it.",
+            "Each `create`, `alter` and `drop` of an object or a role, and each `grant` and `revoke`, committed together \
+             with it. `user` is who had logged in, and NULL for the system's own changes.",
         )
     },
 ];

@@ -4,7 +4,8 @@ use freshet_cluster::Size;
 use freshet_value::Datum::{self, Bool, Int, Null, Text};
 use freshet_value::{Arena, Array, Id, Numeric};
 
-use super::{DATABASE_ID, Emit, MZ_CATALOG, MZ_INTERNAL, OWNER_ID, Relation, Rows};
+use super::roles::FIRST_ROLE;
+use super::{DATABASE_ID, Emit, MZ_CATALOG, MZ_INTERNAL, Relation, Rows};
 use crate::{Catalog, DATABASE, Definition, Entry, View};
 
 /// Where PostgreSQL's own oids for initial and for users' objects begin.
@@ -39,7 +40,6 @@ pub(super) const RELATIONS: &[Relation] = &[
         "The one database.",
         Rows::Fixed(databases),
     ),
-    public(101, "mz_roles", "id text, oid oid, name text", "The one role.", Rows::Fixed(roles)),
     public(
         102,
         "mz_schemas",
@@ -140,7 +140,7 @@ pub(super) const RELATIONS: &[Relation] = &[
     ),
 ];
 
-fn oid(id: Id) -> Datum<'static> {
+pub(super) fn oid(id: Id) -> Datum<'static> {
     Int(match id {
         Id::System(number) => FIRST_SYSTEM_OID + number,
         Id::User(number) | Id::Transient(number) => FIRST_USER_OID + number,
@@ -165,7 +165,7 @@ impl Ids {
             own: entry.id.to_string(),
             parent: entry.record.parent().map(|parent| parent.to_string()),
             cluster: entry.record.cluster().map(|cluster| cluster.to_string()),
-            owner: OWNER_ID.to_string(),
+            owner: entry.record.owner.to_string(),
         }
     }
 
@@ -187,11 +187,7 @@ fn as_view(entry: &Entry, materialized: bool) -> Option<&View> {
 }
 
 fn databases(emit: Emit) {
-    emit(&[Text(&DATABASE_ID.to_string()), oid(DATABASE_ID), Text(DATABASE), Text(&OWNER_ID.to_string())]);
-}
-
-fn roles(emit: Emit) {
-    emit(&[Text(&OWNER_ID.to_string()), oid(OWNER_ID), Text(DATABASE)]);
+    emit(&[Text(&DATABASE_ID.to_string()), oid(DATABASE_ID), Text(DATABASE), Text(&FIRST_ROLE.to_string())]);
 }
 
 fn sizes(emit: Emit) {

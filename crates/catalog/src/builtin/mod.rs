@@ -8,6 +8,7 @@ pub mod connectors;
 pub mod derived;
 pub mod history;
 mod listings;
+pub mod roles;
 pub mod status;
 
 use freshet_value::{Column, Datum, Id, Row, Type};
@@ -21,7 +22,6 @@ pub const COUNTERS: Id = Id::System(2);
 /// The collection of the number of each rung of the upgrade ladder that the store has climbed.
 pub const VERSION: Id = Id::System(5);
 const DATABASE_ID: Id = Id::System(3);
-const OWNER_ID: Id = Id::System(4);
 pub const MZ_CATALOG: Id = Id::System(10);
 pub const MZ_INTERNAL: Id = Id::System(11);
 /// Runs the server's own housekeeping queries.
@@ -65,7 +65,12 @@ pub enum Rows {
 }
 
 pub fn relations() -> impl Iterator<Item = &'static Relation> {
-    listings::RELATIONS.iter().chain(status::RELATIONS).chain(history::RELATIONS).chain(connectors::RELATIONS)
+    listings::RELATIONS
+        .iter()
+        .chain(roles::RELATIONS)
+        .chain(status::RELATIONS)
+        .chain(history::RELATIONS)
+        .chain(connectors::RELATIONS)
 }
 
 pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
@@ -79,7 +84,8 @@ pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
         records.push((replica_id, Record::new(Namespace::In(id), "r1", Definition::Replica(replica))));
     }
     let record = |it: &Relation| (it.id, Record::new(Namespace::In(it.schema), it.name, Definition::Builtin));
-    records.extend(relations().map(record).chain(derived::records()));
+    records.extend(relations().map(record).chain(derived::records()).chain(roles::records()));
+    records.iter_mut().for_each(|(id, record)| record.grants = roles::grants(*id, record));
     records
 }
 

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use freshet_sql::ast::{self, AlterAction, CommentTarget, Identifier, Name, ObjectKind};
 use freshet_value::{Error, Id, Result, SqlState};
 
-use super::{Ddl, FollowUp, changeable};
+use super::{Ddl, FollowUp};
 use crate::{Definition, Entry};
 
 impl Ddl<'_> {
     pub(super) fn alter(&mut self, alter: &ast::Alter) -> Result<FollowUp> {
-        let renames = matches!(alter.action, AlterAction::Rename(_) | AlterAction::RenameColumn { .. });
+        let is_general =
+            matches!(alter.action, AlterAction::Rename(_) | AlterAction::RenameColumn { .. } | AlterAction::Owner(_));
         let entry = match self.names().find(&alter.name) {
-            // As in PostgreSQL, ALTER TABLE renames any relation or index.
-            Ok(Some(entry)) if renames && alter.kind == ObjectKind::Table => {
-                changeable(entry, alter.name.position())?.clone()
+            // As in PostgreSQL, ALTER TABLE does these to any relation or index.
+            Ok(Some(entry)) if is_general && alter.kind == ObjectKind::Table => {
+                self.owned(entry, alter.name.position())?.clone()
             }
             _ => match self.target(alter.kind, &alter.name, alter.if_exists)? {
                 Some(entry) => entry,
@@ -27,10 +28,13 @@ impl Ddl<'_> {
             AlterAction::Rename(to) => {
                 if let Some(cluster) = entry.record.parent().filter(|_| alter.kind == ObjectKind::Replica) {
                     self.check_unmanaged(cluster)?;
+                } else if let Some(schema) = entry.record.parent() {
+                    self.room_in(self.draft.catalog().entry(schema)?, to.position)?;
                 }
                 self.claim(entry.record.namespace, &to.text, to.position, false)?;
                 self.rename(entry.id, &to.text)?;
             }
+            AlterAction::Owner(to) => self.alter_owner(&entry, to)?,
             AlterAction::As(text) => self.alter_secret(entry.id, text)?,
             AlterAction::RenameColumn { from, to } => self.rename_column(&entry, from, to)?,
             AlterAction::Swap(other) => {
@@ -75,7 +79,7 @@ impl Ddl<'_> {
         let (entry, column) = match target {
             CommentTarget::Object(kind, name) => (self.target(*kind, name, false)?, None),
             CommentTarget::Column { relation, column } => {
-                let entry = changeable(self.names().item(relation)?, relation.position())?;
+                let entry = self.owned(self.names().item(relation)?, relation.position())?;
                 (Some(entry.clone()), Some(entry.column(column)?))
             }
         };

@@ -7,9 +7,9 @@ use freshet_sql::ast::{Identifier, NamedOption};
 use freshet_sql::quote_identifier;
 use freshet_value::{Error, Id, Result, SqlState};
 
-use super::{Ddl, FollowUp, changeable};
+use super::{Ddl, FollowUp};
 use crate::options::{invalid, milliseconds, pick};
-use crate::{Cluster, Definition, Entry, Namespace, Replica, Resize};
+use crate::{Cluster, Definition, Entry, Namespace, Privilege, Replica, Resize};
 
 const MAX_REPLICAS_IN_A_CLUSTER: u32 = 16;
 const DEFAULT_RESIZE_TIMEOUT_MS: u64 = 24 * 3_600_000;
@@ -22,6 +22,7 @@ impl Ddl<'_> {
         if_not_exists: bool,
         options: &[NamedOption],
     ) -> Result<()> {
+        self.rights().require_on_system(Privilege::CreateCluster, "create cluster")?;
         let [size, factor] = pick(options, ["size", "replication factor"])?;
         let size = required_size(size, name)?;
         let factor = factor.map(parse_factor).transpose()?.unwrap_or(1);
@@ -47,7 +48,7 @@ impl Ddl<'_> {
     ) -> Result<()> {
         let catalog = self.draft.catalog().clone();
         let entry = catalog.cluster(&cluster.text).map_err(|error| error.at(cluster.position))?;
-        let id = changeable(entry, cluster.position)?.id;
+        let id = self.owned(entry, cluster.position)?.id;
         self.check_unmanaged(id).map_err(|error| error.at(cluster.position))?;
         let [size, zone] = pick(options, ["size", "availability zone"])?;
         let size = required_size(size, name)?.to_owned();

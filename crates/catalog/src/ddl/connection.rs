@@ -7,7 +7,7 @@ use freshet_sql::ast::{self, Name, NamedOption, ObjectKind, OptionValue, SecretT
 use freshet_value::{Error, Id, Result, SqlState};
 
 use super::{Ddl, resolve};
-use crate::{Connection, Connector, Definition, options};
+use crate::{Connection, Connector, Definition, Entry, Privilege, options};
 
 impl Ddl<'_> {
     pub(super) fn create_connector(&mut self, create: &ast::CreateConnector) -> Result<()> {
@@ -30,18 +30,24 @@ impl Ddl<'_> {
     }
 
     pub(super) fn validate_connection(&self, name: &Name) -> Result<()> {
-        let id = resolve(self.names(), ObjectKind::Connection, name)?.id;
+        let id = self.usable(ObjectKind::Connection, name)?.id;
         self.draft.catalog().connections(&[id], self.secrets()?)?.get(id)?.validate()
     }
 
     /// The connection that `name` means, which must be of that kind.
     pub(super) fn connection_to(&self, kind: ConnectionKind, name: &Name) -> Result<Id> {
-        let entry = resolve(self.names(), ObjectKind::Connection, name)?;
+        let entry = self.usable(ObjectKind::Connection, name)?;
         if matches!(entry.record.connector(), Some(Connector::Connection(connection)) if connection.kind == kind) {
             return Ok(entry.id);
         }
         let message = format!("{} is not a connection to {}", entry.describe(), kind.keywords());
         Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message).at(name.position()))
+    }
+
+    fn usable(&self, kind: ObjectKind, name: &Name) -> Result<&Entry> {
+        let entry = resolve(self.names(), kind, name)?;
+        self.rights().require(Privilege::Usage, entry).map_err(|error| error.at(name.position()))?;
+        Ok(entry)
     }
 
     pub(super) fn secrets(&self) -> Result<&Secrets> {
@@ -62,7 +68,7 @@ impl Ddl<'_> {
         let (mut plain, mut secrets) = (Vec::new(), BTreeMap::new());
         for option in given {
             if let Some(OptionValue::Secret(name)) = &option.value {
-                secrets.insert(option.name.clone(), resolve(self.names(), ObjectKind::Secret, name)?.id);
+                secrets.insert(option.name.clone(), self.usable(ObjectKind::Secret, name)?.id);
             } else if option.name.contains("password") || option.name == "ssl key" {
                 return Err(options::invalid(option, "a secret")
                     .with_hint("Make one with CREATE SECRET, and give it here as SECRET name."));

@@ -1,9 +1,10 @@
 //! DROP, of every kind of object.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use freshet_sql::ast::{Name, ObjectKind};
-use freshet_value::{Error, Result, SqlState};
+use freshet_value::{Error, Id, Result, SqlState};
 
 use super::Ddl;
 use crate::{Connector, Definition, Entry};
@@ -16,12 +17,22 @@ impl Ddl<'_> {
         let catalog = self.draft.catalog().clone();
         let mut named = BTreeSet::new();
         for name in names {
-            let Some(entry) = self.target(kind, name, if_exists)? else { continue };
+            let Some(entry) = self.find_target(kind, name, if_exists)? else { continue };
+            // The owner of a schema may drop whatever is in it.
+            let parent = entry.record.parent().and_then(|parent| catalog.get(parent));
+            if !parent.is_some_and(|parent| self.rights().includes(parent.record.owner)) {
+                self.owned(&entry, name.position())?;
+            }
             if let Some(cluster) = entry.record.parent().filter(|_| kind == ObjectKind::Replica) {
                 self.check_unmanaged(cluster).map_err(|error| error.at(name.position()))?;
             }
             named.insert(entry.id);
         }
+        self.drop_all(&named, cascade)
+    }
+
+    pub(super) fn drop_all(&mut self, named: &BTreeSet<Id>, cascade: bool) -> Result<()> {
+        let catalog = self.draft.catalog().clone();
         let doomed = catalog.with_users(named.iter().copied());
         // An index goes with its relation, and a replica with its cluster, without being asked for.
         let is_part = |entry: &Entry| match &entry.record.definition {
@@ -30,22 +41,26 @@ impl Ddl<'_> {
             definition => matches!(definition, Definition::Replica(_)),
         };
         let dependents: Vec<_> =
-            doomed.difference(&named).filter_map(|id| catalog.get(*id)).filter(|it| !is_part(it)).collect();
+            doomed.difference(named).filter_map(|id| catalog.get(*id)).filter(|it| !is_part(it)).collect();
         if !dependents.is_empty() {
-            let mut list: Vec<_> = dependents.iter().take(LISTED).map(|entry| entry.describe()).collect();
-            list.extend((dependents.len() > LISTED).then(|| format!("and {} more", dependents.len() - LISTED)));
+            let list = listed(&dependents);
             if !cascade {
                 let first = named.first().and_then(|id| catalog.get(*id)).filter(|_| named.len() == 1);
                 let what = first.map_or("these objects".into(), |entry| entry.describe());
                 let message = format!("cannot drop {what} because other objects depend on it");
                 return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
-                    .with_detail(format!("These depend on it: {}.", list.join(", ")))
+                    .with_detail(format!("These depend on it: {list}."))
                     .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
             }
-            self.notices
-                .push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {}", list.join(", "))));
+            self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {list}")));
         }
         doomed.iter().for_each(|id| self.draft.remove(*id));
         Ok(())
     }
+}
+
+pub(super) fn listed(entries: &[&Arc<Entry>]) -> String {
+    let mut list: Vec<_> = entries.iter().take(LISTED).map(|entry| entry.describe()).collect();
+    list.extend((entries.len() > LISTED).then(|| format!("and {} more", entries.len() - LISTED)));
+    list.join(", ")
 }

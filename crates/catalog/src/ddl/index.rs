@@ -5,8 +5,8 @@ use freshet_plan::{Shape, bind};
 use freshet_sql::{ast, quote_identifier};
 use freshet_value::{Error, Id, Order, Result, SqlState};
 
-use super::{Ddl, changeable, unused_name};
-use crate::{Definition, Expression, Index, Namespace};
+use super::{Ddl, unused_name};
+use crate::{Definition, Expression, Index, Privilege};
 
 impl Ddl<'_> {
     pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<()> {
@@ -15,24 +15,24 @@ impl Ddl<'_> {
                 "Declare UNIQUE or PRIMARY KEY in CREATE TABLE, which enforces it, and create a plain index.",
             ));
         }
-        let on = self.names().item(&create.on)?.clone();
+        let on = self.names().item_for(Privilege::Select, &create.on)?.clone();
         let shape = self.draft.catalog().shape(on.id).map_err(|error| error.at(create.on.position()))?.clone();
         let placement = self.placement(create.cluster.as_ref())?;
         let (key, stem) = match &create.keys {
             Some(keys) => self.given_key(&shape, keys)?,
             None => (default_key(&shape, on.primary_key()), "primary".to_owned()),
         };
-        let namespace = match on.is_system() {
+        let position = create.on.position();
+        let schema = match on.record.parent().filter(|_| !on.is_system()) {
+            Some(schema) => self.owned(&on, position).and_then(|_| self.draft.catalog().entry(schema))?,
             // The system's schemas take no objects.
-            true => {
-                Namespace::In(changeable(self.names().current_schema(create.on.position())?, create.on.position())?.id)
-            }
-            false => on.record.namespace,
+            None => self.names().current_schema(position)?,
         };
+        let namespace = self.room_in(schema, position)?;
         let stem = format!("{}_{stem}_idx", shape.name);
         let (name, position) = match &create.name {
             Some(name) => (name.text.clone(), name.position),
-            None if create.if_not_exists => (stem, create.on.position()),
+            None if create.if_not_exists => (stem, position),
             None => (unused_name(&stem, |name| self.draft.catalog().find(namespace, name).is_some()), 0),
         };
         if self.claim(namespace, &name, position, create.if_not_exists)? {

@@ -8,7 +8,7 @@ use freshet_value::{Error, Result, SqlState};
 use super::Ddl;
 use crate::builtin::MZ_INTERNAL;
 use crate::builtin::derived::INDEXES;
-use crate::{DEFAULT_CLUSTER, Definition, Namespace, Record};
+use crate::{DEFAULT_CLUSTER, Definition, Grant, Namespace, Privilege, Record};
 
 pub struct Rung {
     pub number: u32,
@@ -40,6 +40,12 @@ pub const LADDER: &[Rung] = &[
         cost: Cost::MovesData("a replica reads both tables into memory in the background; no write waits"),
         climb: index_histories,
     },
+    Rung {
+        number: 3,
+        name: "let every role use the public schema and the default cluster",
+        cost: Cost::CatalogOnly,
+        climb: share_defaults,
+    },
 ];
 
 fn create_defaults(ddl: &mut Ddl) -> Result<()> {
@@ -53,6 +59,13 @@ fn index_histories(ddl: &mut Ddl) -> Result<()> {
         let record = Record::new(Namespace::In(MZ_INTERNAL), index.name, Definition::Index(index.definition()));
         ddl.draft.put(index.id, record).map(drop)
     })
+}
+
+fn share_defaults(ddl: &mut Ddl) -> Result<()> {
+    let (catalog, usage) = (ddl.draft.catalog().clone(), Grant { grantee: None, privilege: Privilege::Usage });
+    let defaults = [catalog.find(Namespace::Schemas, "public"), catalog.find(Namespace::Clusters, DEFAULT_CLUSTER)];
+    let mut defaults = defaults.into_iter().flatten();
+    defaults.try_for_each(|entry| ddl.draft.edit(entry.id, |record| record.grants.extend([usage])).map(drop))
 }
 
 /// The rungs that a store at `version` has yet to climb. Refuses a store that a later build has upgraded.

@@ -5,8 +5,10 @@ mod alter;
 mod cluster;
 mod connection;
 mod drop;
+mod grant;
 mod index;
 pub mod ladder;
+mod role;
 mod source;
 mod table;
 mod view;
@@ -19,13 +21,15 @@ use freshet_sql::ast::{self, Identifier, Name, ObjectKind};
 use freshet_value::{Error, Id, Result, SqlState};
 
 use crate::names::schema_part;
-use crate::{Definition, Draft, Entry, Namespace, Placement, Record, SearchPath};
+use crate::{Definition, Draft, Entry, Namespace, Placement, Privilege, Record, Rights, SearchPath};
 
 /// One statement's surroundings. After an error the draft is to be thrown away.
 pub struct Ddl<'a> {
     pub draft: &'a mut Draft,
     /// The text that the statement's spans are in.
     pub text: &'a str,
+    /// Whose rights the statement has, and who owns what it creates.
+    pub role: Id,
     pub search_path: &'a [String],
     pub cluster: &'a str,
     pub time_zone: &'a str,
@@ -66,6 +70,7 @@ pub fn tag(definition: &ast::Definition) -> String {
         ast::Definition::CreateIndex(_) => "CREATE INDEX".into(),
         ast::Definition::CreateConnector(create) => format!("CREATE {}", create.body.kind().keywords()),
         ast::Definition::ValidateConnection(_) => "VALIDATE CONNECTION".into(),
+        ast::Definition::Access(access) => role::tag(access).into(),
         ast::Definition::CreateSchema { .. } => "CREATE SCHEMA".into(),
         ast::Definition::CreateCluster { .. } => "CREATE CLUSTER".into(),
         ast::Definition::CreateReplica { .. } => "CREATE CLUSTER REPLICA".into(),
@@ -87,6 +92,7 @@ impl Ddl<'_> {
             ast::Definition::CreateIndex(create) => self.create_index(create),
             ast::Definition::CreateConnector(create) => self.create_connector(create),
             ast::Definition::ValidateConnection(name) => self.validate_connection(name),
+            ast::Definition::Access(access) => self.access(access),
             ast::Definition::CreateSchema { name, if_not_exists } => self.create_schema(name, *if_not_exists),
             ast::Definition::CreateCluster { name, if_not_exists, options } => {
                 self.create_cluster(name, *if_not_exists, options)
@@ -97,6 +103,7 @@ impl Ddl<'_> {
             ast::Definition::Drop { kind, names, if_exists, cascade } => self.drop(*kind, names, *if_exists, *cascade),
             ast::Definition::AlterSystem { name, value } => self.set_system(&name.text, value.as_deref()),
             ast::Definition::ResetSystem => {
+                self.rights().require_superuser("run ALTER SYSTEM")?;
                 let catalog = self.draft.catalog().clone();
                 catalog.members(Namespace::Settings).for_each(|setting| self.draft.remove(setting.id));
                 Ok(())
@@ -107,6 +114,7 @@ impl Ddl<'_> {
     }
 
     fn create_schema(&mut self, name: &Name, if_not_exists: bool) -> Result<()> {
+        self.rights().require_on_system(Privilege::Create, "create schema")?;
         let schema = schema_part(name, &name.parts)?.unwrap_or_default();
         if self.claim(Namespace::Schemas, schema, name.position(), if_not_exists)? {
             self.create(Namespace::Schemas, schema, Definition::Schema)?;
@@ -115,27 +123,39 @@ impl Ddl<'_> {
     }
 
     fn set_system(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        self.rights().require_superuser("run ALTER SYSTEM")?;
         if let Some(old) = self.draft.catalog().find(Namespace::Settings, name).map(|setting| setting.id) {
             self.draft.remove(old);
         }
         if let Some(value) = value {
-            self.create(Namespace::Settings, name, Definition::Setting(value.to_owned()))?;
+            let record = Record::new(Namespace::Settings, name, Definition::Setting(value.to_owned()));
+            self.draft.put((self.new_id)(), record)?;
         }
         Ok(())
     }
 
     fn names(&self) -> SearchPath<'_> {
-        SearchPath { catalog: self.draft.catalog(), schemas: self.search_path }
+        SearchPath { catalog: self.draft.catalog(), schemas: self.search_path, role: self.role }
+    }
+
+    fn rights(&self) -> Rights<'_> {
+        self.names().rights()
+    }
+
+    /// The record of a new object, with its owner.
+    fn record(&self, namespace: Namespace, name: &str, definition: Definition) -> Record {
+        let owner = self.whole_of(namespace, &definition).map_or(self.role, |whole| whole.record.owner);
+        Record { owner, ..Record::new(namespace, name, definition) }
     }
 
     fn create(&mut self, namespace: Namespace, name: &str, definition: Definition) -> Result<Arc<Entry>> {
-        self.draft.put((self.new_id)(), Record::new(namespace, name, definition))
+        self.draft.put((self.new_id)(), self.record(namespace, name, definition))
     }
 
     /// Whether a new object can take the name. If another has it, that is an error or a notice.
     fn claim(&mut self, namespace: Namespace, name: &str, position: usize, if_not_exists: bool) -> Result<bool> {
         let Some(holder) = self.draft.catalog().find(namespace, name) else {
-            let top_level = matches!(namespace, Namespace::Schemas | Namespace::Clusters);
+            let top_level = matches!(namespace, Namespace::Schemas | Namespace::Clusters | Namespace::Roles);
             if top_level && (name.starts_with("mz_") || name.starts_with("pg_")) {
                 return Err(Error::new(SqlState::RESERVED_NAME, format!("the name \"{name}\" is reserved"))
                     .with_detail("The prefixes \"mz_\" and \"pg_\" are for the system.")
@@ -145,7 +165,9 @@ impl Ddl<'_> {
         };
         let (code, noun) = match holder.record.definition {
             Definition::Schema => (SqlState::DUPLICATE_SCHEMA, "schema"),
-            Definition::Cluster(_) | Definition::Replica(_) => (SqlState::DUPLICATE_OBJECT, holder.record.noun()),
+            Definition::Cluster(_) | Definition::Replica(_) | Definition::Role(_) => {
+                (SqlState::DUPLICATE_OBJECT, holder.record.noun())
+            }
             Definition::Connector(_) if holder.shape.is_none() => (SqlState::DUPLICATE_OBJECT, holder.record.noun()),
             _ => (SqlState::DUPLICATE_TABLE, "relation"),
         };
@@ -155,8 +177,19 @@ impl Ddl<'_> {
 
     /// The schema of a new relation, unless it is to be skipped.
     fn claim_relation(&mut self, name: &Name, if_not_exists: bool) -> Result<Option<Namespace>> {
-        let namespace = Namespace::In(changeable(self.names().schema_for(name)?, name.position())?.id);
+        let namespace = self.room_in(self.names().schema_for(name)?, name.position())?;
         Ok(self.claim(namespace, name.last(), name.position(), if_not_exists)?.then_some(namespace))
+    }
+
+    /// The namespace of a schema in which the role may create objects.
+    fn room_in(&self, schema: &Arc<Entry>, position: usize) -> Result<Namespace> {
+        self.rights().require(Privilege::Create, changeable(schema, position)?).map_err(|error| error.at(position))?;
+        Ok(Namespace::In(schema.id))
+    }
+
+    /// An object that the role may change.
+    fn owned<'e>(&self, entry: &'e Arc<Entry>, position: usize) -> Result<&'e Arc<Entry>> {
+        self.rights().require_owner(changeable(entry, position)?).map(|()| entry).map_err(|error| error.at(position))
     }
 
     fn skip_or_fail(&mut self, skip: bool, error: Error) -> Result<()> {
@@ -169,6 +202,12 @@ impl Ddl<'_> {
 
     /// An object to change, unless it is missing and may be.
     fn target(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<Option<Arc<Entry>>> {
+        let found = self.find_target(kind, name, if_exists)?;
+        found.map(|entry| self.owned(&entry, name.position()).cloned()).transpose()
+    }
+
+    /// The same, whoever owns it.
+    fn find_target(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<Option<Arc<Entry>>> {
         const MISSING: [SqlState; 3] =
             [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME];
         match resolve(self.names(), kind, name) {
@@ -185,6 +224,7 @@ impl Ddl<'_> {
             let message = format!("cannot create an object in system cluster \"{name}\"");
             return Err(at_name(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)));
         }
+        self.rights().require(Privilege::Create, entry).map_err(at_name)?;
         Ok(Placement { cluster: entry.id, time_zone: self.time_zone.to_owned() })
     }
 }

@@ -11,7 +11,7 @@ use freshet_value::{Error, Id, Result, SqlState};
 
 use super::connection::plain_options;
 use super::{Ddl, changeable, duplicate_column, resolve};
-use crate::{Connector, Definition, Namespace, Sink, Source, SourceTable, options};
+use crate::{Connector, Definition, Namespace, Privilege, Sink, Source, SourceTable, options};
 
 const DEFAULT_TICK_MS: u64 = 1000;
 const MAX_TICK_MS: u64 = 24 * 60 * 60 * 1000;
@@ -71,7 +71,7 @@ impl Ddl<'_> {
     }
 
     pub(super) fn source_table(&self, name: &Name, reference: &Name) -> Result<Connector> {
-        let entry = resolve(self.names(), ObjectKind::Source, name)?;
+        let entry = self.owned(resolve(self.names(), ObjectKind::Source, name)?, name.position())?;
         let source = entry.as_source().filter(|source| source.layout.is_none()).ok_or_else(|| has_no_tables(name))?;
         let offers = source.spec.offers(&self.revealed(&source.spec.connections())?)?;
         table(entry.id, find(&offers, reference)?, false)
@@ -79,7 +79,7 @@ impl Ddl<'_> {
 
     pub(super) fn sink(&self, sink: &ast::Sink) -> Result<Connector> {
         let cluster = self.placement(sink.cluster.as_ref())?.cluster;
-        let from = changeable(self.names().item(&sink.from)?, sink.from.position())?;
+        let from = changeable(self.names().item_for(Privilege::Select, &sink.from)?, sink.from.position())?;
         if !from.stored_collections().contains(&from.id) {
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("a sink cannot read {}", from.describe()))
                 .with_hint("A sink reads a table, a source or a materialized view.")

@@ -9,7 +9,7 @@ use freshet_value::{Error, Id, Result, SqlState, Type};
 
 use super::{Ddl, FollowUp, column_names, duplicate_column, unused_name, without_parameters};
 use crate::entry::{bind_default, table_columns};
-use crate::{Definition, Entry, Expression, Key, Record, Serial, Table, TableColumn};
+use crate::{Definition, Entry, Expression, Key, Serial, Table, TableColumn};
 
 const MAX_COLUMNS: usize = 1600;
 const SERIAL_TYPES: [(&str, Type); 6] = [
@@ -32,7 +32,7 @@ impl Ddl<'_> {
         for constraint in &create.constraints {
             self.add_constraint(id, name, &mut table, constraint)?;
         }
-        self.draft.put(id, Record::new(namespace, name, Definition::Table(table)))?;
+        self.draft.put(id, self.record(namespace, name, Definition::Table(table)))?;
         Ok(())
     }
 

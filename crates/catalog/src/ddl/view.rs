@@ -8,8 +8,8 @@ use freshet_plan::{Names, Shape, bind};
 use freshet_sql::ast;
 use freshet_value::{Error, Result, SqlState};
 
-use super::{Ddl, changeable, column_names, without_parameters};
-use crate::{Definition, Entry, Namespace, Reference, SearchPath, View};
+use super::{Ddl, column_names, without_parameters};
+use crate::{Definition, Entry, Namespace, Record, Reference, SearchPath, View};
 
 impl Ddl<'_> {
     pub(super) fn create_view(&mut self, create: &ast::CreateView) -> Result<()> {
@@ -25,9 +25,8 @@ impl Ddl<'_> {
         let schema = Namespace::In(self.names().schema_for(&create.name)?.id);
         if let Some(old) = self.draft.catalog().find(schema, create.name.last()).filter(|_| create.or_replace).cloned()
         {
-            return self
-                .replace_view(changeable(&old, create.name.position())?, view)
-                .map_err(|it| it.at(create.name.position()));
+            self.owned(&old, create.name.position())?;
+            return self.replace_view(&old, view).map_err(|it| it.at(create.name.position()));
         }
         if let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? {
             self.create(namespace, create.name.last(), Definition::View(view))?;
@@ -59,7 +58,8 @@ impl Ddl<'_> {
         }
         if materialized {
             self.draft.remove(old.id);
-            return self.create(old.record.namespace, old.name(), Definition::View(view)).map(drop);
+            let record = Record { definition: Definition::View(view), comments: Vec::new(), ..old.record.clone() };
+            return self.draft.put((self.new_id)(), record).map(drop);
         }
         let new = self.draft.edit(old.id, |record| record.definition = Definition::View(view))?;
         check_columns_kept(old, &new)?;

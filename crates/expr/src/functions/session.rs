@@ -41,8 +41,9 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         .infallible(),
 
     fact("version", Text, "The PostgreSQL version whose SQL is spoken, and Freshet's own.", |_| ok(VERSION)),
-    fact("current_user", Name, "The session's user.", |call| ok(call.context.session.user.as_str()))
-        .also(&["session_user", "current_role", "user"]),
+    fact("current_user", Name, "The role whose rights the session has.", |call| ok(call.context.session.user.as_str()))
+        .also(&["current_role", "user"]),
+    fact("session_user", Name, "The role that logged in.", |call| ok(call.context.session.session_user.as_str())),
     fact("current_database", Name, "The session's database.", |call| ok(call.context.session.database.as_str()))
         .also(&["current_catalog"]),
     fact("current_schema", Name, "The first schema of the search path that exists.",

@@ -73,10 +73,12 @@ impl Binder<'_> {
         let action = Action::Insert { on_conflict: on_conflict.transpose()? };
         let mut returning = self.returning(&insert.returning)?;
         self.check_returned_subqueries(&target, &action, &variables, &returning)?;
+        let reads_table = insert.on_conflict.as_ref().is_some_and(|clause| clause.target.is_some())
+            || self.reads_target(&variables, &Rows::unit(), std::iter::empty(), &returning);
         variables.resize_with(rows.arity(), || self.hidden_variable());
         let mut rows = Rows::new(rows, &variables);
         returning.iter_mut().for_each(|(_, scalar)| rows.lower(&mut self.variables, scalar));
-        Ok(Write { table: target.shape, action, rows: rows.relation, returning })
+        Ok(Write { table: target.shape, action, rows: rows.relation, returning, reads_table })
     }
 
     /// Subqueries run with the proposed row, so they cannot read a column that is settled only as it is stored.

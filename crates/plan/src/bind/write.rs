@@ -46,7 +46,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn target(&self, target: &ast::Target, verb: &str) -> Result<Target> {
-        let shape = self.shape(&target.name)?;
+        let names = self.names.ok_or_else(|| Error::internal("a write in a lone expression"))?;
+        let shape = names.target(&target.name).map_err(|error| error.at(target.name.position()))?;
         if shape.table.is_none() {
             let message = format!("cannot {verb} \"{}\": it is not a table", shape.name);
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message).at(target.name.position()));
@@ -74,8 +75,10 @@ impl Binder<'_> {
         let filter = self.conjuncts(update.filter.as_ref(), Clause::WHERE, "WHERE")?;
         let new = self.in_clause(Clause::UPDATE, |binder| binder.assigned_row(&target, &old, &update.assignments))?;
         let returning = self.returning(&update.returning)?;
+        let assigned = new.iter().zip(&old).filter(|(new, old)| **new != old.scalar()).map(|(new, _)| new);
+        let reads_table = self.reads_target(&old, &others, assigned.chain(&filter), &returning);
         let (rows, returning) = self.changed_rows(rows, others, filter, &old, new, returning);
-        Ok(Write { table: target.shape, action: Action::Update, rows, returning })
+        Ok(Write { table: target.shape, action: Action::Update, rows, returning, reads_table })
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Write> {
@@ -84,8 +87,22 @@ impl Binder<'_> {
         let others = self.bind_from(&delete.using)?;
         let filter = self.conjuncts(delete.filter.as_ref(), Clause::WHERE, "WHERE")?;
         let returning = self.returning(&delete.returning)?;
+        let reads_table = self.reads_target(&old, &others, filter.iter(), &returning);
         let (rows, returning) = self.changed_rows(rows, others, filter, &old, Vec::new(), returning);
-        Ok(Write { table: target.shape, action: Action::Delete, rows, returning })
+        Ok(Write { table: target.shape, action: Action::Delete, rows, returning, reads_table })
+    }
+
+    /// Whether any part of the statement reads one of the target's `columns`.
+    pub(super) fn reads_target<'s>(
+        &self,
+        columns: &[Variable],
+        others: &Rows,
+        scalars: impl Iterator<Item = &'s Scalar>,
+        returning: &'s [(Column, Scalar)],
+    ) -> bool {
+        let lateral: Vec<_> = Variable::free_in(&others.relation).into_iter().map(Variable::scalar).collect();
+        let named = self.variables.sources(scalars.chain(returning.iter().map(|(_, scalar)| scalar)));
+        (&named | &self.variables.sources(&lateral)).iter().any(|variable| columns.contains(variable))
     }
 
     /// The rows of a [`Write`]: `old`, `new` (empty for DELETE), and what `returning` reads of `others`. Gives back

@@ -100,7 +100,7 @@ impl Coordinator {
         change: impl FnOnce(&mut Ddl) -> Result<()>,
     ) -> Result<()> {
         let mut draft = Draft::new(catalog);
-        self.edit_catalog(&mut draft, "", &self.defaults, change)?;
+        self.edit_catalog(&mut draft, "", builtin::roles::FIRST_ROLE, &self.defaults, change)?;
         self.commit(CommitRequest { draft: Some(draft), ..CommitRequest::default() }, &mut Patient)
     }
 
@@ -109,12 +109,14 @@ impl Coordinator {
         &self,
         draft: &mut Draft,
         text: &str,
+        role: Id,
         settings: &Values,
         edit: impl FnOnce(&mut Ddl) -> Result<T>,
     ) -> Result<T> {
         edit(&mut Ddl {
             draft,
             text,
+            role,
             search_path: &settings.search_path,
             cluster: &settings.cluster,
             time_zone: settings.zone.name(),

@@ -67,6 +67,7 @@ fn climb_one(
     (rung.climb)(&mut Ddl {
         draft: &mut draft,
         text: "",
+        role: builtin::roles::FIRST_ROLE,
         search_path: &[],
         cluster: DEFAULT_CLUSTER,
         time_zone: TimeZone::UTC.name(),

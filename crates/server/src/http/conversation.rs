@@ -37,7 +37,7 @@ impl Conversation {
         let shared = coordinator.clone();
         crate::spawn("http-session", move || {
             let _permit = permit;
-            let session = Session::open(shared, &settings);
+            let session = Session::open(shared, freshet_catalog::builtin::roles::FIRST_ROLE, &settings);
             announce.send(session.as_ref().map(Session::cancel_key).map_err(Error::clone)).ok()?;
             let (mut session, mut client) = (session.ok()?, Events { outgoing, rows: Vec::new(), bytes: 0 });
             while let Some(request) = incoming.blocking_recv() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use freshet_catalog::{Catalog, Entry, PlanningScope, SearchPath, builtin, show};
+use freshet_catalog::{Catalog, Entry, PlanningScope, Privilege, SearchPath, builtin, show};
 use freshet_expr::{Scalar, Volatility};
 use freshet_plan::{KeyReads, Objects, Plan, Query, Relation, Source, Write, bind};
 use freshet_sql::ast::{self, Show, Statement};
@@ -66,7 +66,7 @@ pub struct Planned {
 
 impl Session {
     pub(super) fn names(&self) -> SearchPath<'_> {
-        SearchPath { catalog: self.transaction.catalog(), schemas: &self.settings().search_path }
+        SearchPath { catalog: self.transaction.catalog(), schemas: &self.settings().search_path, role: self.role() }
     }
 
     pub(super) fn prepare_statement(
@@ -178,12 +178,13 @@ impl Session {
 
     /// Nothing unless it is INSERT, UPDATE or DELETE.
     pub(super) fn bind_write(&self, statement: &Statement, parameters: &mut Vec<Type>) -> Result<Option<Write>> {
-        match statement {
-            Statement::Insert(insert) => bind::insert(insert, &self.names(), parameters).map(Some),
-            Statement::Update(update) => bind::update(update, &self.names(), parameters).map(Some),
-            Statement::Delete(delete) => bind::delete(delete, &self.names(), parameters).map(Some),
-            _ => Ok(None),
-        }
+        let write = match statement {
+            Statement::Insert(insert) => bind::insert(insert, &self.names(), parameters)?,
+            Statement::Update(update) => bind::update(update, &self.names(), parameters)?,
+            Statement::Delete(delete) => bind::delete(delete, &self.names(), parameters)?,
+            _ => return Ok(None),
+        };
+        self.authorize_write(&write).map(|()| Some(write))
     }
 
     fn compile_query(&self, query: Query) -> Result<Compiled> {
@@ -274,6 +275,7 @@ impl Session {
             return Ok(builtin::MZ_CATALOG_SERVER);
         }
         let own = self.transaction.catalog().cluster(&self.settings().cluster)?;
+        self.rights().require(Privilege::Usage, own)?;
         if !self.transaction.is_committed(own.id) {
             let message = format!("{} has no replica until its transaction commits", own.describe());
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));

@@ -69,6 +69,9 @@ impl Session {
         }
         let setting = settings::find_for_session(&name.text)?;
         self.variables.set(setting, value, local)?;
+        if setting.name == "role" {
+            self.chosen_role()?;
+        }
         if setting.name == "cluster"
             && let Err(unknown) = self.transaction.catalog().cluster(&self.settings().cluster)
         {
@@ -76,6 +79,11 @@ impl Session {
             watch.notice(unknown)?;
         }
         Ok(())
+    }
+
+    /// The role is kept, so that a script that tidies its settings does not gain rights.
+    pub(super) fn reset_all(&mut self) -> Result<()> {
+        self.variables.reset_all_but(settings::find("role")?)
     }
 
     pub(super) fn discard(&mut self, what: Discard) -> Result<&'static str> {

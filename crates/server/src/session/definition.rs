@@ -2,13 +2,13 @@
 
 use freshet_catalog::Draft;
 use freshet_catalog::ddl::{self, FollowUp};
-use freshet_sql::ast::{AlterAction, Definition, Identifier};
+use freshet_sql::ast::{Access, AlterAction, Definition, Identifier, RoleChange};
 use freshet_value::{Error, Id, Result, SqlState};
 
 use super::Session;
 use super::execute::Outcome;
 use super::watch::Watch;
-use crate::settings;
+use crate::settings::{self, Setting};
 
 impl Session {
     pub(super) fn define(&mut self, definition: &Definition, text: &str, watch: &mut Watch) -> Result<Outcome> {
@@ -26,10 +26,12 @@ impl Session {
         let checked = self.check_setting(definition)?;
 
         let mut draft = self.transaction.changes.draft.clone();
+        draft.author = Some(draft.catalog().name(self.user).to_owned());
         let run = |ddl: &mut ddl::Ddl| {
             Ok((ddl.run(checked.as_ref().unwrap_or(definition))?, std::mem::take(&mut ddl.notices)))
         };
-        let (follow_up, notices) = self.coordinator.edit_catalog(&mut draft, text, self.settings(), run)?;
+        let (follow_up, notices) =
+            self.coordinator.edit_catalog(&mut draft, text, self.role(), self.settings(), run)?;
         self.check_maintainable(&draft)?;
         let changes = &mut self.transaction.changes;
         let is_dropped = |table: Id| changes.draft.catalog().contains(table) && !draft.catalog().contains(table);
@@ -51,13 +53,26 @@ impl Session {
         Ok(Outcome::Done(tag))
     }
 
-    /// ALTER SYSTEM with a valid value, under the setting's own name.
+    /// ALTER SYSTEM or ALTER ROLE ... SET with a valid value, under the setting's own name.
     fn check_setting(&self, definition: &Definition) -> Result<Option<Definition>> {
-        let Definition::AlterSystem { name, value } = definition else { return Ok(None) };
-        let setting = settings::find(&name.text)?;
-        value.iter().try_for_each(|value| self.coordinator.defaults.clone().set(setting, value))?;
-        let name = Identifier { text: setting.name.into(), position: name.position };
-        Ok(Some(Definition::AlterSystem { name, value: value.clone() }))
+        let check = |setting: &Setting, name: &Identifier, value: &Option<String>| {
+            if setting.name == "role" {
+                return Err(Error::unsupported("a default for \"role\"").at(name.position));
+            }
+            value.iter().try_for_each(|value| self.coordinator.defaults.clone().set(setting, value))?;
+            Ok(Identifier { text: setting.name.into(), position: name.position })
+        };
+        Ok(Some(match definition {
+            Definition::AlterSystem { name, value } => {
+                Definition::AlterSystem { name: check(settings::find(&name.text)?, name, value)?, value: value.clone() }
+            }
+            Definition::Access(Access::AlterRole { name: role, change: RoleChange::Set { name, value } }) => {
+                let name = check(settings::find_for_session(&name.text)?, name, value)?;
+                let change = RoleChange::Set { name, value: value.clone() };
+                Definition::Access(Access::AlterRole { name: role.clone(), change })
+            }
+            _ => return Ok(None),
+        }))
     }
 
     /// The commit plans new dataflows, and would refuse them too; but in a longer transaction the error belongs here.

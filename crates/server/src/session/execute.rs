@@ -83,7 +83,10 @@ impl Session {
             let compiled = self.compiled(prepared)?;
             let outcome = match (&compiled.work, &prepared.statement) {
                 (_, None) => Some(Outcome::Done(String::new())),
-                (Work::Write(write, planned), _) => self.write(write, planned, parameters, watch)?,
+                (Work::Write(write, planned), _) => {
+                    let written = self.write(write, planned, parameters, watch);
+                    written.map_err(|error| self.without_unreadable_row(write, error))?
+                }
                 (Work::Analyze(planned), _) => self.analyze(planned, parameters, watch)?,
                 (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
                 (Work::Query(_) | Work::Subscribe(_), Some(statement)) => {
@@ -168,10 +171,7 @@ impl Session {
             }
             Statement::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
             Statement::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,
-            Statement::ResetAll => {
-                self.variables.reset_all();
-                "RESET"
-            }
+            Statement::ResetAll => self.reset_all().map(|()| "RESET")?,
             Statement::Discard(what) => self.discard(*what)?,
             Statement::Prepare { name, types, statement } => {
                 self.prepare_by_name(name, types, statement, &prepared.text).map(|()| "PREPARE")?

@@ -1,8 +1,9 @@
 //! EXPLAIN.
 
-use freshet_catalog::{Entry, PlanningScope, ddl};
+use freshet_catalog::builtin::roles::MONITOR;
+use freshet_catalog::{Definition, Entry, PlanningScope, ddl};
 use freshet_plan::{Query, Relation, Target, bind};
-use freshet_sql::ast::{Explain, ExplainStage, ExplainSubject, Statement};
+use freshet_sql::ast::{Explain, ExplainStage, ExplainSubject, Name, ObjectKind, Statement};
 use freshet_value::{Column, Error, Id, Result, Type};
 
 use super::Session;
@@ -11,7 +12,7 @@ use super::compile::named_relations;
 impl Session {
     pub(super) fn explain(&self, explain: &Explain, parameters: &mut Vec<Type>) -> Result<String> {
         if let Explain { analyze: true, stage: None, subject: ExplainSubject::Object(kind, name) } = explain {
-            return self.explain_costs(ddl::resolve(self.names(), *kind, name)?);
+            return self.explain_costs(self.explained(*kind, name)?);
         }
         if explain.analyze {
             return Err(Error::unsupported("EXPLAIN ANALYZE"));
@@ -37,7 +38,7 @@ impl Session {
                 self.with_scope(|scope| show(query, Target::Dataflow, PlanningScope { cluster, ..scope }))
             }
             ExplainSubject::Object(kind, name) => {
-                let entry: &Entry = ddl::resolve(names, *kind, name)?;
+                let entry = self.explained(*kind, name)?;
                 let query = as_query(names.catalog.definition(entry)?, entry.columns());
                 self.with_scope(|scope| match entry.record.placement() {
                     None => show(query, Target::OneShot, scope),
@@ -47,6 +48,16 @@ impl Session {
                 })
             }
         }
+    }
+
+    /// A plan shows no rows, so it is for those who monitor as well as for those who read.
+    fn explained(&self, kind: ObjectKind, name: &Name) -> Result<&Entry> {
+        let entry = ddl::resolve(self.names(), kind, name)?;
+        let relation = if let Definition::Index(index) = &entry.record.definition { index.on } else { entry.id };
+        if !self.rights().includes(MONITOR) {
+            self.rights().require_readable(self.transaction.catalog().entry(relation)?)?;
+        }
+        Ok(entry)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use freshet_catalog::builtin::roles::FIRST_ROLE;
 use freshet_value::{Column, Error, Result, Row, TimeZone};
 
 use super::{Client, Format, Notice, Session};
@@ -22,7 +23,8 @@ impl Session {
         query: &str,
     ) -> Result<Vec<Row>> {
         let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
-        let mut session = Self::open(coordinator, &settings.map(|(name, value)| (name.into(), value.into())))?;
+        let mut session =
+            Self::open(coordinator, FIRST_ROLE, &settings.map(|(name, value)| (name.into(), value.into())))?;
         let mut collector = Collector(Vec::new());
         session.simple_query(query, &mut collector)?;
         Ok(collector.0)

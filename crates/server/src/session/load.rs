@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_catalog::Entry;
+use freshet_catalog::{Entry, Privilege};
 use freshet_plan::Query;
 use freshet_sql::ast::{Identifier, Name, NamedOption};
 use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Result, Row, SqlState, row};
@@ -22,8 +22,11 @@ impl Session {
         options: &[NamedOption],
         watch: &mut Watch,
     ) -> Result<String> {
-        let (table, mut writer) =
-            self.open_table(self.names().item(name)?.id, self.context(Row::default(), true), "COPY FROM")?;
+        let (table, mut writer) = self.open_table(
+            self.names().item_for(Privilege::Insert, name)?.id,
+            self.context(Row::default(), true),
+            "COPY FROM",
+        )?;
         let given = listed_columns(&table.entry, listed)?;
         let missing: Vec<_> = (0..table.arity()).filter(|column| !given.contains(column)).collect();
         let is_whole = missing.is_empty() && given.is_sorted();
@@ -58,7 +61,8 @@ impl Session {
     pub(super) fn truncate(&mut self, names: &[Name], restart_identity: bool, watch: &mut Watch) -> Result<()> {
         self.pin(watch)?;
         for name in names {
-            let opened = self.open_table(self.names().item(name)?.id, Default::default(), "TRUNCATE");
+            let id = self.names().item_for(Privilege::Truncate, name)?.id;
+            let opened = self.open_table(id, Default::default(), "TRUNCATE");
             let (table, mut writer) = opened.map_err(|error| error.at(name.position()))?;
             self.scan(table.entry.id, watch, |datums, count| writer.push(datums, -count))?;
             self.finish_writing(&table.entry, writer)?;

@@ -14,6 +14,7 @@ mod explain;
 mod internal;
 mod load;
 mod portal;
+mod role;
 mod select;
 mod stream;
 mod subscribe;
@@ -28,7 +29,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use freshet_catalog::DATABASE;
-use freshet_value::{Column, Error, Result, SqlState, TimeZone, Type};
+use freshet_value::{Column, Error, Id, Result, SqlState, TimeZone, Type};
 
 pub use client::{Client, Format, Notice};
 
@@ -57,6 +58,8 @@ pub struct Description {
 pub struct Session {
     coordinator: Arc<Coordinator>,
     registration: Registration,
+    /// The role that logged in.
+    user: Id,
     variables: Variables,
     /// The values that the client was last told.
     reported: Option<Arc<Values>>,
@@ -67,27 +70,25 @@ pub struct Session {
 }
 
 impl Session {
-    /// `startup` holds the user, the database and any settings.
-    pub fn open(coordinator: Arc<Coordinator>, startup: &[(String, String)]) -> Result<Self> {
+    /// `user` has logged in. `startup` holds the database and any settings.
+    pub fn open(coordinator: Arc<Coordinator>, user: Id, startup: &[(String, String)]) -> Result<Self> {
         let catalog = coordinator.catalog();
-        let mut values = coordinator.system_settings(&catalog)?;
-        let hint = format!("The only user and the only database are both \"{DATABASE}\".");
-        for (name, value) in startup {
+        let (mut values, role) = (coordinator.system_settings(&catalog)?, catalog.entry(user)?);
+        values.describe_user(role.name(), catalog.rights(user).is_superuser());
+        let defaults = role.as_role().into_iter().flat_map(|role| &role.settings);
+        for (name, value) in defaults.chain(startup.iter().map(|(name, value)| (name, value))) {
             match name.as_str() {
-                "user" | "database" if value == DATABASE => {}
-                "user" => {
-                    let message = format!("role \"{value}\" does not exist");
-                    return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message).with_hint(hint));
-                }
-                "database" => {
+                "database" if value != DATABASE => {
                     let message = format!("database \"{value}\" does not exist");
-                    return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message).with_hint(hint));
+                    return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message)
+                        .with_hint(format!("The only database is \"{DATABASE}\".")));
                 }
                 _ => values.set(settings::find_for_session(name)?, value)?,
             }
         }
         let variables = Variables::new(values);
-        Ok(Self {
+        let session = Self {
+            user,
             registration: coordinator.register()?,
             transaction: Transaction::new(catalog, variables.clone()),
             coordinator,
@@ -95,7 +96,8 @@ impl Session {
             reported: None,
             statements: HashMap::new(),
             portals: HashMap::new(),
-        })
+        };
+        session.chosen_role().map(|_| session)
     }
 
     pub fn cancel_key(&self) -> CancelKey {

@@ -21,7 +21,8 @@ impl Session {
     /// What expressions may read. Describing the session costs something, so it is done only `with_session`.
     pub(super) fn context(&self, parameters: Row, with_session: bool) -> Context {
         let describe = || freshet_expr::Session {
-            user: DATABASE.into(),
+            user: self.transaction.catalog().name(self.role()).into(),
+            session_user: self.transaction.catalog().name(self.user).into(),
             database: DATABASE.into(),
             schemas: self.names().existing().map(|schema| schema.name().to_owned()).collect(),
             backend_pid: self.registration.key.process,

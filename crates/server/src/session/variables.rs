@@ -47,6 +47,13 @@ impl Variables {
         (self.lasting, self.current) = (self.initial.clone(), self.initial.clone());
     }
 
+    pub fn reset_all_but(&mut self, kept: &Setting) -> Result<()> {
+        let before = self.clone();
+        self.reset_all();
+        self.set(kept, Some(before.lasting.get(kept)), false)?;
+        self.set(kept, Some(before.current.get(kept)), true)
+    }
+
     /// Keeps the values, but not their identity, on which cached plans depend.
     pub fn renew(&mut self) {
         (self.lasting, self.current) = (Arc::new(Values::clone(&self.lasting)), Arc::new(Values::clone(&self.current)));

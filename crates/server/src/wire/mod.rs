@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use freshet_catalog::{DATABASE, builtin};
 use freshet_value::{Error, Result, SqlState};
 
 use self::connection::Connection;
@@ -84,9 +85,14 @@ fn converse(
             coordinator.cancel(key);
             Ok(())
         }
-        Request::Session(parameters) => {
+        Request::Session(mut parameters) => {
+            if let Some((_, user)) = parameters.iter().find(|(name, value)| name == "user" && value != DATABASE) {
+                let message = format!("role \"{user}\" is not permitted to log in");
+                return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message));
+            }
+            parameters.retain(|(name, _)| name != "user");
             let _permit = sessions.take()?;
-            Connection::new(Session::open(coordinator, &parameters)?, socket).run()
+            Connection::new(Session::open(coordinator, builtin::roles::FIRST_ROLE, &parameters)?, socket).run()
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The statements that change the catalog.
 
-use super::{CreateConnector, Expr, Identifier, Name, NamedOption, Query, SecretText, Spanned, TypeName};
+use super::{Access, CreateConnector, Expr, Identifier, Name, NamedOption, Query, SecretText, Spanned, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Definition {
@@ -10,6 +10,7 @@ pub enum Definition {
     CreateIndex(CreateIndex),
     CreateConnector(CreateConnector),
     ValidateConnection(Name),
+    Access(Access),
     CreateSchema {
         name: Name,
         if_not_exists: bool,
@@ -179,6 +180,8 @@ pub struct Alter {
 pub enum AlterAction {
     /// Of any kind.
     Rename(Identifier),
+    /// Of any kind.
+    Owner(Identifier),
     /// Of a table, a view or a materialized view.
     RenameColumn { from: Identifier, to: Identifier },
     /// Of a table: one or more ADD COLUMN.

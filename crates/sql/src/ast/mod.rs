@@ -3,12 +3,14 @@
 //! Names are case-folded and unquoted. Every `position` and `span` is in bytes, from the start of the text
 //! that was given to the parser. Nothing here is resolved: what a name or an option means is for its reader.
 
+mod access;
 mod connector;
 mod definition;
 mod expression;
 mod query;
 mod statement;
 
+pub use access::*;
 pub use connector::*;
 pub use definition::*;
 pub use expression::*;

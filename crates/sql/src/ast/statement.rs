@@ -194,6 +194,7 @@ pub enum Listing {
         cluster: Option<Identifier>,
     },
     Databases,
+    Roles,
     Clusters,
     Replicas {
         cluster: Option<Identifier>,

@@ -38,7 +38,6 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "language",
     "large object",
     "operator",
-    "owned",
     "policy",
     "procedure",
     "publication",
@@ -77,7 +76,6 @@ const UNSUPPORTED_ALTERATIONS: &[&str] = &[
     "force",
     "inherit",
     "no",
-    "owner to",
     "rename constraint",
     "replica identity",
     "reset",
@@ -143,6 +141,7 @@ impl Parser<'_> {
         self.refuse(&format!("ALTER {} ...", kind.keywords()), UNSUPPORTED_ALTERATIONS)?;
         let new_name = if kind == Cluster { Self::cluster_name } else { Self::identifier };
         match kind {
+            _ if self.eat("owner to") => self.role_name().map(AlterAction::Owner),
             _ if self.eat("rename to") => new_name(self).map(AlterAction::Rename),
             Cluster | Schema if self.eat("swap with") => new_name(self).map(AlterAction::Swap),
             Table | View | MaterializedView if self.eat_any(&["rename column", "rename"]).is_some() => {

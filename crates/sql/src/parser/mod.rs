@@ -3,6 +3,7 @@
 //! Keywords and symbols are matched as lower-case phrases: `self.eat("if not exists")`. A method that is named
 //! for a statement starts after the words that chose it.
 
+mod access;
 mod alter;
 mod call;
 mod connector;

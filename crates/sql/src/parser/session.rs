@@ -69,7 +69,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn set(&mut self) -> Result<Statement> {
-        self.refuse("SET", &["constraints", "session authorization", "role", "transaction snapshot"])?;
+        self.refuse("SET", &["constraints", "session authorization", "transaction snapshot"])?;
         if self.eat("session characteristics as transaction") {
             return Ok(Statement::Transaction(Transaction::SetDefaultModes(self.transaction_modes()?)));
         }
@@ -87,6 +87,7 @@ impl Parser<'_> {
                 ("time zone", "timezone"),
                 ("names", "client_encoding"),
                 ("schema", "search_path"),
+                ("role", "role"),
             ])?;
             self.refuse("SET TIME ZONE", &["interval"])?;
             let value = if text == "timezone" && self.eat("local") { None } else { self.setting_value(text)? };

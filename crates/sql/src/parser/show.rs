@@ -14,7 +14,7 @@ impl Parser<'_> {
             let kind = self.object_kind("SHOW CREATE")?;
             return Ok(Show::Create(kind, self.object_name(kind)?));
         }
-        self.refuse("SHOW", &["roles", "types"])?;
+        self.refuse("SHOW", &["types"])?;
         let Some(listing) = self.listing()? else { return self.setting_name().map(Show::Setting) };
         self.refuse("SHOW ...", &["where"])?;
         Ok(Show::List { listing, like: self.after("like", Self::string)? })
@@ -41,6 +41,8 @@ impl Parser<'_> {
             Listing::Connectors { kind, schema: self.container()?, cluster: self.in_cluster()? }
         } else if self.eat("databases") {
             Listing::Databases
+        } else if self.eat("roles") {
+            Listing::Roles
         } else if self.eat("clusters") {
             Listing::Clusters
         } else if self.eat("cluster replicas") {

@@ -17,7 +17,6 @@ const UNSUPPORTED_STATEMENTS: &[&str] = &[
     "checkpoint",
     "cluster",
     "do",
-    "grant",
     "import foreign schema",
     "listen",
     "load",
@@ -25,10 +24,8 @@ const UNSUPPORTED_STATEMENTS: &[&str] = &[
     "merge",
     "move",
     "notify",
-    "reassign owned",
     "refresh materialized view",
     "reindex",
-    "revoke",
     "security label",
     "unlisten",
     "vacuum",
@@ -66,6 +63,9 @@ impl Parser<'_> {
 
     fn statement(&mut self) -> Result<Statement> {
         let define = |definition| Statement::Definition(Box::new(definition));
+        if let Some(access) = self.access()? {
+            return Ok(define(Definition::Access(access)));
+        }
         let start = self.next;
         match self.advance().text {
             "select" | "insert" | "update" | "delete" | "with" | "values" | "table" | "(" => {

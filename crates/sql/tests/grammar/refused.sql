@@ -25,7 +25,11 @@ SELECT f() OVER (ROWS BETWEEN CURRENT ROW AND ¦1 PRECEDING) => 42P20 frame star
 UPDATE t SET (a, b) = ¦(1, 2, 3) => 42601 number of columns does not match number of values
 CREATE TABLE t (a int NULL ¦NOT NULL) => 42601 conflicting NULL/NOT NULL declarations for column "a" of table "t"
 CREATE CLUSTER c SIZE 'a', ¦SIZE 'b' => 42601 conflicting or redundant options
-¦GRANT ALL ON t TO u => 0A000 GRANT is not supported
+GRANT ALL ON t TO u ¦WITH GRANT OPTION => 0A000 GRANT ... WITH GRANT OPTION is not supported
+GRANT SELECT ¦(a) ON t TO u => 0A000 a privilege on columns is not supported
+CREATE ROLE r ¦VALID UNTIL 'infinity' => 0A000 the role attribute VALID UNTIL is not supported
+CREATE ROLE r PASSWORD ¦unquoted => 42601 a password is one string literal, or NULL
+CREATE ROLE r LOGIN ¦NOLOGIN => 42601 conflicting or redundant options
 CREATE OR REPLACE ¦FUNCTION f() => 0A000 CREATE FUNCTION is not supported
 CREATE ¦TEMP TABLE t (a int) => 0A000 CREATE TEMP is not supported
 CREATE TABLE t (a int ¦REFERENCES u) => 0A000 FOREIGN KEY is not supported

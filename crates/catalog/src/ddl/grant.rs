@@ -1,0 +1,175 @@
+//! Privileges on objects, and who owns them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_sql::ast::{Identifier, Name, ObjectKind, Securables};
+use freshet_value::{Error, Id, Result, SqlState};
+
+use super::{Ddl, changeable, resolve};
+use crate::{DATABASE, Definition, Entry, Grant, Namespace, Privilege};
+
+impl Ddl<'_> {
+    pub(super) fn grant(
+        &mut self,
+        granted: bool,
+        words: &[Identifier],
+        on: &Securables,
+        grantees: &[Identifier],
+    ) -> Result<()> {
+        match on {
+            Securables::Objects(kind, names) => names.iter().try_for_each(|name| {
+                let entry = self.owned(self.securable(*kind, name)?, name.position())?.clone();
+                let privileges = chosen(words, entry.record.definition.privileges(), &entry.describe())?;
+                self.grant_on(granted, &privileges, &entry, grantees)
+            }),
+            Securables::RelationsIn(schemas) => {
+                let privileges = chosen(words, Definition::Table(Default::default()).privileges(), "tables")?;
+                let catalog = self.draft.catalog().clone();
+                for name in schemas {
+                    let schema = changeable(self.names().schema(name)?, name.position())?.id;
+                    for entry in catalog.members(Namespace::In(schema)).filter(|entry| entry.shape.is_some()) {
+                        self.owned(entry, name.position())?;
+                        self.grant_on(granted, &privileges, entry, grantees)?;
+                    }
+                }
+                Ok(())
+            }
+            Securables::Database(name) if name.text != DATABASE => {
+                let message = format!("database \"{}\" does not exist", name.text);
+                Err(Error::new(SqlState::INVALID_CATALOG_NAME, message).at(name.position))
+            }
+            Securables::Database(_) => {
+                self.grant_on_system(granted, &chosen(words, &[Privilege::Create], "the database")?, grantees)
+            }
+            Securables::System => {
+                let possible = [Privilege::CreateRole, Privilege::CreateCluster];
+                self.grant_on_system(granted, &chosen(words, &possible, "the system")?, grantees)
+            }
+        }
+    }
+
+    fn securable(&self, kind: ObjectKind, name: &Name) -> Result<&Arc<Entry>> {
+        match self.names().find(name) {
+            Ok(Some(relation)) if kind == ObjectKind::Table && relation.shape.is_some() => Ok(relation),
+            _ => resolve(self.names(), kind, name),
+        }
+    }
+
+    /// Leaves out the privileges that such an object does not have.
+    fn grant_on(&mut self, granted: bool, privileges: &[Privilege], on: &Entry, grantees: &[Identifier]) -> Result<()> {
+        let mut grants = on.record.grants.clone();
+        for name in grantees {
+            let grantee = (name.text != "public").then(|| self.named_role(name).map(|role| role.id)).transpose()?;
+            if !granted && grantee == Some(on.record.owner) {
+                let warning =
+                    format!("role \"{}\" keeps its privileges on {}, which it owns", name.text, on.describe());
+                self.notices.push(Error::new(SqlState::WARNING, warning));
+            }
+            for &privilege in privileges.iter().filter(|it| on.record.definition.privileges().contains(it)) {
+                switch(&mut grants, Grant { grantee, privilege }, granted);
+            }
+        }
+        self.draft.edit(on.id, |record| record.grants = grants).map(drop)
+    }
+
+    fn grant_on_system(&mut self, granted: bool, privileges: &[Privilege], grantees: &[Identifier]) -> Result<()> {
+        self.rights().require_superuser("change privileges on the database or the system")?;
+        for name in grantees {
+            match name.text.as_str() {
+                "public" if granted => return Err(Error::unsupported("granting this to PUBLIC").at(name.position)),
+                "public" => continue,
+                _ => {}
+            }
+            let id = changeable(&self.named_role(name)?, name.position)?.id;
+            self.edit_role(id, |role| privileges.iter().for_each(|it| switch(&mut role.privileges, *it, granted)))?;
+        }
+        Ok(())
+    }
+
+    /// The object that `definition`, in `namespace`, would be a part of. The two always have the same owner.
+    pub(super) fn whole_of(&self, namespace: Namespace, definition: &Definition) -> Option<&Arc<Entry>> {
+        let whole = match (definition, namespace) {
+            (Definition::Replica(_), Namespace::In(cluster)) => cluster,
+            (Definition::Index(index), _) => index.on,
+            _ => return None,
+        };
+        self.draft.catalog().get(whole).filter(|whole| !whole.is_system())
+    }
+
+    pub(super) fn alter_owner(&mut self, entry: &Entry, to: &Identifier) -> Result<()> {
+        if let Some(whole) = self.whole_of(entry.record.namespace, &entry.record.definition) {
+            let message = format!("{} always has the owner of {}", entry.describe(), whole.describe());
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
+        }
+        let (owner, catalog) = (self.named_role(to)?, self.draft.catalog().clone());
+        self.rights().require_member(&owner).map_err(|error| error.at(to.position))?;
+        if let Some(schema) = entry.record.parent().filter(|_| !self.rights().is_superuser()) {
+            catalog.rights(owner.id).require(Privilege::Create, catalog.entry(schema)?)?;
+        }
+        let is_part = |user: &&Arc<Entry>| {
+            self.whole_of(user.record.namespace, &user.record.definition).is_some_and(|whole| whole.id == entry.id)
+        };
+        let parts: Vec<Id> = catalog.users(entry.id).filter(is_part).map(|part| part.id).collect();
+        let mut changed = [entry.id].into_iter().chain(parts);
+        changed.try_for_each(|id| self.draft.edit(id, |record| record.owner = owner.id).map(drop))
+    }
+
+    pub(super) fn reassign_owned(&mut self, from: &Identifier, to: &Identifier) -> Result<()> {
+        let (role, catalog) = (self.role_to_empty(from)?, self.draft.catalog().clone());
+        self.named_role(to)?;
+        for entry in catalog.users(role).filter(|entry| entry.record.owner == role) {
+            if self.whole_of(entry.record.namespace, &entry.record.definition).is_none() {
+                self.alter_owner(entry, to)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Also takes away their privileges on objects.
+    pub(super) fn drop_owned(&mut self, names: &[Identifier], cascade: bool) -> Result<()> {
+        let roles = names.iter().map(|name| self.role_to_empty(name)).collect::<Result<BTreeSet<Id>>>()?;
+        let (catalog, mut owned) = (self.draft.catalog().clone(), BTreeSet::new());
+        for entry in roles.iter().flat_map(|role| catalog.users(*role)).filter(|entry| entry.as_role().is_none()) {
+            if roles.contains(&entry.record.owner) {
+                owned.insert(entry.id);
+            } else {
+                self.rights().require_owner(entry)?;
+                let is_kept = |grant: &Grant| grant.grantee.is_none_or(|grantee| !roles.contains(&grantee));
+                self.draft.edit(entry.id, |record| record.grants.retain(is_kept))?;
+            }
+        }
+        self.drop_all(&owned, cascade)
+    }
+
+    fn role_to_empty(&self, name: &Identifier) -> Result<Id> {
+        let role = self.named_role(name)?;
+        self.rights().require_member(changeable(&role, name.position)?).map(|()| role.id)
+    }
+}
+
+/// The privileges that `words` name, or with none, all that are `possible`.
+fn chosen(words: &[Identifier], possible: &[Privilege], object: &str) -> Result<Vec<Privilege>> {
+    let find = |word: &Identifier| {
+        possible.iter().copied().find(|it| it.keyword().eq_ignore_ascii_case(&word.text)).ok_or_else(|| {
+            let keyword = word.text.to_uppercase();
+            let error = match keyword.as_str() {
+                "REFERENCES" | "TRIGGER" | "CONNECT" | "TEMP" | "TEMPORARY" | "CREATEDB" => {
+                    Error::unsupported(format!("the privilege {keyword}"))
+                }
+                _ => Error::new(SqlState::INVALID_GRANT_OPERATION, format!("invalid privilege {keyword} for {object}")),
+            };
+            let keywords: Vec<_> = possible.iter().map(|privilege| privilege.keyword()).collect();
+            error.with_hint(format!("The privileges here are {}.", keywords.join(", "))).at(word.position)
+        })
+    };
+    if words.is_empty() { Ok(possible.to_vec()) } else { words.iter().map(find).collect() }
+}
+
+pub(super) fn switch<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
+    if present {
+        set.insert(item);
+    } else {
+        set.remove(&item);
+    }
+}

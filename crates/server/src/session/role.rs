@@ -1,0 +1,52 @@
+//! Whose rights a session has: those of its user, or of a role that the user has taken on with SET ROLE.
+
+use freshet_catalog::{Privilege, Rights, denied};
+use freshet_plan::{Action, Write};
+use freshet_value::{Error, Id, Result};
+
+use super::Session;
+
+/// No role has this id, so it has no rights.
+const NOBODY: Id = Id::Transient(0);
+
+impl Session {
+    /// A role that is no longer the user's to take gives no rights, rather than the user's own.
+    pub(super) fn role(&self) -> Id {
+        self.chosen_role().unwrap_or(NOBODY)
+    }
+
+    pub(super) fn rights(&self) -> Rights<'_> {
+        self.transaction.catalog().rights(self.role())
+    }
+
+    pub(super) fn chosen_role(&self) -> Result<Id> {
+        let (catalog, Some(name)) = (self.transaction.catalog(), &self.settings().role) else { return Ok(self.user) };
+        let role = catalog.role(name)?.id;
+        if catalog.rights(self.user).includes(role) {
+            return Ok(role);
+        }
+        Err(denied(format!("permission denied to set role \"{name}\"")))
+    }
+
+    pub(super) fn authorize_write(&self, write: &Write) -> Result<()> {
+        let table = self.transaction.catalog().entry(write.table.id)?;
+        let needed: &[Privilege] = match &write.action {
+            Action::Insert { on_conflict: Some(it) } if it.update.is_some() => &[Privilege::Insert, Privilege::Update],
+            Action::Insert { .. } => &[Privilege::Insert],
+            Action::Update => &[Privilege::Update],
+            Action::Delete => &[Privilege::Delete],
+        };
+        let reading = write.reads_table.then_some(&Privilege::Select);
+        needed.iter().chain(reading).try_for_each(|privilege| self.rights().require(*privilege, table))
+    }
+
+    /// The detail of a violated constraint shows the row, which a role may be allowed to update and not to read.
+    pub(super) fn without_unreadable_row(&self, write: &Write, mut error: Error) -> Error {
+        let table = self.transaction.catalog().get(write.table.id);
+        let is_readable = || table.is_some_and(|table| self.rights().has(Privilege::Select, table));
+        if write.action == Action::Update && error.code.as_str().starts_with("23") && !is_readable() {
+            error.detail = None;
+        }
+        error
+    }
+}
