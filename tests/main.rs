@@ -2,6 +2,7 @@
 //!
 //! They are one binary, so that the server is linked once. `README.md` in this folder says how to steer them.
 
+mod access;
 mod backup;
 mod concurrency;
 mod failover;

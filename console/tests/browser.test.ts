@@ -234,6 +234,26 @@ test("a thousand objects draw only the rows in view", async () => {
   await sees(rowsOf("Objects"), "many_999");
 });
 
+test("a server with a password asks for it, and then shows the page that was asked for", async () => {
+  const guarded = await startServer();
+  try {
+    await guarded.sql("CREATE USER ada PASSWORD 'right'; ALTER ROLE freshet PASSWORD 'closed'");
+    await page.goto(`${guarded.url}/console/shell`);
+    await page.getByLabel("Role").fill("ada");
+    await page.getByLabel("Password").fill("wrong");
+    await button("Log in").click();
+    await sees(page.getByRole("alert"), "password authentication failed");
+    await page.getByLabel("Password").fill("right");
+    await button("Log in").click();
+    await run("SELECT upper(current_user)");
+    await sees(page.getByRole("cell"), "ADA");
+    await button("Log out").click();
+    await button("Log in").waitFor();
+  } finally {
+    await guarded.stop();
+  }
+});
+
 // Last, because it stops the server.
 test("a lost server is reported, over what it last said", async () => {
   await page.goto("/");

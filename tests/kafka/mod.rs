@@ -1,7 +1,7 @@
 //! Kafka sources and sinks. `docs/kafka.md` says what these can show with the mock cluster, and what they cannot.
 
 mod avro;
-mod connections;
+pub mod connections;
 mod registry;
 mod sinks;
 mod sources;

@@ -45,8 +45,11 @@ impl Session {
     /// Connects as `user` to the database of the same name.
     pub fn connect(address: SocketAddr, user: &str) -> Outcome<Self> {
         let mut config = Config::new();
-        config.hostaddr(address.ip()).port(address.port()).user(user).dbname(user).connect_timeout(PATIENCE);
-        let mut session = Self { client: config.connect(NoTls)? };
+        Self::open(config.hostaddr(address.ip()).port(address.port()).user(user).dbname(user))
+    }
+
+    pub fn open(config: &mut Config) -> Outcome<Self> {
+        let mut session = Self { client: config.connect_timeout(PATIENCE).connect(NoTls)? };
         session.execute(&format!("SET statement_timeout = {}", PATIENCE.as_millis()))?;
         Ok(session)
     }

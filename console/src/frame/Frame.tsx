@@ -1,15 +1,15 @@
-// What surrounds every page: navigation, the theme, shortcuts, and word of a lost connection.
+// What surrounds every page: navigation, the theme, the login, shortcuts, and word of a lost connection.
 
-import { useQuery } from "@tanstack/react-query";
-import { Compass, Moon, Search, Sun, SunMoon, Unplug } from "lucide-react";
+import { Compass, LogOut, Moon, Search, Sun, SunMoon, Unplug } from "lucide-react";
 import { useEffect, useLayoutEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
-import { LIVE } from "../api/sql";
+import { type Identity, logOut, useIdentity } from "../api/login";
 import { ClusterPage } from "../pages/clusters/ClusterPage";
 import { ObjectPage } from "../pages/objects/ObjectPage";
 import { Empty, Page } from "../ui/layout";
-import { usePreference } from "../ui/memory";
+import { remember, usePreference } from "../ui/memory";
 import { JumpBox } from "./JumpBox";
+import { Login } from "./Login";
 import { PAGES } from "./pages";
 
 const THEMES = {
@@ -32,17 +32,22 @@ function ThemeButton() {
   );
 }
 
+function Account({ identity: { user, logged_in } }: { identity: Identity }) {
+  if (!logged_in) return null;
+  const leave = () => {
+    remember("history", []);
+    // If the server cannot be reached, the banner says so.
+    logOut().catch(() => undefined);
+  };
+  return (
+    <button className="nav-item" aria-label="Log out" title={`Log out ${user}`} onClick={leave}>
+      <LogOut size={16} />
+      <span>Log out {user}</span>
+    </button>
+  );
+}
+
 function Disconnected() {
-  const { data: isReady } = useQuery({
-    queryKey: ["ready"],
-    queryFn: () =>
-      fetch("/api/readyz").then(
-        ({ ok }) => ok,
-        () => false,
-      ),
-    refetchInterval: LIVE,
-  });
-  if (isReady !== false) return null;
   return (
     <div className="disconnected" role="alert">
       <Unplug size={16} /> Disconnected from the server. This is the last that it said; trying again…
@@ -69,6 +74,9 @@ export function Frame() {
   const [location] = useLocation();
   const [isJumping, setJumping] = useState(false);
   useShortcuts(setJumping);
+  const { data: identity, isError, isFetched } = useIdentity();
+  if (!isFetched) return null;
+  if (identity?.user === null) return <Login />;
   const section = `/${location.split("/")[1] ?? ""}`.replace("/clusters", "/");
   return (
     <div className="frame">
@@ -98,9 +106,10 @@ export function Frame() {
           </Link>
         ))}
         <ThemeButton />
+        {identity && <Account identity={identity} />}
       </nav>
       <main id="content" key={location}>
-        <Disconnected />
+        {isError && <Disconnected />}
         <Switch>
           {PAGES.map(({ href, component }) => (
             <Route key={href} path={href} component={component} />

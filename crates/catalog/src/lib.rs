@@ -25,7 +25,7 @@ pub use connector::{Connection, Connector, Sink, Source, SourceTable};
 pub use draft::{Draft, RowChange, stored_secret_file};
 pub use entry::Entry;
 pub use names::SearchPath;
-pub use objects::{PlanningScope, unordered};
+pub use objects::{PlanningScope, check_followable, unordered};
 pub use password::{Digest, Verifier};
 pub use record::*;
 pub use rights::{Rights, denied};

@@ -1,6 +1,6 @@
 //! The catalog as the optimizer sees it, for one cluster.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use freshet_compute::protocol::{Dataflow, Output};
@@ -29,6 +29,7 @@ impl PlanningScope<'_> {
         let placement = entry.record.placement().ok_or_else(|| Error::internal("the object is not maintained"))?;
         let output = if entry.is_index() { Output::Index { key: entry.key.clone() } } else { Output::Changes };
         let inputs = self.catalog.with_inputs([entry.id]);
+        check_followable(&inputs)?;
         Ok(Dataflow {
             id: entry.id,
             plan: self
@@ -126,6 +127,14 @@ impl Objects for PlanningScope<'_> {
         };
         (entry.name().to_owned(), relation.columns().iter().map(|column| column.name.clone()).collect())
     }
+}
+
+/// Fails unless a dataflow can be told of every change to these relations.
+pub fn check_followable(inputs: &BTreeSet<Id>) -> Result<()> {
+    if inputs.contains(&builtin::status::SESSIONS) {
+        return Err(Error::unsupported("following the changes of mz_sessions").with_hint("Read it with SELECT."));
+    }
+    Ok(())
 }
 
 /// A query's rows, without the columns that only its order reads.

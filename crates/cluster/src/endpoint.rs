@@ -5,8 +5,8 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_compute::frame;
 use freshet_compute::protocol::{Answer, Hello, Query};
+use freshet_compute::{Tokens, frame};
 use freshet_value::Result;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -14,12 +14,13 @@ use rustix::net::SendFlags;
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
+const TASK_GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_BYTES: usize = 64 << 10;
 
 /// Where one life of a replica takes queries.
 pub struct Endpoint {
     address: SocketAddr,
-    token: String,
+    tokens: Tokens,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -28,11 +29,13 @@ struct Connection {
     /// Zeroed once; only `..filled` holds data.
     input: Vec<u8>,
     filled: usize,
+    /// Whether the replica's token has come. No one waits for it, since a frozen replica would hold up a race.
+    is_trusted: bool,
 }
 
 impl Endpoint {
-    pub(crate) fn new(address: SocketAddr, token: String) -> Self {
-        Self { address, token, idle: Mutex::default() }
+    pub(crate) fn new(address: SocketAddr, tokens: Tokens) -> Self {
+        Self { address, tokens, idle: Mutex::default() }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -41,7 +44,11 @@ impl Endpoint {
 
     /// A blocking connection, on which the replica expects a connector task.
     pub fn open_task(&self) -> Result<TcpStream> {
-        self.open(&Hello::Task { token: self.token.clone() })
+        let socket = self.open(&Hello::Task { token: self.tokens.server.clone() })?;
+        socket.set_read_timeout(Some(TASK_GREETING_TIMEOUT))?;
+        self.tokens.check_replica(&socket)?;
+        socket.set_read_timeout(None)?;
+        Ok(socket)
     }
 
     fn open(&self, hello: &Hello) -> Result<TcpStream> {
@@ -54,9 +61,9 @@ impl Endpoint {
         if let Some(connection) = self.idle.lock().pop() {
             return Ok(connection);
         }
-        let socket = self.open(&Hello::Queries { token: self.token.clone() })?;
+        let socket = self.open(&Hello::Queries { token: self.tokens.server.clone() })?;
         socket.set_nonblocking(true)?;
-        Ok(Connection { socket, input: vec![0; READ_BYTES], filled: 0 })
+        Ok(Connection { socket, input: vec![0; READ_BYTES], filled: 0, is_trusted: false })
     }
 }
 
@@ -69,6 +76,10 @@ struct Attempt {
 }
 
 impl Attempt {
+    fn has_more_to_send(&self, request: &[u8]) -> bool {
+        self.connection.is_trusted && self.sent < request.len()
+    }
+
     fn send(&mut self, request: &[u8]) -> Result<()> {
         match rustix::net::send(&self.connection.socket, &request[self.sent..], SendFlags::NOSIGNAL) {
             Ok(sent) => self.sent += sent,
@@ -79,7 +90,7 @@ impl Attempt {
     }
 
     fn receive(&mut self) -> Result<()> {
-        let Connection { socket, input, filled } = &mut self.connection;
+        let Connection { socket, input, filled, is_trusted } = &mut self.connection;
         if *filled == input.len() {
             input.resize(2 * input.len(), 0);
         }
@@ -89,6 +100,10 @@ impl Attempt {
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(error) => return Err(error.into()),
         }
+        if !*is_trusted && *filled >= self.endpoint.tokens.replica.len() {
+            self.endpoint.tokens.check_replica(&input[..*filled])?;
+            (*is_trusted, *filled) = (true, 0);
+        }
         Ok(())
     }
 
@@ -96,7 +111,7 @@ impl Attempt {
     fn whole_frame(&self) -> Option<usize> {
         let received = &self.connection.input[..self.connection.filled];
         let length = 4 + u32::from_le_bytes(*received.first_chunk()?) as usize;
-        (received.len() >= length).then_some(length)
+        (self.connection.is_trusted && received.len() >= length).then_some(length)
     }
 }
 
@@ -130,7 +145,9 @@ impl Race {
     /// Asks one more replica. Not to be called after an answer.
     pub fn enter(&mut self, endpoint: Arc<Endpoint>) -> Result<()> {
         let mut attempt = Attempt { connection: endpoint.connect()?, endpoint, sent: 0 };
-        attempt.send(&self.request)?;
+        if attempt.has_more_to_send(&self.request) {
+            attempt.send(&self.request)?;
+        }
         self.attempts.push(attempt);
         Ok(())
     }
@@ -150,7 +167,7 @@ impl Race {
             }
             let request = &self.request;
             self.attempts.retain_mut(|attempt| {
-                if attempt.sent < request.len() { attempt.send(request) } else { attempt.receive() }.is_ok()
+                if attempt.has_more_to_send(request) { attempt.send(request) } else { attempt.receive() }.is_ok()
             });
         }
     }
@@ -179,7 +196,7 @@ impl Race {
     /// Whether a socket became ready in time.
     fn wait(&self, timeout: Duration) -> Result<bool> {
         let awaited =
-            |attempt: &Attempt| if attempt.sent < self.request.len() { PollFlags::OUT } else { PollFlags::IN };
+            |attempt: &Attempt| if attempt.has_more_to_send(&self.request) { PollFlags::OUT } else { PollFlags::IN };
         let mut sockets: Vec<_> =
             self.attempts.iter().map(|attempt| PollFd::new(&attempt.connection.socket, awaited(attempt))).collect();
         match rustix::event::poll(&mut sockets, Timespec::try_from(timeout).ok().as_ref()) {
@@ -187,5 +204,33 @@ impl Race {
             Err(rustix::io::Errno::INTR) => Ok(false),
             Err(error) => Err(std::io::Error::from(error).into()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_peer_without_the_replicas_token_is_sent_no_query_and_no_task() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let tokens = Tokens { server: "server".into(), replica: "replica".into() };
+        let endpoint = Arc::new(Endpoint::new(listener.local_addr().unwrap(), tokens));
+        let stranger = std::thread::spawn(move || {
+            [(); 2].map(|()| {
+                let mut socket = listener.accept().unwrap().0;
+                frame::read::<Hello>(&mut socket).unwrap();
+                socket.write_all(b"mistake").unwrap();
+                socket.read(&mut [0]).unwrap()
+            })
+        });
+        assert!(endpoint.open_task().is_err());
+        let mut race = Race { request: b"a query".into(), attempts: Vec::new() };
+        race.enter(endpoint).unwrap();
+        assert!(matches!(race.next(Duration::from_secs(60)), Ok(Answers::Lost)));
+        assert_eq!(stranger.join().unwrap(), [0, 0]);
     }
 }

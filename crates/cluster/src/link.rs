@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use freshet_compute::frame;
 use freshet_compute::protocol::{Command, Hello, Report};
+use freshet_compute::{Tokens, frame};
 use freshet_value::Result;
 use parking_lot::{Condvar, Mutex};
 
@@ -111,10 +111,10 @@ fn supervise(orchestrator: &dyn Orchestrator, spec: &ReplicaSpec, control: &Cont
     loop {
         let began = Instant::now();
         let writer_name = format!("{}_{}", spec.id, random_hex::<6>());
-        let token = random_hex::<16>();
-        let exit = match orchestrator.start(spec, &writer_name, &token) {
+        let tokens = Tokens { server: random_hex::<16>(), replica: random_hex::<16>() };
+        let exit = match orchestrator.start(spec, &writer_name, &tokens) {
             Ok(instance) => {
-                if let Err(error) = listen(&*instance, token, control, events) {
+                if let Err(error) = listen(&*instance, tokens, control, events) {
                     tracing::warn!(replica = %spec.id, "{error}");
                 }
                 events(LinkEvent::Lost);
@@ -143,10 +143,10 @@ fn supervise(orchestrator: &dyn Orchestrator, spec: &ReplicaSpec, control: &Cont
 }
 
 /// Passes reports on until the connection ends.
-fn listen(instance: &dyn Instance, token: String, control: &Control, events: &dyn Fn(LinkEvent)) -> Result<()> {
+fn listen(instance: &dyn Instance, tokens: Tokens, control: &Control, events: &dyn Fn(LinkEvent)) -> Result<()> {
     let mut socket = TcpStream::connect(instance.address())?;
     socket.set_nodelay(true)?;
-    frame::write(&mut socket, &Hello::Control { token: token.clone() })?;
+    frame::write(&mut socket, &Hello::Control { token: tokens.server.clone() })?;
     let outbox = Arc::new(Outbox::new(socket.try_clone()?));
     {
         let mut state = control.state.lock();
@@ -155,12 +155,14 @@ fn listen(instance: &dyn Instance, token: String, control: &Control, events: &dy
         }
         state.outbox = Some(outbox.clone());
     }
+    // By now a stop can end the wait, through the outbox.
+    tokens.check_replica(&socket)?;
     thread::scope(|scope| {
         thread::Builder::new().name("outbox".into()).spawn_scoped(scope, || outbox.drain())?;
         events(LinkEvent::Online(Online {
             pid: instance.pid(),
             enforcement: instance.enforcement(),
-            endpoint: Arc::new(Endpoint::new(instance.address(), token)),
+            endpoint: Arc::new(Endpoint::new(instance.address(), tokens)),
             outbox: outbox.clone(),
         }));
         let result = forward_reports(socket, events);

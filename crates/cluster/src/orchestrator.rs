@@ -6,9 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use freshet_compute::frame;
 use freshet_compute::memory::OUT_OF_MEMORY_STATUS;
 use freshet_compute::protocol::ReplicaConfig;
+use freshet_compute::{Tokens, frame};
 use freshet_store::BlobLocation;
 use freshet_value::{Error, Id, Result};
 
@@ -27,7 +27,7 @@ pub struct ReplicaSpec {
 
 pub trait Orchestrator: Send + Sync {
     /// Starts one life of a replica, and returns once it listens. It does not outlive the calling thread.
-    fn start(&self, spec: &ReplicaSpec, writer_name: &str, token: &str) -> Result<Box<dyn Instance>>;
+    fn start(&self, spec: &ReplicaSpec, writer_name: &str, tokens: &Tokens) -> Result<Box<dyn Instance>>;
 }
 
 pub trait Instance {
@@ -102,12 +102,12 @@ struct Process {
 }
 
 impl Orchestrator for Processes {
-    fn start(&self, spec: &ReplicaSpec, writer_name: &str, token: &str) -> Result<Box<dyn Instance>> {
+    fn start(&self, spec: &ReplicaSpec, writer_name: &str, tokens: &Tokens) -> Result<Box<dyn Instance>> {
         let config = ReplicaConfig {
             workers: spec.size.workers(std::thread::available_parallelism().map_or(1, usize::from)),
             blobs: spec.blobs.clone(),
             writer_name: writer_name.to_owned(),
-            token: token.to_owned(),
+            tokens: tokens.clone(),
             memory_limit_bytes: spec.size.memory_bytes,
             disk_limit_bytes: spec.size.disk_bytes,
             scratch_directory: self.scratch_directory.clone(),
@@ -116,6 +116,7 @@ impl Orchestrator for Processes {
         let mut command = Command::new(&self.program);
         // In a group of its own, a terminal's Ctrl-C reaches the server alone, which then stops it.
         command.arg0("freshet").arg("replica").process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.env_remove("FRESHET_PASSWORD");
         if spec.size.memory_bytes < HUGE_PAGES_FROM_BYTES {
             command.env("MIMALLOC_ALLOW_THP", "0");
         }

@@ -17,11 +17,13 @@ mod replica;
 mod service;
 mod shelf;
 mod tasks;
+mod tokens;
 mod worker;
 
 pub use dataflow::MAX_ROUNDS;
 pub use replica::Replica;
 pub use service::{Service, run_replica};
+pub use tokens::Tokens;
 
 /// Plans and expressions are walked recursively, and may be deep. Only the pages that are touched cost memory.
 const THREAD_STACK_BYTES: usize = 256 << 20;

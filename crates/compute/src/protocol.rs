@@ -13,6 +13,7 @@ use freshet_store::{BlobLocation, Run, Snapshot};
 use freshet_value::{Error, Id, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::Tokens;
 use crate::accounting::Accounts;
 
 /// Read from standard input at start. The replica answers with the address it listens on, as one line.
@@ -22,8 +23,7 @@ pub struct ReplicaConfig {
     pub blobs: BlobLocation,
     /// Prefixes the names of the blobs that this process writes.
     pub writer_name: String,
-    /// Every connection must present it.
-    pub token: String,
+    pub tokens: Tokens,
     pub memory_limit_bytes: u64,
     pub disk_limit_bytes: u64,
     /// Where the replica spills to. Its files have no names, so replicas can share it.

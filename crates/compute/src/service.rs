@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use crate::protocol::{Answer, Hello, Query, ReplicaConfig, Report};
-use crate::{Replica, THREAD_STACK_BYTES, frame, memory};
+use crate::{Replica, THREAD_STACK_BYTES, Tokens, frame, memory};
 
 /// A connection has this long, and this many bytes, to say who it is.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ pub struct Service {
 /// What the connections share.
 struct Shared {
     replica: Replica,
-    token: String,
+    tokens: Tokens,
     /// Where reports are written.
     control: Arc<OnceLock<Mutex<TcpStream>>>,
     end: SyncSender<Result<()>>,
@@ -80,7 +80,7 @@ impl Service {
                 let _ = failed.try_send(sent);
             }
         })?;
-        let shared = Arc::new(Shared { replica, token: config.token.clone(), control, end: end.clone() });
+        let shared = Arc::new(Shared { replica, tokens: config.tokens.clone(), control, end: end.clone() });
         spawn("listener", move || {
             for stream in listener.incoming() {
                 let shared = shared.clone();
@@ -118,11 +118,11 @@ impl Shared {
         stream.set_read_timeout(Some(HELLO_TIMEOUT))?;
         let hello = frame::read(&mut io::Read::take(reader, HELLO_BYTES))?;
         stream.set_read_timeout(None)?;
-        hello
-            .filter(|(Hello::Control { token } | Hello::Queries { token } | Hello::Task { token }): &Hello| {
-                *token == self.token
-            })
-            .ok_or_else(|| Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, "the token is not the replica's"))
+        let hello: Hello = hello.ok_or_else(|| Error::new(SqlState::PROTOCOL_VIOLATION, "the peer said nothing"))?;
+        let (Hello::Control { token } | Hello::Queries { token } | Hello::Task { token }) = &hello;
+        self.tokens.check_server(token)?;
+        (&*stream).write_all(self.tokens.replica.as_bytes())?;
+        Ok(hello)
     }
 
     fn serve_control(self: &Arc<Self>, reader: &mut BufReader<&TcpStream>) -> Result<()> {

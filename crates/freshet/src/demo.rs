@@ -15,8 +15,9 @@ const ORDER_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(addresses: Addresses) -> Result<()> {
     let directory = tempfile::Builder::new().prefix("freshet-demo-").tempdir()?;
+    let password = addresses.access.password()?.unwrap_or_default();
     serve::run_with(Arguments::with_defaults(directory.path().to_owned(), addresses), |server| {
-        let client = open_shop(server.sql_address).map_err(|error| {
+        let client = open_shop(server.sql_address, &password).map_err(|error| {
             Error::new(SqlState::CONNECTION_FAILURE, "the shop could not be set up").with_detail(format!("{error:?}"))
         })?;
         std::thread::Builder::new().name("shop".into()).spawn(move || place_orders(client))?;
@@ -25,9 +26,13 @@ pub fn run(addresses: Addresses) -> Result<()> {
     })
 }
 
-fn open_shop(address: SocketAddr) -> Result<Client, postgres::Error> {
-    let mut client =
-        postgres::Config::new().hostaddr(address.ip()).port(address.port()).user("freshet").connect(NoTls)?;
+fn open_shop(address: SocketAddr, password: &str) -> Result<Client, postgres::Error> {
+    let mut client = postgres::Config::new()
+        .hostaddr(address.ip())
+        .port(address.port())
+        .user("freshet")
+        .password(password)
+        .connect(NoTls)?;
     client.batch_execute(SHOP)?;
     client.batch_execute(AUCTION)?;
     Ok(client)

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod access;
 mod console;
 mod demo;
 mod maintain;

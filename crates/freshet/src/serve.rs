@@ -9,6 +9,8 @@ use rustix::process::{Resource, Rlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::access::Access;
+
 pub const DEFAULT_DATA_DIRECTORY: &str = "freshet-data";
 pub const DEFAULT_ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
@@ -41,6 +43,8 @@ pub struct Addresses {
     /// The DNS names by which the console and /api/sql may be reached, besides localhost
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     http_host: Vec<String>,
+    #[command(flatten)]
+    pub access: Access,
 }
 
 impl Arguments {
@@ -63,6 +67,8 @@ pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()
         sql_address: arguments.addresses.sql_addr,
         http_address: arguments.addresses.http_addr,
         http_hosts: arguments.addresses.http_host,
+        password: arguments.addresses.access.password()?,
+        tls_files: arguments.addresses.access.tls_files(),
         console: crate::console::ASSETS,
         settings: arguments.settings,
         availability_zones: arguments.availability_zones,

@@ -3,6 +3,7 @@
 //! Each connection has a thread and a [`session`], which parses, plans and streams by itself. All that sessions share
 //! is the [`coordinator`], whose one lock is held only for work in memory.
 
+mod access;
 mod backup;
 mod connectors;
 mod coordinator;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use freshet_cluster::Processes;
 use freshet_value::{Error, Result};
 
+use crate::access::{Gate, Tls};
 pub use crate::backup::backup;
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
@@ -34,6 +36,10 @@ pub struct Config {
     pub http_address: SocketAddr,
     /// The DNS names by which HTTP clients may ask for SQL and the console, besides `localhost`.
     pub http_hosts: Vec<String>,
+    /// What the password of the role `freshet` is to be.
+    pub password: Option<String>,
+    /// The certificates and the key.
+    pub tls_files: Option<[PathBuf; 2]>,
     pub console: &'static [Asset],
     /// Defaults for settings; ALTER SYSTEM overrides them.
     pub settings: Vec<(String, String)>,
@@ -56,16 +62,24 @@ impl Server {
     /// Returns once SQL is served. Replicas may still be starting.
     pub fn start(config: Config) -> Result<Self> {
         let defaults = settings::Values::with_defaults(&config.settings)?;
-        let (sql, http) = (listen(config.sql_address, "--sql-addr")?, listen(config.http_address, "--http-addr")?);
-        let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
+        let tls = config.tls_files.as_ref().map(|[chain, key]| Tls::load(chain, key)).transpose()?;
+        let addresses = [config.sql_address, config.http_address];
+        let exposed = addresses.into_iter().find(|address| !address.ip().to_canonical().is_loopback());
+        let bind = || Ok::<_, Error>((listen(addresses[0], "--sql-addr")?, listen(addresses[1], "--http-addr")?));
+        // Beyond loopback nothing is bound until a password is known to guard it.
+        let bound = exposed.is_none().then(bind).transpose()?;
         let orchestrator = Arc::new(Processes::new(config.program, config.data_directory.join("scratch")));
         let Config { data_directory, availability_zones, last_rung, .. } = config;
         let open = move || Coordinator::open(&data_directory, orchestrator, availability_zones, defaults, last_rung);
         let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
+        let guarded = Gate::new(coordinator.clone(), exposed, config.password.as_deref(), tls)
+            .and_then(|gate| Ok((Arc::new(gate), bound.map_or_else(bind, Ok)?)));
+        let (gate, (sql, http)) = guarded.or_else(|error| coordinator.stop().and(Err(error)))?;
+        let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
         let steward = Steward::start(coordinator.clone())?;
         connectors::start(coordinator.clone())?;
-        wire::serve(sql, coordinator.clone())?;
-        http::serve(http, coordinator.clone(), steward.clone().routes(), config.http_hosts, config.console)?;
+        wire::serve(sql, gate.clone())?;
+        http::serve(http, gate, steward.clone().routes(), config.http_hosts, config.console)?;
         Ok(Self { sql_address, http_address, coordinator, steward })
     }
 

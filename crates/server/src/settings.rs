@@ -43,7 +43,12 @@ pub const SETTINGS: &[Setting] = &[
         |values, text| period(&mut values.advice_period, text),
         "How long an index or a cluster is watched before the advice is to drop, stop or shrink it.",
     ),
-    reported(setting("application_name", "", |_, text| Ok(text.into()), "A name for the client.")),
+    reported(setting(
+        "application_name",
+        "",
+        |values, text| keep(&mut values.application_name, text),
+        "A name for the client.",
+    )),
     system(
         "arrangement_size_collection_interval",
         "1h",
@@ -143,6 +148,7 @@ pub fn find_for_session(name: &str) -> Result<&'static Setting> {
 #[derive(Clone, Debug, Default)]
 pub struct Values {
     shown: BTreeMap<&'static str, String>,
+    pub application_name: String,
     pub cluster: String,
     pub replica: String,
     pub role: Option<String>,

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use freshet_value::{Error, Result};
@@ -29,7 +30,7 @@ pub(crate) fn sync_name(path: &Path) -> Result<()> {
 /// Durably creates the directory at an absolute `path`, unless it exists.
 pub(crate) fn create_directory(path: &Path) -> Result<()> {
     let missing: Vec<&Path> = path.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
-    fs::create_dir_all(path).on_file("create directory", path)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).on_file("create directory", path)?;
     missing.into_iter().try_for_each(sync_name)
 }
 

@@ -19,6 +19,7 @@ pub const ARRANGEMENT_SIZES: Id = Id::System(212);
 pub const OBJECT_CPU: Id = Id::System(213);
 pub const CLUSTER_ADVICE: Id = Id::System(214);
 pub const COLLECTOR_TIMETABLE: Id = Id::System(215);
+pub const SESSIONS: Id = Id::System(216);
 
 const fn status(id: Id, name: &'static str, columns: &'static str, about: &'static str) -> Relation {
     Relation { id, schema: MZ_INTERNAL, name, columns, about, rows: Rows::Status }
@@ -119,6 +120,14 @@ pub(super) const RELATIONS: &[Relation] = &[
         "mz_collectors",
         "name text, cadence interval, next_run timestamptz",
         "How often each collector runs, and when next; NULL if it is turned off.",
+    ),
+    status(
+        SESSIONS,
+        "mz_sessions",
+        "connection_id int4, role_id text, client_ip text, connected_at timestamptz, application_name text, \
+         cluster text, state text, statement_started_at timestamptz, statement text",
+        "The open sessions of the reader's roles, or of all roles for `mz_monitor`. `state` is `active`, `idle` or \
+         `idle in transaction`. It is listed anew for each query, so it cannot be indexed, materialized or subscribed to.",
     ),
     status(
         CLUSTER_ADVICE,

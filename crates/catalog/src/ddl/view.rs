@@ -9,7 +9,7 @@ use freshet_sql::ast;
 use freshet_value::{Error, Result, SqlState};
 
 use super::{Ddl, column_names, without_parameters};
-use crate::{Definition, Entry, Namespace, Record, Reference, SearchPath, View};
+use crate::{Definition, Entry, Namespace, Privilege, Record, Reference, SearchPath, View};
 
 impl Ddl<'_> {
     pub(super) fn create_view(&mut self, create: &ast::CreateView) -> Result<()> {
@@ -63,6 +63,10 @@ impl Ddl<'_> {
         }
         let new = self.draft.edit(old.id, |record| record.definition = Definition::View(view))?;
         check_columns_kept(old, &new)?;
+        // The new definition becomes work for the cluster of each index.
+        for cluster in users.iter().filter_map(|user| catalog.get(*user)?.record.cluster()) {
+            self.rights().require(Privilege::Create, catalog.entry(cluster)?)?;
+        }
         users.into_iter().try_for_each(|user| self.rebuild_indexes(user))
     }
 }

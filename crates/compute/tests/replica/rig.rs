@@ -39,7 +39,7 @@ pub fn config(workers: usize, directory: &TempDir) -> ReplicaConfig {
         workers,
         blobs,
         writer_name: "replica".into(),
-        token: "secret".into(),
+        tokens: freshet_compute::Tokens { server: "secret".into(), replica: "answer".into() },
         memory_limit_bytes: 1 << 30,
         disk_limit_bytes: 0,
         scratch_directory: directory.path().into(),

@@ -20,6 +20,9 @@ fn connect(service: &Service, hello: fn(String) -> Hello, token: &str) -> TcpStr
     let mut stream = TcpStream::connect(service.address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     frame::write(&mut stream, &hello(token.into())).unwrap();
+    let mut answer = String::new();
+    (&stream).take(6).read_to_string(&mut answer).unwrap();
+    assert_eq!(answer, if token == "secret" { "answer" } else { "" });
     stream
 }
 

@@ -53,12 +53,22 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("current_setting", &[Text, Bool], Text, "A setting's value; if asked, NULL when there is no such setting.",
         current_setting).optional(1).stable(),
     fact("pg_backend_pid", Int4, "The session's id.", |call| ok(i64::from(call.context.session.backend_pid))),
+    function("pg_cancel_backend", &[Int4], Bool, "Cancels that session's statement. Only as a whole item of a `SELECT`.",
+        misplaced_signal).volatile(),
+    function("pg_terminate_backend", &[Int4], Bool, "Ends that session. Only as a whole item of a `SELECT`.",
+        misplaced_signal).volatile(),
 
     function("pg_typeof", &[Any], Text, "The name of the argument's type.", |call| call.string(&call.ty(0).to_string()))
         .sees_nulls().infallible(),
     function("format_type", &[Oid, Int4], Text, "The name of the type with this OID and modifier.", format_type)
         .sees_nulls().infallible(),
 ];
+
+/// The session makes the calls that are in their place.
+fn misplaced_signal<'a>(_: &Call<'a, '_>) -> Result<Datum<'a>> {
+    Err(Error::unsupported("interrupting a session from inside an expression or a subquery")
+        .with_hint("Write SELECT pg_cancel_backend(connection_id) FROM mz_internal.mz_sessions WHERE ..."))
+}
 
 fn rounded<'a>(call: &Call<'a, '_>, time: Datum<'a>) -> Result<Datum<'a>> {
     call.optional(0, Call::int).map_or(Ok(time), |digits| round_seconds(time, digits))

@@ -44,7 +44,7 @@ pub use read::{Hold, Read, ReadRequest, Seen, When};
 pub use remote::{RemoteQuery, Target};
 pub use replicas::{ReplicaState, StatusChange};
 pub use reservations::Reservation;
-pub use sessions::{CancelKey, Registration};
+pub use sessions::{Activity, Caller, CancelKey, Presence, Registration, terminated};
 pub use subscription::{Subscription, SubscriptionRequest};
 pub use timeline::wall_clock;
 pub use upgrade::{migrate, pending_rungs};

@@ -1,12 +1,17 @@
-//! The open sessions, so that another connection can cancel one's statement.
+//! The open sessions, so that others can see what one is doing, cancel its statement, or end it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
-use freshet_value::{Error, Result};
+use freshet_value::{Error, Id, Result, SqlState};
+use parking_lot::Mutex;
 
 use super::Coordinator;
+use crate::settings::Values;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CancelKey {
@@ -14,38 +19,108 @@ pub struct CancelKey {
     pub secret: i32,
 }
 
+/// Who has opened a session.
+pub struct Caller {
+    /// The role that logged in.
+    pub user: Id,
+    /// Absent for the server itself.
+    pub address: Option<SocketAddr>,
+    /// Wakes a session that waits for its client.
+    pub hang_up: Box<dyn Fn() + Send + Sync>,
+}
+
+/// What other threads can reach of a session.
+pub struct Presence {
+    pub key: CancelKey,
+    pub caller: Caller,
+    pub connected: Instant,
+    pub canceled: AtomicBool,
+    terminated: AtomicBool,
+    pub activity: Mutex<Activity>,
+}
+
+#[derive(Clone)]
+pub struct Activity {
+    pub state: &'static str,
+    pub settings: Arc<Values>,
+    /// The text that it is running, and since when.
+    pub statement: Option<(Arc<str>, Instant)>,
+}
+
 #[derive(Default)]
 pub struct Sessions {
-    cancel_flags: HashMap<CancelKey, Arc<AtomicBool>>,
+    by_process: BTreeMap<i32, Arc<Presence>>,
     last_process: i32,
 }
 
 /// A session's place among the open ones, until it is dropped.
 pub struct Registration {
-    pub key: CancelKey,
-    pub canceled: Arc<AtomicBool>,
+    pub presence: Arc<Presence>,
     coordinator: Arc<Coordinator>,
 }
 
 impl Coordinator {
-    pub fn register(self: &Arc<Self>) -> Result<Registration> {
+    pub fn register(self: &Arc<Self>, caller: Caller, settings: Arc<Values>) -> Result<Registration> {
         let secret = getrandom::u32().map_err(Error::internal)?.cast_signed();
         let mut sessions = self.sessions.lock();
-        sessions.last_process = sessions.last_process.checked_add(1).unwrap_or(1);
-        let key = CancelKey { process: sessions.last_process, secret };
-        let canceled = sessions.cancel_flags.entry(key).or_default().clone();
-        Ok(Registration { key, canceled, coordinator: self.clone() })
+        let mut unused = (sessions.last_process..i32::MAX).chain(0..i32::MAX).map(|before| before + 1);
+        let process = unused.find(|process| !sessions.by_process.contains_key(process)).unwrap_or_default();
+        let presence = Arc::new(Presence {
+            key: CancelKey { process, secret },
+            caller,
+            connected: Instant::now(),
+            canceled: AtomicBool::new(false),
+            terminated: AtomicBool::new(false),
+            activity: Mutex::new(Activity { state: "idle", settings, statement: None }),
+        });
+        sessions.last_process = process;
+        sessions.by_process.insert(process, presence.clone());
+        Ok(Registration { presence, coordinator: self.clone() })
+    }
+
+    pub fn sessions(&self) -> Vec<Arc<Presence>> {
+        self.sessions.lock().by_process.values().cloned().collect()
+    }
+
+    pub fn session(&self, process: i32) -> Option<Arc<Presence>> {
+        self.sessions.lock().by_process.get(&process).cloned()
     }
 
     pub fn cancel(&self, key: CancelKey) {
-        if let Some(canceled) = self.sessions.lock().cancel_flags.get(&key) {
-            canceled.store(true, Ordering::Relaxed);
+        self.session(key.process).filter(|session| session.key == key).inspect(|session| session.cancel());
+    }
+}
+
+impl Presence {
+    pub fn cancel(&self) {
+        self.canceled.store(true, Ordering::Relaxed);
+    }
+
+    pub fn terminate(&self) {
+        if !self.terminated.swap(true, Ordering::Relaxed) {
+            (self.caller.hang_up)();
         }
+    }
+
+    pub fn check_alive(&self) -> Result<()> {
+        if self.terminated.load(Ordering::Relaxed) { Err(terminated()) } else { Ok(()) }
+    }
+}
+
+pub fn terminated() -> Error {
+    Error::new(SqlState::ADMIN_SHUTDOWN, "terminating connection due to administrator command")
+}
+
+impl Deref for Registration {
+    type Target = Presence;
+
+    fn deref(&self) -> &Presence {
+        &self.presence
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.coordinator.sessions.lock().cancel_flags.remove(&self.key);
+        self.coordinator.sessions.lock().by_process.remove(&self.key.process);
     }
 }

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use freshet_value::{Arena, Column, Datum, Error, Result, Row, SqlState, TimeZone, row, text};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
+use super::login::Visitor;
 use super::message::{Event, Heading, Report, Request, TextRow};
-use crate::coordinator::Coordinator;
+use crate::coordinator::{Caller, Coordinator, terminated};
 use crate::session::{CancelKey, Client, Format, Notice, Session, TransactionStatus};
 
 const MAX_SESSIONS: usize = 128;
@@ -23,10 +24,15 @@ pub struct Conversation {
     cancel_key: CancelKey,
     requests: mpsc::Sender<Request>,
     events: mpsc::Receiver<Event>,
+    hung_up: Arc<Notify>,
 }
 
 impl Conversation {
-    pub async fn open(coordinator: Arc<Coordinator>, settings: Vec<(String, String)>) -> Result<Self> {
+    pub async fn open(
+        coordinator: Arc<Coordinator>,
+        visitor: Visitor,
+        settings: Vec<(String, String)>,
+    ) -> Result<Self> {
         let permit = FREE_SESSIONS.try_acquire().map_err(|_| {
             Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
                 .with_hint(format!("The limit is {MAX_SESSIONS} sessions over HTTP. Close idle WebSockets."))
@@ -34,10 +40,13 @@ impl Conversation {
         let (requests, mut incoming) = mpsc::channel(1);
         let (outgoing, events) = mpsc::channel(QUEUED_EVENTS);
         let (announce, opened) = oneshot::channel();
-        let shared = coordinator.clone();
+        let (shared, hung_up) = (coordinator.clone(), Arc::new(Notify::new()));
+        let bell = hung_up.clone();
+        let caller =
+            Caller { user: visitor.user, address: Some(visitor.address), hang_up: Box::new(move || bell.notify_one()) };
         crate::spawn("http-session", move || {
             let _permit = permit;
-            let session = Session::open(shared, freshet_catalog::builtin::roles::FIRST_ROLE, &settings);
+            let session = Session::open(shared, caller, &settings);
             announce.send(session.as_ref().map(Session::cancel_key).map_err(Error::clone)).ok()?;
             let (mut session, mut client) = (session.ok()?, Events { outgoing, rows: Vec::new(), bytes: 0 });
             while let Some(request) = incoming.blocking_recv() {
@@ -46,7 +55,7 @@ impl Conversation {
             Some(())
         })?;
         let cancel_key = opened.await.map_err(|_| ended())??;
-        Ok(Self { coordinator, cancel_key, requests, events })
+        Ok(Self { coordinator, cancel_key, requests, events, hung_up })
     }
 
     /// The request before must have had its `Ready`.
@@ -56,6 +65,15 @@ impl Conversation {
 
     pub async fn next(&mut self) -> Result<Event> {
         self.events.recv().await.ok_or_else(ended)
+    }
+
+    /// Gives the reason, once another session has terminated this one.
+    pub fn termination(&self) -> impl Future<Output = Error> + use<> {
+        let hung_up = self.hung_up.clone();
+        async move {
+            hung_up.notified().await;
+            terminated()
+        }
     }
 
     /// Has no effect on a statement that has yet to start.
@@ -74,7 +92,7 @@ fn answer(session: &mut Session, request: &Request, client: &mut Events) -> Resu
         session.fail();
         client.send(Event::Error(Report::new("error", &error, Some(&request.query))))?;
     }
-    let transaction = match session.status() {
+    let transaction = match session.rest() {
         TransactionStatus::Idle => "idle",
         TransactionStatus::Open => "open",
         TransactionStatus::Failed => "failed",

@@ -1,10 +1,13 @@
 //! The HTTP endpoint: probes, SQL as JSON, and the console.
 //!
-//! `sql` and `socket` each carry `message`s to and from a `conversation`. They and the `console` are behind the `guard`.
+//! `sql` and `socket` each carry `message`s to and from a `conversation`. They and the `console` are behind the `guard`,
+//! and whatever tells of the database is behind the `login`.
 
 mod console;
 mod conversation;
 mod guard;
+mod listener;
+mod login;
 mod message;
 mod socket;
 mod sql;
@@ -16,47 +19,48 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use freshet_value::Result;
 
 pub use self::console::Asset;
+use self::login::Logins;
+use crate::access::Gate;
 use crate::coordinator::Coordinator;
 use crate::session::Session;
 
-const MAX_CONCURRENT_PROBES: usize = 4;
+/// For probes, metrics and passwords.
+const MAX_BLOCKING_THREADS: usize = 8;
 
 pub fn serve(
     listener: TcpListener,
-    coordinator: Arc<Coordinator>,
+    gate: Arc<Gate>,
     metrics: Router,
     hosts: Vec<String>,
     console: &'static [Asset],
 ) -> Result<()> {
     listener.set_nonblocking(true)?;
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().max_blocking_threads(MAX_CONCURRENT_PROBES).build()?;
+    let runtime = builder.enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()?;
+    let (coordinator, logins) = (gate.coordinator.clone(), Logins::new(gate.clone(), listener.local_addr()?.port()));
+    let logged_in = from_fn_with_state(logins.clone(), login::require);
     let guarded = Router::new()
         .route("/api/sql", get(socket::upgrade).post(sql::post))
         .with_state(coordinator.clone())
         .merge(webhook::routes(coordinator.clone()))
+        .route_layer(logged_in.clone())
+        .merge(logins.routes())
         .merge(console::routes(console))
-        .route_layer(axum::middleware::from_fn_with_state(Arc::from(hosts), guard::admit));
+        .route_layer(from_fn_with_state(Arc::from(hosts), guard::admit));
     let routes = Router::new()
         .route("/api/readyz", get(ready))
         .route("/api/healthz", get(health))
         .with_state(coordinator)
-        .merge(metrics)
+        .merge(metrics.route_layer(logged_in))
         .merge(guarded);
-    let serving = async move {
-        // Otherwise the second of two small events would wait for the first to be acknowledged.
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, routes).await
-    };
     crate::spawn("http", move || {
-        if let Err(error) = runtime.block_on(serving) {
-            tracing::error!("the HTTP endpoint stopped: {error}");
-        }
+        let Err(error) = runtime.block_on(listener::listen(listener, routes, gate));
+        tracing::error!("the HTTP endpoint stopped: {error}");
     })?;
     Ok(())
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
-use axum::extract::{Query, State};
+use axum::extract::{Extension, Query, State};
 use axum::response::Response;
 use freshet_value::{Error, Result, SqlState};
 use serde::Deserialize;
 
 use super::conversation::Conversation;
+use super::login::Visitor;
 use super::message::{self, Event, MAX_REQUEST_BYTES};
 use crate::coordinator::Coordinator;
 
@@ -33,11 +34,12 @@ enum Phase {
 
 pub async fn upgrade(
     State(coordinator): State<Arc<Coordinator>>,
+    Extension(visitor): Extension<Visitor>,
     Query(settings): Query<Vec<(String, String)>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    upgrade.max_message_size(MAX_REQUEST_BYTES).max_frame_size(MAX_REQUEST_BYTES).on_upgrade(async |mut socket| {
-        if let Err(error) = converse(&mut socket, coordinator, settings).await {
+    upgrade.max_message_size(MAX_REQUEST_BYTES).max_frame_size(MAX_REQUEST_BYTES).on_upgrade(async move |mut socket| {
+        if let Err(error) = converse(&mut socket, coordinator, visitor, settings).await {
             // The client may be gone already, and then there is no one to tell.
             let _ = socket.send(Message::text(message::encode(&Event::Error(error.into())))).await;
             let _ = socket.send(Message::Close(None)).await;
@@ -49,9 +51,18 @@ pub async fn upgrade(
 async fn converse(
     socket: &mut WebSocket,
     coordinator: Arc<Coordinator>,
+    visitor: Visitor,
     settings: Vec<(String, String)>,
 ) -> Result<()> {
-    let mut conversation = Conversation::open(coordinator, settings).await?;
+    let conversation = Conversation::open(coordinator, visitor, settings).await?;
+    let termination = conversation.termination();
+    tokio::select! {
+        reason = termination => Err(reason),
+        ended = relay(socket, conversation) => ended,
+    }
+}
+
+async fn relay(socket: &mut WebSocket, mut conversation: Conversation) -> Result<()> {
     let (mut phase, mut cancels) = (Phase::Idle, tokio::time::interval(CANCEL_INTERVAL));
     cancels.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {

@@ -1,19 +1,22 @@
 //! `POST /api/sql`: one request, in a session of its own, answered whole.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::Body;
-use axum::extract::{Query, State};
+use axum::body::{Body, Bytes};
+use axum::extract::{Extension, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use freshet_value::{Error, Result, SqlState};
 use serde::Serialize;
 
 use super::conversation::Conversation;
+use super::login::Visitor;
 use super::message::{self, Event, Heading, MAX_REQUEST_BYTES, Report, TextRow};
 use crate::coordinator::Coordinator;
 
 const JSON: &str = "application/json";
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RESULT_BYTES: usize = 32 << 20;
 
 #[derive(Default, Serialize)]
@@ -34,22 +37,17 @@ struct Outcome {
 
 pub async fn post(
     State(coordinator): State<Arc<Coordinator>>,
+    Extension(visitor): Extension<Visitor>,
     Query(settings): Query<Vec<(String, String)>>,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
-    // No form can send this type, and a browser asks first before it lets another site's script do so.
-    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if !content_type.is_some_and(|name| name.trim().eq_ignore_ascii_case(JSON)) {
-        let error = Error::new(SqlState::PROTOCOL_VIOLATION, format!("the Content-Type must be {JSON}"));
-        return refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, error);
-    }
-    let Ok(body) = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await else {
-        let message = format!("a request can be at most {} MiB", MAX_REQUEST_BYTES >> 20);
-        return refusal(StatusCode::PAYLOAD_TOO_LARGE, Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
+    let body = match json_body(&headers, body, MAX_REQUEST_BYTES).await {
+        Ok(body) => body,
+        Err((status, error)) => return refusal(status, error),
     };
     let mut answer = Answer::default();
-    if let Err(error) = collect(coordinator, settings, &body, &mut answer).await {
+    if let Err(error) = collect(coordinator, visitor, settings, &body, &mut answer).await {
         if error.code == SqlState::TOO_MANY_CONNECTIONS {
             return refusal(StatusCode::SERVICE_UNAVAILABLE, error);
         }
@@ -58,24 +56,40 @@ pub async fn post(
     respond(if answer.error.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK }, &answer)
 }
 
+pub async fn json_body(headers: &HeaderMap, body: Body, limit_bytes: usize) -> Result<Bytes, (StatusCode, Error)> {
+    // No form can send this type, and a browser asks first before it lets another site's script do so.
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    if !content_type.is_some_and(|name| name.trim().eq_ignore_ascii_case(JSON)) {
+        let error = Error::new(SqlState::PROTOCOL_VIOLATION, format!("the Content-Type must be {JSON}"));
+        return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
+    }
+    let late =
+        |_| (StatusCode::REQUEST_TIMEOUT, Error::new(SqlState::PROTOCOL_VIOLATION, "the body did not arrive in time"));
+    tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit_bytes)).await.map_err(late)?.map_err(|_| {
+        let message = format!("the body can be at most {limit_bytes} bytes");
+        (StatusCode::PAYLOAD_TOO_LARGE, Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+    })
+}
+
 /// The answer to a request that was not run.
 pub fn refusal(status: StatusCode, error: Error) -> Response {
     respond(status, &Answer { error: Some(error.into()), ..Answer::default() })
 }
 
-fn respond(status: StatusCode, answer: &Answer) -> Response {
+pub fn respond(status: StatusCode, answer: &impl Serialize) -> Response {
     (status, [(header::CONTENT_TYPE, JSON), (header::CACHE_CONTROL, "no-store")], message::encode(answer))
         .into_response()
 }
 
 async fn collect(
     coordinator: Arc<Coordinator>,
+    visitor: Visitor,
     settings: Vec<(String, String)>,
     body: &[u8],
     answer: &mut Answer,
 ) -> Result<()> {
     let request = message::decode(body)?;
-    let mut conversation = Conversation::open(coordinator, settings).await?;
+    let mut conversation = Conversation::open(coordinator, visitor, settings).await?;
     conversation.ask(request)?;
     let (mut outcome, mut total_bytes) = (Outcome::default(), 0);
     while total_bytes <= MAX_RESULT_BYTES {

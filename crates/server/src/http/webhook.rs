@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
+use axum::extract::{DefaultBodyLimit, Extension, FromRequest, Path, Request, State};
 use axum::http::StatusCode;
 use axum::routing::post;
-use freshet_catalog::{Catalog, DATABASE, Namespace};
+use freshet_catalog::{Catalog, DATABASE, Namespace, Privilege};
 use freshet_connect::{Format, SourceSpec, webhook};
 use freshet_value::Id;
 use tokio::sync::{Semaphore, oneshot};
 
+use super::login::Visitor;
 use crate::coordinator::{CommitRequest, Coordinator, Patient};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
@@ -32,6 +33,7 @@ pub fn routes(coordinator: Arc<Coordinator>) -> Router {
 
 async fn receive(
     State((coordinator, places)): State<(Arc<Coordinator>, Arc<Semaphore>)>,
+    Extension(visitor): Extension<Visitor>,
     Path(path): Path<[String; 3]>,
     request: Request,
 ) -> Result<(), Refusal> {
@@ -40,15 +42,21 @@ async fn receive(
     let late = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n".to_owned());
     let body = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await.map_err(late)?;
     let body = body.map_err(|rejection| (rejection.status(), rejection.body_text()))?;
-    let work = move || drop((answer.send(append(&coordinator, &path, &body)), place));
+    let work = move || drop((answer.send(append(&coordinator, visitor.user, &path, &body)), place));
     crate::spawn("webhook", work).map_err(|_| busy())?;
     answered.await.map_err(|_| busy())?
 }
 
-fn append(coordinator: &Arc<Coordinator>, path: &[String; 3], body: &[u8]) -> Result<(), Refusal> {
+fn append(coordinator: &Arc<Coordinator>, user: Id, path: &[String; 3], body: &[u8]) -> Result<(), Refusal> {
     let catalog = coordinator.catalog();
     let missing = || (StatusCode::NOT_FOUND, format!("{} is not a webhook source\n", path.join(".")));
     let (id, format) = find(&catalog, path).ok_or_else(missing)?;
+    let source = catalog.get(id).ok_or_else(missing)?;
+    let schema = source.record.parent().and_then(|schema| catalog.get(schema)).ok_or_else(missing)?;
+    for (privilege, on) in [(Privilege::Usage, schema), (Privilege::Insert, source)] {
+        let allowed = catalog.rights(user).require(privilege, on);
+        allowed.map_err(|error| (StatusCode::FORBIDDEN, format!("{}\n", error.message)))?;
+    }
     let row =
         webhook::decode(format, body).map_err(|error| (StatusCode::BAD_REQUEST, format!("{}\n", error.message)))?;
     let mut request = CommitRequest { requires: vec![id], ..CommitRequest::default() };

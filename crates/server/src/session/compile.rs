@@ -12,6 +12,7 @@ use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 use parking_lot::Mutex;
 
 use super::analyze::analyzed_query;
+use super::others::{Signal, Signalling};
 use super::subscribe::SubscribePlan;
 use super::{Description, Session, TransactionStatus};
 use crate::settings::{self, SETTINGS, Values};
@@ -62,6 +63,8 @@ pub struct Planned {
     pub reads_session: bool,
     /// What the user should know about it.
     pub notices: Vec<Error>,
+    /// The columns that give sessions to interrupt.
+    pub signals: Vec<(usize, Signal)>,
 }
 
 impl Session {
@@ -155,7 +158,15 @@ impl Session {
             return Ok(Compiled { work, columns: Some(vec![Column::new("QUERY PLAN", Type::Text)]) });
         }
         match statement {
-            Statement::Query(query) => self.compile_query(bind::query(query, &self.names(), parameters)?),
+            Statement::Query(query) => match Signalling::of(query) {
+                None => self.compile_query(bind::query(query, &self.names(), parameters)?),
+                Some(signalling) => {
+                    let query = bind::query(&signalling.query, &self.names(), parameters)?;
+                    let mut columns = query.columns.clone();
+                    let planned = Planned { signals: signalling.settle(&mut columns), ..self.plan_query(query)? };
+                    Ok(Compiled { work: Work::Query(planned), columns: Some(columns) })
+                }
+            },
             Statement::CopyTo { source, .. } => self.compile(Some(source), parameters),
             Statement::Declare { statement, .. } => self.compile(Some(&statement.statement), parameters),
             Statement::Subscribe(subscribe) => {
@@ -266,6 +277,7 @@ impl Session {
             sources,
             cluster,
             notices,
+            signals: Vec::new(),
         })
     }
 

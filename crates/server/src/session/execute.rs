@@ -111,7 +111,10 @@ impl Session {
         let stream = match &compiled.work {
             Work::Query(planned) => {
                 planned.notices.iter().try_for_each(|notice| watch.notice(notice.clone()))?;
-                self.select(planned, parameters, false, watch)?
+                match self.select(planned, parameters, false, watch)? {
+                    Some(ids) if !planned.signals.is_empty() => Some(self.signal_all(ids, &planned.signals, watch)?),
+                    stream => stream,
+                }
             }
             Work::Subscribe(plan) => self.subscribe(plan, parameters, watch)?,
             Work::Write(..) | Work::Analyze(_) | Work::Direct => {

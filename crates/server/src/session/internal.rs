@@ -6,7 +6,7 @@ use freshet_catalog::builtin::roles::FIRST_ROLE;
 use freshet_value::{Column, Error, Result, Row, TimeZone};
 
 use super::{Client, Format, Notice, Session};
-use crate::coordinator::Coordinator;
+use crate::coordinator::{Caller, Coordinator};
 
 const TIMEOUT: &str = "5s";
 
@@ -23,8 +23,8 @@ impl Session {
         query: &str,
     ) -> Result<Vec<Row>> {
         let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
-        let mut session =
-            Self::open(coordinator, FIRST_ROLE, &settings.map(|(name, value)| (name.into(), value.into())))?;
+        let caller = Caller { user: FIRST_ROLE, address: None, hang_up: Box::new(|| {}) };
+        let mut session = Self::open(coordinator, caller, &settings.map(|(name, value)| (name.into(), value.into())))?;
         let mut collector = Collector(Vec::new());
         session.simple_query(query, &mut collector)?;
         Ok(collector.0)

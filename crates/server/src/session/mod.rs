@@ -13,6 +13,7 @@ mod execute;
 mod explain;
 mod internal;
 mod load;
+mod others;
 mod portal;
 mod role;
 mod select;
@@ -38,7 +39,7 @@ use self::portal::Portal;
 use self::transaction::Transaction;
 use self::variables::Variables;
 pub use crate::coordinator::CancelKey;
-use crate::coordinator::{Coordinator, Registration};
+use crate::coordinator::{Activity, Caller, Coordinator, Registration};
 use crate::settings::{self, SETTINGS, Setting, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,9 +71,9 @@ pub struct Session {
 }
 
 impl Session {
-    /// `user` has logged in. `startup` holds the database and any settings.
-    pub fn open(coordinator: Arc<Coordinator>, user: Id, startup: &[(String, String)]) -> Result<Self> {
-        let catalog = coordinator.catalog();
+    /// `startup` holds the database and any settings.
+    pub fn open(coordinator: Arc<Coordinator>, caller: Caller, startup: &[(String, String)]) -> Result<Self> {
+        let (catalog, user) = (coordinator.catalog(), caller.user);
         let (mut values, role) = (coordinator.system_settings(&catalog)?, catalog.entry(user)?);
         values.describe_user(role.name(), catalog.rights(user).is_superuser());
         let defaults = role.as_role().into_iter().flat_map(|role| &role.settings);
@@ -89,7 +90,7 @@ impl Session {
         let variables = Variables::new(values);
         let session = Self {
             user,
-            registration: coordinator.register()?,
+            registration: coordinator.register(caller, variables.current().clone())?,
             transaction: Transaction::new(catalog, variables.clone()),
             coordinator,
             variables,
@@ -104,8 +105,17 @@ impl Session {
         self.registration.key
     }
 
-    pub fn status(&self) -> TransactionStatus {
-        self.transaction.status
+    /// To be called when the session begins to wait for its client's next request.
+    pub fn rest(&self) -> TransactionStatus {
+        let status = self.transaction.status;
+        let state = if status == TransactionStatus::Idle { "idle" } else { "idle in transaction" };
+        *self.registration.activity.lock() = Activity { state, settings: self.settings().clone(), statement: None };
+        status
+    }
+
+    /// Fails once another session has terminated this one.
+    pub fn check_alive(&self) -> Result<()> {
+        self.registration.check_alive()
     }
 
     pub fn cluster(&self) -> &str {

@@ -62,7 +62,7 @@ impl Session {
             client.empty()?;
         }
         for (place, parsed) in statements.into_iter().enumerate() {
-            let mut watch = self.watch(client);
+            let mut watch = self.watch(client, Some(text.clone()));
             let mut portal = Portal::new(
                 self.prepare_statement(text.clone(), Some(parsed.statement), Vec::new())?,
                 Row::default(),
@@ -114,7 +114,7 @@ impl Session {
     /// `last` says that Sync is known to come next, so that a lone statement can commit, and retry, by itself.
     pub fn execute(&mut self, name: &str, limit: Option<u64>, last: bool, client: &mut dyn Client) -> Result<()> {
         let (name, mut portal) = self.portals.remove_entry(name).ok_or_else(|| no_portal(name))?;
-        let (mut watch, transaction) = (self.watch(client), self.transaction.number);
+        let (mut watch, transaction) = (self.watch(client, portal.text.clone()), self.transaction.number);
         self.start(&mut portal, last, &mut watch)?;
         self.send(&mut portal, limit, &mut watch)?;
         if self.transaction.number == transaction {

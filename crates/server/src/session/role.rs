@@ -1,15 +1,44 @@
 //! Whose rights a session has: those of its user, or of a role that the user has taken on with SET ROLE.
 
-use freshet_catalog::{Privilege, Rights, denied};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_catalog::{Catalog, Privilege, Rights, denied};
 use freshet_plan::{Action, Write};
 use freshet_value::{Error, Id, Result};
 
 use super::Session;
+use crate::coordinator::Coordinator;
 
 /// No role has this id, so it has no rights.
 const NOBODY: Id = Id::Transient(0);
 
+/// The right to go on reading some relations, for a statement that outlasts its catalog.
+pub struct Readership {
+    role: Id,
+    relations: BTreeSet<Id>,
+    coordinator: Arc<Coordinator>,
+    checked: Arc<Catalog>,
+}
+
+impl Readership {
+    pub fn check(&mut self) -> Result<()> {
+        let latest = self.coordinator.catalog();
+        if !Arc::ptr_eq(&latest, &self.checked) {
+            let mut relations = self.relations.iter().filter_map(|id| latest.get(*id));
+            relations.try_for_each(|relation| latest.rights(self.role).require_readable(relation))?;
+            self.checked = latest;
+        }
+        Ok(())
+    }
+}
+
 impl Session {
+    pub(super) fn readership(&self, relations: BTreeSet<Id>) -> Readership {
+        let (coordinator, checked) = (self.coordinator.clone(), self.transaction.catalog().clone());
+        Readership { role: self.role(), relations, coordinator, checked }
+    }
+
     /// A role that is no longer the user's to take gives no rights, rather than the user's own.
     pub(super) fn role(&self) -> Id {
         self.chosen_role().unwrap_or(NOBODY)

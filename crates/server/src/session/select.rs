@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_catalog::DATABASE;
+use freshet_catalog::builtin::status::SESSIONS;
 use freshet_compute::protocol::Query;
 use freshet_expr::{Context, Env};
 use freshet_plan::{KeyReads, Source};
@@ -70,6 +71,7 @@ impl Session {
             }
             let mut snapshot = seen.unwrap_or_default().snapshot;
             snapshot.runs.extend(self.transaction.own_runs(*id));
+            snapshot.runs.extend((*id == SESSIONS).then(|| self.list_sessions()));
             if let Some(ranges) = ranges.filter(|_| planned.cluster.is_some()) {
                 snapshot = snapshot.narrowed(&ranges);
             }

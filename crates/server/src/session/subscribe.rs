@@ -16,6 +16,7 @@ use freshet_value::{
 
 use super::Session;
 use super::compile::named_relations;
+use super::role::Readership;
 use super::stream::Stream;
 use super::watch::Watch;
 use crate::coordinator::{Subscription, SubscriptionRequest, Waiter};
@@ -104,8 +105,9 @@ impl Session {
         let (as_of, up_to) = (time(&plan.as_of)?.or(self.transaction.time()), time(&plan.up_to)?);
         let mut relation = plan.relation.clone();
         relation.bind_parameters(parameters);
-        let dataflow =
-            self.with_scope_for(&named_relations(&relation), |scope| freshet_plan::plan_dataflow(relation, &scope))?;
+        let named = named_relations(&relation);
+        freshet_catalog::check_followable(&self.transaction.catalog().with_inputs(named.iter().copied()))?;
+        let dataflow = self.with_scope_for(&named, |scope| freshet_plan::plan_dataflow(relation, &scope))?;
         let request = SubscriptionRequest {
             cluster: self.cluster_for(&Vec::from_iter(dataflow.sources()))?,
             plan: dataflow,
@@ -128,6 +130,7 @@ impl Session {
             upper: subscription.as_of,
             announced: None,
             subscription,
+            readership: self.readership(named),
         })))
     }
 
@@ -156,6 +159,7 @@ impl Session {
 /// Turns a subscription's deliveries into rows.
 pub struct Feed {
     subscription: Subscription,
+    readership: Readership,
     blobs: BlobStore,
     layout: Layout,
     up_to: Timestamp,
@@ -193,6 +197,7 @@ impl Feed {
             watch.client.flush()?;
             let ticking = self.layout.progress || self.up_to < Timestamp::MAX;
             let Some(delivery) = self.subscription.next(deadline, ticking, watch)? else { return Ok(None) };
+            self.readership.check()?;
             self.runs.extend(delivery.runs.into_iter().filter(|run| *run.times().start() < self.up_to));
             self.upper = delivery.upper.min(self.up_to);
             if self.runs.is_empty()

@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Result, SqlState};
 
 use super::{Client, Notice, Session};
-use crate::coordinator::{Reservation, Waiter};
+use crate::coordinator::{Activity, Presence, Reservation, Waiter};
 use crate::settings::Values;
 
 /// Asking whether the client has left is a system call.
@@ -20,7 +20,7 @@ pub struct Watch<'a> {
     /// Given up if the statement stalls, so that other writers do not stall with it.
     pub reservation: Option<Reservation>,
     settings: Arc<Values>,
-    canceled: Arc<AtomicBool>,
+    presence: Arc<Presence>,
     began: Instant,
     client_seen: Instant,
     /// What it was last known to wait for.
@@ -29,11 +29,13 @@ pub struct Watch<'a> {
 
 impl Session {
     /// A cancel that came before the statement does not count.
-    pub(super) fn watch<'a>(&self, client: &'a mut dyn Client) -> Watch<'a> {
-        let (canceled, began) = (self.registration.canceled.clone(), Instant::now());
-        canceled.store(false, Ordering::Relaxed);
+    pub(super) fn watch<'a>(&self, client: &'a mut dyn Client, text: Option<Arc<str>>) -> Watch<'a> {
+        let (presence, began) = (self.registration.presence.clone(), Instant::now());
+        presence.canceled.store(false, Ordering::Relaxed);
         let settings = self.settings().clone();
-        Watch { client, reservation: None, settings, canceled, began, client_seen: began, stall: None }
+        let statement = text.map(|text| (text, began));
+        *presence.activity.lock() = Activity { state: "active", settings: settings.clone(), statement };
+        Watch { client, reservation: None, settings, presence, began, client_seen: began, stall: None }
     }
 }
 
@@ -68,7 +70,8 @@ impl Watch<'_> {
 
 impl Waiter for Watch<'_> {
     fn check(&mut self) -> Result<()> {
-        if self.canceled.load(Ordering::Relaxed) {
+        self.presence.check_alive()?;
+        if self.presence.canceled.load(Ordering::Relaxed) {
             return Err(self.canceled("user request"));
         }
         let now = Instant::now();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, Type, binary, text};
 
 use super::input::Fields;
-use super::output::{Severity, Signal};
+use super::output::{Authentication, Severity, Signal};
 use super::socket::Socket;
 use super::violation;
 use crate::session::{Format, Session};
@@ -40,14 +40,15 @@ impl<'a, 'stream> Connection<'a, 'stream> {
 
     /// Answers messages until the client leaves. An error is the reason why the connection cannot go on.
     pub fn run(mut self) -> Result<()> {
-        self.socket.output.authenticated()?;
+        self.socket.output.authentication(Authentication::Done, &[])?;
         self.socket.output.cancel_key(self.session.cancel_key())?;
         self.ready()?;
         let mut body = Vec::new();
         // After an error in the extended protocol, what the client has sent ahead is void until its next Sync.
         let mut skipping = false;
         loop {
-            let tag = self.socket.input.next_message()?;
+            let arrived = self.socket.input.next_message();
+            let tag = self.session.check_alive().and(arrived)?;
             let handler: fn(&mut Self, Fields) -> Handled = match tag {
                 b'X' => return Ok(()),
                 b'Q' => Self::query,
@@ -96,7 +97,7 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         for (name, value) in self.session.changed_settings() {
             self.socket.output.setting(name, &value)?;
         }
-        self.socket.output.ready(self.session.status())?;
+        self.socket.output.ready(self.session.rest())?;
         self.socket.output.flush()
     }
 

@@ -1,14 +1,17 @@
 //! PostgreSQL's protocol, version 3: one blocking thread for each connection.
 //!
-//! `input` and `output` know the messages' bytes, `startup` and `connection` their order, and `socket` is the
-//! client as a session sees it. Nothing here knows SQL.
+//! `input` and `output` know the messages' bytes, `startup`, `login` and `connection` their order, and `socket` is
+//! the client as a session sees it. Nothing here knows SQL.
 
 mod connection;
 mod input;
+mod login;
 mod output;
 mod socket;
 mod startup;
+mod transport;
 
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -16,14 +19,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use freshet_catalog::{DATABASE, builtin};
 use freshet_value::{Error, Result, SqlState};
 
 use self::connection::Connection;
 use self::output::{Output, Severity};
 use self::socket::Socket;
 use self::startup::Request;
-use crate::coordinator::Coordinator;
+use self::transport::Transport;
+use crate::access::Gate;
+use crate::coordinator::Caller;
 use crate::session::Session;
 
 const MAX_SESSIONS: usize = 1000;
@@ -38,12 +42,12 @@ const STACK_BYTES: usize = 256 << 20;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 /// Serves `listener` from a new thread, for as long as the process lives.
-pub fn serve(listener: TcpListener, coordinator: Arc<Coordinator>) -> Result<()> {
+pub fn serve(listener: TcpListener, gate: Arc<Gate>) -> Result<()> {
     let (connections, sessions) = (Quota::new(MAX_CONNECTIONS), Quota::new(MAX_SESSIONS));
     thread::Builder::new().name("sql-listener".into()).spawn(move || {
         for stream in listener.incoming() {
             let admitted = stream.map_err(Error::from).and_then(|stream| match connections.take() {
-                Ok(permit) => spawn(stream, permit, coordinator.clone(), sessions.clone()),
+                Ok(permit) => spawn(stream, permit, gate.clone(), sessions.clone()),
                 Err(error) => {
                     say_goodbye(&mut Output::new(&stream), &error);
                     Ok(())
@@ -58,11 +62,12 @@ pub fn serve(listener: TcpListener, coordinator: Arc<Coordinator>) -> Result<()>
     Ok(())
 }
 
-fn spawn(stream: TcpStream, permit: Permit, coordinator: Arc<Coordinator>, sessions: Arc<Quota>) -> Result<()> {
+fn spawn(stream: TcpStream, permit: Permit, gate: Arc<Gate>, sessions: Arc<Quota>) -> Result<()> {
     thread::Builder::new().name("session".into()).stack_size(STACK_BYTES).spawn(move || {
         let _permit = permit;
-        let mut socket = Socket::new(&stream);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| converse(&stream, &mut socket, coordinator, &sessions)));
+        let transport = Transport::new(stream);
+        let mut socket = Socket::new(&transport);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| converse(&transport, &mut socket, &gate, &sessions)));
         if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::internal("the session panicked"))) {
             tracing::debug!(%error, "closing a SQL connection");
             say_goodbye(&mut socket.output, &error);
@@ -72,32 +77,27 @@ fn spawn(stream: TcpStream, permit: Permit, coordinator: Arc<Coordinator>, sessi
 }
 
 /// A connection's whole life. An error is the reason why it cannot go on.
-fn converse(
-    stream: &TcpStream,
-    socket: &mut Socket,
-    coordinator: Arc<Coordinator>,
-    sessions: &Arc<Quota>,
-) -> Result<()> {
-    stream.set_nodelay(true)?;
-    rustix::net::sockopt::set_socket_keepalive(stream, true).map_err(std::io::Error::from)?;
-    match startup::negotiate(stream, &mut socket.output)? {
+fn converse(transport: &Transport, socket: &mut Socket, gate: &Gate, sessions: &Arc<Quota>) -> Result<()> {
+    transport.tcp.set_nodelay(true)?;
+    rustix::net::sockopt::set_socket_keepalive(&transport.tcp, true).map_err(std::io::Error::from)?;
+    let encrypt = gate.tls.as_ref().map(|tls| || transport.encrypt(tls));
+    match startup::read_request(transport, &mut socket.output, encrypt)? {
         Request::Cancel(key) => {
-            coordinator.cancel(key);
+            gate.coordinator.cancel(key);
             Ok(())
         }
-        Request::Session(mut parameters) => {
-            if let Some((_, user)) = parameters.iter().find(|(name, value)| name == "user" && value != DATABASE) {
-                let message = format!("role \"{user}\" is not permitted to log in");
-                return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message));
-            }
-            parameters.retain(|(name, _)| name != "user");
+        Request::Session(name, parameters) => {
+            let user = login::log_in(gate, &name, transport, &mut socket.output)?;
+            transport.end_login()?;
             let _permit = sessions.take()?;
-            Connection::new(Session::open(coordinator, builtin::roles::FIRST_ROLE, &parameters)?, socket).run()
+            let caller =
+                Caller { user, address: Some(transport.tcp.peer_addr()?), hang_up: Box::new(transport.hang_up()) };
+            Connection::new(Session::open(gate.coordinator.clone(), caller, &parameters)?, socket).run()
         }
     }
 }
 
-fn say_goodbye(output: &mut Output<&TcpStream>, reason: &Error) {
+fn say_goodbye(output: &mut Output<impl Write>, reason: &Error) {
     // The client may be gone already, and then there is no one to tell.
     let _ = output.report(Severity::Fatal, reason, None).and_then(|()| output.flush());
 }

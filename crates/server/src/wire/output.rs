@@ -31,6 +31,15 @@ pub(super) enum CopyDirection {
     Out = b'H',
 }
 
+/// The steps of a login, by their codes.
+#[derive(Clone, Copy)]
+pub(super) enum Authentication {
+    Done = 0,
+    Mechanisms = 10,
+    Challenge = 11,
+    Signature = 12,
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Severity {
     Notice,
@@ -76,8 +85,8 @@ impl<W: Write> Output<W> {
     }
 
     /// Answers a request for encryption, with the one reply that is not a message.
-    pub fn decline_encryption(&mut self) -> Result<()> {
-        self.sink.write_all(b"N").map_err(lost)
+    pub fn answer_encryption(&mut self, accepted: bool) -> Result<()> {
+        self.sink.write_all(if accepted { b"S" } else { b"N" }).map_err(lost)
     }
 
     pub fn negotiate_version(&mut self, version: i32, unknown_options: &[&str]) -> Result<()> {
@@ -88,8 +97,11 @@ impl<W: Write> Output<W> {
         })
     }
 
-    pub fn authenticated(&mut self) -> Result<()> {
-        self.message(b'R', |body| body.put_i32(0))
+    pub fn authentication(&mut self, step: Authentication, data: &[u8]) -> Result<()> {
+        self.message(b'R', |body| {
+            body.put_i32(step as i32);
+            body.extend_from_slice(data);
+        })
     }
 
     pub fn cancel_key(&mut self, key: CancelKey) -> Result<()> {

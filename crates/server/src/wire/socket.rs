@@ -1,12 +1,11 @@
 //! The two directions of a connection, as the `Client` that a session answers.
 
-use std::net::TcpStream;
-
 use freshet_value::{Column, Error, Result, SqlState, TimeZone};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::input::{Fields, Input};
 use super::output::{CopyDirection, Output, Severity, Signal};
+use super::transport::Transport;
 use super::violation;
 use crate::session::{Client, Format, Notice};
 
@@ -17,15 +16,15 @@ const HANG_UP: PollFlags = PollFlags::RDHUP;
 const HANG_UP: PollFlags = PollFlags::HUP;
 
 pub(super) struct Socket<'a> {
-    stream: &'a TcpStream,
-    pub input: Input<&'a TcpStream>,
-    pub output: Output<&'a TcpStream>,
+    stream: &'a Transport,
+    pub input: Input<&'a Transport>,
+    pub output: Output<&'a Transport>,
     /// The client broke off a COPY with something that has no place in one, so nothing after it can be trusted.
     pub out_of_step: bool,
 }
 
 impl<'a> Socket<'a> {
-    pub fn new(stream: &'a TcpStream) -> Self {
+    pub fn new(stream: &'a Transport) -> Self {
         Self { stream, input: Input::new(stream), output: Output::new(stream), out_of_step: false }
     }
 
@@ -104,23 +103,23 @@ impl Client for Socket<'_> {
     }
 
     fn is_gone(&self) -> bool {
-        poll(&mut [PollFd::new(self.stream, HANG_UP)], Some(&Timespec::default())).is_ok_and(|events| events > 0)
+        poll(&mut [PollFd::new(&self.stream.tcp, HANG_UP)], Some(&Timespec::default())).is_ok_and(|events| events > 0)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-    use std::net::TcpListener;
+    use std::net::{TcpListener, TcpStream};
 
     use super::*;
 
     /// The server's end of a connection whose client has sent `bytes`, and the client's.
-    fn connected(bytes: &[u8]) -> (TcpStream, TcpStream) {
+    fn connected(bytes: &[u8]) -> (Transport, TcpStream) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         client.write_all(bytes).unwrap();
-        (listener.accept().unwrap().0, client)
+        (Transport::new(listener.accept().unwrap().0), client)
     }
 
     #[test]

@@ -1,8 +1,6 @@
 //! The first packets of a connection, which say what the client wants.
 
 use std::io::{self, Read};
-use std::net::TcpStream;
-use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Result, SqlState};
 
@@ -11,35 +9,37 @@ use super::output::Output;
 use super::violation;
 use crate::session::CancelKey;
 
-/// How long a client may hold a connection before it has said what it wants.
-const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PACKET_BYTES: usize = 10_000;
 
 /// A packet starts with a version, of two halves, or with one of the codes that no version will have.
 const VERSION: i32 = 3 << 16;
 const CANCEL: i32 = 1234 << 16 | 5678;
-const ENCRYPTIONS: [i32; 2] = [1234 << 16 | 5679, 1234 << 16 | 5680];
+const TLS: i32 = 1234 << 16 | 5679;
+const ENCRYPTIONS: [i32; 2] = [TLS, 1234 << 16 | 5680];
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Request {
-    /// With its user, database and settings. Of two with one name, the later counts.
-    Session(Vec<(String, String)>),
+    /// With its user, and its database and settings. Of two with one name, the later counts.
+    Session(String, Vec<(String, String)>),
     Cancel(CancelKey),
 }
 
-pub(super) fn negotiate(stream: &TcpStream, output: &mut Output<&TcpStream>) -> Result<Request> {
-    let request = read_request(Deadline { stream, end: Instant::now() + TIMEOUT }, output)?;
-    stream.set_read_timeout(None)?;
-    Ok(request)
-}
-
-fn read_request(mut source: impl Read, output: &mut Output<impl io::Write>) -> Result<Request> {
+/// Reads no further than the request. `encrypt` is given if the server has TLS, and puts it under both directions.
+pub(super) fn read_request(
+    mut source: impl Read,
+    output: &mut Output<impl io::Write>,
+    mut encrypt: Option<impl FnOnce() -> Result<()>>,
+) -> Result<Request> {
     // A client may ask for TLS and for GSSAPI before it goes on without either.
     for _ in 0..=ENCRYPTIONS.len() {
         let packet = read_packet(&mut source)?;
         let mut fields = Fields(&packet);
         match fields.integer()? {
-            code if ENCRYPTIONS.contains(&code) => output.decline_encryption()?,
+            code if ENCRYPTIONS.contains(&code) => {
+                let encrypt = encrypt.take_if(|_| code == TLS);
+                output.answer_encryption(encrypt.is_some())?;
+                encrypt.map_or(Ok(()), |encrypt| encrypt())?;
+            }
             CANCEL => return Ok(Request::Cancel(CancelKey { process: fields.integer()?, secret: fields.integer()? })),
             version if version >> 16 == VERSION >> 16 => return session_request(version, fields, output),
             version => {
@@ -51,7 +51,7 @@ fn read_request(mut source: impl Read, output: &mut Output<impl io::Write>) -> R
     Err(violation("too many requests for encryption"))
 }
 
-fn read_packet(source: &mut impl Read) -> Result<Vec<u8>> {
+pub(super) fn read_packet(source: &mut impl Read) -> Result<Vec<u8>> {
     let mut length = [0; 4];
     source.read_exact(&mut length).map_err(lost)?;
     let length = body_length(length).filter(|length| *length <= MAX_PACKET_BYTES);
@@ -62,9 +62,11 @@ fn read_packet(source: &mut impl Read) -> Result<Vec<u8>> {
 
 fn session_request(version: i32, mut fields: Fields, output: &mut Output<impl io::Write>) -> Result<Request> {
     let (mut settings, mut named, mut extensions) = (Vec::new(), Vec::new(), Vec::new());
+    let mut user = "";
     loop {
         match fields.string()? {
             "" => break,
+            "user" => user = fields.string()?,
             "options" => settings.extend(option_settings(fields.string()?)?),
             name if name.starts_with("_pq_.") => extensions.push(fields.string().map(|_| name)?),
             name => named.push((name.to_owned(), fields.string()?.to_owned())),
@@ -74,11 +76,11 @@ fn session_request(version: i32, mut fields: Fields, output: &mut Output<impl io
     if version != VERSION || !extensions.is_empty() {
         output.negotiate_version(VERSION, &extensions)?;
     }
-    if !named.iter().any(|(name, value)| name == "user" && !value.is_empty()) {
+    if user.is_empty() {
         return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, "no user name in startup packet"));
     }
     settings.extend(named);
-    Ok(Request::Session(settings))
+    Ok(Request::Session(user.into(), settings))
 }
 
 /// The settings in a command line such as `-c cluster=serving --search-path=a`.
@@ -115,20 +117,6 @@ fn split_words(text: &str) -> Vec<String> {
     words
 }
 
-/// A stream whose reads, all together, end in time.
-struct Deadline<'a> {
-    stream: &'a TcpStream,
-    end: Instant,
-}
-
-impl Read for Deadline<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.end.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
-        self.stream.set_read_timeout(Some(left))?;
-        self.stream.read(buffer)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -141,7 +129,7 @@ mod tests {
     fn exchange(packets: &[Vec<u8>]) -> (Result<Request>, Vec<u8>) {
         let mut replies = Vec::new();
         let mut output = Output::new(&mut replies);
-        let request = read_request(&packets.concat()[..], &mut output);
+        let request = read_request(&packets.concat()[..], &mut output, None::<fn() -> Result<()>>);
         output.flush().unwrap();
         (request, replies)
     }
@@ -150,15 +138,18 @@ mod tests {
     fn encryption_is_declined_and_options_become_settings() {
         let startup = packet(VERSION, b"user\0u\0options\0 -c a=1\\ 2  -cb=x=y --c-d=\0\0");
         let (request, replies) = exchange(&[packet(ENCRYPTIONS[1], b""), packet(ENCRYPTIONS[0], b""), startup]);
-        let expected = [("a", "1 2"), ("b", "x=y"), ("c_d", ""), ("user", "u")];
-        assert_eq!(request, Ok(Request::Session(expected.map(|(name, value)| (name.into(), value.into())).into())));
+        let expected = [("a", "1 2"), ("b", "x=y"), ("c_d", "")];
+        assert_eq!(
+            request,
+            Ok(Request::Session("u".into(), expected.map(|(name, value)| (name.into(), value.into())).into()))
+        );
         assert_eq!(replies, b"NN");
     }
 
     #[test]
     fn a_newer_client_is_told_the_version() {
         let (request, replies) = exchange(&[packet(VERSION + 2, b"user\0u\0_pq_.x\0on\0\0")]);
-        assert_eq!(request, Ok(Request::Session(vec![("user".into(), "u".into())])));
+        assert_eq!(request, Ok(Request::Session("u".into(), Vec::new())));
         assert_eq!(replies, b"v\0\0\0\x13\0\x03\0\0\0\0\0\x01_pq_.x\0");
     }
 

@@ -1,0 +1,193 @@
+//! Whose a request is: by its Basic credentials, or else by the cookie that `/api/login` gave a browser.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use freshet_catalog::Digest;
+use freshet_catalog::builtin::roles::FIRST_ROLE;
+use freshet_value::{Error, Id, Result, SqlState};
+use openssl::sha::sha256;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::sql::{json_body, refusal, respond};
+use crate::access::{self, Gate};
+
+const TICKET_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+/// Beyond so many, a role's oldest login ends.
+const MAX_TICKETS_FOR_ONE_ROLE: usize = 100;
+const MAX_LOGIN_BYTES: usize = 16 << 10;
+
+/// What [`require`] adds to a request.
+#[derive(Clone, Copy)]
+pub struct Visitor {
+    pub user: Id,
+    pub address: SocketAddr,
+}
+
+pub struct Logins {
+    gate: Arc<Gate>,
+    /// A browser sends a host's cookies to all of its ports, so the name has the port.
+    cookie: String,
+    /// By the hash of the cookie's value.
+    tickets: Mutex<HashMap<Digest, Ticket>>,
+}
+
+#[derive(Clone, Copy)]
+struct Ticket {
+    user: Id,
+    credentials: Option<Digest>,
+    issued: Instant,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Credentials {
+    user: String,
+    password: String,
+}
+
+impl Logins {
+    pub fn new(gate: Arc<Gate>, port: u16) -> Arc<Self> {
+        Arc::new(Self { gate, cookie: format!("freshet_login_{port}"), tickets: Mutex::default() })
+    }
+
+    pub fn routes(self: Arc<Self>) -> Router {
+        Router::new().route("/api/login", get(describe).post(log_in).delete(log_out)).with_state(self)
+    }
+
+    async fn identify(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Id> {
+        if let Some(given) = headers.get(header::AUTHORIZATION) {
+            let credentials = basic(given).ok_or_else(|| unidentified("the Authorization is not Basic credentials"))?;
+            return self.check(credentials, peer).await;
+        }
+        let Some(key) = self.ticket_key(headers) else {
+            return if self.gate.is_open() { Ok(FIRST_ROLE) } else { Err(unidentified("a login is required")) };
+        };
+        let ticket = self.tickets.lock().get(&key).copied();
+        let is_valid = |it: &Ticket| {
+            it.issued.elapsed() < TICKET_LIFETIME
+                && self.gate.credentials(it.user).is_some_and(|now| Some(now) == it.credentials)
+        };
+        ticket.filter(is_valid).map(|ticket| ticket.user).ok_or_else(|| unidentified("the login has ended"))
+    }
+
+    async fn check(&self, Credentials { user, password }: Credentials, peer: SocketAddr) -> Result<Id> {
+        let gate = self.gate.clone();
+        tokio::task::spawn_blocking(move || gate.log_in(&user, &password, peer.ip())).await.map_err(Error::internal)?
+    }
+
+    fn ticket_key(&self, headers: &HeaderMap) -> Option<Digest> {
+        let lists = headers.get_all(header::COOKIE).iter().filter_map(|list| list.to_str().ok());
+        let mut cookies = lists.flat_map(|list| list.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+        cookies.find(|(name, _)| *name == self.cookie).map(|(_, value)| sha256(value.as_bytes()))
+    }
+
+    /// Gives the cookie's value.
+    fn issue(&self, user: Id) -> Result<String> {
+        let value: String = access::random()?.iter().map(|byte| format!("{byte:02x}")).collect();
+        let ticket = Ticket { user, credentials: self.gate.credentials(user), issued: Instant::now() };
+        let mut tickets = self.tickets.lock();
+        let mut own: Vec<_> = tickets.values().filter(|it| it.user == user).map(|it| it.issued).collect();
+        own.sort();
+        let oldest = own.first().filter(|_| own.len() >= MAX_TICKETS_FOR_ONE_ROLE);
+        tickets
+            .retain(|_, it| it.issued.elapsed() < TICKET_LIFETIME && (it.user != user || Some(&it.issued) != oldest));
+        tickets.insert(sha256(value.as_bytes()), ticket);
+        Ok(value)
+    }
+
+    fn set_cookie(&self, request: &HeaderMap, value: &str, lifetime: Duration) -> Response {
+        // The TLS may be a proxy's.
+        let is_https = request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+        let secure = if is_https || self.gate.tls.is_some() { "; Secure" } else { "" };
+        let (name, seconds) = (&self.cookie, lifetime.as_secs());
+        let cookie = format!("{name}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}");
+        (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)]).into_response()
+    }
+}
+
+pub async fn require(
+    State(logins): State<Arc<Logins>>,
+    ConnectInfo(address): ConnectInfo<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    match logins.identify(request.headers(), address).await {
+        Ok(user) => {
+            request.extensions_mut().insert(Visitor { user, address });
+            next.run(request).await
+        }
+        Err(error) => turn_away(request.headers(), error),
+    }
+}
+
+async fn describe(
+    State(logins): State<Arc<Logins>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+) -> Response {
+    let (user, catalog) = (logins.identify(&headers, peer).await.ok(), logins.gate.coordinator.catalog());
+    let has_cookie = user.is_some() && logins.ticket_key(&headers).is_some();
+    respond(StatusCode::OK, &json!({ "user": user.map(|user| catalog.name(user)), "logged_in": has_cookie }))
+}
+
+async fn log_in(
+    State(logins): State<Arc<Logins>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let body = match json_body(&headers, body, MAX_LOGIN_BYTES).await {
+        Ok(body) => body,
+        Err((status, error)) => return refusal(status, error),
+    };
+    // The parser's own message could quote the password.
+    let Ok(credentials) = serde_json::from_slice(&body) else {
+        let message = r#"a login looks like {"user": "name", "password": "text"}"#;
+        return refusal(StatusCode::BAD_REQUEST, Error::new(SqlState::PROTOCOL_VIOLATION, message));
+    };
+    match logins.check(credentials, peer).await.and_then(|user| logins.issue(user)) {
+        Ok(value) => logins.set_cookie(&headers, &value, TICKET_LIFETIME),
+        Err(error) => turn_away(&headers, error),
+    }
+}
+
+async fn log_out(State(logins): State<Arc<Logins>>, headers: HeaderMap) -> Response {
+    if let Some(key) = logins.ticket_key(&headers) {
+        logins.tickets.lock().remove(&key);
+    }
+    logins.set_cookie(&headers, "", Duration::ZERO)
+}
+
+fn basic(header: &HeaderValue) -> Option<Credentials> {
+    let (_, encoded) =
+        header.to_str().ok()?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let decoded = String::from_utf8(openssl::base64::decode_block(encoded).ok()?).ok()?;
+    decoded.split_once(':').map(|(user, password)| Credentials { user: user.into(), password: password.into() })
+}
+
+fn unidentified(message: &str) -> Error {
+    Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
+        .with_hint("Send a role and its password, as with curl --user ROLE:PASSWORD.")
+}
+
+fn turn_away(request: &HeaderMap, error: Error) -> Response {
+    if error.code == SqlState::CONFIGURATION_LIMIT_EXCEEDED {
+        return refusal(StatusCode::TOO_MANY_REQUESTS, error);
+    }
+    // A browser would answer the challenge with a dialog of its own, in front of the console's page.
+    let challenge =
+        (!request.contains_key(header::ORIGIN)).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"Freshet\"")]);
+    (challenge, refusal(StatusCode::UNAUTHORIZED, error)).into_response()
+}

@@ -1,0 +1,154 @@
+//! What a session can learn of the others, and do to them: `mz_sessions`, and the functions that cancel and terminate.
+
+use std::time::Instant;
+
+use freshet_catalog::builtin::roles::MONITOR;
+use freshet_catalog::denied;
+use freshet_query::Rows;
+use freshet_sql::ast::{self, ExprKind, Identifier, Name, QueryBody, SelectItem, TypeName};
+use freshet_store::{Run, Updates};
+use freshet_value::Datum::{self, Int, Null, Text};
+use freshet_value::{Column, Result, SqlState, Timestamp, Type, datetime, row};
+
+use super::Session;
+use super::stream::Stream;
+use super::watch::Watch;
+use crate::coordinator::{Activity, wall_clock};
+
+/// A text with one of these is not shown.
+const SENSITIVE_WORDS: [&str; 2] = ["password", "secret"];
+const SHOWN_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signal {
+    Cancel,
+    Terminate,
+}
+
+const SIGNALS: [(&str, Signal); 2] =
+    [("pg_cancel_backend", Signal::Cancel), ("pg_terminate_backend", Signal::Terminate)];
+
+/// A query may run on a replica, which knows no sessions. So it gives process ids in place of the calls among its
+/// items, and the session makes the calls.
+pub struct Signalling {
+    pub query: ast::Query,
+    /// Each with the name of its column.
+    calls: Vec<(Signal, String)>,
+}
+
+impl Signalling {
+    /// Nothing if the query has no such call.
+    pub fn of(query: &ast::Query) -> Option<Self> {
+        let QueryBody::Select(select) = &query.body else { return None };
+        select.items.iter().find_map(signal_call)?;
+        let (mut select, mut calls) = (select.clone(), Vec::new());
+        for item in &mut select.items {
+            let Some((signal, call)) = signal_call(item) else { continue };
+            let (operand, position) = (Box::new(call.arguments[0].clone()), item.expr.position);
+            calls.push((signal, item.alias.as_ref().map_or(call.name.last(), |alias| &alias.text).to_owned()));
+            let name = Name { parts: vec!["int4".into()], span: position..position };
+            let ty = Box::new(TypeName { name, modifiers: Vec::new(), array: false });
+            item.expr.kind = ExprKind::Cast { operand, ty };
+            // No column can have this name, which finds the item again after a `*` has been expanded.
+            item.alias = Some(Identifier { text: String::new(), position });
+        }
+        Some(Self { query: ast::Query { body: QueryBody::Select(select), ..query.clone() }, calls })
+    }
+
+    /// Makes the query's `columns` those of the result, and gives the places of the calls.
+    pub fn settle(self, columns: &mut [Column]) -> Vec<(usize, Signal)> {
+        let marked = columns.iter_mut().enumerate().filter(|(_, column)| column.name.is_empty());
+        let settle = |((place, column), (signal, name)): ((usize, &mut Column), (Signal, String))| {
+            *column = Column::new(name, Type::Bool);
+            (place, signal)
+        };
+        marked.zip(self.calls).map(settle).collect()
+    }
+}
+
+fn signal_call(item: &SelectItem) -> Option<(Signal, &ast::Call)> {
+    let ExprKind::Call(call) = &item.expr.kind else { return None };
+    let (_, signal) = SIGNALS.iter().find(|(name, _)| *name == call.name.last())?;
+    let is_plain = call.over.is_none() && call.filter.is_none() && call.order_by.is_empty() && !call.distinct;
+    let is_ours = call.name.qualifiers().iter().all(|schema| schema == "pg_catalog");
+    (is_plain && is_ours && call.arguments.len() == 1 && call.argument_names.is_empty()).then_some((*signal, call))
+}
+
+impl Session {
+    /// The rows of `mz_sessions` that the session may see. They are made for each read, so no statement is ever stored.
+    pub(super) fn list_sessions(&self) -> Run {
+        let (rights, now, mut rows) = (self.rights(), wall_clock().0 as i64 * 1000, Updates::new());
+        let time =
+            |then: Instant| Datum::Timestamp(datetime::from_unix_micros(now - then.elapsed().as_micros() as i64));
+        for session in self.coordinator.sessions() {
+            let (user, Some(address)) = (session.caller.user, session.caller.address) else { continue };
+            if session.key != self.registration.key && !rights.includes(user) && !rights.includes(MONITOR) {
+                continue;
+            }
+            let Activity { state, settings, statement } = session.activity.lock().clone();
+            let (role, address) = (user.to_string(), address.ip().to_string());
+            let datums = [
+                Int(session.key.process.into()),
+                Text(&role),
+                Text(&address),
+                time(session.connected),
+                Text(&settings.application_name),
+                Text(&settings.cluster),
+                Text(state),
+                statement.as_ref().map_or(Null, |(_, began)| time(*began)),
+                statement.as_ref().map_or(Null, |(text, _)| Text(shown(text))),
+            ];
+            rows.push(&[], &row::pack(datums), Timestamp::MIN, 1);
+        }
+        Run::new(rows)
+    }
+
+    /// Replaces the process ids in those columns with whether each was signalled.
+    pub(super) fn signal_all(&self, stream: Stream, signals: &[(usize, Signal)], watch: &mut Watch) -> Result<Stream> {
+        let mut rows = Rows::new();
+        stream.drain(watch, |packed, count, watch| {
+            let mut datums: Vec<_> = row::iter(packed).collect();
+            for (place, signal) in signals {
+                if let Int(process) = datums[*place] {
+                    datums[*place] = Datum::Bool(self.signal(process as i32, *signal, watch)?);
+                }
+            }
+            rows.push(&row::pack(datums), count);
+            check_size(&rows)
+        })?;
+        Ok(Stream::of(rows))
+    }
+
+    fn signal(&self, process: i32, signal: Signal, watch: &mut Watch) -> Result<bool> {
+        let Some(session) = self.coordinator.session(process).filter(|it| it.caller.address.is_some()) else {
+            return watch.warn(SqlState::WARNING, &format!("no session has the id {process}")).map(|()| false);
+        };
+        let (rights, user) = (self.rights(), session.caller.user);
+        if self.coordinator.catalog().rights(user).is_superuser() {
+            rights.require_superuser("interrupt a superuser's session")?;
+        } else if !rights.includes(user) {
+            return Err(denied("must be a member of the role whose session is to be interrupted"));
+        }
+        match signal {
+            Signal::Cancel => session.cancel(),
+            Signal::Terminate => session.terminate(),
+        }
+        Ok(true)
+    }
+}
+
+fn check_size(rows: &Rows) -> Result<()> {
+    const MAX_BYTES: usize = 16 << 20;
+    if rows.bytes() <= MAX_BYTES {
+        return Ok(());
+    }
+    let message = format!("a query that interrupts sessions can give at most {} MiB", MAX_BYTES >> 20);
+    Err(freshet_value::Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+}
+
+fn shown(text: &str) -> &str {
+    // What gives a password or a secret says so before it does.
+    let start = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    let folded = start.to_ascii_lowercase();
+    if SENSITIVE_WORDS.iter().any(|word| folded.contains(word)) { "<hidden>" } else { start }
+}
