@@ -8,7 +8,7 @@ use postgres::NoTls;
 use postgres::error::{ErrorPosition, SqlState};
 use postgres::types::Type;
 
-use crate::support::{Freshet, eventually};
+use crate::support::{Freshet, Postgres, Session, eventually};
 
 #[test]
 fn parameters_get_their_types_from_the_statement() {
@@ -68,6 +68,43 @@ fn copy_loads_all_of_its_rows_or_none() {
     let mut copied = String::new();
     client.copy_out("COPY (TABLE people ORDER BY id) TO STDOUT").unwrap().read_to_string(&mut copied).unwrap();
     assert_eq!(copied, "1\ta,\"b\"\t1\n2\t\t1\n");
+}
+
+#[test]
+fn copy_filters_freezes_and_recodes_as_postgres_does() {
+    let (server, oracle) = (Freshet::start(), Postgres::start());
+    let servers: [&dyn Fn() -> Session; 2] = [&|| server.connect(), &|| oracle.connect()];
+    let [ours, theirs] = servers.map(|connect| {
+        let mut session = connect();
+        session.run("CREATE TABLE t (k int NOT NULL, v text DEFAULT '水')");
+        let code = |error: postgres::Error| error.code().unwrap().code().to_owned();
+        let loads: [(&str, &str, &[u8]); 7] = [
+            ("", "t FROM STDIN (FREEZE)", b"1\ta\n"),
+            ("BEGIN; TRUNCATE t", "t FROM STDIN (FREEZE)", b"1\ta\n"),
+            ("", "t FROM STDIN (FREEZE false, ENCODING 'WIN1252')", b"2\t\x80\xe9\n"),
+            ("", "t FROM STDIN CSV ENCODING 'LATIN9'", b"3,\xa4\n"),
+            ("", "t (k) FROM STDIN WHERE k > 4 AND t.v = '水'", b"4\n5\n\\N\n"),
+            ("", "t FROM STDIN WHERE count(*) > 0", b""),
+            ("", "t FROM STDIN WHERE 1 / k > 0", b"0\ta\n"),
+        ];
+        let loaded = loads.map(|(before, copy, data)| {
+            // The driver loses its place when a COPY is refused.
+            let mut session = connect();
+            session.run(before);
+            let mut writer = session.client().copy_in(&format!("COPY {copy}")).map_err(code)?;
+            writer.write_all(data).unwrap();
+            writer.finish().map_err(code).inspect(|_| session.run("COMMIT"))
+        });
+        let written = ["k < 5", "k = 5"].map(|rows| {
+            let copy = format!("COPY (SELECT * FROM t WHERE {rows} ORDER BY k) TO STDOUT (ENCODING 'WIN1252')");
+            let mut data = Vec::new();
+            let read = session.client().copy_out(&copy).ok().and_then(|mut it| it.read_to_end(&mut data).ok());
+            read.map(|_| data)
+        });
+        (loaded, written)
+    });
+    assert_eq!(ours, theirs);
+    assert_eq!(ours.1, [Some(b"1\ta\n2\t\x80\xe9\n3\t\x80\n".to_vec()), None]);
 }
 
 #[test]

@@ -27,6 +27,7 @@ use crate::access::{Gate, Tls};
 pub use crate::backup::backup;
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
+pub use crate::copy::{Decoder, Encoding};
 pub use crate::http::Asset;
 use crate::steward::Steward;
 

@@ -1,9 +1,11 @@
 //! The formats of COPY: text, CSV and binary, as PostgreSQL reads and writes them. No I/O happens here.
 //!
-//! Reading has three steps: `lines` finds where a row ends, `fields` cuts it up and removes its quoting, and `reader`
-//! turns the fields into values. `tuples` does the first two for the binary format.
+//! Reading has four steps: `encoding` makes the data UTF-8, `lines` finds where a row ends, `fields` cuts it up and
+//! removes its quoting, and `reader` turns the fields into values. For the binary format, `tuples` finds the fields.
 
+mod encoding;
 mod fields;
+mod hints;
 mod lines;
 mod options;
 mod reader;
@@ -14,6 +16,7 @@ mod writer;
 
 use freshet_value::{Error, SqlState};
 
+pub use encoding::{Decoder, Encoding};
 pub use options::Options;
 pub use reader::Reader;
 pub use writer::Writer;

@@ -3,6 +3,7 @@
 use freshet_sql::ast::{NamedOption, OptionValue};
 use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, Type, text};
 
+use super::Encoding;
 use crate::session::Format;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,9 @@ pub struct Options {
     pub(super) delimiter: u8,
     pub(super) quote: u8,
     pub(super) escape: u8,
+    pub(super) encoding: Option<Encoding>,
+    /// The table must be one that the transaction has created or emptied.
+    pub freeze: bool,
     /// One for each column.
     pub(super) forced: Vec<Forced>,
 }
@@ -64,8 +68,17 @@ impl Options {
         let layout = find("format").map_or(Ok(Layout::Text), layout)?;
         let (delimiter, null) = if layout == Layout::Csv { (b',', "") } else { (b'\t', "\\N") };
         let forced = vec![Forced::default(); columns.len()];
-        let mut options =
-            Self { layout, header: Header::Absent, null: null.into(), delimiter, quote: b'"', escape: b'"', forced };
+        let mut options = Self {
+            layout,
+            header: Header::Absent,
+            null: null.into(),
+            delimiter,
+            quote: b'"',
+            escape: b'"',
+            encoding: None,
+            freeze: false,
+            forced,
+        };
         for option in given {
             options.apply(option, columns, direction).map_err(|error| error.at(option.position))?;
         }
@@ -89,14 +102,8 @@ impl Options {
             "force_quote" => self.force(option, columns, |forced| forced.quote = true)?,
             "force_not_null" => self.force(option, columns, |forced| forced.not_null = true)?,
             "force_null" => self.force(option, columns, |forced| forced.null = true)?,
-            // It asks that the rows need no vacuuming later, and here none do.
-            "freeze" => drop(boolean(option).ok_or_else(|| syntax("freeze requires a Boolean value"))?),
-            "encoding" => {
-                let encoding = string(option)?;
-                if !["utf8", "utf-8", "unicode"].iter().any(|name| encoding.eq_ignore_ascii_case(name)) {
-                    return Err(Error::unsupported(format!("the encoding \"{encoding}\"")).with_hint("Use UTF8."));
-                }
-            }
+            "freeze" => self.freeze = boolean(option).ok_or_else(|| syntax("freeze requires a Boolean value"))?,
+            "encoding" => self.encoding = Some(encoding(option, self.layout)?),
             _ => return Err(syntax(format!("option \"{name}\" not recognized"))),
         }
         Ok(())
@@ -165,6 +172,15 @@ fn layout(option: &NamedOption) -> Result<Layout> {
         "csv" => Ok(Layout::Csv),
         "binary" => Ok(Layout::Binary),
         other => Err(invalid(format!("COPY format \"{other}\" not recognized")).at(option.position)),
+    }
+}
+
+fn encoding(option: &NamedOption, layout: Layout) -> Result<Encoding> {
+    match Encoding::named(string(option)?)? {
+        other if layout == Layout::Binary && other != Encoding::UTF8 => {
+            Err(refused("cannot specify an ENCODING other than UTF8 in BINARY mode"))
+        }
+        encoding => Ok(encoding),
     }
 }
 

@@ -5,15 +5,13 @@ use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, bin
 use super::fields::{Field, Fields};
 use super::lines::LineFinder;
 use super::options::{Header, Layout, Options};
-use super::{END_MARKER, malformed, tuples};
+use super::{Decoder, END_MARKER, hints, malformed, tuples};
 
 /// A row is held in memory until it is whole. One stray quote makes a row of all the rest of a file.
 const MAX_ROW_BYTES: usize = 256 << 20;
 
 /// How much of a line or a field an error shows.
 const MAX_SHOWN_BYTES: usize = 100;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 type Sink<'a> = dyn FnMut(&[Datum]) -> Result<()> + 'a;
 
@@ -31,6 +29,8 @@ pub struct Reader {
     table: String,
     columns: Vec<Column>,
     zone: TimeZone,
+    /// Absent for the binary format.
+    decoder: Option<Decoder>,
     stage: Stage,
     /// The start of a row that is not whole yet.
     pending: Vec<u8>,
@@ -46,6 +46,7 @@ impl Reader {
     /// `columns` are those that the data holds, in its order, and that `options` were checked against.
     pub fn new(options: Options, table: &str, columns: Vec<Column>, zone: TimeZone) -> Self {
         Self {
+            decoder: (options.layout != Layout::Binary).then(|| Decoder::new(options.encoding)),
             options,
             table: table.to_owned(),
             columns,
@@ -61,13 +62,25 @@ impl Reader {
 
     /// Calls `row` with each row that `data` completes. Every error, those of `row` too, has the line as its context.
     pub fn feed(&mut self, data: &[u8], row: &mut Sink) -> Result<()> {
-        self.pending.extend_from_slice(data);
-        self.read_pending(false, row)
+        self.decode(data, false, row)
     }
 
     /// Takes a last line that has no line ending.
     pub fn finish(mut self, row: &mut Sink) -> Result<()> {
+        self.decode(&[], true, row)?;
         self.read_pending(true, row)
+    }
+
+    fn decode(&mut self, data: &[u8], last: bool, row: &mut Sink) -> Result<()> {
+        let Some(mut decoder) = self.decoder.take() else { return self.take(data, row) };
+        let decoded = decoder.decode(data, last, &mut |utf8| self.take(utf8, row));
+        self.decoder = Some(decoder);
+        decoded.map_err(|error| self.locate(error, None, None))
+    }
+
+    fn take(&mut self, data: &[u8], row: &mut Sink) -> Result<()> {
+        self.pending.extend_from_slice(data);
+        self.read_pending(false, row)
     }
 
     fn read_pending(&mut self, complete: bool, row: &mut Sink) -> Result<()> {
@@ -102,12 +115,11 @@ impl Reader {
         let Some(line) = self.finder.next(data, complete, &self.options)? else { return Ok(None) };
         self.line += line.inner_endings;
         let first = std::mem::replace(&mut self.stage, Stage::Rows) == Stage::Start;
-        let content = line.content.strip_prefix(BYTE_ORDER_MARK).filter(|_| first).unwrap_or(line.content);
-        if content == END_MARKER {
+        if line.content == END_MARKER {
             self.stage = Stage::Ended;
             return Ok(Some(line.length));
         }
-        let content = text::from_utf8(content)?;
+        let content = text::from_utf8(line.content).map_err(|error| hints::for_bytes(error, line.content))?;
         let mut scratch = std::mem::take(&mut self.scratch);
         let fields = Fields::new(content, &self.options, &self.arena, &mut scratch);
         let outcome = match if first { self.options.header } else { Header::Absent } {
@@ -116,7 +128,10 @@ impl Reader {
             Header::Present => Ok(()),
             Header::Matching => self.match_header(fields),
         };
-        outcome.map_err(|error| self.locate(error, None, Some(content)))?;
+        outcome.map_err(|error| {
+            let error = hints::for_line(error, content, first, &self.options, &self.columns);
+            self.locate(error, None, Some(content))
+        })?;
         self.scratch = scratch;
         self.line += 1;
         Ok(Some(line.length))
@@ -152,7 +167,7 @@ impl Reader {
         for (number, (field, column)) in (1..).zip(names.iter().zip(&self.columns)) {
             let got = match field {
                 Field { is_null: true, .. } => format!("null value (\"{}\")", self.options.null),
-                Field { text, .. } if *text != column.name => format!("\"{text}\""),
+                Field { text, .. } if !is_name_of(column, text) => format!("\"{text}\""),
                 _ => continue,
             };
             let name = &column.name;
@@ -206,4 +221,9 @@ impl Reader {
         });
         error.with_context(format!("COPY {}, line {}{column}{}", self.table, self.line, content.unwrap_or_default()))
     }
+}
+
+/// Letter case, and spaces around a name, do not count.
+pub(super) fn is_name_of(column: &Column, name: &str) -> bool {
+    name.trim().to_lowercase() == column.name.trim().to_lowercase()
 }

@@ -43,8 +43,8 @@ fn read(options: &str, data: &[u8]) -> Result<Vec<Vec<u8>>> {
 fn write(options: &str, rows: &[Vec<u8>]) -> Vec<u8> {
     let options = Options::for_writing(&named(options), &columns()).unwrap();
     let mut writer = Writer::new(options, columns(), TimeZone::UTC);
-    let mut data = writer.header().unwrap_or_default().to_vec();
-    rows.iter().for_each(|row| data.extend(writer.row(row)));
+    let mut data = writer.header().unwrap().unwrap_or_default().to_vec();
+    rows.iter().for_each(|row| data.extend(writer.row(row).unwrap()));
     data.extend(writer.trailer().unwrap_or_default());
     data
 }
@@ -63,10 +63,48 @@ fn fields_have_their_values() {
         ("CSV FORCE NOT NULL v", "1,\n", &[Some("")]),
         ("CSV FORCE NULL v", "1,\"\"\n", &[None]),
         ("(FORMAT csv, HEADER match)", "\u{feff}\"k\",v\n1,水\n", &[Some("水")]),
+        ("(FORMAT csv, HEADER match)", " K ,V\u{a0}\n1,a\n", &[Some("a")]),
     ];
     for (options, data, values) in cases {
         let expected = (1..).zip(*values).map(|(key, value)| packed(key, *value)).collect();
         assert_eq!(read(options, data.as_bytes()), Ok(expected), "{options} {data:?}");
+    }
+}
+
+#[test]
+fn other_encodings_are_read_and_written() {
+    let cases: &[(&str, &[u8], &str)] = &[
+        ("ENCODING 'Windows-1252'", b"1\t\x80\xe9\n", "€é"),
+        ("ENCODING 'latin1'", b"1\t\x80\xe9\n", "\u{80}é"),
+        // Its second byte is a backslash.
+        ("ENCODING 'sjis'", b"1\t\x95\x5c\n", "表"),
+        ("ENCODING 'utf-16'", b"\xff\xfe1\0\t\0\x3d\xd8\x00\xde\n\0", "😀"),
+        ("ENCODING 'utf-16be'", b"\x001\0\t\0\xe9\0\n", "é"),
+    ];
+    for (options, data, value) in cases {
+        let rows = vec![packed(1, Some(value))];
+        assert_eq!(write(options, &rows), *data, "{options}");
+        assert_eq!(read(options, data), Ok(rows), "{options}");
+    }
+    for options in ["", "ENCODING 'utf-16'"] {
+        assert_eq!(read(options, b"\xfe\xff\x001\0\t\0\xe9"), Ok(vec![packed(1, Some("é"))]));
+    }
+}
+
+#[test]
+fn a_hint_names_what_the_file_is_like() {
+    let cases: &[(&str, &[u8], &str)] = &[
+        ("CSV HEADER", b"k;v\n1;a\n", "DELIMITER ';'"),
+        ("", b"1,a\n", "FORMAT csv"),
+        ("CSV", b"K,V\n1,a\n", "HEADER"),
+        ("CSV", b"1,a\n\n", "blank"),
+        ("CSV", b"1,\xe9\n", "ENCODING 'WIN1252'"),
+        ("CSV", b"1\0,\0a\0\n\0", "ENCODING 'UTF16LE'"),
+        ("CSV", b"1.0,a\n", "freshet import"),
+    ];
+    for (options, data, words) in cases {
+        let hint = read(options, data).unwrap_err().hint.clone().unwrap_or_default();
+        assert!(hint.contains(words), "{}: {hint}", data.escape_ascii());
     }
 }
 
@@ -83,6 +121,9 @@ fn bad_data_is_located() {
         ("", b"1\t\xff\n", "22021", "line 1"),
         ("", b"1\t\0\n", "22021", "line 1"),
         ("", b"1\t\\0\n", "22021", "line 1: \"1\t\\0\""),
+        ("ENCODING 'sjis'", b"1\ta\n2\t\x81\n", "22021", "line 2"),
+        ("ENCODING 'utf-16'", b"1\0\t\0a\0\n\x002", "22021", "line 2"),
+        ("ENCODING 'win1252'", b"\xef\xbb\xbf1\ta\n", "22021", "line 1"),
         ("BINARY", b"1\ta\n", "22P04", "line 1"),
         ("BINARY", b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0\0\x02\0\0", "22P04", "line 1"),
     ];
@@ -105,7 +146,8 @@ fn bad_options_are_refused() {
         ("CSV QUOTE ','", "22023"),
         ("CSV FORCE QUOTE *", "0A000"),
         ("CSV FORCE NULL w", "42P10"),
-        ("ENCODING 'latin1'", "0A000"),
+        ("ENCODING 'ebcdic'", "0A000"),
+        ("BINARY ENCODING 'latin1'", "0A000"),
     ] {
         assert_eq!(read(options, b"").unwrap_err().code.to_string(), code, "{options}");
     }

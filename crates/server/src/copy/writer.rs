@@ -1,15 +1,17 @@
 //! Rows to COPY data.
 
-use freshet_value::{Column, Datum, TimeZone, binary, row, text};
+use freshet_value::{Column, Datum, Result, TimeZone, binary, row, text};
 
+use super::encoding::Encoder;
 use super::options::{Header, Layout, Options};
-use super::{END_MARKER, LETTER_ESCAPES, tuples};
+use super::{END_MARKER, Encoding, LETTER_ESCAPES, tuples};
 
 /// Each slice that it gives is the content of one message.
 pub struct Writer {
     options: Options,
     columns: Vec<Column>,
     zone: TimeZone,
+    encoder: Encoder,
     wrote_binary_header: bool,
     line: Vec<u8>,
     /// One value's text, before it is quoted.
@@ -19,13 +21,14 @@ pub struct Writer {
 impl Writer {
     /// `columns` are those that `options` were checked against.
     pub fn new(options: Options, columns: Vec<Column>, zone: TimeZone) -> Self {
-        Self { options, columns, zone, wrote_binary_header: false, line: Vec::new(), value: Vec::new() }
+        let encoder = Encoder::new(options.encoding.unwrap_or(Encoding::UTF8));
+        Self { options, columns, zone, encoder, wrote_binary_header: false, line: Vec::new(), value: Vec::new() }
     }
 
     /// The line of column names, if the options ask for one.
-    pub fn header(&mut self) -> Option<&[u8]> {
+    pub fn header(&mut self) -> Result<Option<&[u8]>> {
         if self.options.header == Header::Absent {
-            return None;
+            return Ok(None);
         }
         self.line.clear();
         for (index, column) in self.columns.iter().enumerate() {
@@ -33,16 +36,16 @@ impl Writer {
             push_field(&mut self.line, column.name.as_bytes(), false, &self.options);
         }
         self.line.push(b'\n');
-        Some(&self.line)
+        self.encoder.encode(&self.line).map(Some)
     }
 
-    pub fn row(&mut self, packed: &[u8]) -> &[u8] {
+    pub fn row(&mut self, packed: &[u8]) -> Result<&[u8]> {
         if self.options.layout == Layout::Binary {
             self.start_binary(&(self.columns.len() as u16).to_be_bytes());
             for (datum, column) in row::iter(packed).zip(&self.columns) {
                 binary::encode_with_length(datum, &column.ty, &mut self.line);
             }
-            return &self.line;
+            return Ok(&self.line);
         }
         self.line.clear();
         for (index, (datum, column)) in row::iter(packed).zip(&self.columns).enumerate() {
@@ -56,7 +59,7 @@ impl Writer {
             }
         }
         self.line.push(b'\n');
-        &self.line
+        self.encoder.encode(&self.line)
     }
 
     pub fn trailer(&mut self) -> Option<&[u8]> {

@@ -134,9 +134,9 @@ impl Session {
                 stream.start(watch)?;
                 watch.client.begin_copy_out(options.format(), columns.len())?;
                 let mut writer = copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
-                writer.header().map_or(Ok(()), |header| watch.client.copy_out(header))?;
+                writer.header()?.map_or(Ok(()), |header| watch.client.copy_out(header))?;
                 let total =
-                    stream.send(Demand::default(), watch, |client, packed| client.copy_out(writer.row(packed)))?;
+                    stream.send(Demand::default(), watch, |client, packed| client.copy_out(writer.row(packed)?))?;
                 writer.trailer().map_or(Ok(()), |trailer| watch.client.copy_out(trailer))?;
                 watch.client.end_copy_out()?;
                 Outcome::Done(format!("COPY {total}"))
@@ -151,8 +151,8 @@ impl Session {
     fn run_directly(&mut self, statement: &Statement, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {
         let tag = match statement {
             Statement::Definition(definition) => return self.define(definition, &prepared.text, watch),
-            Statement::CopyFrom { table, columns, options } => {
-                return self.copy_from(table, columns, options, watch).map(Outcome::Done);
+            Statement::CopyFrom { table, columns, options, filter } => {
+                return self.copy_from(table, columns, options, filter.as_deref(), watch).map(Outcome::Done);
             }
             Statement::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
             Statement::Fetch { cursor, count, options } => {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use freshet_catalog::{Entry, Privilege};
-use freshet_plan::Query;
-use freshet_sql::ast::{Identifier, Name, NamedOption};
-use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Result, Row, SqlState, row};
+use freshet_expr::Env;
+use freshet_plan::{Query, bind};
+use freshet_sql::ast::{Expr, Identifier, Name, NamedOption};
+use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Result, Row, SqlState, Type, row};
 
 use super::Session;
 use super::watch::Watch;
@@ -20,6 +21,7 @@ impl Session {
         name: &Name,
         listed: &[Identifier],
         options: &[NamedOption],
+        filter: Option<&Expr>,
         watch: &mut Watch,
     ) -> Result<String> {
         let (table, mut writer) = self.open_table(
@@ -32,21 +34,36 @@ impl Session {
         let is_whole = missing.is_empty() && given.is_sorted();
         let columns: Vec<_> = given.iter().map(|column| table.entry.columns()[*column].clone()).collect();
         let options = copy::Options::for_reading(options, &columns)?;
+        if options.freeze {
+            self.check_freezable(&table.entry)?;
+        }
+        let bind = |filter| {
+            let (name, columns) = (table.entry.name(), table.entry.columns());
+            bind::scalar(filter, name, columns, Some(&Type::Bool), "COPY FROM WHERE conditions")
+        };
+        let (filter, context) = (filter.map(bind).transpose()?, self.context(Row::default(), true));
         watch.client.begin_copy_in(options.format(), columns.len())?;
 
         let mut reader = copy::Reader::new(options, table.entry.name(), columns, self.time_zone().clone());
         let (mut arena, mut total) = (Arena::new(), 0u64);
         let mut add = |datums: &[Datum]| {
             arena.reset();
+            let whole = if is_whole {
+                datums
+            } else {
+                let whole = arena.alloc_slice_fill_default(table.arity());
+                given.iter().zip(datums).for_each(|(column, datum)| whole[*column] = *datum);
+                for column in &missing {
+                    whole[*column] = table.default(*column, &arena)?;
+                }
+                whole
+            };
+            if let Some((filter, _)) = &filter
+                && filter.eval(whole, &Env::new(&context, &arena))? != Datum::Bool(true)
+            {
+                return Ok(());
+            }
             total += 1;
-            if is_whole {
-                return table.check(datums, &arena).and_then(|()| writer.push(datums, 1));
-            }
-            let whole = arena.alloc_slice_fill_default(table.arity());
-            given.iter().zip(datums).for_each(|(column, datum)| whole[*column] = *datum);
-            for column in &missing {
-                whole[*column] = table.default(*column, &arena)?;
-            }
             table.check(whole, &arena).and_then(|()| writer.push(whole, 1))
         };
         while let Some(data) = watch.client.copy_data()? {
@@ -58,6 +75,17 @@ impl Session {
         Ok(format!("COPY {total}"))
     }
 
+    /// FREEZE promises rows that need no later pass, which is so of all rows here, on a condition.
+    fn check_freezable(&self, table: &Entry) -> Result<()> {
+        if self.transaction.is_committed(table.id) && !self.transaction.changes.truncated.contains(&table.id) {
+            let message =
+                format!("COPY FREEZE needs {} to be created or truncated in its transaction", table.describe());
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .with_hint("Leave FREEZE out: the load is as fast without it."));
+        }
+        Ok(())
+    }
+
     pub(super) fn truncate(&mut self, names: &[Name], restart_identity: bool, watch: &mut Watch) -> Result<()> {
         self.pin(watch)?;
         for name in names {
@@ -66,6 +94,7 @@ impl Session {
             let (table, mut writer) = opened.map_err(|error| error.at(name.position()))?;
             self.scan(table.entry.id, watch, |datums, count| writer.push(datums, -count))?;
             self.finish_writing(&table.entry, writer)?;
+            self.transaction.changes.truncated.insert(table.entry.id);
             if restart_identity {
                 self.transaction.changes.restarts.insert(table.entry.id, Arc::default());
             }

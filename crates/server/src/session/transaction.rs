@@ -44,6 +44,7 @@ pub struct Changes {
     pub draft: Draft,
     pub writes: BTreeMap<Id, PendingWrite>,
     pub restarts: BTreeMap<Id, Arc<Counters>>,
+    pub truncated: BTreeSet<Id>,
 }
 
 pub struct Savepoint {
@@ -60,7 +61,12 @@ impl Transaction {
             began: None,
             lone: false,
             hold: None,
-            changes: Changes { draft: Draft::new(catalog), writes: BTreeMap::new(), restarts: BTreeMap::new() },
+            changes: Changes {
+                draft: Draft::new(catalog),
+                writes: BTreeMap::new(),
+                restarts: BTreeMap::new(),
+                truncated: BTreeSet::new(),
+            },
             reads: Vec::new(),
             read_places: BTreeMap::new(),
             variables_before: variables,
@@ -200,7 +206,7 @@ impl Session {
     /// Ends the transaction, whatever the result. `reserved` says that the session has reserved its tables.
     pub(super) fn commit(&mut self, reserved: bool, waiter: &mut dyn Waiter) -> Result<()> {
         let ended = self.end_transaction();
-        let Changes { draft, writes, restarts } = ended.changes;
+        let Changes { draft, writes, restarts, .. } = ended.changes;
         if draft.is_empty() && writes.is_empty() && restarts.is_empty() {
             return Ok(());
         }

@@ -28,6 +28,7 @@ pub enum Statement {
         table: Name,
         columns: Vec<Identifier>,
         options: Vec<NamedOption>,
+        filter: Option<Box<Expr>>,
     },
     /// `COPY ... TO STDOUT` of a `Query` or a `Subscribe`. `COPY t (a, b)` is `COPY (SELECT a, b FROM t)`.
     CopyTo {

@@ -45,8 +45,8 @@ impl Parser<'_> {
             let columns = self.optional_columns()?;
             if self.eat("from") {
                 let options = self.copy_options()?;
-                self.refuse("COPY ...", &["where"])?;
-                return Ok(Statement::CopyFrom { table, columns, options });
+                let filter = self.after("where", Self::expression)?.map(Box::new);
+                return Ok(Statement::CopyFrom { table, columns, options, filter });
             }
             Statement::Query(Box::new(select_from(table, columns)))
         };

@@ -1,0 +1,219 @@
+//! Text in other encodings, to and from the UTF-8 that everything else here reads and writes.
+
+use encoding_rs::DecoderResult;
+use freshet_value::{Error, Result, SqlState};
+
+/// How much UTF-8 is handed on at a time.
+const PIECE_BYTES: usize = 64 << 10;
+const LONGEST_MARK: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding {
+    pub name: &'static str,
+    /// Absent for LATIN1, which the web's standard takes to mean WIN1252.
+    standard: Option<&'static encoding_rs::Encoding>,
+}
+
+const fn standard(name: &'static str, standard: &'static encoding_rs::Encoding) -> Encoding {
+    Encoding { name, standard: Some(standard) }
+}
+
+/// Without a byte-order mark it is little-endian, as Windows writes it.
+const UTF16: Encoding = standard("UTF16", encoding_rs::UTF_16LE);
+const UTF16LE: Encoding = standard("UTF16LE", encoding_rs::UTF_16LE);
+const UTF16BE: Encoding = standard("UTF16BE", encoding_rs::UTF_16BE);
+
+/// Each under PostgreSQL's name for it, with its other spellings.
+const ENCODINGS: &[(Encoding, &[&str])] = &[
+    (Encoding::UTF8, &["UNICODE"]),
+    (UTF16, &[]),
+    (UTF16LE, &[]),
+    (UTF16BE, &[]),
+    (Encoding { name: "LATIN1", standard: None }, &["ISO88591"]),
+    (standard("LATIN2", encoding_rs::ISO_8859_2), &["ISO88592"]),
+    (standard("LATIN3", encoding_rs::ISO_8859_3), &["ISO88593"]),
+    (standard("LATIN4", encoding_rs::ISO_8859_4), &["ISO88594"]),
+    (standard("LATIN6", encoding_rs::ISO_8859_10), &["ISO885910"]),
+    (standard("LATIN7", encoding_rs::ISO_8859_13), &["ISO885913"]),
+    (standard("LATIN8", encoding_rs::ISO_8859_14), &["ISO885914"]),
+    (standard("LATIN9", encoding_rs::ISO_8859_15), &["ISO885915"]),
+    (standard("LATIN10", encoding_rs::ISO_8859_16), &["ISO885916"]),
+    (standard("ISO88595", encoding_rs::ISO_8859_5), &[]),
+    (standard("ISO88596", encoding_rs::ISO_8859_6), &[]),
+    (standard("ISO88597", encoding_rs::ISO_8859_7), &[]),
+    (standard("ISO88598", encoding_rs::ISO_8859_8), &[]),
+    (standard("WIN866", encoding_rs::IBM866), &["CP866"]),
+    (standard("WIN874", encoding_rs::WINDOWS_874), &["WINDOWS874", "CP874"]),
+    (standard("WIN1250", encoding_rs::WINDOWS_1250), &["WINDOWS1250", "CP1250"]),
+    (standard("WIN1251", encoding_rs::WINDOWS_1251), &["WINDOWS1251", "CP1251"]),
+    (Encoding::WIN1252, &["WINDOWS1252", "CP1252"]),
+    (standard("WIN1253", encoding_rs::WINDOWS_1253), &["WINDOWS1253", "CP1253"]),
+    (standard("WIN1254", encoding_rs::WINDOWS_1254), &["WINDOWS1254", "CP1254"]),
+    (standard("WIN1255", encoding_rs::WINDOWS_1255), &["WINDOWS1255", "CP1255"]),
+    (standard("WIN1256", encoding_rs::WINDOWS_1256), &["WINDOWS1256", "CP1256"]),
+    (standard("WIN1257", encoding_rs::WINDOWS_1257), &["WINDOWS1257", "CP1257"]),
+    (standard("WIN1258", encoding_rs::WINDOWS_1258), &["WINDOWS1258", "CP1258"]),
+    (standard("KOI8R", encoding_rs::KOI8_R), &["KOI8"]),
+    (standard("KOI8U", encoding_rs::KOI8_U), &[]),
+    (standard("MACROMAN", encoding_rs::MACINTOSH), &["MACINTOSH"]),
+    (standard("SJIS", encoding_rs::SHIFT_JIS), &["SHIFTJIS", "WIN932", "CP932"]),
+    (standard("EUCJP", encoding_rs::EUC_JP), &[]),
+    (standard("GBK", encoding_rs::GBK), &["WIN936", "CP936"]),
+    (standard("GB18030", encoding_rs::GB18030), &[]),
+    (standard("BIG5", encoding_rs::BIG5), &["WIN950", "CP950"]),
+    (standard("UHC", encoding_rs::EUC_KR), &["EUCKR", "WIN949", "CP949"]),
+];
+
+impl Encoding {
+    pub const UTF8: Self = standard("UTF8", encoding_rs::UTF_8);
+    pub const WIN1252: Self = standard("WIN1252", encoding_rs::WINDOWS_1252);
+
+    /// Letter case and punctuation do not count.
+    pub fn named(name: &str) -> Result<Self> {
+        let bare = name.replace(|character: char| !character.is_alphanumeric(), "").to_ascii_uppercase();
+        let found = ENCODINGS.iter().find(|(encoding, others)| encoding.name == bare || others.contains(&&*bare));
+        found.map(|(encoding, _)| *encoding).ok_or_else(|| {
+            let names: Vec<_> = ENCODINGS.iter().map(|(encoding, _)| encoding.name).collect();
+            Error::unsupported(format!("the encoding \"{name}\""))
+                .with_hint(format!("Use one of {}.", names.join(", ")))
+        })
+    }
+
+    /// The encoding that the start of some text gives away: by a byte-order mark, or by the zeros of UTF-16.
+    pub fn evident_from(start: &[u8]) -> Option<Self> {
+        match start {
+            [0, 1..=255, 0, 1..=255, ..] => Some(UTF16BE),
+            [1..=255, 0, 1..=255, 0, ..] => Some(UTF16LE),
+            _ => Self::marked(start).map(|(encoding, _)| encoding),
+        }
+    }
+
+    fn admits(self, marked: Self) -> bool {
+        self == marked || (self == UTF16 && marked != Self::UTF8)
+    }
+
+    /// With the length of the mark.
+    fn marked(start: &[u8]) -> Option<(Self, usize)> {
+        let (standard, length) = encoding_rs::Encoding::for_bom(start)?;
+        [Self::UTF8, UTF16LE, UTF16BE].into_iter().find(|it| it.standard == Some(standard)).zip(Some(length))
+    }
+}
+
+/// Takes off a byte-order mark, and gives what follows as UTF-8. Text that should be UTF-8 already is passed on
+/// unchecked and uncopied.
+pub struct Decoder {
+    /// If absent, it is what a mark says, or UTF-8.
+    declared: Option<Encoding>,
+    stage: Stage,
+}
+
+enum Stage {
+    /// With the first bytes, while they may be part of a mark.
+    Start(Vec<u8>),
+    Utf8,
+    Latin1(Vec<u8>),
+    Other(Encoding, encoding_rs::Decoder, Vec<u8>),
+}
+
+impl Decoder {
+    pub fn new(declared: Option<Encoding>) -> Self {
+        Self { declared, stage: Stage::Start(Vec::new()) }
+    }
+
+    /// `data` may be cut anywhere. All that precedes a bad character is handed to `take` before the error is given.
+    pub fn decode(&mut self, mut data: &[u8], last: bool, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        match &mut self.stage {
+            Stage::Start(start) => {
+                start.extend_from_slice(data);
+                if start.len() < LONGEST_MARK && !last {
+                    return Ok(());
+                }
+                let start = std::mem::take(start);
+                let mark_length = self.begin(&start)?;
+                self.decode(&start[mark_length..], last, take)
+            }
+            Stage::Utf8 => take(data),
+            Stage::Latin1(piece) => data.chunks(PIECE_BYTES / 2).try_for_each(|chunk| {
+                let written = encoding_rs::mem::convert_latin1_to_utf8(chunk, piece);
+                take(&piece[..written])
+            }),
+            Stage::Other(encoding, decoder, piece) => loop {
+                let (result, read, written) = decoder.decode_to_utf8_without_replacement(data, piece, last);
+                take(&piece[..written])?;
+                data = &data[read..];
+                match result {
+                    DecoderResult::InputEmpty => return Ok(()),
+                    DecoderResult::OutputFull => {}
+                    DecoderResult::Malformed(..) => {
+                        let message = format!("invalid byte sequence for encoding \"{}\"", encoding.name);
+                        return Err(Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message));
+                    }
+                }
+            },
+        }
+    }
+
+    /// Settles the encoding, and gives the length of its mark.
+    fn begin(&mut self, start: &[u8]) -> Result<usize> {
+        let (encoding, mark_length) = match (Encoding::marked(start), self.declared) {
+            (Some((marked, _)), Some(declared)) if !declared.admits(marked) => {
+                let message =
+                    format!("the data has the byte-order mark of {}, and is not {}", marked.name, declared.name);
+                return Err(Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message)
+                    .with_hint("Name no encoding, and the mark decides."));
+            }
+            (Some(marked), _) => marked,
+            (None, declared) => (declared.unwrap_or(Encoding::UTF8), 0),
+        };
+        self.stage = match encoding.standard {
+            _ if encoding == Encoding::UTF8 => Stage::Utf8,
+            None => Stage::Latin1(vec![0; PIECE_BYTES]),
+            Some(standard) => Stage::Other(encoding, standard.new_decoder_without_bom_handling(), vec![0; PIECE_BYTES]),
+        };
+        Ok(mark_length)
+    }
+}
+
+pub(super) struct Encoder {
+    encoding: Encoding,
+    owes_mark: bool,
+    encoded: Vec<u8>,
+}
+
+impl Encoder {
+    pub fn new(encoding: Encoding) -> Self {
+        Self { encoding, owes_mark: encoding == UTF16, encoded: Vec::new() }
+    }
+
+    pub fn encode<'a>(&'a mut self, utf8: &'a [u8]) -> Result<&'a [u8]> {
+        if self.encoding == Encoding::UTF8 {
+            return Ok(utf8);
+        }
+        let text = std::str::from_utf8(utf8).map_err(Error::internal)?;
+        self.encoded.clear();
+        if std::mem::take(&mut self.owes_mark) {
+            self.push("\u{feff}");
+        }
+        if !self.push(text) {
+            let foreign = text.chars().find(|it| !self.push(it.encode_utf8(&mut [0; 4]))).unwrap_or_default();
+            let message = format!("character \"{foreign}\" has no equivalent in encoding \"{}\"", self.encoding.name);
+            return Err(Error::new(SqlState::UNTRANSLATABLE_CHARACTER, message));
+        }
+        Ok(&self.encoded)
+    }
+
+    /// Says whether the encoding has all the characters.
+    fn push(&mut self, text: &str) -> bool {
+        let out = &mut self.encoded;
+        match self.encoding.standard {
+            None => return text.chars().all(|it| u8::try_from(it).map(|byte| out.push(byte)).is_ok()),
+            Some(it) if it == encoding_rs::UTF_16LE => out.extend(text.encode_utf16().flat_map(u16::to_le_bytes)),
+            Some(it) if it == encoding_rs::UTF_16BE => out.extend(text.encode_utf16().flat_map(u16::to_be_bytes)),
+            Some(standard) => match standard.encode(text) {
+                (bytes, _, false) => out.extend_from_slice(&bytes),
+                _ => return false,
+            },
+        }
+        true
+    }
+}
