@@ -17,6 +17,7 @@ mod monitoring;
 mod protocol;
 mod random;
 mod recovery;
+mod replace;
 mod slt;
 mod sources;
 mod subscribe;

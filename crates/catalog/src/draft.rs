@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, row};
+use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, Timestamp, row};
 
-use crate::{Catalog, Entry, Record, builtin};
+use crate::{Catalog, Definition, Entry, Record, builtin};
 
 /// A change to a collection that the catalog keeps.
 pub type RowChange = (Id, Row, Diff);
@@ -66,6 +66,16 @@ impl Draft {
         self.put(id, record)
     }
 
+    /// Notes the time of the commit in a materialized view that it gives a new definition.
+    pub fn date_replacement(&mut self, view: Id, time: Timestamp) -> Result<()> {
+        let date = |record: &mut Record| {
+            if let Definition::View(view) = &mut record.definition {
+                view.replaced_at = Some(time);
+            }
+        };
+        self.edit(view, date).map(drop)
+    }
+
     pub(crate) fn remove(&mut self, id: Id) {
         Arc::make_mut(&mut self.current).remove(id);
         self.touched.insert(id);
@@ -89,6 +99,9 @@ impl Draft {
                 let is_replaced = |old: &Arc<Entry>| old.record.definition != entry.record.definition;
                 if entry.relation.is_some() && self.base.get(*id).is_some_and(is_replaced) {
                     clear &= latest.with_users([*id]).into_iter().all(same);
+                    // A materialized view's is running already, as it was planned from all that it is built on.
+                    clear &=
+                        entry.record.placement().is_none() || self.current.with_inputs([*id]).into_iter().all(same);
                 }
                 clear &= entry.record.uses().into_iter().all(same);
                 clear &= merged.find(entry.record.namespace, entry.name()).is_none();

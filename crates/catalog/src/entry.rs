@@ -176,8 +176,8 @@ fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, Query)> {
     let names = AsCreated { references: &view.references, catalog };
     let query = bind::query(&freshet_sql::parse_query(&view.query)?, &names, &mut Vec::new())?;
     let mut columns = renamed(&query.columns, &view.columns);
-    // A plain view may be replaced by one that has NULLs, under the views that were bound to it.
-    columns.iter_mut().for_each(|column| column.nullable |= view.maintained.is_none());
+    // A view may be replaced by one that has NULLs, under the views that were bound to it.
+    columns.iter_mut().for_each(|column| column.nullable = true);
     Ok((columns, query))
 }
 

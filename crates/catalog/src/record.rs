@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use freshet_value::{Id, Order};
+use freshet_value::{Id, Order, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::builtin::roles::FIRST_ROLE;
@@ -135,6 +135,9 @@ pub struct View {
     pub columns: Vec<String>,
     /// Present if it is materialized.
     pub maintained: Option<Placement>,
+    /// Of a materialized view, the time of the commit that last gave it a new definition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_at: Option<Timestamp>,
 }
 
 /// Where a dataflow runs, and the time zone in which it evaluates.
@@ -189,6 +192,10 @@ impl Record {
             Definition::Index(index) => Some(&index.placement),
             _ => None,
         }
+    }
+
+    pub fn replaced_at(&self) -> Option<Timestamp> {
+        if let Definition::View(view) = &self.definition { view.replaced_at } else { None }
     }
 
     /// Where its dataflow or its connector task runs.

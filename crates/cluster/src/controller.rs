@@ -3,7 +3,7 @@
 //! There is no history of commands. A replica that connects is given each dataflow at the time that its output has
 //! reached, and each output is accepted once, by frontier, from whichever replica reports it first.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use freshet_compute::protocol::{Command, Dataflow, Initial, Report};
@@ -14,6 +14,7 @@ use freshet_value::{Error, Id, Timestamp};
 use crate::graph::{Collection, Flow, Graph, Role};
 use crate::holds::{HoldId, Holds};
 use crate::replica::{Replica, Running};
+use crate::succession::Succession;
 
 /// The part of the store that the controller uses. None of it waits for I/O.
 pub trait Storage {
@@ -48,12 +49,16 @@ pub enum Stall {
 }
 
 pub struct Controller {
-    graph: Graph,
+    pub(crate) graph: Graph,
     holds: Holds,
     /// The connected replicas, by cluster and then id.
-    replicas: BTreeMap<(Id, Id), Replica>,
-    expiries: BTreeSet<(Timestamp, Id)>,
-    actions: Actions,
+    pub(crate) replicas: BTreeMap<(Id, Id), Replica>,
+    pub(crate) expiries: BTreeSet<(Timestamp, Id)>,
+    /// By successor.
+    pub(crate) successions: HashMap<Id, Succession>,
+    /// The view that each former successor computes.
+    pub(crate) inherited: HashMap<Id, Id>,
+    pub(crate) actions: Actions,
 }
 
 impl Controller {
@@ -63,6 +68,8 @@ impl Controller {
             holds: Holds::default(),
             replicas: BTreeMap::new(),
             expiries: BTreeSet::new(),
+            successions: HashMap::new(),
+            inherited: HashMap::new(),
             actions: Actions::default(),
         }
     }
@@ -124,20 +131,36 @@ impl Controller {
         while let Some(reader) = self.graph.get(id).and_then(|collection| collection.readers.first().copied()) {
             self.remove_with_readers(reader);
         }
-        let Some(Collection { rank, inputs, flow: Some(flow), .. }) = self.graph.remove(id) else { return };
+        if let Some(heir) = self.graph.heir(id) {
+            self.remove_with_readers(heir);
+        }
+        self.stop(id);
+        let Some(Collection { inputs, flow: Some(flow), .. }) = self.graph.remove(id) else { return };
+        match flow.role {
+            Role::Subscription { .. } => self.actions.ended.push(id),
+            Role::Successor { .. } => drop(self.successions.remove(&id)),
+            Role::Index | Role::View => self.actions.hydration_changed = true,
+        }
+        self.release_dropped(inputs);
+    }
+
+    /// Takes the collection's dataflow off its replicas.
+    pub(crate) fn stop(&mut self, id: Id) {
+        let Some(Collection { rank, flow: Some(flow), .. }) = self.graph.get(id) else { return };
         for (_, replica) in self.replicas.range_mut(of_cluster(flow.cluster)) {
-            replica.waiting.remove(&rank);
+            replica.waiting.remove(rank);
             if replica.running.remove(&id).is_some() {
-                replica.commands.push(Command::Drop { dataflow: id });
+                replica.commands.push(Command::Drop { dataflow: flow.dataflow.id });
             }
         }
         if let Some(expiry) = flow.next_expiry {
             self.expiries.remove(&(expiry, id));
         }
-        match flow.role {
-            Role::Subscription { .. } => self.actions.ended.push(id),
-            Role::Index | Role::View => self.actions.hydration_changed = true,
-        }
+        self.inherited.remove(&flow.dataflow.id);
+    }
+
+    /// Removes the dropped indexes among `inputs` that have lost their last reader.
+    pub(crate) fn release_dropped(&mut self, inputs: Vec<Id>) {
         for input in inputs {
             if self.graph.flow_mut(input).is_some_and(|input| input.dropped) {
                 self.remove(input);
@@ -174,7 +197,8 @@ impl Controller {
     }
 
     pub fn report(&mut self, cluster: Id, replica: Id, report: Report, storage: &dyn Storage) {
-        let (Report::Progress { dataflow: id, .. } | Report::Failed { dataflow: id, .. }) = report else { return };
+        let (Report::Progress { dataflow, .. } | Report::Failed { dataflow, .. }) = report else { return };
+        let Some(id) = self.computed_by(dataflow) else { return };
         let running = self.replicas.get_mut(&(cluster, replica)).and_then(|replica| replica.running.get_mut(&id));
         let (Some(running), Some(flow)) = (running, self.graph.flow_mut(id)) else { return };
         let (upper, mut changes, next_expiry) = match report {
@@ -202,6 +226,7 @@ impl Controller {
                 self.feed(id, &changes);
                 storage.append_derived(id, changes, upper);
             }
+            Role::Successor { .. } => self.keep_back(id, changes, storage),
             Role::Index => {}
         }
         // The timeline may have passed the new expiry already.
@@ -222,7 +247,7 @@ impl Controller {
         self.expiries.insert((time, view));
     }
 
-    fn feed(&mut self, id: Id, runs: &[Run]) {
+    pub(crate) fn feed(&mut self, id: Id, runs: &[Run]) {
         let Some(collection) = self.graph.get(id).filter(|_| !runs.is_empty()) else { return };
         let has_blobs = runs.iter().any(Run::is_blob);
         for replica in self.replicas.values_mut() {
@@ -239,10 +264,10 @@ impl Controller {
     /// Works out what follows from the calls since the last one.
     pub fn take_actions(&mut self, storage: &dyn Storage) -> Actions {
         for replica in self.replicas.values_mut().filter(|replica| !replica.waiting.is_empty()) {
-            start_dataflows(&mut self.graph, replica, storage);
+            start_dataflows(&mut self.graph, &self.successions, replica, storage);
         }
-        for (cluster, dataflow, upper) in self.graph.advance() {
-            self.command(cluster, dataflow, &Command::Advance { dataflow, upper });
+        for (cluster, id, upper) in self.graph.advance() {
+            self.command(cluster, id, &Command::Advance { dataflow: self.dataflow_id(id), upper });
         }
         for ((_, id), replica) in self.replicas.iter_mut().filter(|(_, replica)| !replica.commands.is_empty()) {
             self.actions.commands.push((*id, std::mem::take(&mut replica.commands)));
@@ -273,7 +298,7 @@ impl Controller {
         for (id, since) in released {
             match self.graph.flow_mut(id).map(|flow| (flow.role, flow.cluster)) {
                 Some((Role::Index, cluster)) => self.command(cluster, id, &Command::Compact { index: id, since }),
-                Some((Role::Subscription { .. }, _)) => {}
+                Some((Role::Subscription { .. } | Role::Successor { .. }, _)) => {}
                 Some((Role::View, _)) | None => storage.allow_compaction(id, since),
             }
         }
@@ -367,21 +392,28 @@ impl Controller {
             })
     }
 
-    /// Each dataflow that has not been dropped, with its cluster and whether another one reads it.
-    pub fn dataflows(&self) -> impl Iterator<Item = (Id, &Arc<Dataflow>, bool)> {
+    /// Each collection whose dataflow has not been dropped, with its cluster and whether another one reads it.
+    pub fn dataflows(&self) -> impl Iterator<Item = (Id, Id, &Arc<Dataflow>, bool)> {
         let live = self.graph.flows().filter(|(.., flow)| !flow.dropped);
-        live.map(|(_, collection, flow)| (flow.cluster, &flow.dataflow, !collection.readers.is_empty()))
+        live.map(|(id, collection, flow)| (id, flow.cluster, &flow.dataflow, !collection.readers.is_empty()))
     }
 }
 
-fn of_cluster(cluster: Id) -> std::ops::RangeInclusive<(Id, Id)> {
+pub(crate) fn of_cluster(cluster: Id) -> std::ops::RangeInclusive<(Id, Id)> {
     (cluster, Id::System(0))..=(cluster, Id::Transient(u64::MAX))
 }
 
 /// Starts the waiting dataflows whose inputs can be read, so that a snapshot always comes whole, from the store.
-fn start_dataflows(graph: &mut Graph, replica: &mut Replica, storage: &dyn Storage) {
+fn start_dataflows(
+    graph: &mut Graph,
+    successions: &HashMap<Id, Succession>,
+    replica: &mut Replica,
+    storage: &dyn Storage,
+) {
     replica.waiting.retain(|_, id| {
-        let Some(as_of) = graph.get(*id).map(Collection::as_of) else { return false };
+        let Some(as_of) = graph.get(*id).filter(|_| graph.heir(*id).is_none()).map(Collection::as_of) else {
+            return false;
+        };
         graph.demand(*id, as_of);
         let Some(collection @ Collection { flow: Some(flow), .. }) = graph.get(*id) else { return false };
         let is_index = |input: &Id| graph.get(*input).is_some_and(Collection::is_index);
@@ -395,6 +427,7 @@ fn start_dataflows(graph: &mut Graph, replica: &mut Replica, storage: &dyn Stora
             Role::Index | Role::Subscription { snapshot: false } => Initial::Skip,
             Role::Subscription { snapshot: true } => Initial::DifferenceFrom(Snapshot::default()),
             Role::View => Initial::DifferenceFrom(storage.snapshot(*id)),
+            Role::Successor { .. } => Initial::DifferenceFrom(successions[id].base.clone()),
         };
         let mut running = Running::new(as_of);
         running.lease(as_of, inputs.iter().flat_map(|(_, snapshot)| &snapshot.runs));
@@ -404,7 +437,7 @@ fn start_dataflows(graph: &mut Graph, replica: &mut Replica, storage: &dyn Stora
         replica.running.insert(*id, running);
         replica.commands.push(Command::Create { dataflow: flow.dataflow.clone(), as_of, inputs, initial });
         if flow.advanced > as_of {
-            replica.commands.push(Command::Advance { dataflow: *id, upper: flow.advanced });
+            replica.commands.push(Command::Advance { dataflow: flow.dataflow.id, upper: flow.advanced });
         }
         false
     });

@@ -21,6 +21,10 @@ pub enum Role {
     Subscription {
         snapshot: bool,
     },
+    /// Its output is kept back until it takes over the view.
+    Successor {
+        of: Id,
+    },
 }
 
 pub struct Collection {
@@ -41,6 +45,7 @@ pub struct Collection {
 
 pub struct Flow {
     pub cluster: Id,
+    /// Its id is the collection's, or that of the successor that the view had it from.
     pub dataflow: Arc<Dataflow>,
     pub role: Role,
     /// The first time of its output.
@@ -136,6 +141,50 @@ impl Graph {
         Some(collection)
     }
 
+    /// The successor that a view has been handed to, until that takes over. Meanwhile the view has no dataflow.
+    pub fn heir(&self, view: Id) -> Option<Id> {
+        Some(self.get(view)?.flow.as_ref()?.dataflow.id).filter(|id| *id != view && self.collections.contains_key(id))
+    }
+
+    /// Gives a view other inputs, and returns those that it had. Nothing downstream of it may be settled.
+    pub fn reconnect(&mut self, view: Id, inputs: Vec<Id>) -> Vec<Id> {
+        let Some(collection) = self.collections.get_mut(&view) else { return Vec::new() };
+        let former = std::mem::replace(&mut collection.inputs, inputs.clone());
+        for input in &former {
+            self.collections.entry(*input).and_modify(|input| _ = input.readers.remove(&view));
+        }
+        for input in inputs {
+            self.collections.entry(input).and_modify(|input| _ = input.readers.insert(view));
+        }
+        let mut unranked = self.reachable(view, |collection| collection.readers.iter());
+        while let Some(&first) = unranked.first() {
+            let is_next = |id: &&Id| !self.collections[*id].inputs.iter().any(|input| unranked.contains(input));
+            // Between two handovers of one commit there may be a cycle, which the second ends.
+            let id = unranked.iter().find(is_next).copied().unwrap_or(first);
+            unranked.remove(&id);
+            let Collection { inputs, flow, .. } = &self.collections[&id];
+            let temporal = flow.as_ref().is_some_and(|flow| flow.dataflow.plan.reads_clock())
+                || inputs.iter().any(|input| self.collections[input].temporal);
+            let Some(collection) = self.collections.get_mut(&id) else { continue };
+            self.ranks += 1;
+            self.order.remove(&std::mem::replace(&mut collection.rank, self.ranks));
+            self.order.insert(self.ranks, id);
+            collection.temporal = temporal;
+        }
+        former
+    }
+
+    /// Moves the flow of a view's heir to the view, which it returns.
+    pub fn absorb(&mut self, view: Id, heir: Id) -> Option<&Collection> {
+        let new = self.remove(heir)?.flow?;
+        let flow = self.flow_mut(view)?;
+        let demand = flow.demand.max(new.demand);
+        *flow = Flow { role: Role::View, start: flow.start, demand: Timestamp::MIN, ..new };
+        self.behind.remove(&view);
+        self.demand(view, demand);
+        self.get(view)
+    }
+
     /// The first time at which the collection is not yet known.
     pub fn upper(&self, id: Id) -> Timestamp {
         match self.collections.get(&id) {
@@ -166,6 +215,12 @@ impl Graph {
             }
             collection.changed = time;
             unvisited.extend(&collection.readers);
+            // A read that is under way at the handover must not take the view to be unchanged by this.
+            if let Some(Flow { role: Role::Successor { of }, .. }) = collection.flow
+                && time > self.closed
+            {
+                unvisited.push(of);
+            }
             self.demand(id, time);
         }
     }
@@ -249,10 +304,14 @@ impl Graph {
 
     /// `id` and everything that it is computed from.
     pub fn upstream(&self, id: Id) -> BTreeSet<Id> {
+        self.reachable(id, |collection| collection.inputs.iter())
+    }
+
+    fn reachable<'a, I: Iterator<Item = &'a Id>>(&'a self, id: Id, next: impl Fn(&'a Collection) -> I) -> BTreeSet<Id> {
         let (mut found, mut unvisited) = (BTreeSet::new(), vec![id]);
         while let Some(id) = unvisited.pop() {
             if let Some(collection) = self.get(id).filter(|_| found.insert(id)) {
-                unvisited.extend(&collection.inputs);
+                unvisited.extend(next(collection));
             }
         }
         found

@@ -13,6 +13,7 @@ mod orchestrator;
 mod outbox;
 mod replica;
 mod size;
+mod succession;
 
 pub use controller::{Actions, Controller, Stall, Storage};
 pub use endpoint::{Answers, Endpoint, Race};

@@ -1,7 +1,7 @@
 //! The controller under seeded orders of writes, reports, crashes and compaction.
 //!
 //! Every dataflow is the union of its inputs, and only the number of rows matters, so the right answer at any time is
-//! a sum over the tables.
+//! a sum over the tables. A view that is replaced is the union of other inputs from some time on.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use freshet_compute::protocol::{Command, Dataflow, Initial, Output, Report};
 use freshet_plan::{Plan, Source};
 use freshet_store::{Run, Snapshot, Updates};
-use freshet_value::{Id, Timestamp};
+use freshet_value::{Diff, Id, Timestamp};
 
 use crate::{Controller, Role, Storage};
 
@@ -18,19 +18,20 @@ const TABLES: [Id; 3] = [Id::User(1), Id::User(2), Id::User(3)];
 const CLUSTERS: [Id; 2] = [Id::User(10), Id::User(11)];
 
 /// How many rows were added at each time.
-type History = Vec<(Timestamp, usize)>;
+type History = Vec<(Timestamp, Diff)>;
 
-fn run(time: Timestamp, rows: usize) -> Run {
+fn run(time: Timestamp, rows: Diff) -> Run {
     let mut updates = Updates::new();
-    (0..rows).for_each(|row| updates.push(&[], &row.to_be_bytes(), time, 1));
+    (0..rows.abs()).for_each(|row| updates.push(&[], &row.to_be_bytes(), time, rows.signum()));
     Run::new(updates)
 }
 
 fn history(runs: &[Run]) -> History {
-    runs.iter().map(|run| (*run.times().start(), run.len())).collect()
+    let rows = |run: &Run| run.len() as Diff * if run.only_retracts() { -1 } else { 1 };
+    runs.iter().filter(|run| !run.is_empty()).map(|run| (*run.times().start(), rows(run))).collect()
 }
 
-fn total(history: &[(Timestamp, usize)], at: Timestamp) -> usize {
+fn total(history: &[(Timestamp, Diff)], at: Timestamp) -> Diff {
     history.iter().filter(|(time, _)| *time <= at).map(|(_, rows)| rows).sum()
 }
 
@@ -59,7 +60,7 @@ struct Running {
     as_of: Timestamp,
     since: Timestamp,
     /// How many rows to leave out at `as_of`; all of them if absent.
-    known: Option<usize>,
+    known: Option<Diff>,
     stored: History,
     advanced: Timestamp,
     reported: Timestamp,
@@ -86,7 +87,11 @@ impl Replica {
             Command::Create { dataflow, as_of, inputs, initial } => {
                 assert!(indexes(&dataflow).all(|index| self.running[&index].since <= as_of), "an import is compacted");
                 let stored = inputs.iter().flat_map(|(_, snapshot)| history(&snapshot.runs)).collect();
-                let known = if let Initial::DifferenceFrom(stored) = initial { Some(stored.len()) } else { None };
+                let known = if let Initial::DifferenceFrom(stored) = initial {
+                    Some(total(&history(&stored.runs), as_of))
+                } else {
+                    None
+                };
                 let (advanced, reported) = (as_of.next(), as_of);
                 self.running
                     .insert(dataflow.id, Running { dataflow, as_of, since: as_of, known, stored, advanced, reported });
@@ -132,12 +137,23 @@ impl Replica {
         let initial = running.known.map_or(0, |known| total(&changes, running.as_of) - known);
         changes.retain(|(time, _)| *time > running.as_of);
         changes.push((running.as_of, initial));
-        changes.retain(|(time, rows)| (running.reported..upper).contains(time) && *rows > 0);
+        changes.retain(|(time, rows)| (running.reported..upper).contains(time) && *rows != 0);
         changes.sort();
         running.reported = upper;
         let changes = changes.into_iter().map(|(time, rows)| run(time, rows)).collect();
         self.reports.push_back(Report::Progress { dataflow: id, upper, changes, next_expiry: None });
     }
+}
+
+/// A view's new definition on its way.
+struct Replacement {
+    view: Id,
+    successor: Id,
+    cluster: Id,
+    inputs: Vec<Id>,
+    /// The number of rows in the successor's base.
+    base_rows: Diff,
+    is_committed: bool,
 }
 
 struct World {
@@ -148,6 +164,10 @@ struct World {
     written: BTreeMap<Id, History>,
     /// Each dataflow's cluster, role and inputs.
     flows: BTreeMap<Id, (Id, Role, Vec<Id>)>,
+    /// The inputs that a view had before each time at which it was replaced.
+    former: BTreeMap<(Id, Timestamp), Vec<Id>>,
+    replacement: Option<Replacement>,
+    ids: u64,
     dropped: Vec<Id>,
     delivered: BTreeMap<Id, History>,
     replicas: BTreeMap<(Id, Id), Replica>,
@@ -164,6 +184,9 @@ impl World {
             closed,
             written: TABLES.map(|table| (table, History::new())).into(),
             flows: BTreeMap::new(),
+            former: BTreeMap::new(),
+            replacement: None,
+            ids: 100,
             dropped: Vec::new(),
             delivered: BTreeMap::new(),
             replicas: BTreeMap::new(),
@@ -179,7 +202,7 @@ impl World {
     }
 
     fn write(&mut self, table: Id) {
-        let (time, rows) = (self.closed.next(), self.chance.usize(1..3));
+        let (time, rows) = (self.closed.next(), self.chance.i64(1..3));
         self.written.entry(table).or_default().push((time, rows));
         self.store.append_derived(table, vec![run(time, rows)], time);
         self.controller.written(table, time, &run(time, rows));
@@ -190,13 +213,21 @@ impl World {
         self.controller.close(self.closed);
     }
 
-    fn create(&mut self, cluster: Id, role: Role, sources: Vec<Source>) -> Id {
-        let id = Id::User(100 + self.flows.len() as u64);
+    /// With its inputs.
+    fn union(&mut self, sources: Vec<Source>) -> (Arc<Dataflow>, Vec<Id>) {
+        self.ids += 1;
+        let id = Id::User(self.ids);
         let read = |source: &Source| Plan::Read { source: *source, linear: freshet_expr::Linear::identity(0) };
         let plan = Plan::Union { inputs: sources.iter().map(read).collect() };
         let inputs = plan.sources().into_iter().map(Source::id).collect();
         let dataflow = Dataflow { id, plan, context: Default::default(), output: Output::Changes, is_echo: false };
-        self.controller.add_dataflow(cluster, Arc::new(dataflow), role, self.closed);
+        (Arc::new(dataflow), inputs)
+    }
+
+    fn create(&mut self, cluster: Id, role: Role, sources: Vec<Source>) -> Id {
+        let (dataflow, inputs) = self.union(sources);
+        let id = dataflow.id;
+        self.controller.add_dataflow(cluster, dataflow, role, self.closed);
         self.flows.insert(id, (cluster, role, inputs));
         id
     }
@@ -204,6 +235,11 @@ impl World {
     fn create_any(&mut self) {
         let cluster = self.chance.choice(CLUSTERS).unwrap();
         let role = self.chance.choice([Role::Index, Role::View, Role::Subscription { snapshot: true }]).unwrap();
+        let sources = self.any_sources(cluster);
+        self.create(cluster, role, sources);
+    }
+
+    fn any_sources(&mut self, cluster: Id) -> Vec<Source> {
         let offered =
             self.flows.iter().filter(|(id, _)| !self.dropped.contains(id)).filter_map(|(id, flow)| match flow {
                 (_, Role::View, _) => Some(Source::Stored(*id)),
@@ -211,8 +247,47 @@ impl World {
                 _ => None,
             });
         let offered: Vec<_> = offered.chain(TABLES.map(Source::Stored)).collect();
-        let sources = (0..self.chance.usize(1..3)).map(|_| *self.chance.choice(&offered).unwrap()).collect();
-        self.create(cluster, role, sources);
+        (0..self.chance.usize(1..3)).map(|_| *self.chance.choice(&offered).unwrap()).collect()
+    }
+
+    fn reads(&self, reader: Id, id: Id) -> bool {
+        reader == id || self.flows.get(&reader).is_some_and(|(.., inputs)| inputs.iter().any(|it| self.reads(*it, id)))
+    }
+
+    fn begin_replacement(&mut self) {
+        let Some((&view, (_, Role::View, _))) = self.chance.choice(&self.flows) else { return };
+        let cluster = self.chance.choice(CLUSTERS).unwrap();
+        let sources = self.any_sources(cluster);
+        let (dataflow, inputs) = self.union(sources);
+        let upper = self.controller.upper(view);
+        let start = upper.previous().max(self.controller.since(view));
+        if inputs.iter().any(|input| self.reads(*input, view) || self.controller.since(*input) > start) {
+            return;
+        }
+        let base = if upper > start { self.store.snapshot(view) } else { Snapshot::default() };
+        let (successor, base_rows) = (dataflow.id, total(&history(&base.runs), start));
+        self.controller.add_successor(view, cluster, dataflow, start, base);
+        self.replacement = Some(Replacement { view, successor, cluster, inputs, base_rows, is_committed: false });
+    }
+
+    /// Takes the next step, whether or not the successor has hydrated.
+    fn advance_replacement(&mut self) {
+        let Some(replacement) = self.replacement.take() else { return self.begin_replacement() };
+        let Replacement { view, successor, cluster, base_rows, .. } = replacement;
+        if replacement.is_committed {
+            let since_base = total(&history(&self.store.snapshot(view).runs), Timestamp::MAX) - base_rows;
+            let mut runs = self.controller.take_output(successor);
+            runs.push(run(Timestamp::MIN, -since_base));
+            self.controller.reconcile(successor, runs, &self.store);
+        } else if self.chance.u8(..5) == 0 {
+            self.controller.abandon(successor);
+        } else {
+            self.controller.hand_over(successor, self.closed.next());
+            let (.., former) = self.flows.insert(view, (cluster, Role::View, replacement.inputs.clone())).unwrap();
+            self.former.entry((view, self.controller.upper(view))).or_insert(former);
+            self.replacement = Some(Replacement { is_committed: true, ..replacement });
+            self.close();
+        }
     }
 
     fn dispatch(&mut self) {
@@ -258,14 +333,16 @@ impl World {
                     self.dropped.push(*id);
                 }
             }
+            29..35 => self.advance_replacement(),
             _ => drop(self.exchange(replica)),
         }
         self.dispatch();
     }
 
-    fn expected(&self, id: Id, time: Timestamp) -> usize {
-        match self.flows.get(&id) {
-            Some((.., inputs)) => inputs.iter().map(|input| self.expected(*input, time)).sum(),
+    fn expected(&self, id: Id, time: Timestamp) -> Diff {
+        let former = self.former.range((id, time.next())..=(id, Timestamp::MAX)).next().map(|(_, inputs)| inputs);
+        match former.or(self.flows.get(&id).map(|(.., inputs)| inputs)) {
+            Some(inputs) => inputs.iter().map(|input| self.expected(*input, time)).sum(),
             None => total(&self.written[&id], time),
         }
     }
@@ -277,7 +354,7 @@ impl World {
             let output = match role {
                 Role::View => history(&self.store.snapshot(*id).runs),
                 Role::Subscription { .. } => self.delivered.get(id).cloned().unwrap_or_default(),
-                Role::Index => continue,
+                Role::Index | Role::Successor { .. } => continue,
             };
             if upper > Timestamp::MIN {
                 assert_eq!(
@@ -292,12 +369,17 @@ impl World {
 
 #[test]
 fn outputs_are_right_in_every_order_of_events_and_catch_up() {
+    let mut replaced = 0;
     for seed in 0..60 {
         let mut world = World::new(seed);
         for _ in 0..500 {
             world.step();
             world.check();
         }
+        while world.replacement.is_some() {
+            world.advance_replacement();
+        }
+        replaced += world.former.len();
         world.close();
         world.settle();
         world.check();
@@ -306,6 +388,7 @@ fn outputs_are_right_in_every_order_of_events_and_catch_up() {
         }
         assert!(!world.controller.compact(&world.store), "seed {seed}: history is held for nobody");
     }
+    assert!(replaced > 50, "only {replaced} views were replaced");
 }
 
 #[test]

@@ -98,6 +98,7 @@ impl View {
             references: self.reads.iter().map(reference).collect(),
             columns: column_names(self.like),
             maintained: None,
+            replaced_at: None,
         }
     }
 }

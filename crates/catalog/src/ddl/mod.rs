@@ -54,6 +54,10 @@ pub enum FollowUp {
     Widen {
         before: Arc<Entry>,
     },
+    /// Hydrate a materialized view's new definition, which takes over at the commit.
+    Hydrate {
+        view: Id,
+    },
     /// After the commit, wait for the cluster's resize to end.
     AwaitResize {
         cluster: Id,
@@ -86,9 +90,9 @@ impl Ddl<'_> {
     pub fn run(&mut self, definition: &ast::Definition) -> Result<FollowUp> {
         match definition {
             ast::Definition::CreateTableAs(create) => return self.create_table_as(create),
+            ast::Definition::CreateView(create) => return self.create_view(create),
             ast::Definition::Alter(alter) => return self.alter(alter),
             ast::Definition::CreateTable(create) => self.create_table(create),
-            ast::Definition::CreateView(create) => self.create_view(create),
             ast::Definition::CreateIndex(create) => self.create_index(create),
             ast::Definition::CreateConnector(create) => self.create_connector(create),
             ast::Definition::ValidateConnection(name) => self.validate_connection(name),

@@ -8,11 +8,11 @@ use freshet_plan::{Names, Shape, bind};
 use freshet_sql::ast;
 use freshet_value::{Error, Result, SqlState};
 
-use super::{Ddl, column_names, without_parameters};
-use crate::{Definition, Entry, Namespace, Privilege, Record, Reference, SearchPath, View};
+use super::{Ddl, FollowUp, column_names, without_parameters};
+use crate::{Definition, Entry, Namespace, Privilege, Reference, SearchPath, View};
 
 impl Ddl<'_> {
-    pub(super) fn create_view(&mut self, create: &ast::CreateView) -> Result<()> {
+    pub(super) fn create_view(&mut self, create: &ast::CreateView) -> Result<FollowUp> {
         let span = create.query.span.clone();
         let recorder = Recorder { names: self.names(), origin: span.start, references: RefCell::default() };
         let query = without_parameters(|parameters| bind::query(&create.query.node, &recorder, parameters))?;
@@ -21,6 +21,7 @@ impl Ddl<'_> {
             references: recorder.references.into_inner().into_values().collect(),
             columns: column_names(&query, &create.columns)?,
             maintained: create.materialized.then(|| self.placement(create.cluster.as_ref())).transpose()?,
+            replaced_at: None,
         };
         let schema = Namespace::In(self.names().schema_for(&create.name)?.id);
         if let Some(old) = self.draft.catalog().find(schema, create.name.last()).filter(|_| create.or_replace).cloned()
@@ -31,10 +32,10 @@ impl Ddl<'_> {
         if let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? {
             self.create(namespace, create.name.last(), Definition::View(view))?;
         }
-        Ok(())
+        Ok(FollowUp::None)
     }
 
-    fn replace_view(&mut self, old: &Entry, view: View) -> Result<()> {
+    fn replace_view(&mut self, old: &Entry, view: View) -> Result<FollowUp> {
         let catalog = self.draft.catalog().clone();
         let materialized = view.maintained.is_some();
         if old.relation.is_none() || old.record.placement().is_some() != materialized {
@@ -46,20 +47,16 @@ impl Ddl<'_> {
             let message = format!("{} would be defined in terms of itself", old.describe());
             return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message));
         }
-        // What is stored cannot follow a new definition, nor can anything follow a materialized view's new id.
-        let others = users.iter().filter(|id| **id != old.id).filter_map(|id| catalog.get(*id));
-        if let Some(user) =
-            others.into_iter().find(|user| materialized || (user.record.placement().is_some() && !user.is_index()))
-        {
+        if materialized {
+            return self.replace_materialized(old, view);
+        }
+        // What is stored cannot follow a plain view's new definition.
+        let is_stored = |user: &&Arc<Entry>| user.record.placement().is_some() && !user.is_index();
+        if let Some(user) = users.iter().filter_map(|id| catalog.get(*id)).find(is_stored) {
             let message = format!("cannot replace {} because {} depends on it", old.describe(), user.describe());
             return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message).with_hint(
-                "Drop it first, or build the new definitions in another schema and use ALTER SCHEMA ... SWAP.",
+                "Create a view under another name, and move to it with CREATE OR REPLACE MATERIALIZED VIEW.",
             ));
-        }
-        if materialized {
-            self.draft.remove(old.id);
-            let record = Record { definition: Definition::View(view), comments: Vec::new(), ..old.record.clone() };
-            return self.draft.put((self.new_id)(), record).map(drop);
         }
         let new = self.draft.edit(old.id, |record| record.definition = Definition::View(view))?;
         check_columns_kept(old, &new)?;
@@ -67,7 +64,34 @@ impl Ddl<'_> {
         for cluster in users.iter().filter_map(|user| catalog.get(*user)?.record.cluster()) {
             self.rights().require(Privilege::Create, catalog.entry(cluster)?)?;
         }
-        users.into_iter().try_for_each(|user| self.rebuild_indexes(user))
+        users.into_iter().try_for_each(|user| self.rebuild_indexes(user)).map(|()| FollowUp::None)
+    }
+
+    /// It keeps its id and its collection, so its users go on as they are.
+    fn replace_materialized(&mut self, old: &Entry, view: View) -> Result<FollowUp> {
+        let definition = Definition::View(View { replaced_at: old.record.replaced_at(), ..view });
+        if definition == old.record.definition {
+            return Ok(FollowUp::None);
+        }
+        let new = self.draft.edit(old.id, |record| record.definition = definition)?;
+        let hint = "Drop it and create it again, or build it in another schema and use ALTER SCHEMA ... SWAP.";
+        check_columns_kept(old, &new).map_err(|error| error.with_hint(hint))?;
+        if new.columns().len() > old.columns().len() {
+            let message = "cannot add columns to a materialized view";
+            return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message).with_hint(hint));
+        }
+        let catalog = self.draft.catalog();
+        for user in catalog.with_users([old.id]).into_iter().filter_map(|id| catalog.get(id)) {
+            let Some(sink) = user.as_sink().filter(|it| it.spec.key_enforced && !it.spec.key.is_empty()) else {
+                continue;
+            };
+            if !catalog.is_unique_on(sink.from, &sink.spec.key)? {
+                let message = format!("the KEY of {} would no longer be known to be unique", user.describe());
+                return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
+                    .with_hint("Keep the primary key or the GROUP BY that makes it so."));
+            }
+        }
+        Ok(if self.draft.base().contains(old.id) { FollowUp::Hydrate { view: old.id } } else { FollowUp::None })
     }
 }
 

@@ -27,6 +27,8 @@ pub struct CommitRequest {
     pub restarts: BTreeMap<Id, Arc<Counters>>,
     /// The objects that must still exist.
     pub requires: Vec<Id>,
+    /// The materialized views that the draft replaces, each with its successor.
+    pub successors: Vec<(Id, Id)>,
     /// The session has reserved its tables.
     pub reserved: bool,
 }
@@ -175,13 +177,16 @@ impl Coordinator {
 
     /// Adds the request to the group, if nothing before it stands in its way.
     fn admit(&self, mut request: CommitRequest, group: &mut Group) -> Result<()> {
-        let draft = request.draft.take().map(|draft| draft.rebase(&group.catalog)).transpose()?;
+        let mut draft = request.draft.take().map(|draft| draft.rebase(&group.catalog)).transpose()?;
+        if let Some(draft) = &mut draft {
+            request.successors.iter().try_for_each(|(view, _)| draft.date_replacement(*view, group.time))?;
+        }
         let catalog = draft.as_ref().map_or(&group.catalog, Draft::catalog).clone();
         let drops: Vec<Id> =
             draft.iter().flat_map(Draft::dropped).flat_map(|entry| entry.stored_collections()).collect();
         request.writes.retain(|id, _| !drops.contains(id));
         self.validate(&request, &catalog, group)?;
-        let change = draft.as_ref().map(|draft| self.plan_change(draft)).transpose()?;
+        let change = draft.as_ref().map(|draft| self.plan_change(draft, &request.successors)).transpose()?;
 
         if let Some(draft) = &draft {
             let time = Datum::Timestamp(datetime::from_unix_micros(group.time.0 as i64 * 1000));

@@ -1,6 +1,6 @@
 //! From a change in the catalog to running things: collections, dataflows and replicas.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use freshet_catalog::{Catalog, Draft, Entry, PlanningScope};
@@ -17,6 +17,7 @@ pub struct CatalogChange {
     dropped: Vec<Arc<Entry>>,
     /// With its cluster, and after those that it reads.
     dataflows: Vec<(Id, Role, Dataflow)>,
+    successors: Vec<Id>,
 }
 
 impl Coordinator {
@@ -24,13 +25,14 @@ impl Coordinator {
         self.store.snapshot(id).len() as u64
     }
 
-    pub(super) fn plan_change(&self, draft: &Draft) -> Result<CatalogChange> {
+    pub(super) fn plan_change(&self, draft: &Draft, successors: &[(Id, Id)]) -> Result<CatalogChange> {
         let (written, dropped) = (draft.written().cloned().collect(), draft.dropped().cloned().collect());
         Ok(CatalogChange {
             dataflows: self.plan_dataflows(draft.catalog(), draft.created())?,
             catalog: draft.catalog().clone(),
             written,
             dropped,
+            successors: successors.iter().map(|(_, successor)| *successor).collect(),
         })
     }
 
@@ -38,7 +40,7 @@ impl Coordinator {
     pub(super) fn plan_start(&self, catalog: Arc<Catalog>) -> Result<CatalogChange> {
         let (dataflows, written) =
             (self.plan_dataflows(&catalog, catalog.entries())?, catalog.entries().cloned().collect());
-        Ok(CatalogChange { catalog, written, dropped: Vec::new(), dataflows })
+        Ok(CatalogChange { catalog, written, dropped: Vec::new(), dataflows, successors: Vec::new() })
     }
 
     pub fn plan_dataflows<'a>(
@@ -46,10 +48,17 @@ impl Coordinator {
         catalog: &Catalog,
         new: impl Iterator<Item = &'a Arc<Entry>>,
     ) -> Result<Vec<(Id, Role, Dataflow)>> {
-        let new: Vec<_> = new.filter_map(|entry| Some((entry, entry.record.placement()?))).collect();
+        let mut new: VecDeque<_> = new.filter_map(|entry| Some((entry, entry.record.placement()?))).collect();
+        // A view that was replaced may use indexes that are younger than it.
+        new.make_contiguous().sort_by_key(|(entry, _)| entry.record.replaced_at());
         let mut unplanned: HashSet<Id> = new.iter().map(|(entry, _)| entry.id).collect();
         let mut dataflows = Vec::new();
-        for (entry, placement) in new {
+        while let Some((entry, placement)) = new.pop_front() {
+            // A materialized view that had no dataflow yet would be computed in place, and could not be replaced there.
+            if catalog.with_inputs(entry.record.inputs()).iter().any(|input| unplanned.contains(input)) {
+                new.push_back((entry, placement));
+                continue;
+            }
             let cluster = placement.cluster;
             let scope = PlanningScope {
                 catalog,
@@ -70,7 +79,9 @@ impl Coordinator {
         for view in catalog.entries().filter(|entry| entry.relation.is_some() && entry.record.placement().is_some()) {
             let complete = self.store.written_through(view.id);
             let is_current = controller.tables(view.id).all(|table| self.store.written_through(table) <= complete);
-            if is_current && complete > Timestamp::MIN && !controller.is_temporal(view.id) {
+            let inputs = catalog.with_inputs([view.id]).into_iter().filter_map(|id| catalog.get(id));
+            let is_as_defined = inputs.filter_map(|input| input.record.replaced_at()).all(|time| time <= complete);
+            if is_current && is_as_defined && complete > Timestamp::MIN && !controller.is_temporal(view.id) {
                 controller.resume(view.id);
             }
         }
@@ -81,6 +92,8 @@ impl Coordinator {
         if change.written.iter().chain(&change.dropped).any(|entry| entry.record.connector().is_some()) {
             self.connectors_changed.ring();
         }
+        // Before the drops, which may be of what the old definitions read.
+        change.successors.iter().for_each(|successor| state.controller.hand_over(*successor, time));
         for entry in &change.dropped {
             state.loading.forget(entry.id);
             state.forget_beginning(entry.id);

@@ -185,12 +185,17 @@ impl Coordinator {
             if request.tracks_tables && !state.controller.is_table(*id) {
                 let whole = |table| TableRead { table, version: state.version_at(table, time), by_key: None };
                 read.upstream.extend(state.controller.tables(*id).map(whole));
+                if !Arc::ptr_eq(&state.catalog, request.catalog) {
+                    // At `time` a view may have had another definition, with other tables.
+                    let former = request.catalog.with_inputs([*id]).into_iter();
+                    read.upstream.extend(former.filter(|input| state.controller.is_table(*input)).map(whole));
+                }
             }
         }
         Ok(Some(read))
     }
 
-    fn wait_for_view(
+    pub(super) fn wait_for_view(
         &self,
         state: &mut MutexGuard<State>,
         view: Id,
@@ -223,7 +228,10 @@ impl State {
             Some(Stall::Behind { dataflow, cluster }) => (dataflow, cluster),
         };
         let replicas = || self.replicas.values().filter(|replica| replica.cluster == cluster);
-        let object = self.catalog.get(dataflow).map_or("a dropped index".into(), |entry| entry.describe());
+        let object = match self.controller.succeeds(dataflow) {
+            Some(view) => format!("the new definition of \"{}\"", self.catalog.name(view)),
+            None => self.catalog.get(dataflow).map_or("a dropped index".into(), |entry| entry.describe()),
+        };
         let name = self.catalog.name(cluster);
         let stale = "SET transaction_isolation = serializable reads the freshest result without waiting.";
         let (condition, hint) = if replicas().next().is_none() {

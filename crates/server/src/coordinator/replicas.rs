@@ -97,7 +97,7 @@ impl Coordinator {
                         tracing::warn!(replica = %id, %dataflow, "{error}");
                         // These may pass, and a dataflow that has failed cannot go on.
                         let may_pass = [SqlState::DISK_FULL, SqlState::IO_ERROR].contains(&error.code);
-                        if may_pass && state.controller.contains(*dataflow) {
+                        if may_pass && state.controller.computed_by(*dataflow).is_some() {
                             replica.online.iter().for_each(Online::restart);
                         }
                     }

@@ -228,11 +228,12 @@ impl Session {
         }
     }
 
-    /// Gives the optimizer the session's cluster. What this transaction has created, or has written the inputs of,
-    /// is not maintained as the transaction sees it, and so is not offered.
+    /// Gives the optimizer the session's cluster. What this transaction has created or replaced, or has
+    /// written the inputs of, is not maintained as the transaction sees it, and so is not offered.
     pub(super) fn with_scope<T>(&self, plan: impl FnOnce(PlanningScope) -> T) -> T {
         let (catalog, changes) = (self.transaction.catalog(), &self.transaction.changes);
-        let written = std::cell::LazyCell::new(|| catalog.with_users(changes.writes.keys().copied()));
+        let changed = || changes.writes.keys().chain(changes.successors.keys()).copied();
+        let written = std::cell::LazyCell::new(|| catalog.with_users(changed()));
         let is_turned_off = |id| !self.settings().index_lookups && catalog.get(id).is_some_and(|it| it.is_index());
         plan(PlanningScope {
             catalog,

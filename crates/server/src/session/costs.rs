@@ -18,10 +18,11 @@ impl Session {
                 .with_hint("Use EXPLAIN ANALYZE on an index of it, or on a query of it."));
         };
         let (catalog, mut text) = (self.transaction.catalog(), String::new());
+        let dataflow = self.coordinator.lock().controller.dataflow_id(entry.id);
         for (replica, _) in catalog.replicas(placement.cluster) {
             let books = self.coordinator.lock().replicas.get(&replica.id).map(|replica| replica.books.clone());
             text += &format!("Replica {}: ", catalog.qualified_name(replica.id));
-            match books.as_ref().and_then(|books| books.dataflows.get(&entry.id)) {
+            match books.as_ref().and_then(|books| books.dataflows.get(&dataflow)) {
                 Some(account) => show(account, catalog, &mut text).map_err(Error::internal)?,
                 None => text += "not reported yet\n",
             }

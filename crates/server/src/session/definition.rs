@@ -1,5 +1,7 @@
 //! DDL in a session: the catalog's part, then whatever it leaves to do.
 
+use std::sync::Arc;
+
 use freshet_catalog::Draft;
 use freshet_catalog::ddl::{self, FollowUp};
 use freshet_sql::ast::{Access, AlterAction, Definition, Identifier, RoleChange};
@@ -37,6 +39,7 @@ impl Session {
         let is_dropped = |table: Id| changes.draft.catalog().contains(table) && !draft.catalog().contains(table);
         changes.writes.retain(|_, write| !write.table.as_ref().is_some_and(|table| is_dropped(table.id)));
         changes.restarts.retain(|table, _| !is_dropped(*table));
+        changes.successors.retain(|view, _| !is_dropped(*view));
         changes.draft = draft;
         notices.into_iter().try_for_each(|notice| watch.notice(notice))?;
         match follow_up {
@@ -45,6 +48,11 @@ impl Session {
                 return Ok(Outcome::Done(format!("SELECT {}", self.fill(table, query, watch)?)));
             }
             FollowUp::Widen { before } => self.widen(&before, watch)?,
+            FollowUp::Hydrate { view } => {
+                let changes = &mut self.transaction.changes;
+                let successor = self.coordinator.hydrate_successor(&changes.draft, view, watch)?;
+                changes.successors.insert(view, Arc::new(successor));
+            }
             FollowUp::AwaitResize { cluster } => {
                 self.commit(false, watch)?;
                 self.await_resize(cluster, watch)?;

@@ -42,9 +42,12 @@ impl Session {
                 let query = as_query(names.catalog.definition(entry)?, entry.columns());
                 self.with_scope(|scope| match entry.record.placement() {
                     None => show(query, Target::OneShot, scope),
-                    // A dataflow uses the indexes that were there before it.
-                    Some(_) => PlanningScope { is_readable: &|id: Id| id < entry.id, ..scope }
-                        .for_dataflow(entry, |scope| show(query, Target::Dataflow, scope)),
+                    // A dataflow uses the indexes that were there before it, or before its replacement.
+                    Some(_) => PlanningScope {
+                        is_readable: &|id: Id| id < entry.id || entry.record.replaced_at().is_some(),
+                        ..scope
+                    }
+                    .for_dataflow(entry, |scope| show(query, Target::Dataflow, scope)),
                 })
             }
         }

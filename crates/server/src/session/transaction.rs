@@ -13,7 +13,7 @@ use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, datetime};
 use super::variables::Variables;
 use super::{Session, TransactionStatus};
 use crate::coordinator::{
-    CommitRequest, Counters, Hold, PendingWrite, Seen, TableRead, Waiter, check_unique, conflict,
+    CommitRequest, Counters, Hold, PendingWrite, Seen, Successor, TableRead, Waiter, check_unique, conflict,
 };
 
 /// So many runs of about one size are merged, so that a long series of small statements stays quick.
@@ -45,6 +45,8 @@ pub struct Changes {
     pub writes: BTreeMap<Id, PendingWrite>,
     pub restarts: BTreeMap<Id, Arc<Counters>>,
     pub truncated: BTreeSet<Id>,
+    /// For each materialized view that the draft replaces.
+    pub successors: BTreeMap<Id, Arc<Successor>>,
 }
 
 pub struct Savepoint {
@@ -66,6 +68,7 @@ impl Transaction {
                 writes: BTreeMap::new(),
                 restarts: BTreeMap::new(),
                 truncated: BTreeSet::new(),
+                successors: BTreeMap::new(),
             },
             reads: Vec::new(),
             read_places: BTreeMap::new(),
@@ -206,13 +209,14 @@ impl Session {
     /// Ends the transaction, whatever the result. `reserved` says that the session has reserved its tables.
     pub(super) fn commit(&mut self, reserved: bool, waiter: &mut dyn Waiter) -> Result<()> {
         let ended = self.end_transaction();
-        let Changes { draft, writes, restarts, .. } = ended.changes;
+        let Changes { draft, writes, restarts, successors, .. } = ended.changes;
         if draft.is_empty() && writes.is_empty() && restarts.is_empty() {
             return Ok(());
         }
         let draft = (!draft.is_empty()).then_some(draft);
-        let result = self.coordinator.commit(
-            CommitRequest { requires: Vec::new(), draft, reads: ended.reads, writes, restarts, reserved },
+        let result = self.coordinator.commit_replacing(
+            CommitRequest { draft, reads: ended.reads, writes, restarts, reserved, ..CommitRequest::default() },
+            &Vec::from_iter(successors.into_values()),
             waiter,
         );
         if result.is_err() {

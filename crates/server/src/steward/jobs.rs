@@ -41,7 +41,7 @@ impl Jobs {
     fn notice_hydrations(&mut self, seen: &Observation, ended: &mut Vec<Job>) {
         let listed = std::mem::take(&mut self.hydrations);
         for (replica, object) in seen.placements() {
-            let (id @ Id::User(_), Some(account)) = (object.dataflow.id, replica.account(object)) else { continue };
+            let (id @ Id::User(_), Some(account)) = (object.id, replica.account(object)) else { continue };
             let (Some(duration), key) = (account.hydration, (replica.id, id, account.created)) else { continue };
             self.hydrations.insert(key);
             if !listed.contains(&key) {

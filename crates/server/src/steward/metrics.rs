@@ -104,7 +104,7 @@ impl Steward {
                 let count = cluster.health().filter(|(_, health)| health.name() == status).count();
                 dataflows.get_or_create(&vec![name.clone(), ("status", status.into())]).set(count as f64);
             }
-            let lag = cluster.objects.iter().filter_map(|object| freshness.lag(object.dataflow.id)).max();
+            let lag = cluster.objects.iter().filter_map(|object| freshness.lag(object.id)).max();
             lags.get_or_create(&vec![name]).set(lag.unwrap_or_default().as_secs_f64());
         }
         registry.register("cluster_dataflows", "The cluster's indexes and materialized views", dataflows);

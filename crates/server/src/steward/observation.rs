@@ -46,6 +46,8 @@ pub struct Process {
 
 /// An index or a materialized view.
 pub struct Object {
+    /// Its dataflow has another once it has been replaced.
+    pub id: Id,
     pub id_text: String,
     pub dataflow: Arc<Dataflow>,
     /// Whether another dataflow reads it.
@@ -74,9 +76,9 @@ pub enum Health<'a> {
 impl Observation {
     pub fn of(state: &State) -> Self {
         let (catalog, controller, mut clusters) = (&state.catalog, &state.controller, BTreeMap::<Id, Cluster>::new());
-        for (cluster, dataflow, has_readers) in controller.dataflows() {
-            let (cluster, id) = (clusters.entry(cluster).or_default(), dataflow.id);
-            if let Id::Transient(_) = id {
+        for (id, cluster, dataflow, has_readers) in controller.dataflows() {
+            let cluster = clusters.entry(cluster).or_default();
+            if !catalog.contains(id) {
                 cluster.has_subscriptions = true;
                 continue;
             }
@@ -85,12 +87,18 @@ impl Observation {
                 Some(Stall::Failed(error)) => Some(error.message.clone()),
                 _ => None,
             };
-            cluster.objects.push(Object { id_text: id.to_string(), dataflow: dataflow.clone(), has_readers, failure });
+            cluster.objects.push(Object {
+                id,
+                id_text: id.to_string(),
+                dataflow: dataflow.clone(),
+                has_readers,
+                failure,
+            });
         }
         for (&id, replica) in &state.replicas {
             let size = catalog.get(id).and_then(|entry| Size::parse(&entry.as_replica()?.size).ok());
             let (Some(size), cluster) = (size, clusters.entry(replica.cluster).or_default()) else { continue };
-            let upper = |object: &Object| controller.replica_upper(replica.cluster, id, object.dataflow.id);
+            let upper = |object: &Object| controller.replica_upper(replica.cluster, id, object.id);
             cluster.replicas.push(Replica {
                 id,
                 id_text: id.to_string(),

@@ -50,7 +50,7 @@ pub fn lag(steward: &Steward, run: &mut Run) -> Result<()> {
     let seen = Observation::of(&steward.coordinator.lock());
     let mut freshness = steward.freshness.lock();
     for object in seen.clusters.values().flat_map(|cluster| &cluster.objects) {
-        let id @ Id::User(_) = object.dataflow.id else { continue };
+        let id @ Id::User(_) = object.id else { continue };
         let [lag, peak] = [freshness.lag(id), freshness.take_peak_lag(id)].map(maybe_interval);
         run.rows.push(LAG_HISTORY, &[Text(&object.id_text), lag, instant(run.time), peak]);
     }

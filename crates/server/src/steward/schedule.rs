@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::builtin::history::COLLECTION_LOG;
 use freshet_value::Datum::Text;
-use freshet_value::{Result, Timestamp};
+use freshet_value::{Result, SqlState, Timestamp};
 
 use super::collectors::{Collector, Lane, Run};
 use super::rows::{Rows, commit, count, instant, maybe_text, milliseconds, outcome, time_of};
@@ -35,10 +35,14 @@ impl Steward {
         };
         let (mut timetable, alarm) = (Timetable::default(), &self.collectors_due[lane as usize]);
         loop {
-            let sleep = self.run_due(lane, &mut watermarks, &mut timetable).unwrap_or_else(|error| {
-                tracing::warn!("the collectors cannot run: {error}");
-                MAX_SLEEP
-            });
+            let sleep = match self.run_due(lane, &mut watermarks, &mut timetable) {
+                Ok(sleep) => sleep,
+                Err(error) if error.code == SqlState::ADMIN_SHUTDOWN => return,
+                Err(error) => {
+                    tracing::warn!("the collectors cannot run: {error}");
+                    MAX_SLEEP
+                }
+            };
             alarm.ring_at(Instant::now() + sleep);
             alarm.wait();
         }
@@ -96,7 +100,7 @@ impl Steward {
         let logged = [server, Text(collector.name), instant(time), took, count(written), outcome(&result), error];
         run.rows.push(COLLECTION_LOG, &logged);
         let result = commit(&self.coordinator, run.rows.insertions()).and(result);
-        if let Err(error) = &result {
+        if let Some(error) = result.as_ref().err().filter(|error| error.code != SqlState::ADMIN_SHUTDOWN) {
             tracing::warn!(collector = collector.name, "{error}");
         }
         self.metrics.note_run(collector.name, began.elapsed(), result.ok().map(|()| written));
