@@ -9,7 +9,7 @@ use crate::serve::{DEFAULT_DATA_DIRECTORY, DEFAULT_ZONES, allow_more_files};
 #[derive(clap::Args)]
 pub struct Migrate {
     /// Where the data is kept
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA_DIRECTORY)]
+    #[arg(long, value_name = "DIR", env = "FRESHET_DATA_DIR", default_value = DEFAULT_DATA_DIRECTORY)]
     data_dir: PathBuf,
     /// Lists the pending rungs and changes nothing; works while a server runs
     #[arg(long)]
@@ -25,7 +25,7 @@ pub struct Migrate {
 #[derive(clap::Args)]
 pub struct Backup {
     /// Where the data is kept
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA_DIRECTORY)]
+    #[arg(long, value_name = "DIR", env = "FRESHET_DATA_DIR", default_value = DEFAULT_DATA_DIRECTORY)]
     data_dir: PathBuf,
     /// A new or empty directory, which `freshet serve --data-dir` can then serve
     destination: PathBuf,

@@ -16,13 +16,16 @@ pub const DEFAULT_ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// A TOML file of these flags
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Where the data is kept; created if it does not exist
     #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA_DIRECTORY)]
     data_dir: PathBuf,
     #[command(flatten)]
     addresses: Addresses,
     /// Gives a setting's default; may be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_assignment)]
     settings: Vec<(String, String)>,
     /// The zones that each cluster's replicas are spread over
     #[arg(long, value_name = "ZONE,...", value_delimiter = ',', default_values = DEFAULT_ZONES)]
@@ -50,7 +53,7 @@ pub struct Addresses {
 impl Arguments {
     pub fn with_defaults(data_dir: PathBuf, addresses: Addresses) -> Self {
         let availability_zones = DEFAULT_ZONES.map(String::from).into();
-        Self { data_dir, addresses, settings: Vec::new(), availability_zones, last_rung: None }
+        Self { config: None, data_dir, addresses, settings: Vec::new(), availability_zones, last_rung: None }
     }
 }
 
@@ -76,6 +79,7 @@ pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()
         last_rung: arguments.last_rung,
     })?;
     println!("freshet is ready: sql={} http={}", server.sql_address, server.http_address);
+    tracing::info!(sql = %server.sql_address, http = %server.http_address, config = arguments.config.map(|path| path.display().to_string()), "serving");
     let result = started(&server).map(|()| signals.forever().next());
     server.stop().and(result.map(drop))
 }
@@ -93,6 +97,6 @@ pub fn allow_more_files() {
     }
 }
 
-fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }

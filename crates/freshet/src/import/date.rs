@@ -1,0 +1,108 @@
+//! Dates as people write them: `31/01/2024`, `1.31.24`, `31-Jan-2024`, `January 31st, 2024`; perhaps with a time.
+
+use freshet_value::{Arena, TimeZone, Type, text};
+
+use super::number::is_digits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DateOrder {
+    /// 31/01/2024
+    Dmy,
+    /// 01/31/2024
+    Mdy,
+    /// 24/01/31
+    Ymd,
+}
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+/// A year of two digits is in this century if it is less than this, as in SQL.
+const CENTURY_PIVOT: u32 = 70;
+
+/// As SQL writes it: `YYYY-MM-DD`, and then any time. A year of four digits that comes first needs no `order`.
+pub fn read(written: &str, order: DateOrder) -> Option<String> {
+    let (first, mark, rest) = part(written)?;
+    let (second, second_mark, rest) = part(rest)?;
+    let (third, time) = rest.split_at(rest.find(|it: char| !it.is_ascii_digit()).unwrap_or(rest.len()));
+    let (year, month, day) = match (month_named(first), month_named(second)) {
+        (Some(month), _) => (third, month, second),
+        (_, Some(month)) if is_year(first) || (order == DateOrder::Ymd && !is_year(third)) => (first, month, third),
+        (_, Some(month)) => (third, month, first),
+        _ if mark != second_mark || !matches!(mark, "-" | "/" | "." | ". ") => return None,
+        _ if is_year(first) => (first, second.parse().ok()?, third),
+        // Such as version 1.2.10.
+        _ if mark == "." && !is_year(third) && first.len() + second.len() < 4 => return None,
+        _ => match order {
+            DateOrder::Dmy => (third, second.parse().ok()?, first),
+            DateOrder::Mdy => (third, first.parse().ok()?, second),
+            DateOrder::Ymd => (first, second.parse().ok()?, third),
+        },
+    };
+    let year = match (year.len(), year.parse::<u32>().ok()?) {
+        (2, year) => year + if year < CENTURY_PIVOT { 2000 } else { 1900 },
+        (4, year) => year,
+        _ => return None,
+    };
+    let day = ["st", "nd", "rd", "th"].iter().find_map(|suffix| day.strip_suffix(suffix)).unwrap_or(day);
+    let mut date = format!("{year:04}-{month:02}-{day:0>2}");
+    if !time.is_empty() {
+        date = format!("{date} {}", read_time(time.trim_start_matches(['T', ',', ' ']))?);
+    }
+    (is_digits(day) && day.len() <= 2 && is_valid(&date, &Type::TimestampTz)).then_some(date)
+}
+
+/// Letters or digits, the marks after them, and the rest.
+fn part(text: &str) -> Option<(&str, &str, &str)> {
+    let (part, rest) = text.split_at(text.find(|it: char| !it.is_ascii_alphanumeric())?);
+    let after = rest.trim_start_matches(['-', '/', '.', ',', ' ']);
+    Some((part, &rest[..rest.len() - after.len()], after))
+}
+
+fn is_year(part: &str) -> bool {
+    part.len() == 4 && is_digits(part)
+}
+
+fn month_named(word: &str) -> Option<usize> {
+    let is_named = |name: &&str| name.get(..word.len().max(3)).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    MONTHS.iter().position(is_named).map(|place| place + 1)
+}
+
+/// Hours and minutes, and whatever follows. Newer systems put a narrow space before `PM`.
+pub fn read_time(written: &str) -> Option<String> {
+    let (hours, rest) = written.split_once(':')?;
+    (is_digits(hours) && hours.len() <= 2 && is_digits(rest.get(..2)?))
+        .then(|| written.replace(['\u{a0}', '\u{202f}'], " ").replace(',', "."))
+}
+
+pub fn has_zone(time: &str) -> bool {
+    let rest = time.trim_start_matches(|it: char| it.is_ascii_digit() || ":. ".contains(it));
+    !(rest.is_empty() || rest.eq_ignore_ascii_case("am") || rest.eq_ignore_ascii_case("pm"))
+}
+
+/// What follows the day in a date that [`read`] gave.
+pub fn time_of(date: &str) -> Option<&str> {
+    date.split_once(' ').map(|(_, time)| time)
+}
+
+/// A date that [`read`] gave, as a clock in UTC shows it.
+pub fn in_utc(date: &str) -> Option<String> {
+    let arena = Arena::new();
+    let instant = text::parse(date, &Type::TimestampTz, &TimeZone::UTC, &arena).ok()?;
+    Some(text::to_string(instant, &Type::Timestamp, &TimeZone::UTC))
+}
+
+pub fn is_valid(written: &str, ty: &Type) -> bool {
+    text::parse(written, ty, &TimeZone::UTC, &Arena::new()).is_ok()
+}

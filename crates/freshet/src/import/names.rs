@@ -1,0 +1,56 @@
+//! From what people call files and columns to names in SQL.
+
+use std::path::Path;
+
+use freshet_sql::ast::{Parsed, Statement};
+use freshet_sql::quote_identifier;
+use freshet_value::{Error, Result, SqlState};
+
+use super::load::TableColumn;
+
+/// Leaves room, in the 63 bytes of a name, for a number that tells two apart.
+const MAX_BYTES: usize = 58;
+
+/// `Unit Price (€)` is `unit_price`.
+fn plain(name: &str) -> String {
+    let lower = name.to_lowercase();
+    let is_accent = |it: char| ('\u{300}'..='\u{36f}').contains(&it);
+    let words = lower.split(|it: char| !it.is_alphanumeric() && !is_accent(it)).filter(|word| !word.is_empty());
+    let joined = words.collect::<Vec<_>>().join("_");
+    joined[..joined.floor_char_boundary(MAX_BYTES)].to_owned()
+}
+
+pub fn of_column(written: &str, place: usize) -> String {
+    Some(plain(written)).filter(|name| !name.is_empty()).unwrap_or_else(|| format!("column_{}", place + 1))
+}
+
+/// Letter case, spaces and punctuation do not count.
+pub fn are_alike(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|name| plain(name).replace('_', ""));
+    !one.is_empty() && one == other
+}
+
+/// The column of that very name, or else the only one that is alike.
+pub fn find<'a>(table: &'a [TableColumn], written: &str) -> Option<&'a TableColumn> {
+    let mut alike = table.iter().filter(|column| are_alike(&column.name, written));
+    table.iter().find(|column| column.name == written).or_else(|| alike.next().filter(|_| alike.next().is_none()))
+}
+
+/// The table's name, ready to stand in a statement. A `given` one is read as SQL would read it.
+pub fn of_table(given: Option<&str>, file: &Path) -> Result<String> {
+    let invalid = |message: String| Error::new(SqlState::INVALID_NAME, message);
+    let Some(given) = given else {
+        let name = plain(&file.file_stem().unwrap_or_default().to_string_lossy());
+        let unnamed = || invalid("the table has no name".into()).with_hint("Give it one with --table.");
+        return Some(name).filter(|name| !name.is_empty()).map(|name| quote_identifier(&name)).ok_or_else(unnamed);
+    };
+    match freshet_sql::parse(&format!("TRUNCATE {given}")).as_deref() {
+        Ok([Parsed { statement: Statement::Truncate { tables, .. }, .. }])
+            if tables.len() == 1 && tables[0].span.len() == given.len() =>
+        {
+            Ok(tables[0].parts.iter().map(|part| quote_identifier(part)).collect::<Vec<_>>().join("."))
+        }
+        _ => Err(invalid(format!("{} is not a table's name", super::shown(given)))
+            .with_hint("Write it as in SQL, with double quotes around a keyword or a name that has spaces.")),
+    }
+}
