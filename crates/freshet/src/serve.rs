@@ -79,7 +79,8 @@ pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()
         last_rung: arguments.last_rung,
     })?;
     println!("freshet is ready: sql={} http={}", server.sql_address, server.http_address);
-    tracing::info!(sql = %server.sql_address, http = %server.http_address, config = arguments.config.map(|path| path.display().to_string()), "serving");
+    let config = arguments.config.map(|path| path.display().to_string());
+    tracing::info!(sql = %server.sql_address, http = %server.http_address, config, "serving");
     let result = started(&server).map(|()| signals.forever().next());
     server.stop().and(result.map(drop))
 }

@@ -50,10 +50,9 @@ impl Column {
     }
 
     fn misfit(&self, row: &Row) -> Error {
-        let is_serial = number::is_digits(row.cell(self.place).text.split('.').next().unwrap_or_default());
         let hint = match self.reading {
-            Some(Reading::Date(_)) if is_serial && row.cell(self.place).text.parse::<f64>().is_ok() => {
-                "If it is a spreadsheet's count of days, format the column as dates and save the file again."
+            Some(Reading::Date(_)) if date::read_serial(row.cell(self.place).text).is_some() => {
+                "If it is a spreadsheet's count of days, add --date-order serial."
             }
             Some(Reading::Date(_)) => "--date-order says how dates are written, and --null what stands for no value.",
             Some(_) => "--decimal says how numbers are written, and --null what stands for no value.",

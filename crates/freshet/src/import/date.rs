@@ -1,6 +1,6 @@
 //! Dates as people write them: `31/01/2024`, `1.31.24`, `31-Jan-2024`, `January 31st, 2024`; perhaps with a time.
 
-use freshet_value::{Arena, TimeZone, Type, text};
+use freshet_value::{Arena, Datum, TimeZone, Type, text};
 
 use super::number::is_digits;
 
@@ -12,6 +12,8 @@ pub enum DateOrder {
     Mdy,
     /// 24/01/31
     Ymd,
+    /// 45322, a spreadsheet's count of days
+    Serial,
 }
 
 const MONTHS: [&str; 12] = [
@@ -30,6 +32,9 @@ const MONTHS: [&str; 12] = [
 ];
 /// A year of two digits is in this century if it is less than this, as in SQL.
 const CENTURY_PIVOT: u32 = 70;
+const SERIAL_OF_2000: f64 = 36_526.0;
+/// The year 10000.
+const SERIAL_END: f64 = 2_958_466.0;
 
 /// As SQL writes it: `YYYY-MM-DD`, and then any time. A year of four digits that comes first needs no `order`.
 pub fn read(written: &str, order: DateOrder) -> Option<String> {
@@ -47,7 +52,7 @@ pub fn read(written: &str, order: DateOrder) -> Option<String> {
         _ => match order {
             DateOrder::Dmy => (third, second.parse().ok()?, first),
             DateOrder::Mdy => (third, first.parse().ok()?, second),
-            DateOrder::Ymd => (first, second.parse().ok()?, third),
+            DateOrder::Ymd | DateOrder::Serial => (first, second.parse().ok()?, third),
         },
     };
     let year = match (year.len(), year.parse::<u32>().ok()?) {
@@ -61,6 +66,13 @@ pub fn read(written: &str, order: DateOrder) -> Option<String> {
         date = format!("{date} {}", read_time(time.trim_start_matches(['T', ',', ' ']))?);
     }
     (is_digits(day) && day.len() <= 2 && is_valid(&date, &Type::TimestampTz)).then_some(date)
+}
+
+/// Spreadsheets count from 1900, and take that for a leap year, so the days before March 1900 are left out.
+pub fn read_serial(written: &str) -> Option<String> {
+    let days = written.replace(',', ".").parse::<f64>().ok().filter(|days| (61.0..SERIAL_END).contains(days))?;
+    let micros = ((days - SERIAL_OF_2000) * 86_400.0).round() as i64 * 1_000_000;
+    Some(text::to_string(Datum::Timestamp(micros), &Type::Timestamp, &TimeZone::UTC))
 }
 
 /// Letters or digits, the marks after them, and the rest.

@@ -13,6 +13,8 @@ use super::{shown, unreadable};
 
 /// As many as a table may have columns.
 const MAX_KEYS: usize = 1600;
+/// How many bytes before a fault an error shows.
+const SHOWN_BEFORE: usize = 30;
 
 #[derive(Default)]
 pub struct Objects {
@@ -105,8 +107,14 @@ impl Objects {
                 _ if std::mem::take(&mut is_escaped) => {}
                 b'\\' => is_escaped = in_string,
                 b'"' => in_string = !in_string,
-                b'{' if !in_string => depth += 1,
-                b'}' if !in_string => depth -= 1,
+                _ if in_string => {}
+                b'{' => depth += 1,
+                b'}' => {
+                    depth -= 1;
+                    self.drop_last_comma();
+                }
+                b']' => self.drop_last_comma(),
+                b'N' | b'y' => self.quote_word(),
                 _ => {}
             }
             if depth == 0 {
@@ -118,12 +126,31 @@ impl Objects {
         }
         Ok(())
     }
+
+    /// Hand-written JSON often has one before the bracket that was just taken.
+    fn drop_last_comma(&mut self) {
+        let before = self.object[..self.object.len() - 1].trim_ascii_end().len();
+        if self.object[..before].ends_with(b",") {
+            self.object[before - 1] = b' ';
+        }
+    }
+
+    /// Python writes these numbers, which JSON lacks, as bare words.
+    fn quote_word(&mut self) {
+        if let Some(word) = ["NaN", "-Infinity", "Infinity"].iter().find(|it| self.object.ends_with(it.as_bytes())) {
+            self.object.insert(self.object.len() - word.len(), b'"');
+            self.object.push(b'"');
+        }
+    }
 }
 
 fn invalid(error: &serde_json::Error, object: &str, line: u64) -> Error {
     let text = error.to_string();
     let problem = text.split(" at line ").next().unwrap_or_default();
-    unreadable(format!("line {line}: {} is not JSON: {problem}", shown(object)))
+    let within = error.line().saturating_sub(1);
+    let faulty = object.lines().nth(within).unwrap_or(object);
+    let near = shown(&faulty[faulty.floor_char_boundary(error.column().saturating_sub(SHOWN_BEFORE))..]);
+    unreadable(format!("line {}, near {near}: invalid JSON: {problem}", line + within as u64))
 }
 
 /// An object's members in their order, with numbers as they are written.

@@ -47,6 +47,9 @@ impl Reading {
                 let is_word = number.text.ends_with(char::is_alphabetic);
                 Some(Value { unit: number.unit, ..value(number.text, ty, is_string || is_word) })
             }
+            Self::Date(DateOrder::Serial) if let Some(date) = date::read_serial(written) => {
+                Some(value(date, Type::Timestamp, true))
+            }
             Self::Date(order) => {
                 let date = date::read(written, order)?;
                 let ty = match date::time_of(&date) {
