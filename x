@@ -12,6 +12,7 @@ usage: ./x COMMAND [ARGUMENTS]
   fmt     format the code
   console build console/ into crates/freshet/assets, which is committed
   demo    start a server with a live pipeline; arguments go to `freshet demo`
+  archive build the release archive; arguments go to deploy/archive
   bench   build for release and run the benchmarks; arguments go to `freshet-bench`
 
 A command installs the tools that it needs if they are missing.
@@ -85,7 +86,7 @@ lint() {
     need_component clippy clippy
     has shellcheck || install_package shellcheck
     cargo fmt --all --check
-    shellcheck x .ci/run
+    shellcheck x .ci/run deploy/archive
     cargo clippy --workspace --all-targets -- -D warnings
     in_console lint
 }
@@ -116,6 +117,10 @@ console)
 demo)
     need_rust
     exec cargo run --release --bin freshet -- demo "$@"
+    ;;
+archive)
+    need_rust
+    exec deploy/archive "$@"
     ;;
 bench)
     need_rust
