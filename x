@@ -8,7 +8,7 @@ usage() {
 usage: ./x COMMAND [ARGUMENTS]
 
   test    lint, then run every test; with arguments, only `cargo test`, which gets them
-  lint    check formatting and types, and run clippy, eslint and shellcheck
+  lint    check formatting and types, and run clippy, eslint, ruff and shellcheck
   fmt     format the code
   console build console/ into crates/freshet/assets, which is committed
   demo    start a server with a live pipeline; arguments go to `freshet demo`
@@ -68,6 +68,34 @@ need_console_packages() {
     fi
 }
 
+# The Python clients that tests/clients runs, and ruff.
+need_python_packages() {
+    local home=target/clients/python
+    if ! cmp --quiet tests/clients/requirements.txt $home/requirements.txt; then
+        python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
+        python3 -m venv --clear $home
+        $home/bin/pip install --quiet --no-compile --requirement tests/clients/requirements.txt
+        cp tests/clients/requirements.txt $home
+    fi
+}
+
+need_clients() {
+    need_python_packages
+    has npm || install_package npm
+    [[ -d target/clients/node_modules/pg ]] || npm install --silent --no-save --prefix target/clients pg@8
+    has javac || install_package default-jdk-headless
+    [[ -f /usr/share/java/postgresql.jar ]] || install_package libpostgresql-jdbc-java
+    # `dbt debug` looks for it.
+    has git || install_package git
+}
+
+lint_clients() {
+    need_python_packages
+    target/clients/python/bin/ruff check --quiet tests
+    target/clients/python/bin/ruff format --quiet --check tests
+    console/node_modules/.bin/eslint --config console/eslint.config.js tests/clients
+}
+
 in_console() {
     need_console_packages
     npm --prefix console run --silent "$@"
@@ -89,6 +117,7 @@ lint() {
     shellcheck x .ci/run deploy/archive
     cargo clippy --workspace --all-targets -- -D warnings
     in_console lint
+    lint_clients
 }
 
 command=${1:-help}
@@ -97,6 +126,7 @@ case $command in
 test)
     lint
     need_postgres
+    need_clients
     cargo test --workspace "$@"
     if [[ $# -eq 0 ]]; then
         test_console
@@ -110,6 +140,8 @@ fmt)
     need_component fmt rustfmt
     cargo fmt --all
     in_console format
+    need_python_packages
+    target/clients/python/bin/ruff format --quiet tests
     ;;
 console)
     in_console build -- --outDir ../crates/freshet/assets --emptyOutDir

@@ -19,6 +19,7 @@ fn climbed() -> Vec<(&'static Rung, Draft)> {
             text: "",
             role: builtin::roles::FIRST_ROLE,
             search_path: &[],
+            temporary_schema: "",
             cluster: "",
             time_zone: "UTC",
             availability_zones: &["zone-a".into()],

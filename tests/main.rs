@@ -3,7 +3,9 @@
 //! They are one binary, so that the server is linked once. `README.md` in this folder says how to steer them.
 
 mod access;
+mod alter_table;
 mod backup;
+mod clients;
 mod concurrency;
 mod failover;
 mod http;

@@ -48,6 +48,7 @@ const REFUSED: &[(&str, &str)] = &[
     ("CREATE VIEW n AS SELECT 1", "denied for schema public"),
     ("CREATE OR REPLACE VIEW v AS SELECT 1 AS a", "owner of view v"),
     ("CREATE INDEX ON t (a)", "denied for table t"),
+    ("CREATE TEMP VIEW n AS TABLE t", "denied for table t"),
     ("CREATE SECRET n AS 'text'", "denied for schema public"),
     ("CREATE CONNECTION n TO KAFKA (BROKER '127.0.0.1:1')", "denied for schema public"),
     ("CREATE SOURCE n FROM LOAD GENERATOR COUNTER", "denied for schema public"),
@@ -102,6 +103,10 @@ const ALLOWED: &[&str] = &[
     "BEGIN; DECLARE c CURSOR FOR SELECT 1; FETCH c",
     "CLOSE c",
     "COMMIT",
+    "UNLISTEN *",
+    "VACUUM t",
+    "SELECT count(*) FROM pg_class",
+    "BEGIN; CREATE TEMP TABLE own (a int); INSERT INTO own VALUES (1); ROLLBACK",
 ];
 
 type Kind<T> = (&'static str, fn(&T) -> bool);
@@ -131,7 +136,8 @@ fn every_kind_of_statement_has_a_case() {
         use Statement::*;
         let kinds = every_kind!(Statement: Query(_), Insert(_), Update(_), Delete(_), Truncate { .. }, CopyFrom { .. },
             CopyTo { .. }, Subscribe(_), Explain(_), Definition(_), Transaction(_), Set { .. }, Reset(_), ResetAll,
-            Discard(_), Show(_), Prepare { .. }, Execute { .. }, Deallocate(_), Declare { .. }, Fetch { .. }, Close(_));
+            Discard(_), Show(_), Prepare { .. }, Execute { .. }, Deallocate(_), Declare { .. }, Fetch { .. }, Close(_),
+            Unlisten, Maintain { .. });
         untried(&kinds, statements.iter())
     };
     missing.extend({
@@ -143,7 +149,7 @@ fn every_kind_of_statement_has_a_case() {
     });
     missing.extend({
         use AlterAction::*;
-        let kinds = every_kind!(AlterAction: Rename(_), Owner(_), RenameColumn { .. }, AddColumns(_), As(_), Swap(_),
+        let kinds = every_kind!(AlterAction: Rename(_), Owner(_), RenameColumn { .. }, Table(_), As(_), Swap(_),
             Set { .. });
         untried(
             &kinds,

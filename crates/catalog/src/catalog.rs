@@ -112,6 +112,11 @@ impl Catalog {
         self.members(Namespace::In(cluster)).filter_map(|entry| Some((entry, entry.as_replica()?)))
     }
 
+    /// Whether it is in a session's temporary schema.
+    pub fn is_temporary(&self, entry: &Entry) -> bool {
+        entry.record.parent().is_some_and(|schema| self.name(schema).starts_with(crate::TEMPORARY_PREFIX))
+    }
+
     /// The value given by ALTER SYSTEM.
     pub fn setting(&self, name: &str) -> Option<&str> {
         match &self.find(Namespace::Settings, name)?.record.definition {

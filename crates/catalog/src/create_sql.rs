@@ -1,5 +1,6 @@
 //! The statement that would create an object again, under the names that things have now.
 
+use freshet_sql::ast::{Expr, ExprKind};
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::{Id, Order};
 
@@ -36,7 +37,8 @@ impl Catalog {
             }
             Definition::Index(index) => {
                 let (name, on) = (quote_identifier(entry.name()), self.qualified_name(index.on));
-                format!("CREATE INDEX {name}{in_cluster} ON {on} ({})", self.index_key(entry, index).join(", "))
+                let unique = if index.unique.is_some() { "UNIQUE " } else { "" };
+                format!("CREATE {unique}INDEX {name}{in_cluster} ON {on} ({})", self.index_key(entry, index).join(", "))
             }
             Definition::Connector(connector) => self.connector_sql(entry, connector),
             Definition::Role(_) | Definition::Setting(_) | Definition::Builtin => return None,
@@ -69,6 +71,7 @@ impl Catalog {
         let parts = index.key.iter().zip(&entry.key).map(|((expression, order), bound)| {
             let value = match &bound.value {
                 freshet_expr::Scalar::Column(column) => quote_identifier(&columns[*column].name),
+                _ if is_call(&expression.text) => expression.text.clone(),
                 _ => format!("({})", expression.text),
             };
             let order = match *order {
@@ -83,10 +86,16 @@ impl Catalog {
     }
 }
 
+/// Whether an expression can be an index's key without brackets of its own.
+fn is_call(text: &str) -> bool {
+    let is_plain = |it: Expr| matches!(it.kind, ExprKind::Call(call) if call.name.position() == 0);
+    freshet_sql::parse_expression(text).is_ok_and(is_plain)
+}
+
 fn table_elements(entry: &Entry, table: &Table) -> Vec<String> {
     let mut elements = Vec::new();
     for (stored, column) in table.columns.iter().zip(entry.columns()) {
-        let mut element = format!("{} {}", quote_identifier(&column.name), column.ty);
+        let mut element = format!("{} {}", quote_identifier(&column.name), column.ty.declared(stored.type_modifier));
         if stored.not_null {
             element += " NOT NULL";
         }
@@ -100,7 +109,7 @@ fn table_elements(entry: &Entry, table: &Table) -> Vec<String> {
         }
         elements.push(element);
     }
-    for key in &table.keys {
+    for key in table.constraint_keys() {
         let columns = identifiers(key.columns.iter().map(|column| &table.columns[*column].name));
         let kind = if key.primary { "PRIMARY KEY" } else { "UNIQUE" };
         elements.push(format!("CONSTRAINT {} {kind} ({columns})", quote_identifier(&key.name)));

@@ -46,6 +46,16 @@ impl Draft {
         self.touched.iter().filter(|id| !self.current.contains(**id)).filter_map(|id| self.base.get(*id))
     }
 
+    /// The collections of the keys that it took from tables which remain.
+    pub fn dropped_keys(&self) -> Vec<Id> {
+        let tables = self.written().filter(|entry| entry.as_table().is_some());
+        let lost = |now: &Arc<Entry>| {
+            let (before, kept) = (self.base.get(now.id).map(|it| it.written_collections()), now.written_collections());
+            before.into_iter().flatten().filter(move |collection| !kept.contains(collection))
+        };
+        tables.flat_map(lost).collect()
+    }
+
     /// Those that it created or altered.
     pub fn written(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.touched.iter().filter_map(|id| self.current.get(*id))
@@ -55,6 +65,12 @@ impl Draft {
     pub(crate) fn put(&mut self, id: Id, record: Record) -> Result<Arc<Entry>> {
         // A position would be in the stored text, not in the statement.
         let entry = Arc::new(Entry::bind(id, record, &self.current).map_err(Error::without_position)?);
+        let is_temporary = |it: &&Arc<Entry>| self.current.is_temporary(it);
+        if let Some(used) = entry.record.uses().into_iter().filter_map(|id| self.current.get(id)).find(is_temporary)
+            && !self.current.is_temporary(&entry)
+        {
+            return Err(Error::unsupported(format!("a lasting object that uses temporary {}", used.describe())));
+        }
         Arc::make_mut(&mut self.current).insert(entry.clone());
         self.touched.insert(id);
         Ok(entry)

@@ -7,7 +7,7 @@ use freshet_plan::{ColumnDefault, Names, Query, Relation, Shape, TableRules, Uni
 use freshet_sql::ast;
 use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 
-use crate::{Catalog, Cluster, Definition, Expression, Record, Reference, Replica, Table, View, builtin};
+use crate::{Catalog, Cluster, Definition, Expression, Key, Record, Reference, Replica, Table, View, builtin};
 
 #[derive(Debug)]
 pub struct Entry {
@@ -40,7 +40,7 @@ impl Entry {
             }
             Definition::Index(index) => {
                 for (expression, order) in &index.key {
-                    let value =
+                    let (value, _) =
                         bind_expression(expression, &catalog.shape(index.on)?.columns, None, "index expressions")?;
                     key.push(SortKey { value, order: *order });
                 }
@@ -101,6 +101,17 @@ impl Entry {
         (!key.is_empty()).then_some(key)
     }
 
+    /// Whether rows that were written for `other`, a version of this table, have its form and meet its constraints.
+    pub fn stores_like(&self, other: &Self) -> bool {
+        let (Some(own), Some(other)) = (self.as_table(), other.as_table()) else { return self.id == other.id };
+        let is_same = |(own, other): (&Key, &Key)| own.collection == other.collection && own.columns == other.columns;
+        std::ptr::eq(own, other)
+            || own.columns.iter().map(|it| it.not_null).eq(other.columns.iter().map(|it| it.not_null))
+                && own.keys.len() == other.keys.len()
+                && own.keys.iter().zip(&other.keys).all(is_same)
+                && own.checks == other.checks
+    }
+
     pub fn is_index(&self) -> bool {
         matches!(self.record.definition, Definition::Index(_))
     }
@@ -108,7 +119,7 @@ impl Entry {
     /// The collections that commits write for it: a table, and a copy of it for each UNIQUE key.
     pub fn written_collections(&self) -> Vec<Id> {
         match &self.record.definition {
-            Definition::Builtin => vec![self.id],
+            Definition::Builtin if !builtin::postgres::is_computed(self.id) => vec![self.id],
             Definition::Connector(it) => it.layout().map(|_| self.id).into_iter().chain(it.progress()).collect(),
             Definition::Table(table) => {
                 let copies = table.keys.iter().filter(|key| !key.primary).map(|key| key.collection);
@@ -153,7 +164,7 @@ fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
         rules.keys.push(UniqueKey { name: key.name.clone(), columns: key.columns.clone(), primary: key.primary });
     }
     for (name, check) in &table.checks {
-        rules.checks.push((name.clone(), bind_expression(check, columns, Some(&Type::Bool), "check constraints")?));
+        rules.checks.push((name.clone(), bind_expression(check, columns, Some(&Type::Bool), "check constraints")?.0));
     }
     Ok(rules)
 }
@@ -162,14 +173,14 @@ pub(crate) fn bind_default(default: &ast::Expr, ty: &Type) -> Result<Scalar> {
     Ok(bind::scalar(default, "", &[], Some(ty), "DEFAULT expressions")?.0)
 }
 
-fn bind_expression(
+pub(crate) fn bind_expression(
     stored: &Expression,
     columns: &[Column],
     target: Option<&Type>,
     clause: &'static str,
-) -> Result<Scalar> {
+) -> Result<(Scalar, Type)> {
     let expression = freshet_sql::parse_expression(&stored.text)?;
-    Ok(bind::scalar(&expression, &stored.relation, &renamed(columns, &stored.columns), target, clause)?.0)
+    bind::scalar(&expression, &stored.relation, &renamed(columns, &stored.columns), target, clause)
 }
 
 fn bind_view(view: &View, catalog: &Catalog) -> Result<(Vec<Column>, Query)> {

@@ -25,7 +25,7 @@ pub use connector::{Connection, Connector, Sink, Source, SourceTable};
 pub use draft::{Draft, RowChange, stored_secret_file};
 pub use entry::Entry;
 pub use names::SearchPath;
-pub use objects::{PlanningScope, check_followable, unordered};
+pub use objects::{PlanningScope, unordered};
 pub use password::{Digest, Verifier};
 pub use record::*;
 pub use rights::{Rights, denied};
@@ -34,3 +34,5 @@ pub use role::{Grant, Privilege, Role};
 /// The one database, and the first role.
 pub const DATABASE: &str = "freshet";
 pub const DEFAULT_CLUSTER: &str = "default";
+/// How the name of every session's temporary schema begins.
+pub const TEMPORARY_PREFIX: &str = "pg_temp_";

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use freshet_plan::{Names, Shape};
+use freshet_sql::TEMPORARY_SCHEMA;
 use freshet_sql::ast::Name;
 use freshet_value::{Error, Id, Result, SqlState};
 
-use crate::{Catalog, DATABASE, Entry, Namespace, Privilege, Rights, builtin};
+use crate::{Catalog, DATABASE, Entry, Namespace, Privilege, Rights, TEMPORARY_PREFIX, builtin};
 
 /// A catalog as one session sees it.
 #[derive(Clone, Copy)]
 pub struct SearchPath<'a> {
     pub catalog: &'a Catalog,
-    /// Need not exist. `mz_catalog` comes before them, unless it is among them.
+    /// Need not exist. `pg_catalog` and `mz_catalog` come before them, unless they are among them.
     pub schemas: &'a [String],
+    /// The name of the session's own, which comes first of all if it exists.
+    pub temporary_schema: &'a str,
     /// Who looks. It sees into only the schemas that it may use, and gets only the relations that it may read.
     pub role: Id,
 }
@@ -27,19 +30,41 @@ impl<'a> SearchPath<'a> {
         let names =
             self.schemas.iter().map(move |name| if name == "$user" { self.catalog.name(self.role) } else { name });
         let schemas = names.filter_map(move |name| self.catalog.find(Namespace::Schemas, name));
+        let schemas = schemas.filter(|schema| !schema.name().starts_with(TEMPORARY_PREFIX));
         schemas.filter(move |schema| self.rights().has(Privilege::Usage, schema))
+    }
+
+    pub fn temporary(self) -> Option<&'a Arc<Entry>> {
+        self.catalog.find(Namespace::Schemas, self.temporary_schema)
+    }
+
+    fn find_schema(self, schema: &str, name: &Name) -> Result<Option<&'a Arc<Entry>>> {
+        if schema.starts_with(TEMPORARY_PREFIX) && schema != self.temporary_schema {
+            return Err(Error::unsupported("using another session's temporary schema").at(name.position()));
+        }
+        Ok(if schema == TEMPORARY_SCHEMA { self.temporary() } else { self.catalog.find(Namespace::Schemas, schema) })
     }
 
     /// A relation or an index. `Ok(None)` if it or its schema does not exist.
     pub fn find(self, name: &Name) -> Result<Option<&'a Arc<Entry>>> {
         let within = |schema: Id| self.catalog.find(Namespace::In(schema), name.last());
         if let Some(schema) = schema_part(name, name.qualifiers())? {
-            let Some(schema) = self.catalog.find(Namespace::Schemas, schema) else { return Ok(None) };
+            let Some(schema) = self.find_schema(schema, name)? else { return Ok(None) };
             self.rights().require(Privilege::Usage, schema).map_err(|error| error.at(name.position()))?;
             return Ok(within(schema.id));
         }
-        let implicit = self.existing().all(|schema| schema.id != builtin::MZ_CATALOG).then_some(builtin::MZ_CATALOG);
-        Ok(implicit.into_iter().chain(self.existing().map(|schema| schema.id)).find_map(within))
+        Ok(self.searched().find_map(within))
+    }
+
+    /// The schemas in which an unqualified name is looked for, in order.
+    pub(crate) fn searched(self) -> impl Iterator<Item = Id> {
+        let is_implicit = move |id: &Id| self.existing().all(|schema| schema.id != *id);
+        let implicit = [builtin::postgres::PG_CATALOG, builtin::MZ_CATALOG].into_iter().filter(is_implicit);
+        self.temporary()
+            .map(|schema| schema.id)
+            .into_iter()
+            .chain(implicit)
+            .chain(self.existing().map(|schema| schema.id))
     }
 
     pub fn item(self, name: &Name) -> Result<&'a Arc<Entry>> {
@@ -78,7 +103,7 @@ impl<'a> SearchPath<'a> {
     }
 
     fn named_schema(self, schema: &str, name: &Name) -> Result<&'a Arc<Entry>> {
-        self.catalog.find(Namespace::Schemas, schema).ok_or_else(|| {
+        self.find_schema(schema, name)?.ok_or_else(|| {
             Error::new(SqlState::INVALID_SCHEMA_NAME, format!("schema \"{schema}\" does not exist")).at(name.position())
         })
     }

@@ -1,6 +1,6 @@
 //! The catalog as the optimizer sees it, for one cluster.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use freshet_compute::protocol::{Dataflow, Output};
@@ -29,7 +29,6 @@ impl PlanningScope<'_> {
         let placement = entry.record.placement().ok_or_else(|| Error::internal("the object is not maintained"))?;
         let output = if entry.is_index() { Output::Index { key: entry.key.clone() } } else { Output::Changes };
         let inputs = self.catalog.with_inputs([entry.id]);
-        check_followable(&inputs)?;
         Ok(Dataflow {
             id: entry.id,
             plan: self
@@ -107,7 +106,8 @@ impl Objects for PlanningScope<'_> {
             return Contents::View(Arc::clone(relation));
         }
         let primary_key = entry.and_then(|entry| entry.primary_key()).unwrap_or_default().to_vec();
-        Contents::Stored { primary_key, estimated_rows: (self.estimated_rows)(id) }
+        let estimated_rows = builtin::postgres::estimated_rows(id).unwrap_or_else(|| (self.estimated_rows)(id));
+        Contents::Stored { primary_key, estimated_rows }
     }
 
     fn indexes(&self, id: Id) -> Vec<IndexShape> {
@@ -119,6 +119,10 @@ impl Objects for PlanningScope<'_> {
         offered.map(|index| IndexShape { id: index.id, key: index.key.clone(), arity }).collect()
     }
 
+    fn has_changes(&self, id: Id) -> bool {
+        !builtin::postgres::is_computed(id) && id != builtin::status::SESSIONS
+    }
+
     fn describe(&self, id: Id) -> (String, Vec<String>) {
         let Some(entry) = self.catalog.get(id) else { return (id.to_string(), Vec::new()) };
         let relation = match &entry.record.definition {
@@ -127,14 +131,6 @@ impl Objects for PlanningScope<'_> {
         };
         (entry.name().to_owned(), relation.columns().iter().map(|column| column.name.clone()).collect())
     }
-}
-
-/// Fails unless a dataflow can be told of every change to these relations.
-pub fn check_followable(inputs: &BTreeSet<Id>) -> Result<()> {
-    if inputs.contains(&builtin::status::SESSIONS) {
-        return Err(Error::unsupported("following the changes of mz_sessions").with_hint("Read it with SELECT."));
-    }
-    Ok(())
 }
 
 /// A query's rows, without the columns that only its order reads.

@@ -118,6 +118,9 @@ pub struct Key {
     pub primary: bool,
     /// Holds the table's rows in the order of this key: the table itself, for its primary key.
     pub collection: Id,
+    /// It comes and goes with the unique index of the same name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub of_index: bool,
 }
 
 /// An expression over a relation's row.
@@ -163,6 +166,16 @@ pub struct Index {
     pub on: Id,
     pub key: Vec<(Expression, Order)>,
     pub placement: Placement,
+    /// The collection of the table's key that CREATE UNIQUE INDEX made with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unique: Option<Id>,
+}
+
+impl Table {
+    /// The keys that were declared as constraints.
+    pub fn constraint_keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.iter().filter(|key| !key.of_index)
+    }
 }
 
 impl Record {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{check_size, fit_integer, narrow_float, out_of_range, pack_array};
 use crate::function::{Form, holds_zone};
-use crate::{Context, Env, Function, Scalar, resolve};
+use crate::{Context, Env, Function, Scalar, reference, resolve};
 
 /// Where a conversion happens. Each allows what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,7 +41,7 @@ pub fn cast(value: Scalar, from: &Type, to: &Type, context: CastContext) -> Resu
     // Only a length tells an explicit cast from another, and expressions that mean the same should be equal.
     let cuts = context == CastContext::Explicit && has_length(to);
     let cast = Cast { from: from.without_modifier(), to: to.clone(), cuts };
-    if let (Type::Unknown, Some(literal)) = (from, value.as_literal()) {
+    if let (Type::Unknown, Some(literal), []) = (from, value.as_literal(), reference::topics(to)) {
         let (context, arena) = (Context::default(), Arena::new());
         let parsed = cast.apply(literal, &Env::new(&context, &arena))?;
         if !cast.reads_zone() {
@@ -75,7 +75,7 @@ fn has_length(ty: &Type) -> bool {
 }
 
 pub(crate) fn is_string(ty: &Type) -> bool {
-    matches!(ty, Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Name)
+    matches!(ty, Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Name | Type::Letter)
 }
 
 /// A number's place on the ladder that implicit casts climb.
@@ -109,7 +109,13 @@ fn least_context(from: &Type, to: &Type) -> Option<CastContext> {
         (Record(from), Record(to)) => {
             field_pairs(from, to).try_fold(Implicit, |least, (from, to)| Some(least.max(least_context(from, to)?)))?
         }
+        (Reference(from), Reference(to)) if from != to => return None,
         _ if discriminant(from) == discriminant(to) => Implicit,
+        (Int2Vector | OidVector, Array(to)) => least_context(from.member(0), to)?,
+        (Int2 | Int4 | Int8 | Oid, Reference(_))
+        | (Text | Varchar(_), Reference(freshet_value::Referent::Relation))
+        | (Reference(_), Oid) => Implicit,
+        (Reference(_), Int4 | Int8) | (Text | Varchar(_) | Char(_) | Name, Letter) => Assignment,
         (Unknown, _)
         | (Int2 | Int4 | Int8, Oid)
         | (Date, Timestamp | TimestampTz)
@@ -139,12 +145,13 @@ fn is_relabeling(from: &Type, to: &Type) -> bool {
         (Array(from), Array(to)) => is_relabeling(from, to),
         (Record(from), Record(to)) => field_pairs(from, to).all(|(from, to)| is_relabeling(from, to)),
         (Varchar(Some(from)), Varchar(Some(to))) => from <= to,
+        (Int2Vector | OidVector, Array(to)) => is_relabeling(from.member(0), to),
         (Int2, Int4)
         | (Int2 | Int4 | Oid, Int8)
         | (Float4, Float8)
         | (Numeric(_), Numeric(None))
         | (Char(_), Char(None))
-        | (Unknown | Text | Varchar(_) | Name | Json, Text | Varchar(None)) => true,
+        | (Unknown | Text | Varchar(_) | Name | Letter | Json, Text | Varchar(None)) => true,
         _ => from == to,
     }
 }
@@ -182,6 +189,7 @@ impl Cast {
             | (Int4, Bool)
             | (Timestamp, Date | Time)
             | (Time, Interval)
+            | (Reference(_), Oid)
             | (_, Text | Varchar(None) | Char(None) | Name) => false,
             (_, Varchar(_) | Char(_)) => !self.cuts,
             _ => true,
@@ -206,13 +214,20 @@ impl Cast {
             (_, _, Type::Text | Type::Varchar(None)) => Ok(Datum::Text(to_text(value, from, env)?)),
             (_, _, Type::Char(None)) => Ok(Datum::Char(to_text(value, from, env)?)),
             _ if is_string(to) => text::fit(to_text(value, from, env)?, to, self.cuts, arena),
+            (Datum::Text(text) | Datum::Char(text), _, Type::Reference(to)) => reference::parse(*to, text, env),
+            (Datum::Int(oid), _, Type::Reference(to)) => reference::from_oid(*to, (oid as u32).into(), env),
+            (Datum::Record(named), Type::Reference(_), _) => convert_integer(reference::oid_of(named), &Type::Oid, to),
+            (Datum::Text(text), _, Type::Array(element)) if matches!(**element, Type::Reference(_)) => {
+                let names = Type::array_of(Type::Text);
+                self.convert(text::parse(text, &names, zone, arena)?, &names, to, env)
+            }
             (Datum::Text(text) | Datum::Char(text), _, Type::Array(_)) if self.cuts => {
                 let unlimited = to.without_modifier();
                 self.convert(text::parse(text, &unlimited, zone, arena)?, &unlimited, to, env)
             }
             (Datum::Text(text) | Datum::Char(text), ..) => text::parse(text, to, zone, arena),
-            (Datum::Array(array), Type::Array(from), Type::Array(to)) => {
-                let elements = array.iter().map(|element| self.convert(element, from, to, env));
+            (Datum::Array(array), _, Type::Array(to)) => {
+                let elements = array.iter().map(|element| self.convert(element, from.member(0), to, env));
                 Ok(Datum::Array(pack_array(elements.collect::<Result<Vec<_>>>()?, arena)?))
             }
             (Datum::Record(fields), Type::Record(from), Type::Record(to)) => {

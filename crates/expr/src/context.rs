@@ -1,10 +1,12 @@
 //! What an expression can read besides its row.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use freshet_value::{Arena, Row, TimeZone, Timestamp};
+use freshet_value::{Arena, Error, Result, Row, TimeZone, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use crate::Directory;
 
 /// What stays fixed while a statement runs, or while a dataflow lives.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +33,44 @@ pub struct Session {
     pub backend_pid: i32,
     /// Each setting as SHOW gives it, by its name in lower case.
     pub settings: BTreeMap<String, String>,
+    pub directory: Directory,
+    #[serde(skip)]
+    pub assignments: Assignments,
 }
+
+/// A setting, its value, and whether that lasts only for the transaction.
+type Assignment = (String, String, bool);
+
+/// What `set_config` has asked for. Only a plan that runs in the session can ask.
+#[derive(Clone, Debug, Default)]
+pub struct Assignments(Option<Arc<Mutex<Vec<Assignment>>>>);
+
+impl Assignments {
+    pub fn allowed() -> Self {
+        Self(Some(Arc::default()))
+    }
+
+    pub(crate) fn push(&self, name: &str, value: &str, local: bool) -> Result<()> {
+        let refused = || Error::unsupported("set_config() in this place").with_hint("Use SET.");
+        let mut asked = self.0.as_ref().ok_or_else(refused)?.lock().unwrap_or_else(PoisonError::into_inner);
+        asked.push((name.into(), value.into(), local));
+        Ok(())
+    }
+
+    pub fn take(&self) -> Vec<Assignment> {
+        let take = |asked: &Mutex<_>| std::mem::take(&mut *asked.lock().unwrap_or_else(PoisonError::into_inner));
+        self.0.as_deref().map(take).unwrap_or_default()
+    }
+}
+
+/// They are an output, and so tell no two contexts apart.
+impl PartialEq for Assignments {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Assignments {}
 
 /// Everything that one evaluation borrows. Make one for each row, after resetting the arena.
 #[derive(Clone, Copy)]

@@ -8,8 +8,9 @@
 //! function("pi", &[], Float8, "The number π.", |_| ok(PI)).infallible()
 //! ```
 
-use freshet_value::{Datum, Result, Type};
+use freshet_value::{Datum, Referent, Result, Type};
 
+use crate::Topic;
 use crate::aggregate::Reduction;
 use crate::call::Call;
 use crate::function::Comparison;
@@ -49,6 +50,7 @@ pub(crate) enum Pattern {
     Interval,
     Json,
     Jsonb,
+    Reference(Referent),
     ArrayOf(&'static Pattern),
     /// Each of the types in [`Definition::over`] in turn: one overload for each.
     T,
@@ -86,6 +88,7 @@ impl Pattern {
             Self::Interval => Type::Interval,
             Self::Json => Type::Json,
             Self::Jsonb => Type::Jsonb,
+            Self::Reference(referent) => Type::Reference(referent),
             Self::ArrayOf(element) => Type::array_of(element.concrete()?),
             Self::T | Self::Any | Self::NonArray | Self::Element | Self::AnyArray | Self::Record => return None,
         })
@@ -124,6 +127,7 @@ pub(crate) struct Definition {
     pub optional: usize,
     pub variadic: bool,
     pub volatility: Volatility,
+    pub topics: &'static [Topic],
     pub strict: bool,
     pub fallible: bool,
     pub safe_if: Option<fn(Datum) -> bool>,
@@ -149,6 +153,7 @@ pub(crate) const fn declare(
         optional: 0,
         variadic: false,
         volatility: Volatility::Immutable,
+        topics: &[],
         strict: true,
         fallible: true,
         safe_if: None,
@@ -206,6 +211,11 @@ impl Definition {
 
     pub const fn stable(self) -> Self {
         Self { volatility: Volatility::Stable, ..self }
+    }
+
+    /// It looks these up in the session's directory, and so is stable.
+    pub const fn reads(self, topics: &'static [Topic]) -> Self {
+        Self { topics, ..self.stable() }
     }
 
     pub const fn volatile(self) -> Self {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::cast::Cast;
 use crate::definition::{Definition, Volatility};
-use crate::functions;
+use crate::{Topic, functions, reference};
 
 /// A resolved scalar function. Its serialized form means something only to the same build.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -137,7 +137,17 @@ impl Function {
         match &self.0 {
             Form::Declared(overload) => overload.definition.volatility,
             Form::Quantified { test, .. } => test.volatility(),
+            Form::Cast(_) if !self.topics().is_empty() => Volatility::Stable,
             _ => Volatility::Immutable,
+        }
+    }
+
+    /// What it looks up in the session's directory.
+    pub fn topics(&self) -> &'static [Topic] {
+        match &self.0 {
+            Form::Declared(overload) => overload.definition.topics,
+            Form::Cast(cast) => reference::topics(cast.target()),
+            _ => &[],
         }
     }
 

@@ -61,6 +61,10 @@ pub trait Objects {
     fn indexes(&self, id: Id) -> Vec<IndexShape>;
     /// The name of a relation or an index, and the names of its columns, for EXPLAIN.
     fn describe(&self, id: Id) -> (String, Vec<String>);
+    /// Whether a stored relation's changes are recorded, so that a dataflow can follow them.
+    fn has_changes(&self, _: Id) -> bool {
+        true
+    }
 }
 
 pub enum Contents {

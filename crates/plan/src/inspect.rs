@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use freshet_expr::{Linear, Scalar, SortKey};
+use freshet_expr::{Linear, Scalar, SortKey, Topic};
 use freshet_value::Id;
 
 use crate::{Bounds, ColumnBounds, Contents, JoinRows, Objects, Plan, Source};
@@ -127,6 +127,21 @@ impl Plan {
             }
         });
         found
+    }
+
+    /// What its functions look up in the catalog.
+    pub fn topics(&self) -> BTreeSet<Topic> {
+        let mut topics = BTreeSet::new();
+        self.visit(&mut |plan| {
+            for scalar in plan.scalars() {
+                scalar.visit(&mut |node| {
+                    if let Scalar::Call(function, _) = node {
+                        topics.extend(function.topics());
+                    }
+                });
+            }
+        });
+        topics
     }
 
     /// Every stored relation and index that the plan reads.

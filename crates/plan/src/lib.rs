@@ -62,7 +62,7 @@ pub fn plan_dataflow(relation: Relation, objects: &dyn Objects) -> Result<Plan> 
     let mut planner = Planner::new(objects, Target::Dataflow);
     let relation = planner.optimize(relation, &[DECORRELATION, OPTIMIZATION])?;
     let plan = planner.lower(relation)?;
-    lower::check_maintainable(&plan)?;
+    lower::check_maintainable(&plan, objects)?;
     Ok(plan)
 }
 

@@ -1,7 +1,7 @@
 //! The pages of the documentation that are made from tables in the code, and the tests that they are current.
 
 use freshet_catalog::builtin::derived::{INDEXES, VIEWS};
-use freshet_catalog::builtin::{self, MZ_CATALOG, Relation, Rows};
+use freshet_catalog::builtin::{self, MZ_CATALOG, Relation, Rows, postgres};
 
 use crate::settings::{ALIASES, SETTINGS, Setting};
 use crate::steward::retention_reference;
@@ -14,6 +14,16 @@ indexed and used in views. Each covers every cluster. A query that names nothing
 
 Ids are text, and are never used twice: `u12` is a user's object and `s34` the system's.
 [monitoring.md](monitoring.md) says how the figures are measured.
+";
+
+const POSTGRES_INTRODUCTION: &str = "
+## PostgreSQL's catalog
+
+These are for [tools](connecting.md#pg_catalog-and-information_schema), and have the columns that tools read; psql's `\\d`
+shows them. Unlike the relations above they are computed when read, and cannot be subscribed to or maintained.
+
+| schema | relations | always empty |
+|---|---|---|
 ";
 
 const SETTINGS_INTRODUCTION: &str = "# Settings
@@ -50,7 +60,25 @@ fn catalog_page() -> String {
         let like = builtin::relations().find(|it| it.id == view.like).unwrap().name;
         page += &format!("\n### mz_internal.{}\n\n{} It has the columns of `{like}`.\n", view.name, view.about);
     }
-    page
+    page + &postgres_section()
+}
+
+fn postgres_section() -> String {
+    let names = |schema, is_empty| {
+        let listed = postgres::relations().filter(|it| it.schema == schema && it.is_empty() == is_empty);
+        let mut names: Vec<_> = listed.map(|it| format!("`{}`", it.name)).collect();
+        names.sort();
+        names.join(", ")
+    };
+    let mut text = POSTGRES_INTRODUCTION.to_owned();
+    for (schema, name) in [
+        (postgres::PG_CATALOG, "pg_catalog"),
+        (postgres::INFORMATION_SCHEMA, "information_schema"),
+        (builtin::MZ_INTERNAL, "mz_internal"),
+    ] {
+        text += &format!("| `{name}` | {} | {} |\n", names(schema, false), names(schema, true));
+    }
+    text
 }
 
 fn describe(relation: &Relation) -> String {

@@ -61,6 +61,12 @@ pub const SETTINGS: &[Setting] = &[
         |values, text| period(&mut values.history_retention, text),
         "How long those histories are kept.",
     ),
+    setting(
+        "auto_route_catalog_queries",
+        "on",
+        |_, text| only(text, &["on", "true"]),
+        "Only `on`: a query of built-in relations runs on `mz_catalog_server`.",
+    ),
     setting("bytea_output", "hex", |_, text| only(text, &["hex"]), "Only `hex`."),
     reported(setting(
         "client_encoding",
@@ -81,6 +87,12 @@ pub const SETTINGS: &[Setting] = &[
         |values, text| keep(&mut values.replica, text),
         "The one replica to send queries to; empty for any.",
     ),
+    setting(
+        "current_object_missing_warnings",
+        "on",
+        |values, text| switch(&mut values.warns_of_missing_cluster, text),
+        "Whether `SET cluster` gives a notice if there is no such cluster.",
+    ),
     fixed("database", DATABASE, "The one database."),
     reported(setting(
         "DateStyle",
@@ -88,6 +100,7 @@ pub const SETTINGS: &[Setting] = &[
         |_, text| only(text, &["ISO, MDY", "ISO", "ISO,MDY", "MDY"]),
         "Only `ISO, MDY`.",
     )),
+    fixed("default_table_access_method", "heap", "What `pg_am` calls the one way in which tables are stored."),
     setting(
         "enable_index_lookups",
         "on",
@@ -98,9 +111,13 @@ pub const SETTINGS: &[Setting] = &[
     reported(fixed("integer_datetimes", "on", "Times are whole microseconds.")),
     reported(setting("IntervalStyle", "postgres", |_, text| only(text, &["postgres"]), "Only `postgres`.")),
     reported(fixed("is_superuser", "on", "Whether the user was a superuser when it logged in.")),
+    setting("jit", "off", |_, text| only(text, &["off", "false"]), "Only `off`: no query is compiled to machine code."),
+    fixed("max_identifier_length", "63", "The bytes of a name that count."),
+    fixed("max_index_keys", "1600", "The most columns that a table's key can have."),
+    reported(fixed("mz_version", "v0.130.0 (Freshet)", "The version of Materialize that its tools should assume.")),
     fixed("password_encryption", "scram-sha-256", "How passwords are stored."),
     setting("role", "none", role, "The role whose rights the session has, in place of its user's."),
-    setting("search_path", "public", search_path, "The schemas in which names are looked for, after `mz_catalog`."),
+    setting("search_path", "public", search_path, "The schemas in which names are looked for, after the system's."),
     reported(fixed("server_encoding", "UTF8", "How text is stored.")),
     reported(fixed("server_version", "15.0", "The PostgreSQL version whose behaviour is followed.")),
     fixed("server_version_num", "150000", "The same, as a number."),
@@ -115,6 +132,7 @@ pub const SETTINGS: &[Setting] = &[
         "`serializable` reads the freshest consistent result without waiting; any other level is strict serializable.",
     ),
     setting("transaction_read_only", "off", read_only, "Refuses writes and DDL."),
+    setting("welcome_message", "off", |_, text| only(text, &["off", "false"]), "Only `off`: a session is not greeted."),
 ];
 
 /// Other names of settings.
@@ -159,6 +177,7 @@ pub struct Values {
     pub stale_reads: bool,
     pub read_only: bool,
     pub index_lookups: bool,
+    pub warns_of_missing_cluster: bool,
     pub hide_notices: bool,
     pub hide_warnings: bool,
     /// A session's copies of these three are not kept current.

@@ -25,6 +25,9 @@ pub const MAX_DEPTH: usize = 1000;
 /// Longer names are cut to this length, as PostgreSQL cuts them.
 pub const MAX_NAME_BYTES: usize = 63;
 
+/// What a session calls its own temporary schema.
+pub const TEMPORARY_SCHEMA: &str = "pg_temp";
+
 /// Parses any number of statements, separated by semicolons. Empty statements are left out.
 pub fn parse(text: &str) -> Result<Vec<ast::Parsed>> {
     parser::parse_all(text, |parser| parser.statements())

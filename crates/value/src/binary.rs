@@ -12,6 +12,7 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
     let as_text = |bytes| text::parse(text::from_utf8(bytes)?, ty, &TimeZone::UTC, arena);
     Ok(match ty {
         Type::Unknown | Type::Text | Type::Name | Type::Varchar(_) | Type::Char(_) | Type::Json => as_text(bytes)?,
+        Type::Letter => as_text(if bytes == [0] { &[] } else { bytes })?,
         Type::Bool => Datum::Bool(exactly(bytes)? != [0]),
         Type::Int2 => Datum::Int(i16::from_be_bytes(exactly(bytes)?).into()),
         Type::Int4 => Datum::Int(i32::from_be_bytes(exactly(bytes)?).into()),
@@ -42,7 +43,8 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
             [JSONB_VERSION, text @ ..] => as_text(text)?,
             _ => return Err(invalid("unsupported jsonb version number")),
         },
-        Type::Array(element) => Datum::Array(decode_array(bytes, element, arena)?),
+        Type::Array(_) | Type::Int2Vector | Type::OidVector => Datum::Array(decode_array(bytes, ty.member(0), arena)?),
+        Type::Reference(_) => as_text(&[])?,
         Type::Record(_) => return Err(Error::unsupported("input of anonymous composite types")),
     })
 }
@@ -106,6 +108,7 @@ pub fn encode(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
         Datum::Float(value) if matches!(ty, Type::Float4) => out.extend((value as f32).to_be_bytes()),
         Datum::Float(value) => out.extend(value.to_be_bytes()),
         Datum::Numeric(value) => value.encode(out),
+        Datum::Text("") if matches!(ty, Type::Letter) => out.push(0),
         Datum::Text(text) | Datum::Char(text) => out.extend_from_slice(text.as_bytes()),
         Datum::Bytes(bytes) => out.extend_from_slice(bytes),
         Datum::Uuid(bytes) => out.extend(bytes),
@@ -118,9 +121,13 @@ pub fn encode(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
         }
         Datum::Array(array) => {
             let (element, has_nulls) = (ty.member(0), array.iter().any(|element| element.is_null()));
-            let header = [u32::from(!array.is_empty()), has_nulls.into(), element.oid(), array.len() as u32, 1];
+            let first = u32::from(!ty.is_vector());
+            let header = [u32::from(!array.is_empty()), has_nulls.into(), element.oid(), array.len() as u32, first];
             out.extend(header.into_iter().take(if array.is_empty() { 3 } else { 5 }).flat_map(u32::to_be_bytes));
             array.iter().for_each(|datum| encode_with_length(datum, element, out));
+        }
+        Datum::Record(fields) if matches!(ty, Type::Reference(_)) => {
+            encode(fields.get(0).unwrap_or_default(), &Type::Oid, out);
         }
         Datum::Record(fields) => {
             out.extend((fields.len() as u32).to_be_bytes());

@@ -24,13 +24,24 @@ pub struct ErrorFields {
     pub context: Option<String>,
     /// A byte offset into the query text.
     pub position: Option<usize>,
+    /// The table and the constraint that a write violated. Only the session finds those, so it is never serialized.
+    #[serde(skip)]
+    pub constraint: Option<[String; 2]>,
 }
 
 impl Error {
     #[cold]
     pub fn new(code: SqlState, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(ErrorFields { code, message, detail: None, hint: None, context: None, position: None }))
+        Self(Box::new(ErrorFields {
+            code,
+            message,
+            detail: None,
+            hint: None,
+            context: None,
+            position: None,
+            constraint: None,
+        }))
     }
 
     /// "`what` is not supported".
@@ -62,6 +73,11 @@ impl Error {
 
     pub fn with_context(mut self, context: impl Into<String>) -> Self {
         self.context = Some(context.into());
+        self
+    }
+
+    pub fn violating(mut self, table: &str, constraint: &str) -> Self {
+        self.constraint = Some([table.into(), constraint.into()]);
         self
     }
 

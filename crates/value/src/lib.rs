@@ -31,7 +31,7 @@ pub use numeric::{Numeric, NumericSum};
 pub use row::Row;
 pub use sql_state::SqlState;
 pub use timeline::{Diff, Timestamp};
-pub use types::{Column, Type};
+pub use types::{Column, Referent, Type};
 
 /// Memory for the values that evaluation creates, freed all at once by `reset`.
 pub type Arena = bumpalo::Bump;

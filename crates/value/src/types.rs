@@ -35,6 +35,23 @@ pub enum Type {
     /// Of one dimension: the element type is not an array.
     Array(Box<Type>),
     Record(Vec<Column>),
+    /// `"char"`: one letter or none. Its values are text.
+    Letter,
+    /// Arrays that are numbered from 0, and written with spaces.
+    Int2Vector,
+    OidVector,
+    /// An oid that is shown as a name. Its values are records of the two, so that showing one needs no catalog.
+    Reference(Referent),
+}
+
+/// What a [`Type::Reference`] names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Referent {
+    Relation,
+    Type,
+    Function,
+    Schema,
+    Role,
 }
 
 /// A column of a relation, or a field of a record.
@@ -75,7 +92,7 @@ const VARIABLE_SIZE: i16 = -1;
 /// PostgreSQL counts the header of a stored value into every type modifier.
 const TYPMOD_OFFSET: i32 = 4;
 
-static ENTRIES: [Entry; 23] = [
+static ENTRIES: [Entry; 31] = [
     entry(Type::Unknown, [705, 1009], -2, "unknown", "unknown"),
     entry(Type::Bool, [16, 1000], 1, "bool", "boolean"),
     entry(Type::Int2, [21, 1005], 2, "int2", "smallint"),
@@ -99,6 +116,14 @@ static ENTRIES: [Entry; 23] = [
     entry(Type::Json, [114, 199], VARIABLE_SIZE, "json", "json"),
     entry(Type::Jsonb, [3802, 3807], VARIABLE_SIZE, "jsonb", "jsonb"),
     entry(Type::Record(Vec::new()), [2249, 2287], VARIABLE_SIZE, "record", "record"),
+    entry(Type::Letter, [18, 1002], 1, "char", "\"char\""),
+    entry(Type::Int2Vector, [22, 1006], VARIABLE_SIZE, "int2vector", "int2vector"),
+    entry(Type::OidVector, [30, 1013], VARIABLE_SIZE, "oidvector", "oidvector"),
+    entry(Type::Reference(Referent::Relation), [2205, 2210], 4, "regclass", "regclass"),
+    entry(Type::Reference(Referent::Type), [2206, 2211], 4, "regtype", "regtype"),
+    entry(Type::Reference(Referent::Function), [24, 1008], 4, "regproc", "regproc"),
+    entry(Type::Reference(Referent::Schema), [4089, 4090], 4, "regnamespace", "regnamespace"),
+    entry(Type::Reference(Referent::Role), [4096, 4097], 4, "regrole", "regrole"),
 ];
 
 impl Type {
@@ -117,7 +142,11 @@ impl Type {
             return element.entry();
         }
         let kind = std::mem::discriminant(self);
-        ENTRIES.iter().find(|entry| std::mem::discriminant(&entry.ty) == kind).unwrap_or(&ENTRIES[0])
+        let is_own = |entry: &&Entry| match self {
+            Self::Reference(_) => entry.ty == *self,
+            _ => std::mem::discriminant(&entry.ty) == kind,
+        };
+        ENTRIES.iter().find(is_own).unwrap_or(&ENTRIES[0])
     }
 
     pub fn oid(&self) -> u32 {
@@ -159,6 +188,21 @@ impl Type {
         }
     }
 
+    /// The digits of a second that a column of this type and modifier keeps, if it declares any.
+    pub fn second_digits(&self, typmod: i32) -> Option<i32> {
+        let is_time = matches!(self, Self::Time | Self::Timestamp | Self::TimestampTz);
+        (is_time && typmod >= 0).then_some(typmod)
+    }
+
+    /// The name in SQL of a column's type, with a precision of seconds too, which the type does not record.
+    pub fn declared(&self, typmod: i32) -> String {
+        let name = self.clone().with_typmod(typmod).to_string();
+        match self.second_digits(typmod) {
+            Some(digits) => name.replacen(' ', &format!("({digits}) "), 1),
+            None => name,
+        }
+    }
+
     /// This type with no length, precision or scale.
     pub fn without_modifier(&self) -> Self {
         self.clone().with_typmod(-1)
@@ -183,8 +227,20 @@ impl Type {
         match self {
             Self::Array(element) => element,
             Self::Record(fields) if index < fields.len() => &fields[index].ty,
+            Self::Int2Vector => &Self::Int2,
+            Self::OidVector => &Self::Oid,
             _ => &Self::Unknown,
         }
+    }
+
+    pub fn is_vector(&self) -> bool {
+        matches!(self, Self::Int2Vector | Self::OidVector)
+    }
+
+    /// Whether it is there for `pg_catalog`'s sake, and not for a table's.
+    pub fn is_for_catalog(&self) -> bool {
+        let scalar = self.element().unwrap_or(self);
+        scalar.is_vector() || matches!(scalar, Self::Letter | Self::Reference(_))
     }
 
     /// The type of the elements, if this is an array.

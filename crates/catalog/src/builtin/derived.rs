@@ -81,7 +81,7 @@ impl Index {
             (expression, Order { descending, nulls_first: descending })
         };
         let placement = Placement { cluster: MZ_CATALOG_SERVER, time_zone: TimeZone::UTC.name().into() };
-        crate::Index { on: self.on, key: self.key.split(", ").map(part).collect(), placement }
+        crate::Index { on: self.on, key: self.key.split(", ").map(part).collect(), placement, unique: None }
     }
 }
 

@@ -4,7 +4,8 @@ use freshet_cluster::Size;
 use freshet_value::Datum::{self, Bool, Int, Null, Text};
 use freshet_value::{Arena, Array, Id, Numeric};
 
-use super::roles::FIRST_ROLE;
+use super::postgres::roles::acl_items;
+use super::roles::{FIRST_ROLE, PUBLIC};
 use super::{DATABASE_ID, Emit, MZ_CATALOG, MZ_INTERNAL, Relation, Rows};
 use crate::{Catalog, DATABASE, Definition, Entry, View};
 
@@ -43,7 +44,7 @@ pub(super) const RELATIONS: &[Relation] = &[
     public(
         102,
         "mz_schemas",
-        "id text, oid oid, database_id text, name text, owner_id text",
+        "id text, oid oid, database_id text, name text, owner_id text, privileges text[]",
         "Each schema.",
         Rows::OfEach(schemas),
     ),
@@ -92,7 +93,7 @@ pub(super) const RELATIONS: &[Relation] = &[
     public(
         109,
         "mz_clusters",
-        "id text, name text, owner_id text, managed bool, size text, replication_factor int4",
+        "id text, name text, owner_id text, managed bool, size text, replication_factor int4, privileges text[]",
         "Each cluster. During a resize, `size` is the old one.",
         Rows::OfEach(clusters),
     ),
@@ -137,6 +138,13 @@ pub(super) const RELATIONS: &[Relation] = &[
         "cluster_id text, status text, size text, error text",
         "Each resize that is `running`, and why a cluster's last one was `undone`.",
         Rows::OfEach(resizes),
+    ),
+    public(
+        140,
+        "mz_relations",
+        "id text, oid oid, schema_id text, name text, type text, owner_id text, cluster_id text",
+        "Each object that a query can read. The `schema_id` of a temporary one is `0`.",
+        Rows::OfEach(relations),
     ),
 ];
 
@@ -201,7 +209,9 @@ fn sizes(emit: Emit) {
 fn schemas(_: &Catalog, entry: &Entry, emit: Emit) {
     if entry.record.definition == Definition::Schema {
         let (ids, database) = (Ids::of(entry), (!entry.is_system()).then(|| DATABASE_ID.to_string()));
-        emit(&[Text(&ids.own), oid(entry.id), maybe(database.as_deref()), Text(entry.name()), Text(&ids.owner)]);
+        let arena = Arena::new();
+        let (database, privileges) = (maybe(database.as_deref()), privileges(entry, &arena));
+        emit(&[Text(&ids.own), oid(entry.id), database, Text(entry.name()), Text(&ids.owner), privileges]);
     }
 }
 
@@ -210,6 +220,20 @@ fn objects(_: &Catalog, entry: &Entry, emit: Emit) {
         let ids = Ids::of(entry);
         ids.emit_item(entry, &[Text(&object_type(entry)), Text(&ids.owner), maybe(ids.cluster.as_deref())], emit);
     }
+}
+
+fn relations(catalog: &Catalog, entry: &Entry, emit: Emit) {
+    if entry.shape.is_some() {
+        let mut ids = Ids::of(entry);
+        if catalog.is_temporary(entry) {
+            ids.parent = Some("0".into());
+        }
+        ids.emit_item(entry, &[Text(&object_type(entry)), Text(&ids.owner), maybe(ids.cluster.as_deref())], emit);
+    }
+}
+
+fn privileges<'a>(entry: &Entry, arena: &'a Arena) -> Datum<'a> {
+    acl_items(entry, |role| role.map_or(PUBLIC.into(), |role| role.to_string()), arena)
 }
 
 fn tables(catalog: &Catalog, entry: &Entry, emit: Emit) {
@@ -275,6 +299,7 @@ fn clusters(_: &Catalog, entry: &Entry, emit: Emit) {
             Bool(cluster.managed),
             Text(&cluster.size),
             factor,
+            privileges(entry, &Arena::new()),
         ]);
     }
 }

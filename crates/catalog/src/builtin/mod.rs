@@ -8,8 +8,12 @@ pub mod connectors;
 pub mod derived;
 pub mod history;
 mod listings;
+pub mod postgres;
 pub mod roles;
 pub mod status;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use freshet_value::{Column, Datum, Id, Row, Type};
 
@@ -31,7 +35,12 @@ pub const MZ_CATALOG_SERVER: Id = Id::System(21);
 /// Runs health checks.
 pub const MZ_PROBE: Id = Id::System(22);
 
-const SCHEMAS: [(Id, &str); 2] = [(MZ_CATALOG, "mz_catalog"), (MZ_INTERNAL, "mz_internal")];
+const SCHEMAS: [(Id, &str); 4] = [
+    (MZ_CATALOG, "mz_catalog"),
+    (MZ_INTERNAL, "mz_internal"),
+    (postgres::PG_CATALOG, "pg_catalog"),
+    (postgres::INFORMATION_SCHEMA, "information_schema"),
+];
 /// Each with its one replica.
 const CLUSTERS: [(Id, &str, Id); 3] = [
     (MZ_SYSTEM, "mz_system", Id::System(30)),
@@ -84,20 +93,26 @@ pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
         records.push((replica_id, Record::new(Namespace::In(id), "r1", Definition::Replica(replica))));
     }
     let record = |it: &Relation| (it.id, Record::new(Namespace::In(it.schema), it.name, Definition::Builtin));
-    records.extend(relations().map(record).chain(derived::records()).chain(roles::records()));
+    records
+        .extend(relations().map(record).chain(derived::records()).chain(roles::records()).chain(postgres::records()));
     records.iter_mut().for_each(|(id, record)| record.grants = roles::grants(*id, record));
     records
 }
 
 pub(crate) fn columns(id: Id) -> Vec<Column> {
-    let declared = relations().filter(|relation| relation.id == id).flat_map(|relation| relation.columns.split(", "));
-    let column = |declaration: &str| {
-        let (name, ty) = declaration.split_once(' ').expect("a built-in column has a name and a type");
-        let scalar = Type::scalars().find(|it| it.catalog_name() == ty.trim_end_matches("[]"));
-        let scalar = scalar.expect("a built-in column's type exists");
-        Column::new(name, if ty.ends_with("[]") { Type::array_of(scalar) } else { scalar })
-    };
-    declared.map(column).collect()
+    let stored = relations().find(|relation| relation.id == id).map(|relation| relation.columns);
+    let declared = stored.or_else(|| Some(postgres::find(id)?.columns));
+    declared.into_iter().flat_map(|columns| columns.split(", ")).map(column).collect()
+}
+
+/// The column that `name type` declares.
+fn column(declaration: &str) -> Column {
+    static TYPES: LazyLock<HashMap<String, Type>> =
+        LazyLock::new(|| Type::scalars().map(|ty| (ty.catalog_name(), ty)).collect());
+    let mut words = declaration.split(' ');
+    let (name, ty) = words.next().zip(words.next()).expect("a built-in column has a name and a type");
+    let scalar = TYPES.get(ty.trim_end_matches("[]")).expect("a built-in column's type exists").clone();
+    Column::new(name, if ty.ends_with("[]") { Type::array_of(scalar) } else { scalar })
 }
 
 /// The rows that tell of `entry`, each with its relation.

@@ -22,7 +22,7 @@ pub const MONITORED: [Id; 6] =
     [SOURCE_REJECTS, SOURCE_STATUSES, SINK_STATUSES, DATAFLOW_STATUSES, JOB_HISTORY, AUDIT_EVENTS];
 
 /// The `grantee` of a privilege that every role has.
-const PUBLIC: &str = "p";
+pub(super) const PUBLIC: &str = "p";
 
 pub(super) const RELATIONS: &[Relation] = &[
     public(

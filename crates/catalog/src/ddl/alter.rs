@@ -23,7 +23,7 @@ impl Ddl<'_> {
             },
         };
         match &alter.action {
-            AlterAction::AddColumns(additions) => return self.add_columns(entry, additions),
+            AlterAction::Table(changes) => return self.alter_table(entry, changes),
             AlterAction::Set { options, wait } => return self.alter_cluster(&entry, options, wait.as_deref()),
             AlterAction::Rename(to) => {
                 if let Some(cluster) = entry.record.parent().filter(|_| alter.kind == ObjectKind::Replica) {
@@ -33,6 +33,7 @@ impl Ddl<'_> {
                 }
                 self.claim(entry.record.namespace, &to.text, to.position, false)?;
                 self.rename(entry.id, &to.text)?;
+                self.follow_index(&entry)?;
             }
             AlterAction::Owner(to) => self.alter_owner(&entry, to)?,
             AlterAction::As(text) => self.alter_secret(entry.id, text)?,

@@ -55,7 +55,7 @@ impl Ddl<'_> {
             self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {list}")));
         }
         doomed.iter().for_each(|id| self.draft.remove(*id));
-        Ok(())
+        doomed.iter().filter_map(|id| catalog.get(*id)).try_for_each(|entry| self.follow_index(entry))
     }
 }
 

@@ -5,16 +5,12 @@ use freshet_plan::{Shape, bind};
 use freshet_sql::{ast, quote_identifier};
 use freshet_value::{Error, Id, Order, Result, SqlState};
 
-use super::{Ddl, unused_name};
+use super::{Ddl, FollowUp, unused_name};
+use crate::entry::bind_expression;
 use crate::{Definition, Expression, Index, Privilege};
 
 impl Ddl<'_> {
-    pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<()> {
-        if create.unique {
-            return Err(Error::unsupported("CREATE UNIQUE INDEX").with_hint(
-                "Declare UNIQUE or PRIMARY KEY in CREATE TABLE, which enforces it, and create a plain index.",
-            ));
-        }
+    pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<FollowUp> {
         let on = self.names().item_for(Privilege::Select, &create.on)?.clone();
         let shape = self.draft.catalog().shape(on.id).map_err(|error| error.at(create.on.position()))?.clone();
         let placement = self.placement(create.cluster.as_ref())?;
@@ -35,10 +31,17 @@ impl Ddl<'_> {
             None if create.if_not_exists => (stem, position),
             None => (unused_name(&stem, |name| self.draft.catalog().find(namespace, name).is_some()), 0),
         };
-        if self.claim(namespace, &name, position, create.if_not_exists)? {
-            self.create(namespace, &name, Definition::Index(Index { on: on.id, key, placement }))?;
+        if !self.claim(namespace, &name, position, create.if_not_exists)? {
+            return Ok(FollowUp::None);
         }
-        Ok(())
+        let column = |(part, _): &(Expression, Order)| match bind_expression(part, &shape.columns, None, "") {
+            Ok((Scalar::Column(column), _)) => Some(column),
+            _ => None,
+        };
+        let unique =
+            create.unique.then(|| self.add_index_key(&on, &name, key.iter().map(column).collect())).transpose()?;
+        self.create(namespace, &name, Definition::Index(Index { on: on.id, key, placement, unique }))?;
+        Ok(if create.unique { FollowUp::Rewrite { before: on } } else { FollowUp::None })
     }
 
     /// Replaces the indexes on a relation whose rows have changed their form.

@@ -2,6 +2,7 @@
 //! file and that a connector looks at its upstream.
 
 mod alter;
+mod alter_table;
 mod cluster;
 mod connection;
 mod drop;
@@ -11,6 +12,7 @@ pub mod ladder;
 mod role;
 mod source;
 mod table;
+mod temporary;
 mod view;
 
 use std::sync::Arc;
@@ -31,6 +33,7 @@ pub struct Ddl<'a> {
     /// Whose rights the statement has, and who owns what it creates.
     pub role: Id,
     pub search_path: &'a [String],
+    pub temporary_schema: &'a str,
     pub cluster: &'a str,
     pub time_zone: &'a str,
     pub availability_zones: &'a [String],
@@ -50,8 +53,8 @@ pub enum FollowUp {
         table: Id,
         query: Query,
     },
-    /// Give the rows of a table, which was `before`, the columns that it has now.
-    Widen {
+    /// Give the rows of a table, which was `before`, the columns, keys and constraints that it has now.
+    Rewrite {
         before: Arc<Entry>,
     },
     /// Hydrate a materialized view's new definition, which takes over at the commit.
@@ -93,7 +96,7 @@ impl Ddl<'_> {
             ast::Definition::CreateView(create) => return self.create_view(create),
             ast::Definition::Alter(alter) => return self.alter(alter),
             ast::Definition::CreateTable(create) => self.create_table(create),
-            ast::Definition::CreateIndex(create) => self.create_index(create),
+            ast::Definition::CreateIndex(create) => return self.create_index(create),
             ast::Definition::CreateConnector(create) => self.create_connector(create),
             ast::Definition::ValidateConnection(name) => self.validate_connection(name),
             ast::Definition::Access(access) => self.access(access),
@@ -139,7 +142,12 @@ impl Ddl<'_> {
     }
 
     fn names(&self) -> SearchPath<'_> {
-        SearchPath { catalog: self.draft.catalog(), schemas: self.search_path, role: self.role }
+        SearchPath {
+            catalog: self.draft.catalog(),
+            schemas: self.search_path,
+            temporary_schema: self.temporary_schema,
+            role: self.role,
+        }
     }
 
     fn rights(&self) -> Rights<'_> {
@@ -181,6 +189,7 @@ impl Ddl<'_> {
 
     /// The schema of a new relation, unless it is to be skipped.
     fn claim_relation(&mut self, name: &Name, if_not_exists: bool) -> Result<Option<Namespace>> {
+        self.open_temporary_schema(name)?;
         let namespace = self.room_in(self.names().schema_for(name)?, name.position())?;
         Ok(self.claim(namespace, name.last(), name.position(), if_not_exists)?.then_some(namespace))
     }

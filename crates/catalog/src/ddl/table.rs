@@ -1,6 +1,4 @@
-//! CREATE TABLE, and ALTER TABLE ADD COLUMN.
-
-use std::sync::Arc;
+//! CREATE TABLE: columns and constraints.
 
 use freshet_expr::Scalar;
 use freshet_plan::bind;
@@ -9,9 +7,10 @@ use freshet_value::{Error, Id, Result, SqlState, Type};
 
 use super::{Ddl, FollowUp, column_names, duplicate_column, unused_name, without_parameters};
 use crate::entry::{bind_default, table_columns};
-use crate::{Definition, Entry, Expression, Key, Serial, Table, TableColumn};
+use crate::{Definition, Expression, Key, Serial, Table, TableColumn};
 
 const MAX_COLUMNS: usize = 1600;
+const MAX_CONSTRAINTS: usize = 500;
 const SERIAL_TYPES: [(&str, Type); 6] = [
     ("smallserial", Type::Int2),
     ("serial2", Type::Int2),
@@ -48,31 +47,7 @@ impl Ddl<'_> {
         Ok(if create.with_data { FollowUp::Fill { table: table.id, query } } else { FollowUp::None })
     }
 
-    pub(super) fn add_columns(&mut self, before: Arc<Entry>, additions: &[ast::AddColumn]) -> Result<FollowUp> {
-        let mut table =
-            before.as_table().cloned().ok_or_else(|| Error::unsupported("adding a column to a source's table"))?;
-        for ast::AddColumn { if_not_exists, column, constraints } in additions {
-            if table.columns.iter().any(|existing| existing.name == column.name.text) {
-                let message =
-                    format!("column \"{}\" of relation \"{}\" already exists", column.name.text, before.name());
-                let error = Error::new(SqlState::DUPLICATE_COLUMN, message).at(column.name.position);
-                self.skip_or_fail(*if_not_exists, error)?;
-                continue;
-            }
-            self.add_column(&mut table, column)?;
-            for constraint in constraints {
-                self.add_constraint(before.id, before.name(), &mut table, constraint)?;
-            }
-        }
-        if table.columns.len() == before.columns().len() {
-            return Ok(FollowUp::None);
-        }
-        self.draft.edit(before.id, |record| record.definition = Definition::Table(table))?;
-        self.rebuild_indexes(before.id)?;
-        Ok(FollowUp::Widen { before })
-    }
-
-    fn add_column(&self, table: &mut Table, definition: &ast::ColumnDefinition) -> Result<()> {
+    pub(super) fn add_column(&self, table: &mut Table, definition: &ast::ColumnDefinition) -> Result<()> {
         let Identifier { text: name, position } = &definition.name;
         let invalid = |code, message: String| Err(Error::new(code, message).at(*position));
         if table.columns.iter().any(|column| column.name == *name) {
@@ -88,8 +63,9 @@ impl Ddl<'_> {
         }
         let is_plain = definition.ty.modifiers.is_empty() && !definition.ty.array;
         let serial_type = SERIAL_TYPES.iter().find(|(serial, _)| is_plain && definition.ty.name.parts == [*serial]);
-        let ty = serial_type.map_or_else(|| bind::data_type(&definition.ty), |(_, ty)| Ok(ty.clone()))?;
-        let mut column = plain_column(name.clone(), &ty)?;
+        let (ty, type_modifier) =
+            serial_type.map_or_else(|| bind::column_type(&definition.ty), |(_, ty)| Ok((ty.clone(), ty.typmod())))?;
+        let mut column = TableColumn { type_modifier, ..plain_column(name.clone(), &ty)? };
         let implied = serial_type.map(|_| ast::Identity { always: false, start: None, increment: None });
         if implied.is_some() && (definition.identity.is_some() || definition.default.is_some()) {
             return invalid(SqlState::SYNTAX_ERROR, format!("multiple default values specified for column \"{name}\""));
@@ -114,7 +90,17 @@ impl Ddl<'_> {
         Ok(())
     }
 
-    fn add_constraint(&self, id: Id, table_name: &str, table: &mut Table, constraint: &ast::Constraint) -> Result<()> {
+    pub(super) fn add_constraint(
+        &self,
+        id: Id,
+        table_name: &str,
+        table: &mut Table,
+        constraint: &ast::Constraint,
+    ) -> Result<()> {
+        if table.keys.len() + table.checks.len() >= MAX_CONSTRAINTS {
+            let message = format!("tables can have at most {MAX_CONSTRAINTS} keys and checks");
+            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message).at(constraint.position));
+        }
         match &constraint.kind {
             ConstraintKind::Check(check) => {
                 let columns = table_columns(table)?;
@@ -143,12 +129,12 @@ impl Ddl<'_> {
                 let (name, columns) =
                     (constraint_name(table, constraint, &format!("{table_name}_pkey"))?, key_columns(table, names)?);
                 columns.iter().for_each(|column| table.columns[*column].not_null = true);
-                table.keys.insert(0, Key { name, columns, primary: true, collection: id });
+                table.keys.insert(0, Key { name, columns, primary: true, collection: id, of_index: false });
             }
             ConstraintKind::Unique(names) => {
                 let stem = names.iter().fold(table_name.to_owned(), |stem, name| stem + "_" + &name.text) + "_key";
                 let (name, columns) = (constraint_name(table, constraint, &stem)?, key_columns(table, names)?);
-                table.keys.push(Key { name, columns, primary: false, collection: (self.new_id)() });
+                table.keys.push(Key { name, columns, primary: false, collection: (self.new_id)(), of_index: false });
             }
         }
         Ok(())
@@ -158,6 +144,9 @@ impl Ddl<'_> {
 fn plain_column(name: String, ty: &Type) -> Result<TableColumn> {
     if matches!(ty.element().unwrap_or(ty), Type::Record(_) | Type::Unknown) {
         return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, format!("column \"{name}\" has pseudo-type {ty}")));
+    }
+    if ty.is_for_catalog() && *ty != Type::Letter {
+        return Err(Error::unsupported(format!("a column of type {ty}")).with_hint("Store it as text or as an oid."));
     }
     Ok(TableColumn {
         name,

@@ -23,6 +23,7 @@ impl Ddl<'_> {
             maintained: create.materialized.then(|| self.placement(create.cluster.as_ref())).transpose()?,
             replaced_at: None,
         };
+        self.open_temporary_schema(&create.name)?;
         let schema = Namespace::In(self.names().schema_for(&create.name)?.id);
         if let Some(old) = self.draft.catalog().find(schema, create.name.last()).filter(|_| create.or_replace).cloned()
         {

@@ -130,7 +130,9 @@ impl Published {
         self.check_readable()?;
         let column = |(place, column): (usize, &UpstreamColumn)| Column {
             name: column.name.clone(),
-            ty: Type::from_oid(column.type_oid).map_or(Type::Text, |ty| ty.with_typmod(column.type_modifier)),
+            ty: Type::from_oid(column.type_oid)
+                .filter(|ty| !ty.is_for_catalog())
+                .map_or(Type::Text, |ty| ty.with_typmod(column.type_modifier)),
             nullable: !key.contains(&place),
         };
         Ok(Layout { columns: columns.iter().enumerate().map(column).collect(), key })

@@ -1,4 +1,4 @@
-//! Functions of arrays, which have one dimension and start at 1.
+//! Functions of arrays, which have one dimension and start at 1, or at 0 if they are vectors.
 
 use std::collections::HashSet;
 
@@ -27,13 +27,16 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("cardinality", &[AnyArray], Int4, "The number of elements.", |call| ok(call.array(0).len() as i64))
         .infallible(),
     function("array_length", &[AnyArray, Int4], Int4, "The length of a dimension; NULL for an empty array.",
-        |call| ok(length(call))).also(&["array_upper"]).infallible(),
+        |call| ok(length(call))).infallible(),
+    function("array_upper", &[AnyArray, Int4], Int4, "The last position in a dimension.", |call| ok(last(call)))
+        .infallible(),
     function("array_lower", &[AnyArray, Int4], Int4, "The first position in a dimension.",
-        |call| ok(length(call).map(|_| 1))).infallible(),
+        |call| ok(length(call).map(|_| first(call)))).infallible(),
     function("array_ndims", &[AnyArray], Int4, "The number of dimensions.", |call| ok(length(call).map(|_| 1)))
         .infallible(),
     function("array_dims", &[AnyArray], Text, "The bounds, as text.",
-        |call| length(call).map_or(Ok(Datum::Null), |length| call.string(&format!("[1:{length}]")))).infallible(),
+        |call| last(call).map_or(Ok(Datum::Null), |last| call.string(&format!("[{}:{last}]", first(call)))))
+        .infallible(),
 
     function("array_position", &[AnyArray, Element, Int4], Int4, "Where an element first is, from a position (1).",
         array_position).optional(1).sees_nulls(),
@@ -89,13 +92,23 @@ fn length(call: &Call) -> Option<i64> {
     Some(call.array(0).len() as i64).filter(|length| *length > 0 && call.optional(1, Call::int).unwrap_or(1) == 1)
 }
 
+fn first(call: &Call) -> i64 {
+    i64::from(!call.ty(0).is_vector())
+}
+
+fn last(call: &Call) -> Option<i64> {
+    length(call).map(|length| first(call) + length - 1)
+}
+
 fn positions<'a>(call: &Call<'a, '_>) -> impl Iterator<Item = i64> + use<'a> {
     let sought = call.arguments[1];
-    (1..).zip(elements(call, 0)).filter_map(move |(position, element)| (element == sought).then_some(position))
+    (first(call)..)
+        .zip(elements(call, 0))
+        .filter_map(move |(position, element)| (element == sought).then_some(position))
 }
 
 fn array_position<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
-    let Datum::Int(first) = call.arguments.get(2).copied().unwrap_or(Datum::Int(1)) else {
+    let Datum::Int(first) = call.arguments.get(2).copied().unwrap_or(Datum::Int(0)) else {
         return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "initial position must not be null"));
     };
     ok(positions(call).find(|position| *position >= first))
@@ -137,6 +150,6 @@ fn array_to_string<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
 }
 
 fn generate_subscripts<'a>(call: &Call<'a, '_>) -> Result<Set<'a>> {
-    let positions = (1..=length(call).unwrap_or(0)).map(Datum::Int);
+    let positions = (first(call)..=last(call).unwrap_or(-1)).map(Datum::Int);
     if call.optional(2, Call::bool).unwrap_or(false) { set(positions.rev()) } else { set(positions) }
 }

@@ -34,7 +34,7 @@ pub(super) static FUNCTIONS: &[Definition] = &[
 ];
 
 /// The words that an identifier cannot be without quotes.
-const RESERVED_WORDS: &str = "all analyse analyze and any array as asc asymmetric authorization between bigint binary \
+pub(super) const RESERVED_WORDS: &str = "all analyse analyze and any array as asc asymmetric authorization between bigint binary \
     bit boolean both case cast char character check coalesce collate collation column concurrently constraint create \
     cross current_catalog current_date current_role current_schema current_time current_timestamp current_user dec \
     decimal default deferrable desc distinct do else end except exists extract false fetch float for foreign freeze \

@@ -9,7 +9,9 @@ mod json;
 mod like;
 mod math;
 mod number_format;
+mod objects;
 mod operators;
+mod privileges;
 mod reference;
 mod regex_engine;
 mod regex_syntax;
@@ -23,6 +25,8 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+pub use self::datetime::periods::round_seconds;
+pub use self::privileges::PRIVILEGE_LETTERS;
 pub use self::reference::function_reference;
 use crate::definition::Definition;
 use crate::function::Entry;
@@ -46,6 +50,8 @@ static FAMILIES: &[(&str, &[Definition])] = &[
     ("Making JSON", json::build::FUNCTIONS),
     ("Changing JSON", json::edit::FUNCTIONS),
     ("The session and the clock", session::FUNCTIONS),
+    ("The catalog's objects", objects::FUNCTIONS),
+    ("Privileges", privileges::FUNCTIONS),
     ("Aggregates", aggregates::FUNCTIONS),
     ("Statistical aggregates", statistics::FUNCTIONS),
     ("Window functions", windows::FUNCTIONS),

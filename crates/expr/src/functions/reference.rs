@@ -25,6 +25,7 @@ fn type_name(pattern: Pattern) -> String {
         Pattern::T => "T".to_owned(),
         Pattern::AnyArray => "element[]".to_owned(),
         Pattern::Char => "char".to_owned(),
+        Pattern::Reference(referent) => freshet_value::Type::Reference(referent).to_string(),
         Pattern::ArrayOf(element) => format!("{}[]", type_name(*element)),
         _ => format!("{pattern:?}").to_lowercase(),
     }

@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use freshet_value::{self as value, Datum, Error, Result, SqlState, Type, datetime};
+use freshet_value::{self as value, Datum, Error, Result, SqlState, datetime};
 
 use super::datetime::periods::round_seconds;
 use crate::call::{Call, ok};
@@ -52,6 +52,11 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         current_schemas).stable(),
     function("current_setting", &[Text, Bool], Text, "A setting's value; if asked, NULL when there is no such setting.",
         current_setting).optional(1).stable(),
+    function("set_config", &[Text, Text, Bool], Text,
+        "`SET`, or if asked `SET LOCAL`, once the statement has run. Only in a query that reads no relation.",
+        set_config).volatile(),
+    fact("pg_advisory_unlock_all", Text, "Nothing: no advisory lock can be taken. Connection pools call it.", |_| ok("")),
+    fact("pg_is_in_recovery", Bool, "False: a server that answers takes writes.", |_| ok(false)),
     fact("pg_backend_pid", Int4, "The session's id.", |call| ok(i64::from(call.context.session.backend_pid))),
     function("pg_cancel_backend", &[Int4], Bool, "Cancels that session's statement. Only as a whole item of a `SELECT`.",
         misplaced_signal).volatile(),
@@ -59,8 +64,6 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         misplaced_signal).volatile(),
 
     function("pg_typeof", &[Any], Text, "The name of the argument's type.", |call| call.string(&call.ty(0).to_string()))
-        .sees_nulls().infallible(),
-    function("format_type", &[Oid, Int4], Text, "The name of the type with this OID and modifier.", format_type)
         .sees_nulls().infallible(),
 ];
 
@@ -114,8 +117,7 @@ fn current_setting<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     }
 }
 
-fn format_type<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
-    let Some(oid) = call.optional(0, Call::int) else { return Ok(Datum::Null) };
-    let modifier = call.optional(1, Call::int).unwrap_or(-1) as i32;
-    call.string(&Type::from_oid(oid as u32).map_or_else(|| "???".to_owned(), |ty| ty.with_typmod(modifier).to_string()))
+fn set_config<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    call.context.session.assignments.push(call.text(0), call.text(1), call.bool(2))?;
+    Ok(call.arguments[1])
 }

@@ -46,7 +46,9 @@ impl Candidate {
                 (Pattern::NonArray, Type::Array(_)) => return None,
                 (Pattern::Any | Pattern::NonArray, _) | (_, Type::Unknown) => {}
                 (Pattern::Element, _) | (Pattern::Record, Type::Record(_)) => elements.push(argument.clone()),
-                (Pattern::AnyArray, Type::Array(element)) => elements.push((**element).clone()),
+                (Pattern::AnyArray, Type::Array(_) | Type::Int2Vector | Type::OidVector) => {
+                    elements.push(argument.member(0).clone());
+                }
                 _ if can_cast(argument, &parameter.concrete()?, CastContext::Implicit) => {}
                 _ => return None,
             }
@@ -63,7 +65,9 @@ impl Candidate {
         };
         let coerced = |(index, argument): (usize, &Type)| {
             let own = if *argument == Type::Unknown { &Type::Text } else { argument };
-            type_of(self.parameter(index)).unwrap_or_else(|| own.clone())
+            // A vector stays one, so that the function knows where it starts.
+            let is_vector = own.is_vector() && self.parameter(index) == Pattern::AnyArray && *own.member(0) == element;
+            type_of(self.parameter(index)).filter(|_| !is_vector).unwrap_or_else(|| own.clone())
         };
         let result = match self.definition.columns {
             [] | [_] => type_of(self.definition.result)?,

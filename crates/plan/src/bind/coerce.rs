@@ -12,7 +12,8 @@ impl Binder<'_> {
         if let (Type::Unknown, &Scalar::Parameter(at)) = (&value.ty, &value.scalar) {
             let ty = &mut self.parameters[at];
             if *ty == Type::Unknown {
-                *ty = to.without_modifier();
+                // A name is looked up when the statement runs, and not when its parameters are read.
+                *ty = if matches!(to, Type::Reference(_)) { Type::Text } else { to.without_modifier() };
             } else if !can_cast(ty, to, context) {
                 let message = format!("inconsistent types deduced for parameter ${}", at + 1);
                 let error = Error::new(SqlState::AMBIGUOUS_PARAMETER, message).with_detail(format!("{ty} versus {to}"));

@@ -236,7 +236,7 @@ impl Binder<'_> {
     ) -> Result<Scalar> {
         let (left, array) = (self.expression(left)?, self.expression(array)?);
         let element = match &array.ty {
-            Type::Array(element) => element,
+            Type::Array(_) | Type::Int2Vector | Type::OidVector => array.ty.member(0),
             Type::Unknown => &Type::Unknown,
             _ => {
                 return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"));

@@ -1,8 +1,8 @@
 //! Rows and arrays as values: building them, and taking them apart.
 
-use freshet_expr::{CastContext, Scalar};
+use freshet_expr::{CastContext, Scalar, resolve};
 use freshet_sql::ast::{self, ExprKind, Subscript};
-use freshet_value::{Column, Error, Result, SqlState, Type};
+use freshet_value::{Column, Datum, Error, Result, SqlState, Type};
 
 use super::variable::Typed;
 use super::{Binder, check_width};
@@ -119,6 +119,11 @@ impl Binder<'_> {
                 let low = low.as_ref().map(|low| self.index(low)).transpose()?;
                 let high = high.as_ref().map(|high| self.index(high)).transpose()?;
                 Ok((base.scalar.slice(low, high), base.ty))
+            }
+            (Type::Int2Vector | Type::OidVector, [Subscript::Index(index)]) => {
+                let (plus, one) = (resolve::operator("+", &[Type::Int4, Type::Int4])?, Scalar::literal(Datum::Int(1)));
+                let position = Scalar::Call(plus.function, vec![self.index(index)?, one]);
+                Ok((base.scalar.subscript(position), base.ty.member(0).clone()))
             }
             (Type::Array(_), _) => Err(Error::unsupported("more than one subscript of an array")),
             (Type::Jsonb, _) => self.jsonb_subscripts(base, subscripts),

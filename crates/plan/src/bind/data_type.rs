@@ -9,14 +9,22 @@ const MICROSECOND_DIGITS: i64 = 6;
 
 /// PostgreSQL's types that Freshet lacks, so that they are not reported as misspellings.
 const UNSUPPORTED: &str = "bit box char cidr circle daterange inet int4range int8range jsonpath line lseg macaddr \
-    money numrange path point polygon regclass regnamespace regproc regtype timetz tsquery tsrange tstzrange \
-    tsvector varbit xml";
+    money numrange path point polygon regconfig regoper regprocedure timetz tsquery tsrange tstzrange tsvector \
+    varbit xml";
 
 /// The type that a name means. `serial` and its kin are not types.
 pub fn data_type(name: &ast::TypeName) -> Result<Type> {
     let ty = named(&name.name).and_then(|ty| modified(ty, &name.modifiers));
     let ty = ty.map_err(|error| error.at(name.name.position()))?;
     Ok(if name.array && ty.element().is_none() { Type::array_of(ty) } else { ty })
+}
+
+/// The type of a table's column, and its modifier, which may be a precision of seconds that the type does not record.
+pub fn column_type(name: &ast::TypeName) -> Result<(Type, i32)> {
+    match cast_target(name)? {
+        (ty, Some(digits @ 0..)) if ty != Type::Interval => Ok((ty, digits.min(MICROSECOND_DIGITS) as i32)),
+        _ => data_type(name).map(|ty| (ty.clone(), ty.typmod())),
+    }
 }
 
 /// The target of a cast, and the digits to which it rounds seconds, which no type records.
@@ -43,7 +51,8 @@ pub(super) fn named(name: &ast::Name) -> Result<Type> {
 
 /// Whether a type, a function or a collation is named in a schema that has any.
 pub(super) fn is_built_in(name: &ast::Name) -> bool {
-    name.qualifiers().last().is_none_or(|schema| ["pg_catalog", "mz_catalog"].contains(&schema.as_str()))
+    const SCHEMAS: [&str; 4] = ["pg_catalog", "information_schema", "mz_catalog", "mz_internal"];
+    name.qualifiers().last().is_none_or(|schema| SCHEMAS.contains(&schema.as_str()))
 }
 
 fn modified(ty: Type, modifiers: &[i64]) -> Result<Type> {
@@ -56,7 +65,7 @@ fn modified(ty: Type, modifiers: &[i64]) -> Result<Type> {
         (Type::Varchar(_) | Type::Char(_) | Type::Numeric(_), _) => Err(invalid("invalid type modifier".into())),
         (Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval, &[digits]) => match digits {
             MICROSECOND_DIGITS.. => Ok(ty),
-            _ => Err(Error::unsupported(format!("a precision of {digits} for a column of type {ty}"))
+            _ => Err(Error::unsupported(format!("a precision of {digits} for type {ty} in this place"))
                 .with_hint("Leave the precision out, and round values with a cast where that is needed.")),
         },
         _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("type modifier is not allowed for type \"{ty}\""))),

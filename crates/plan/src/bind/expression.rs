@@ -221,7 +221,7 @@ impl Binder<'_> {
     fn collate(&mut self, operand: &ast::Expr, collation: &ast::Name) -> Result<Typed> {
         let value = self.expression(operand)?;
         let ty = value.ty.element().unwrap_or(&value.ty);
-        if !matches!(ty, Type::Unknown | Type::Text | Type::Name | Type::Varchar(_) | Type::Char(_)) {
+        if !matches!(ty, Type::Unknown | Type::Text | Type::Name | Type::Letter | Type::Varchar(_) | Type::Char(_)) {
             let message = format!("collations are not supported by type {}", value.ty.without_modifier());
             return Err(Error::new(SqlState::DATATYPE_MISMATCH, message));
         }

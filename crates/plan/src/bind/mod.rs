@@ -38,7 +38,7 @@ use freshet_value::{Column, Error, Result, SqlState, Type};
 use crate::{LocalId, Names, ParameterTypes, Query, Relation, Write};
 use clause::Clause;
 use common_table::CommonTable;
-pub use data_type::data_type;
+pub use data_type::{column_type, data_type};
 use scope::Level;
 use variable::Variables;
 

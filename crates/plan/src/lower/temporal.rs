@@ -6,7 +6,7 @@ use freshet_value::{Datum, Error, Numeric, Result, Type};
 
 use crate::planner::Planner;
 use crate::scalars::ScalarExt;
-use crate::{Plan, Relation};
+use crate::{Objects, Plan, Relation};
 
 impl Planner<'_> {
     pub(super) fn lower_temporal(&mut self, input: Relation, predicates: Vec<Scalar>) -> Result<Plan> {
@@ -52,7 +52,11 @@ fn misplaced_clock() -> Error {
 }
 
 /// Refuses a dataflow whose rows could differ between replicas, or change while its sources and `Temporal`s do not.
-pub(crate) fn check_maintainable(plan: &Plan) -> Result<()> {
+pub(crate) fn check_maintainable(plan: &Plan, objects: &dyn Objects) -> Result<()> {
+    if let Some(source) = plan.sources().into_iter().find(|source| !objects.has_changes(source.id())) {
+        return Err(Error::unsupported(format!("following the changes of {}", objects.describe(source.id()).0))
+            .with_hint("It is computed when it is read. Use SELECT, or follow a relation of mz_catalog."));
+    }
     let is_unsteady = |scalar: &Scalar| match scalar {
         Scalar::Call(function, _) => function.volatility() != Volatility::Immutable,
         _ => matches!(scalar, Scalar::Parameter(_)),

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use freshet_catalog::ddl::Ddl;
-use freshet_catalog::{Catalog, Draft, builtin};
+use freshet_catalog::{Catalog, Draft, Namespace, TEMPORARY_PREFIX, builtin};
 use freshet_cluster::{Controller, Orchestrator};
 use freshet_connect::Secrets;
 use freshet_store::Store;
@@ -76,7 +76,13 @@ impl Coordinator {
             sessions: Default::default(),
             pacer: Default::default(),
         });
-        coordinator.run(catalog, start)?;
+        coordinator.run(catalog.clone(), start)?;
+        if catalog.members(Namespace::Schemas).any(|schema| schema.name().starts_with(TEMPORARY_PREFIX)) {
+            coordinator.change_catalog(catalog, |ddl| {
+                ddl.drop_temporary_schemas(|_| true);
+                Ok(())
+            })?;
+        }
         Ok(coordinator)
     }
 
@@ -118,6 +124,7 @@ impl Coordinator {
             text,
             role,
             search_path: &settings.search_path,
+            temporary_schema: "",
             cluster: &settings.cluster,
             time_zone: settings.zone.name(),
             availability_zones: &self.availability_zones,

@@ -182,8 +182,12 @@ impl Coordinator {
             request.successors.iter().try_for_each(|(view, _)| draft.date_replacement(*view, group.time))?;
         }
         let catalog = draft.as_ref().map_or(&group.catalog, Draft::catalog).clone();
-        let drops: Vec<Id> =
-            draft.iter().flat_map(Draft::dropped).flat_map(|entry| entry.stored_collections()).collect();
+        let drops: Vec<Id> = draft
+            .iter()
+            .flat_map(Draft::dropped)
+            .flat_map(|entry| entry.stored_collections())
+            .chain(draft.iter().flat_map(Draft::dropped_keys))
+            .collect();
         request.writes.retain(|id, _| !drops.contains(id));
         self.validate(&request, &catalog, group)?;
         let change = draft.as_ref().map(|draft| self.plan_change(draft, &request.successors)).transpose()?;
@@ -229,7 +233,7 @@ impl Coordinator {
         }
         for (id, write) in &request.writes {
             let Some(table) = &write.table else { continue };
-            let now = catalog.get(table.id).filter(|now| now.columns().len() == table.columns().len());
+            let now = catalog.get(table.id).filter(|now| now.stores_like(table));
             let keys =
                 &now.and_then(|now| now.as_table()).ok_or_else(|| conflict("change to a table's definition"))?.keys;
             if let Some(key) = keys.iter().find(|key| key.collection == *id)

@@ -15,6 +15,7 @@ pub struct CatalogChange {
     catalog: Arc<Catalog>,
     written: Vec<Arc<Entry>>,
     dropped: Vec<Arc<Entry>>,
+    dropped_keys: Vec<Id>,
     /// With its cluster, and after those that it reads.
     dataflows: Vec<(Id, Role, Dataflow)>,
     successors: Vec<Id>,
@@ -33,6 +34,7 @@ impl Coordinator {
             written,
             dropped,
             successors: successors.iter().map(|(_, successor)| *successor).collect(),
+            dropped_keys: draft.dropped_keys(),
         })
     }
 
@@ -40,7 +42,14 @@ impl Coordinator {
     pub(super) fn plan_start(&self, catalog: Arc<Catalog>) -> Result<CatalogChange> {
         let (dataflows, written) =
             (self.plan_dataflows(&catalog, catalog.entries())?, catalog.entries().cloned().collect());
-        Ok(CatalogChange { catalog, written, dropped: Vec::new(), dataflows, successors: Vec::new() })
+        Ok(CatalogChange {
+            catalog,
+            written,
+            dropped: Vec::new(),
+            dropped_keys: Vec::new(),
+            dataflows,
+            successors: Vec::new(),
+        })
     }
 
     pub fn plan_dataflows<'a>(
@@ -111,6 +120,10 @@ impl Coordinator {
                 let replicas = state.replicas.values().filter(|replica| replica.cluster == placement.cluster);
                 replicas.for_each(|replica| replica.retry_now());
             }
+        }
+        for id in change.dropped_keys {
+            state.controller.remove(id);
+            state.versions.remove(&id);
         }
         for entry in &change.written {
             if let Some(source) = entry.fed_by().filter(|_| !state.controller.contains(entry.id)) {

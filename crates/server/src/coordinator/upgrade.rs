@@ -68,6 +68,7 @@ fn climb_one(
         draft: &mut draft,
         text: "",
         role: builtin::roles::FIRST_ROLE,
+        temporary_schema: "",
         search_path: &[],
         cluster: DEFAULT_CLUSTER,
         time_zone: TimeZone::UTC.name(),

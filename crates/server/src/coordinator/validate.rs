@@ -82,6 +82,7 @@ fn duplicate(table: &Entry, key: &Key, packed: &[u8]) -> Error {
     let (names, values) = (names.collect::<Vec<_>>().join(", "), values.collect::<Vec<_>>().join(", "));
     Error::new(SqlState::UNIQUE_VIOLATION, format!("duplicate key value violates unique constraint \"{}\"", key.name))
         .with_detail(format!("Key ({names})=({values}) already exists."))
+        .violating(table.name(), &key.name)
 }
 
 /// A cursor that stands on a row, and sums the rows of one key at a time.

@@ -69,7 +69,12 @@ pub struct Planned {
 
 impl Session {
     pub(super) fn names(&self) -> SearchPath<'_> {
-        SearchPath { catalog: self.transaction.catalog(), schemas: &self.settings().search_path, role: self.role() }
+        SearchPath {
+            catalog: self.transaction.catalog(),
+            schemas: &self.settings().search_path,
+            temporary_schema: &self.temporary.name,
+            role: self.role(),
+        }
     }
 
     pub(super) fn prepare_statement(

@@ -73,6 +73,7 @@ impl Session {
             self.chosen_role()?;
         }
         if setting.name == "cluster"
+            && self.settings().warns_of_missing_cluster
             && let Err(unknown) = self.transaction.catalog().cluster(&self.settings().cluster)
         {
             // It may be about to be created.
@@ -98,15 +99,16 @@ impl Session {
                 self.statements.clear();
                 self.portals.clear();
                 self.variables.reset_all();
+                self.discard_temporary()?;
                 "DISCARD ALL"
             }
             Discard::Plans => {
                 self.variables.renew();
                 "DISCARD PLANS"
             }
-            // A session has none of either.
+            // A session caches none.
             Discard::Sequences => "DISCARD SEQUENCES",
-            Discard::Temporary => "DISCARD TEMP",
+            Discard::Temporary => self.discard_temporary().map(|()| "DISCARD TEMP")?,
         })
     }
 

@@ -17,8 +17,13 @@ impl Session {
         let tag = ddl::tag(definition);
         self.check_writable(&tag)?;
         let alteration = if let Definition::Alter(alter) = definition { Some(&alter.action) } else { None };
-        if matches!(definition, Definition::CreateTableAs(_)) || matches!(alteration, Some(AlterAction::AddColumns(_)))
-        {
+        let reads_rows = match definition {
+            Definition::CreateIndex(index) => index.unique,
+            _ => {
+                matches!(definition, Definition::CreateTableAs(_)) || matches!(alteration, Some(AlterAction::Table(_)))
+            }
+        };
+        if reads_rows {
             self.pin(watch)?;
         }
         if matches!(alteration, Some(AlterAction::Set { wait: Some(_), .. })) && !self.transaction.lone {
@@ -30,24 +35,21 @@ impl Session {
         let mut draft = self.transaction.changes.draft.clone();
         draft.author = Some(draft.catalog().name(self.user).to_owned());
         let run = |ddl: &mut ddl::Ddl| {
-            Ok((ddl.run(checked.as_ref().unwrap_or(definition))?, std::mem::take(&mut ddl.notices)))
+            let mut ddl =
+                ddl::Ddl { draft: ddl.draft, temporary_schema: &self.temporary.name, notices: Vec::new(), ..*ddl };
+            Ok((ddl.run(checked.as_ref().unwrap_or(definition))?, ddl.notices))
         };
         let (follow_up, notices) =
             self.coordinator.edit_catalog(&mut draft, text, self.role(), self.settings(), run)?;
         self.check_maintainable(&draft)?;
-        let changes = &mut self.transaction.changes;
-        let is_dropped = |table: Id| changes.draft.catalog().contains(table) && !draft.catalog().contains(table);
-        changes.writes.retain(|_, write| !write.table.as_ref().is_some_and(|table| is_dropped(table.id)));
-        changes.restarts.retain(|table, _| !is_dropped(*table));
-        changes.successors.retain(|view, _| !is_dropped(*view));
-        changes.draft = draft;
+        self.adopt(draft);
         notices.into_iter().try_for_each(|notice| watch.notice(notice))?;
         match follow_up {
             FollowUp::None => {}
             FollowUp::Fill { table, query } => {
                 return Ok(Outcome::Done(format!("SELECT {}", self.fill(table, query, watch)?)));
             }
-            FollowUp::Widen { before } => self.widen(&before, watch)?,
+            FollowUp::Rewrite { before } => self.rewrite(&before, watch)?,
             FollowUp::Hydrate { view } => {
                 let changes = &mut self.transaction.changes;
                 let successor = self.coordinator.hydrate_successor(&changes.draft, view, watch)?;
@@ -81,6 +83,21 @@ impl Session {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Makes `draft` the transaction's. Its writes follow their tables, or go with them.
+    pub(super) fn adopt(&mut self, draft: Draft) {
+        let changes = &mut self.transaction.changes;
+        let is_dropped = |table: Id| changes.draft.catalog().contains(table) && !draft.catalog().contains(table);
+        changes.writes.retain(|id, write| {
+            let Some(table) = &mut write.table else { return true };
+            let Some(now) = draft.catalog().get(table.id) else { return !is_dropped(table.id) };
+            *table = now.clone();
+            now.written_collections().contains(id)
+        });
+        changes.restarts.retain(|table, _| !is_dropped(*table));
+        changes.successors.retain(|view, _| !is_dropped(*view));
+        changes.draft = draft;
     }
 
     /// The commit plans new dataflows, and would refuse them too; but in a longer transaction the error belongs here.

@@ -195,6 +195,13 @@ impl Session {
                 self.portals.clear();
                 "CLOSE CURSOR ALL"
             }
+            Statement::Unlisten => "UNLISTEN",
+            Statement::Maintain { command, tables } => {
+                tables.iter().try_for_each(|table| self.names().item(table).map(drop))?;
+                let message = format!("{command} has nothing to do: the store compacts and counts its rows by itself");
+                watch.notice(Error::new(SqlState::SUCCESSFUL_COMPLETION, message))?;
+                command
+            }
             _ => return Err(Error::internal("the statement was not compiled")),
         };
         Ok(Outcome::Done(tag.into()))

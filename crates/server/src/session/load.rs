@@ -31,7 +31,7 @@ impl Session {
         )?;
         let given = listed_columns(&table.entry, listed)?;
         let missing: Vec<_> = (0..table.arity()).filter(|column| !given.contains(column)).collect();
-        let is_whole = missing.is_empty() && given.is_sorted();
+        let is_whole = missing.is_empty() && given.is_sorted() && !table.rounds();
         let columns: Vec<_> = given.iter().map(|column| table.entry.columns()[*column].clone()).collect();
         let options = copy::Options::for_reading(options, &columns)?;
         if options.freeze {
@@ -56,6 +56,7 @@ impl Session {
                 for column in &missing {
                     whole[*column] = table.default(*column, &arena)?;
                 }
+                table.round(whole)?;
                 whole
             };
             if let Some((filter, _)) = &filter
@@ -115,17 +116,24 @@ impl Session {
         Ok(total)
     }
 
-    /// ALTER TABLE ADD COLUMN: replaces every row with a longer one. Dataflows read only the columns that they knew,
-    /// so to them nothing changes.
-    pub(super) fn widen(&mut self, before: &Arc<Entry>, watch: &mut Watch) -> Result<()> {
-        let (table, mut new) = self.open_table(before.id, self.context(Row::default(), true), "ALTER TABLE")?;
-        let (mut old, mut arena) = (self.table_writer(before), Arena::new());
+    /// ALTER TABLE: checks every row against the new constraints, and stores it again wherever its columns or its key
+    /// have changed. Dataflows read no keys, and only the columns that they knew, so to them nothing changes.
+    pub(super) fn rewrite(&mut self, before: &Arc<Entry>, watch: &mut Watch) -> Result<()> {
+        let (table, new) = self.open_table(before.id, self.context(Row::default(), true), "ALTER TABLE")?;
+        let is_widened = before.columns().len() < table.arity();
+        let key = |entry: &Entry, id| {
+            entry.as_table()?.keys.iter().find(|key| key.collection == id).map(|key| key.columns.clone())
+        };
+        let kept = table.entry.written_collections();
+        let changes = |id| kept.contains(&id) && (is_widened || key(before, id) != key(&table.entry, id));
+        let (mut old, mut new, mut arena) = (self.table_writer(before).only(changes), new.only(changes), Arena::new());
         self.scan(before.id, watch, |datums, count| {
             old.push(datums, -count)?;
             for _ in 0..count {
                 arena.reset();
                 let added = (datums.len()..table.arity()).map(|column| table.default(column, &arena));
-                let whole = datums.iter().copied().map(Ok).chain(added).collect::<Result<Vec<_>>>()?;
+                let mut whole = datums.iter().copied().map(Ok).chain(added).collect::<Result<Vec<_>>>()?;
+                table.round(&mut whole)?;
                 table.check(&whole, &arena)?;
                 new.push(&whole, 1)?;
             }

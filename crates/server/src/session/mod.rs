@@ -12,6 +12,7 @@ mod definition;
 mod execute;
 mod explain;
 mod internal;
+mod introspection;
 mod load;
 mod others;
 mod portal;
@@ -20,6 +21,7 @@ mod select;
 mod stream;
 mod subscribe;
 mod table_writer;
+mod temporary;
 mod transaction;
 mod upsert;
 mod variables;
@@ -36,6 +38,7 @@ pub use client::{Client, Format, Notice};
 
 use self::compile::Prepared;
 use self::portal::Portal;
+use self::temporary::TemporarySchema;
 use self::transaction::Transaction;
 use self::variables::Variables;
 pub use crate::coordinator::CancelKey;
@@ -68,6 +71,7 @@ pub struct Session {
     transaction: Transaction,
     statements: HashMap<String, Arc<Prepared>>,
     portals: HashMap<String, Portal>,
+    temporary: TemporarySchema,
 }
 
 impl Session {
@@ -91,6 +95,7 @@ impl Session {
         let session = Self {
             user,
             registration: coordinator.register(caller, variables.current().clone())?,
+            temporary: TemporarySchema::reserve(coordinator.clone()),
             transaction: Transaction::new(catalog, variables.clone()),
             coordinator,
             variables,

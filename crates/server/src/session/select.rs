@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_catalog::DATABASE;
-use freshet_catalog::builtin::status::SESSIONS;
+use freshet_catalog::builtin::postgres::is_computed;
 use freshet_compute::protocol::Query;
 use freshet_expr::{Context, Env};
 use freshet_plan::{KeyReads, Source};
@@ -28,6 +28,7 @@ impl Session {
             schemas: self.names().existing().map(|schema| schema.name().to_owned()).collect(),
             backend_pid: self.registration.key.process,
             settings: SETTINGS.iter().map(|it| (it.name.to_lowercase(), self.shown(it))).collect(),
+            ..Default::default()
         };
         let session = Arc::new(if with_session { describe() } else { Default::default() });
         Context {
@@ -52,6 +53,9 @@ impl Session {
         let Read { time, mut stored, indexes, upstream, hold } = read;
         let mut context = self.context(parameters.clone(), planned.reads_session);
         context.mz_now = planned.reads_clock.then_some(time);
+        if planned.reads_session {
+            self.inform(&mut context, planned, writes);
+        }
 
         upstream.into_iter().for_each(|read| self.transaction.record_read(read));
         let mut snapshots = BTreeMap::new();
@@ -71,7 +75,7 @@ impl Session {
             }
             let mut snapshot = seen.unwrap_or_default().snapshot;
             snapshot.runs.extend(self.transaction.own_runs(*id));
-            snapshot.runs.extend((*id == SESSIONS).then(|| self.list_sessions()));
+            snapshot.runs.extend(self.computed_rows(*id));
             if let Some(ranges) = ranges.filter(|_| planned.cluster.is_some()) {
                 snapshot = snapshot.narrowed(&ranges);
             }
@@ -87,6 +91,7 @@ impl Session {
                     Ok(())
                 })
             })?;
+            self.assign(&context, watch)?;
             return Ok(Some(Stream::of(rows)));
         };
         let is_own = self.transaction.catalog().name(cluster) == self.settings().cluster;
@@ -105,7 +110,7 @@ impl Session {
         watch: &mut Watch,
     ) -> Result<Option<Read>> {
         let transaction = &self.transaction;
-        let is_committed = |source: &Source| transaction.is_committed(source.id());
+        let is_committed = |source: &Source| transaction.is_committed(source.id()) && !is_computed(source.id());
         let sources: Vec<_> = sources.iter().copied().filter(is_committed).collect();
         if sources.is_empty() && !reads_clock {
             return Ok(Some(Read::nothing()));

@@ -106,7 +106,6 @@ impl Session {
         let mut relation = plan.relation.clone();
         relation.bind_parameters(parameters);
         let named = named_relations(&relation);
-        freshet_catalog::check_followable(&self.transaction.catalog().with_inputs(named.iter().copied()))?;
         let dataflow = self.with_scope_for(&named, |scope| freshet_plan::plan_dataflow(relation, &scope))?;
         let request = SubscriptionRequest {
             cluster: self.cluster_for(&Vec::from_iter(dataflow.sources()))?,

@@ -21,6 +21,8 @@ pub struct TableRows {
     coordinator: Arc<Coordinator>,
     /// The transaction's own counters, after TRUNCATE ... RESTART IDENTITY.
     restarted: Option<Arc<Counters>>,
+    /// The columns that declare a precision of seconds, each with it.
+    precisions: Vec<(usize, i32)>,
 }
 
 pub struct TableWriter {
@@ -41,7 +43,10 @@ impl Session {
         }
         let writer = self.table_writer(&entry);
         let restarted = self.transaction.changes.restarts.get(&id).cloned();
-        Ok((TableRows { entry, context, coordinator: self.coordinator.clone(), restarted }, writer))
+        let declared = entry.as_table().into_iter().flat_map(|table| &table.columns).zip(entry.columns()).enumerate();
+        let precisions =
+            declared.filter_map(|(at, (stored, it))| Some((at, it.ty.second_digits(stored.type_modifier)?))).collect();
+        Ok((TableRows { entry, context, coordinator: self.coordinator.clone(), restarted, precisions }, writer))
     }
 
     pub(super) fn table_writer(&self, entry: &Entry) -> TableWriter {
@@ -71,6 +76,12 @@ impl Session {
 }
 
 impl TableWriter {
+    /// Leaves out the collections that fail `test`.
+    pub fn only(mut self, test: impl Fn(Id) -> bool) -> Self {
+        self.outputs.retain(|(id, ..)| test(*id));
+        self
+    }
+
     /// Adds or removes copies of a row. One that is added has passed [`TableRows::check`].
     pub fn push(&mut self, datums: &[Datum], diff: Diff) -> Result<()> {
         self.packed.clear();
@@ -116,6 +127,18 @@ impl TableRows {
         })
     }
 
+    pub fn rounds(&self) -> bool {
+        !self.precisions.is_empty()
+    }
+
+    /// Gives each time the precision of its column. To be done before [`Self::check`].
+    pub fn round(&self, datums: &mut [Datum]) -> Result<()> {
+        for (column, digits) in &self.precisions {
+            datums[*column] = freshet_expr::round_seconds(datums[*column], (*digits).into())?;
+        }
+        Ok(())
+    }
+
     /// NOT NULL and CHECK.
     pub fn check<'a>(&'a self, datums: &[Datum<'a>], arena: &'a Arena) -> Result<()> {
         let table = self.entry.name();
@@ -131,7 +154,7 @@ impl TableRows {
         for (name, check) in &self.rules().checks {
             if check.eval(datums, &Env::new(&self.context, arena))? == Datum::Bool(false) {
                 let message = format!("new row for relation \"{table}\" violates check constraint \"{name}\"");
-                return Err(self.violation(SqlState::CHECK_VIOLATION, message, datums));
+                return Err(self.violation(SqlState::CHECK_VIOLATION, message, datums).violating(table, name));
             }
         }
         Ok(())

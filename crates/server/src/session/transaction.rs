@@ -141,10 +141,9 @@ impl Session {
             let (draft, latest) = (&mut self.transaction.changes.draft, self.coordinator.catalog());
             if !Arc::ptr_eq(draft.base(), &latest) {
                 let rebased = draft.rebase(&latest)?;
-                let is_widened = |old: &Arc<Entry>| {
-                    rebased.catalog().get(old.id).is_some_and(|now| now.columns().len() != old.columns().len())
-                };
-                if self.transaction.changes.writes.values().filter_map(|write| write.table.as_ref()).any(is_widened) {
+                let is_altered =
+                    |old: &Arc<Entry>| rebased.catalog().get(old.id).is_some_and(|now| !now.stores_like(old));
+                if self.transaction.changes.writes.values().filter_map(|write| write.table.as_ref()).any(is_altered) {
                     return Err(conflict("change to a table's definition"));
                 }
                 *draft = rebased;

@@ -93,6 +93,7 @@ impl<'t> Upsert<'t> {
             for (datum, value) in proposed.iter_mut().zip(&update.row) {
                 *datum = value.eval(&both, &env)?;
             }
+            self.table.round(proposed)?;
             self.table.check(proposed, arena)?;
             writer.push(old, -1)?;
             self.touch(old, false);

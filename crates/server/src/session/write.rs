@@ -105,6 +105,7 @@ impl<'t> Change<'t> {
                         datums[*column] = table.default(*column, arena)?;
                     }
                 }
+                table.round(&mut datums[..arity])?;
                 table.check(&datums[..arity], arena)?;
                 if let Some(upsert) = &mut self.upsert
                     && !upsert.resolve(&mut datums[..arity], &mut self.writer, arena)?
@@ -114,6 +115,7 @@ impl<'t> Change<'t> {
                 self.writer.push(&datums[..arity], count)?;
             }
             Action::Update => {
+                table.round(&mut datums[arity..2 * arity])?;
                 table.check(&datums[arity..2 * arity], arena)?;
                 self.writer.push(&datums[..arity], -count)?;
                 self.writer.push(&datums[arity..2 * arity], count)?;

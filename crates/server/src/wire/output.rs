@@ -206,6 +206,8 @@ impl<W: Write> Output<W> {
             (b'H', error.hint.as_deref()),
             (b'P', position.as_deref()),
             (b'W', error.context.as_deref()),
+            (b't', error.constraint.as_ref().map(|[table, _]| table.as_str())),
+            (b'n', error.constraint.as_ref().map(|[_, constraint]| constraint.as_str())),
         ];
         self.message(tag, |body| {
             for (field, value) in fields {

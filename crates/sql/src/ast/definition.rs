@@ -85,6 +85,7 @@ impl ObjectKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreateTable {
+    /// TEMPORARY puts it in the schema `pg_temp`, as it does a view's.
     pub name: Name,
     pub if_not_exists: bool,
     pub columns: Vec<ColumnDefinition>,
@@ -184,8 +185,8 @@ pub enum AlterAction {
     Owner(Identifier),
     /// Of a table, a view or a materialized view.
     RenameColumn { from: Identifier, to: Identifier },
-    /// Of a table: one or more ADD COLUMN.
-    AddColumns(Vec<AddColumn>),
+    /// Of a table: one or more.
+    Table(Vec<TableChange>),
     /// Of a secret.
     As(SecretText),
     /// Of a cluster or a schema.
@@ -195,10 +196,26 @@ pub enum AlterAction {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct AddColumn {
-    pub if_not_exists: bool,
-    pub column: ColumnDefinition,
-    pub constraints: Vec<Constraint>,
+pub enum TableChange {
+    AddColumn {
+        if_not_exists: bool,
+        column: Box<ColumnDefinition>,
+        constraints: Vec<Constraint>,
+    },
+    AddConstraint(Constraint),
+    DropConstraint {
+        name: Identifier,
+        if_exists: bool,
+    },
+    /// No default is DROP DEFAULT.
+    SetDefault {
+        column: Identifier,
+        default: Option<Spanned<Expr>>,
+    },
+    SetNotNull {
+        column: Identifier,
+        not_null: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -76,6 +76,13 @@ pub enum Statement {
     },
     /// No name is ALL.
     Close(Option<Identifier>),
+    /// Of one channel or of all, which is the same: there is no LISTEN.
+    Unlisten,
+    /// `command` is `VACUUM` or `ANALYZE`.
+    Maintain {
+        command: &'static str,
+        tables: Vec<Name>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use freshet_value::Result;
 
 use super::{Parser, invalid};
-use crate::ast::{AddColumn, Alter, AlterAction, CommentTarget, Definition, Identifier, Name, ObjectKind};
+use crate::ast::{Alter, AlterAction, CommentTarget, Definition, Identifier, Name, ObjectKind, TableChange};
 
 const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("table", ObjectKind::Table),
@@ -57,11 +57,6 @@ const UNSUPPORTED_KINDS: &[&str] = &[
 ];
 
 const UNSUPPORTED_ALTERATIONS: &[&str] = &[
-    "add constraint",
-    "add primary key",
-    "add unique",
-    "add check",
-    "add foreign key",
     "add subsource",
     "alter column",
     "alter",
@@ -138,6 +133,9 @@ impl Parser<'_> {
         if kind == Cluster && self.eat("set") {
             return self.alter_cluster();
         }
+        if kind == Table && matches!(self.peek(), "add" | "alter" | "drop") {
+            return self.list(|parser| parser.table_change(name)).map(AlterAction::Table);
+        }
         self.refuse(&format!("ALTER {} ...", kind.keywords()), UNSUPPORTED_ALTERATIONS)?;
         let new_name = if kind == Cluster { Self::cluster_name } else { Self::identifier };
         match kind {
@@ -150,19 +148,42 @@ impl Parser<'_> {
                 Ok(AlterAction::RenameColumn { from, to: self.identifier()? })
             }
             ObjectKind::Secret => self.secret_text().map(AlterAction::As),
-            Table => self.list(|parser| parser.add_column(name)).map(AlterAction::AddColumns),
             _ => Err(self.unexpected()),
         }
     }
 
-    fn add_column(&mut self, table: &Name) -> Result<AddColumn> {
+    fn table_change(&mut self, table: &Name) -> Result<TableChange> {
+        if self.eat("drop constraint") {
+            let (if_exists, name) = (self.eat("if exists"), self.identifier()?);
+            self.refuse("DROP CONSTRAINT ...", &["cascade"])?;
+            self.eat("restrict");
+            return Ok(TableChange::DropConstraint { name, if_exists });
+        }
+        if self.eat_any(&["alter column", "alter"]).is_some() {
+            return self.column_change();
+        }
         self.refuse("ALTER TABLE ...", UNSUPPORTED_ALTERATIONS)?;
         self.expect("add")?;
-        self.eat("column");
-        let if_not_exists = self.eat("if not exists");
-        let mut constraints = Vec::new();
-        let column = self.column_definition(table, &mut constraints)?;
-        Ok(AddColumn { if_not_exists, column, constraints })
+        if !self.eat("column") && !self.at_identifier() {
+            return self.table_constraint().map(TableChange::AddConstraint);
+        }
+        let (if_not_exists, mut constraints) = (self.eat("if not exists"), Vec::new());
+        let column = Box::new(self.column_definition(table, &mut constraints)?);
+        Ok(TableChange::AddColumn { if_not_exists, column, constraints })
+    }
+
+    fn column_change(&mut self) -> Result<TableChange> {
+        self.refuse("ALTER", &["constraint"])?;
+        let column = self.identifier()?;
+        if let Some(not_null) = self.choose(&[("set not null", true), ("drop not null", false)]) {
+            return Ok(TableChange::SetNotNull { column, not_null });
+        }
+        let default = self.after("set default", |parser| parser.spanned(Self::expression))?;
+        if default.is_none() && !self.eat("drop default") {
+            self.refuse("ALTER COLUMN ...", &["type", "set data type", "set", "reset", "add", "drop", "restart"])?;
+            return Err(self.unexpected());
+        }
+        Ok(TableChange::SetDefault { column, default })
     }
 
     fn alter_cluster(&mut self) -> Result<AlterAction> {

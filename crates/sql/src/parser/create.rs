@@ -1,17 +1,18 @@
 //! CREATE, of everything but a table's columns and constraints.
 
-use freshet_value::Result;
+use freshet_value::{Error, Result, SqlState};
 
 use super::{Parser, invalid, unsupported};
+use crate::TEMPORARY_SCHEMA;
 use crate::ast::{CreateIndex, CreateView, Definition, Identifier, IndexKey, NamedOption, ObjectKind};
 
 impl Parser<'_> {
     pub(super) fn create(&mut self) -> Result<Definition> {
         let or_replace = self.eat("or replace");
-        self.refuse(
-            "CREATE",
-            &["temp", "temporary", "local temporary", "global temporary", "unlogged", "recursive view"],
-        )?;
+        self.refuse("CREATE", &["global temporary", "global temp", "unlogged", "recursive view"])?;
+        if self.eat_any(&["temp", "temporary", "local temp", "local temporary"]).is_some() {
+            return self.create_temporary(or_replace);
+        }
         if !or_replace && let Some(flavor) = self.eat_any(&["unique index", "default index"]) {
             return self.create_index(flavor == "unique index", flavor == "default index");
         }
@@ -44,6 +45,32 @@ impl Parser<'_> {
                 Ok(Definition::CreateReplica { cluster, name, if_not_exists, options: self.cluster_options()? })
             }
         }
+    }
+
+    fn create_temporary(&mut self, or_replace: bool) -> Result<Definition> {
+        let position = self.position();
+        self.refuse("CREATE TEMPORARY", &["sequence", "recursive view"])?;
+        let mut definition = if !or_replace && self.eat("table") {
+            self.create_table()?
+        } else {
+            self.expect("view")?;
+            self.create_view(ObjectKind::View, or_replace)?
+        };
+        let name = match &mut definition {
+            Definition::CreateTable(table) => &mut table.name,
+            Definition::CreateTableAs(table) => &mut table.name,
+            Definition::CreateView(view) => &mut view.name,
+            _ => return Err(unsupported("a temporary table from a source", position)),
+        };
+        match name.qualifiers().last() {
+            None => name.parts.insert(0, TEMPORARY_SCHEMA.into()),
+            Some(schema) if schema == TEMPORARY_SCHEMA => {}
+            Some(_) => {
+                let message = "cannot create temporary relation in non-temporary schema";
+                return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message).at(name.position()));
+            }
+        }
+        Ok(definition)
     }
 
     pub(super) fn replica_name(&mut self) -> Result<(Identifier, Identifier)> {

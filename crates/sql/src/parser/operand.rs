@@ -114,7 +114,9 @@ impl Parser<'_> {
         }
         let name = self.dotted_labels()?;
         let kind = if self.at("(") {
-            ExprKind::Call(Box::new(self.call(name)?))
+            let call = Expr { kind: ExprKind::Call(Box::new(self.call(name)?)), position };
+            // Materialize needs no brackets around a call to take its fields.
+            return if self.at(".") { self.selections(call) } else { Ok(call) };
         } else if self.token().is_string() {
             self.typed_literal(TypeName { name, modifiers: Vec::new(), array: false })?
         } else if self.eat(". *") {

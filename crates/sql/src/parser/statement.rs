@@ -11,8 +11,6 @@ use crate::lexer::Kind;
 
 /// The first words of PostgreSQL's other statements.
 const UNSUPPORTED_STATEMENTS: &[&str] = &[
-    "analyse",
-    "analyze",
     "call",
     "checkpoint",
     "cluster",
@@ -27,8 +25,6 @@ const UNSUPPORTED_STATEMENTS: &[&str] = &[
     "refresh materialized view",
     "reindex",
     "security label",
-    "unlisten",
-    "vacuum",
 ];
 
 const EXPLAIN_STAGES: &[(&str, ExplainStage)] = &[
@@ -94,12 +90,30 @@ impl Parser<'_> {
             "declare" => self.declare(),
             "fetch" => self.fetch(),
             "close" => self.identifier_or_all().map(Statement::Close),
+            "unlisten" if self.eat("*") => Ok(Statement::Unlisten),
+            "unlisten" => self.identifier().map(|_| Statement::Unlisten),
+            "vacuum" => self.maintain("VACUUM"),
+            "analyze" | "analyse" => self.maintain("ANALYZE"),
             _ => {
                 self.next = start;
                 self.refuse("", UNSUPPORTED_STATEMENTS)?;
                 Err(self.unexpected())
             }
         }
+    }
+
+    fn maintain(&mut self, command: &'static str) -> Result<Statement> {
+        self.refuse(command, &["full", "freeze", "verbose"])?;
+        if self.at("(") {
+            return Err(unsupported(&format!("{command} with options"), self.position()));
+        }
+        if command == "VACUUM" {
+            self.eat_any(&["analyze", "analyse"]);
+        }
+        Ok(Statement::Maintain {
+            command,
+            tables: if self.at_statement_end() { Vec::new() } else { self.list(Self::name)? },
+        })
     }
 
     pub(super) fn query_or_subscribe(&mut self) -> Result<Statement> {

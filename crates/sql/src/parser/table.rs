@@ -35,13 +35,12 @@ impl Parser<'_> {
             if parser.at_identifier() {
                 table.columns.push(parser.column_definition(&table.name, &mut table.constraints)?);
             } else {
-                let position = parser.position();
-                let name = parser.after("constraint", Self::identifier)?;
-                let kind = parser.constraint(None)?.ok_or_else(|| parser.unexpected())?;
-                table.constraints.push(Constraint { name, kind, position });
+                table.constraints.push(parser.table_constraint()?);
             }
             Ok(())
         })?;
+        // Rows are always packed without gaps.
+        self.eat("with ( fillfactor = 100 )");
         self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
         self.refuse("CREATE TABLE (columns)", &["from source"])?;
         Ok(Definition::CreateTable(table))
@@ -85,6 +84,12 @@ impl Parser<'_> {
                 return Err(invalid(format!("{problem} for column \"{column}\" of table \"{table}\""), position));
             }
         }
+    }
+
+    pub(super) fn table_constraint(&mut self) -> Result<Constraint> {
+        let (position, name) = (self.position(), self.after("constraint", Self::identifier)?);
+        self.refuse("a constraint with", &["primary key using index", "unique using index"])?;
+        Ok(Constraint { name, kind: self.constraint(None)?.ok_or_else(|| self.unexpected())?, position })
     }
 
     /// A key or a check, if one is next. A key on a `column` has no list of its own.

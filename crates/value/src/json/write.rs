@@ -7,6 +7,7 @@ use crate::{Datum, Error, Result, SqlState, TimeZone, Type, text};
 pub fn write_datum(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut String) {
     match (datum, ty) {
         (Datum::Null, _) => out.push_str("null"),
+        (_, Type::Reference(_)) => write_string(&scalar_text(datum, ty, zone), out),
         (Datum::Array(members) | Datum::Record(members), _) => {
             let is_record = matches!(ty, Type::Record(_));
             out.push(if is_record { '{' } else { '[' });

@@ -65,6 +65,16 @@ fn read_item(rest: &mut &str, item: &mut String) -> Result<bool, String> {
     }
 }
 
+pub(super) fn parse_vector<'a>(text: &str, element: &Type, arena: &'a Arena) -> Result<Array<'a>> {
+    let numbers = text.split_ascii_whitespace().map(|word| super::number::parse_int(word, element).map(Datum::Int));
+    Ok(Array::new(numbers.collect::<Result<Vec<_>>>()?, arena))
+}
+
+pub(super) fn write_vector(vector: Array, out: &mut Vec<u8>) {
+    let numbers: Vec<_> = vector.iter().filter_map(Datum::as_int).map(|number| number.to_string()).collect();
+    out.extend_from_slice(numbers.join(" ").as_bytes());
+}
+
 pub(super) fn write_array(array: Array, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
     out.push(b'{');
     for (index, element) in array.iter().enumerate() {

@@ -15,7 +15,7 @@ const MAX_NAME_BYTES: usize = 63;
 pub fn parse<'a>(text: &'a str, ty: &Type, zone: &TimeZone, arena: &'a Arena) -> Result<Datum<'a>> {
     Ok(match ty {
         Type::Unknown | Type::Text => Datum::Text(text),
-        Type::Name | Type::Varchar(_) | Type::Char(_) => fit(text, ty, false, arena)?,
+        Type::Name | Type::Letter | Type::Varchar(_) | Type::Char(_) => fit(text, ty, false, arena)?,
         Type::Bool => Datum::Bool(parse_bool(text)?),
         Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid => Datum::Int(number::parse_int(text, ty)?),
         Type::Float4 => Datum::Float(parse_float4(text)?.into()),
@@ -32,7 +32,9 @@ pub fn parse<'a>(text: &'a str, ty: &Type, zone: &TimeZone, arena: &'a Arena) ->
         Type::Json => json::validate(text).map(|()| Datum::Text(text))?,
         Type::Jsonb => Datum::Jsonb(Jsonb::parse(text, arena)?),
         Type::Array(element) => Datum::Array(list::parse_array(text, element, zone, arena)?),
+        Type::Int2Vector | Type::OidVector => Datum::Array(list::parse_vector(text, ty.member(0), arena)?),
         Type::Record(_) => return Err(Error::unsupported("input of anonymous composite types")),
+        Type::Reference(_) => return Err(Error::unsupported(format!("input of {ty}")).with_hint("Cast text to it.")),
     })
 }
 
@@ -59,6 +61,10 @@ pub fn format(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
         }
         Datum::Interval(interval) => interval.write(out),
         Datum::Jsonb(value) => out.extend_from_slice(value.to_string().as_bytes()),
+        Datum::Array(array) if ty.is_vector() => list::write_vector(array, out),
+        Datum::Record(fields) if matches!(ty, Type::Reference(_)) => {
+            format(fields.get(1).unwrap_or_default(), &Type::Text, zone, out);
+        }
         Datum::Array(array) => list::write_array(array, ty, zone, out),
         Datum::Record(fields) => list::write_record(fields, ty, zone, out),
     }
@@ -95,6 +101,7 @@ fn invalid_encoding(bytes: &[u8]) -> Error {
 pub fn fit<'a>(text: &'a str, ty: &Type, explicit: bool, arena: &'a Arena) -> Result<Datum<'a>> {
     Ok(match *ty {
         Type::Name => Datum::Text(&text[..text.floor_char_boundary(MAX_NAME_BYTES)]),
+        Type::Letter => Datum::Text(cut(text, 1, ty, true)?),
         Type::Varchar(Some(length)) => Datum::Text(cut(text, length as usize, ty, explicit)?),
         Type::Char(Some(length)) => {
             let text = cut(text, length as usize, ty, explicit)?;

@@ -7,7 +7,7 @@ pub fn types() -> Vec<Type> {
     let record = Type::Record(vec![Column::new("a", Type::Jsonb), Column::new("b", Type::array_of(Type::Int8))]);
     let arrays = [Type::Text, Type::Numeric(None), Type::Bytea].map(Type::array_of);
     let skipped = [Type::Unknown, Type::Int2, Type::Int4, Type::Oid, Type::Name, Type::Json, Type::Record(Vec::new())];
-    Type::scalars().filter(|ty| !skipped.contains(ty)).chain(arrays).chain([record]).collect()
+    Type::scalars().filter(|ty| !skipped.contains(ty) && !ty.is_for_catalog()).chain(arrays).chain([record]).collect()
 }
 
 fn int(random: &mut Rng) -> i64 {

@@ -51,7 +51,7 @@ fn overlaps<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     }
 }
 
-pub(crate) fn round_seconds(value: Datum, digits: i64) -> Result<Datum> {
+pub fn round_seconds(value: Datum, digits: i64) -> Result<Datum> {
     if digits < 0 {
         return Err(invalid_parameter(format!("precision {digits} must not be negative")));
     }

@@ -1,0 +1,189 @@
+//! Objects as PostgreSQL counts them. There a table's key is an index, and a serial column has a sequence.
+
+use freshet_expr::Scalar;
+use freshet_sql::quote_identifier;
+use freshet_value::{Column, Id, Order, Type};
+
+use super::oid;
+use crate::create_sql::identifiers;
+use crate::entry::bind_expression;
+use crate::{Catalog, Definition, Entry, Index, Key, Serial, View};
+
+/// A row of `pg_class`.
+pub(super) struct Class<'a> {
+    pub oid: i64,
+    pub name: String,
+    pub schema: Id,
+    /// The object that it is, or that it is a part of.
+    pub entry: &'a Entry,
+    pub kind: Kind<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind<'a> {
+    Relation,
+    Index(&'a Index),
+    Key(&'a Key),
+    /// With the place of its column.
+    Sequence(usize, Serial),
+}
+
+/// A row of `pg_index`.
+pub(super) struct IndexFacts<'a> {
+    pub on: &'a Entry,
+    pub parts: Vec<KeyPart>,
+    pub unique: bool,
+    pub primary: bool,
+    /// The statement that would create it in PostgreSQL.
+    pub definition: String,
+}
+
+pub(super) struct KeyPart {
+    /// The place of its column, unless it is an expression.
+    pub place: Option<usize>,
+    pub column: Column,
+    pub text: String,
+    pub order: Order,
+}
+
+/// A row of `pg_constraint`.
+pub(super) struct Constraint<'a> {
+    /// That of a key's index too.
+    pub oid: i64,
+    pub name: &'a str,
+    pub table: &'a Entry,
+    pub key: Option<&'a Key>,
+    pub columns: Vec<usize>,
+    pub definition: String,
+}
+
+/// The oid of a table's nth part. Parts have no ids, so they take turns in the upper half of the positive `int4`s.
+pub(super) fn part_oid(table: Id, nth: usize) -> i64 {
+    const FIRST: i64 = 1 << 30;
+    const PARTS_OF_A_TABLE: i64 = 512;
+    FIRST + (oid(table) * PARTS_OF_A_TABLE + nth as i64) % FIRST
+}
+
+pub(super) fn classes(catalog: &Catalog) -> Vec<Class<'_>> {
+    let mut classes = Vec::new();
+    for entry in catalog.entries() {
+        let Some(schema) = entry.record.parent() else { continue };
+        let mut add = |oid, name, kind| classes.push(Class { oid, name, schema, entry, kind });
+        match &entry.record.definition {
+            Definition::Index(index) => add(oid(entry.id), entry.name().into(), Kind::Index(index)),
+            _ if entry.shape.is_some() => add(oid(entry.id), entry.name().into(), Kind::Relation),
+            _ => {}
+        }
+        let Some(table) = entry.as_table() else { continue };
+        let keys = table.constraint_keys().map(|key| (key.name.clone(), Kind::Key(key)));
+        let sequences = table.columns.iter().enumerate().filter_map(|(place, column)| {
+            let kind = Kind::Sequence(place, column.serial?);
+            Some((format!("{}_{}_seq", entry.name(), column.name), kind))
+        });
+        keys.chain(sequences).enumerate().for_each(|(nth, (name, kind))| add(part_oid(entry.id, nth), name, kind));
+    }
+    classes
+}
+
+/// Those that a query can read.
+pub(super) fn readable(catalog: &Catalog) -> impl Iterator<Item = Class<'_>> {
+    classes(catalog).into_iter().filter(|class| matches!(class.kind, Kind::Relation))
+}
+
+pub(super) fn constraints(catalog: &Catalog) -> Vec<Constraint<'_>> {
+    let mut constraints = Vec::new();
+    for entry in catalog.entries() {
+        let Some((table, rules)) = entry.as_table().zip(entry.shape.as_ref().and_then(|it| it.table.as_ref())) else {
+            continue;
+        };
+        let keys = table.constraint_keys().map(|key| {
+            let names = identifiers(key.columns.iter().map(|column| &table.columns[*column].name));
+            let definition = format!("{} ({names})", if key.primary { "PRIMARY KEY" } else { "UNIQUE" });
+            (&key.name, Some(key), key.columns.clone(), definition)
+        });
+        let checks = table.checks.iter().zip(&rules.checks).map(|((name, check), (_, bound))| {
+            let is_read = |column: &usize| bound.contains(&|node| *node == Scalar::Column(*column));
+            (name, None, (0..table.columns.len()).filter(is_read).collect(), format!("CHECK ({})", check.text))
+        });
+        for (nth, (name, key, columns, definition)) in keys.chain(checks).enumerate() {
+            constraints.push(Constraint { oid: part_oid(entry.id, nth), name, table: entry, key, columns, definition });
+        }
+    }
+    constraints
+}
+
+impl<'a> Class<'a> {
+    /// `relkind`. What the system writes is a view, so that tools do not take it for a user's table.
+    pub fn letter(&self) -> &'static str {
+        match (self.kind, self.view()) {
+            (Kind::Index(_) | Kind::Key(_), _) => "i",
+            (Kind::Sequence(..), _) => "S",
+            (_, Some(View { maintained: Some(_), .. })) => "m",
+            (_, view) if view.is_some() || self.entry.is_system() => "v",
+            _ => "r",
+        }
+    }
+
+    pub fn view(&self) -> Option<&'a View> {
+        if let Definition::View(view) = &self.entry.record.definition { Some(view) } else { None }
+    }
+
+    pub fn view_definition(&self, catalog: &Catalog) -> Option<String> {
+        self.view().map(|view| catalog.view_query(view) + ";")
+    }
+
+    pub fn qualified_name(&self, catalog: &Catalog) -> String {
+        format!("{}.{}", quote_identifier(catalog.name(self.schema)), quote_identifier(&self.name))
+    }
+
+    pub fn index(&self, catalog: &'a Catalog) -> Option<IndexFacts<'a>> {
+        let of_column = |on: &Entry, place: usize, order| {
+            let column = on.columns()[place].clone();
+            KeyPart { place: Some(place), text: quote_identifier(&column.name), column, order }
+        };
+        let (on, parts, keys, unique, primary): (&Entry, Vec<_>, _, _, _) = match self.kind {
+            Kind::Key(key) => {
+                let parts: Vec<_> = key.columns.iter().map(|at| of_column(self.entry, *at, Order::ASCENDING)).collect();
+                let keys = parts.iter().map(|part| part.text.clone()).collect();
+                (self.entry, parts, keys, true, key.primary)
+            }
+            Kind::Index(index) => {
+                let on = catalog.get(index.on)?;
+                let parts = index.key.iter().zip(&self.entry.key).map(|((expression, order), bound)| {
+                    if let Scalar::Column(place) = bound.value {
+                        return of_column(on, place, *order);
+                    }
+                    let ty = bind_expression(expression, on.columns(), None, "").map_or(Type::Text, |(_, ty)| ty);
+                    KeyPart {
+                        place: None,
+                        column: Column::new("expr", ty),
+                        text: expression.text.clone(),
+                        order: *order,
+                    }
+                });
+                (on, parts.collect(), catalog.index_key(self.entry, index), index.unique.is_some(), false)
+            }
+            Kind::Relation | Kind::Sequence(..) => return None,
+        };
+        let definition = format!(
+            "CREATE {}INDEX {} ON {} USING btree ({})",
+            if unique { "UNIQUE " } else { "" },
+            quote_identifier(&self.name),
+            catalog.qualified_name(on.id),
+            keys.join(", ")
+        );
+        Some(IndexFacts { on, parts, unique, primary, definition })
+    }
+}
+
+impl Entry {
+    /// `atttypmod`. Only a table's record has a precision of seconds.
+    pub(super) fn type_modifier(&self, place: usize) -> i32 {
+        self.as_table().map_or_else(|| self.columns()[place].ty.typmod(), |table| table.columns[place].type_modifier)
+    }
+
+    /// Tools take a column that is NOT NULL for a promise, which a view's query does not make.
+    pub(super) fn is_declared_not_null(&self, place: usize) -> bool {
+        self.relation.is_none() && !self.columns()[place].nullable
+    }
+}

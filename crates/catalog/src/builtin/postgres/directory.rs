@@ -1,0 +1,118 @@
+//! The facts that functions such as `pg_get_indexdef` look up. [`Topic`] says what each holds.
+
+use freshet_expr::{Directory, Facts, Topic};
+use freshet_sql::{TEMPORARY_SCHEMA, quote_identifier};
+use freshet_value::Datum::{Bool, Int, Text};
+use freshet_value::Id;
+
+use super::class::{Kind, classes, constraints, readable};
+use super::relations::{listing, number};
+use super::roles::{grant_facts, role_facts};
+use super::{Viewer, oid};
+use crate::builtin::{DATABASE_ID, MZ_CATALOG};
+use crate::{DATABASE, Namespace};
+
+impl Viewer<'_> {
+    pub fn directory(&self, topics: impl IntoIterator<Item = Topic>) -> Directory {
+        let mut directory = Directory::default();
+        for topic in topics {
+            let gather = match topic {
+                Topic::Relation => relations,
+                Topic::Schema => schemas,
+                Topic::Role => role_facts,
+                Topic::Grant => grant_facts,
+                Topic::Index => indexes,
+                Topic::Constraint => constraint_definitions,
+                Topic::View => views,
+                Topic::Comment => comments,
+                Topic::Size => sizes,
+                Topic::Sequence => sequences,
+            };
+            gather(self, directory.add(topic));
+        }
+        directory
+    }
+}
+
+fn relations(viewer: &Viewer, facts: &mut Facts) {
+    let (catalog, searched) = (viewer.catalog(), Vec::from_iter(viewer.names.searched()));
+    // Else every tool would list the system's relations among the user's.
+    let hidden = viewer.names.existing().all(|schema| schema.id != MZ_CATALOG).then_some(MZ_CATALOG);
+    for class in classes(catalog) {
+        let holds_name =
+            |schema: &&Id| **schema == class.schema || catalog.find(Namespace::In(**schema), &class.name).is_some();
+        let is_found = searched.iter().find(holds_name) == Some(&class.schema);
+        let shown = if is_found { quote_identifier(&class.name) } else { class.qualified_name(catalog) };
+        facts.state(class.oid, 0, &[Text(&shown), Bool(is_found && hidden != Some(class.schema))]);
+        facts.name(&[catalog.name(class.schema), &class.name], class.oid);
+        if viewer.names.temporary().is_some_and(|own| own.id == class.schema) {
+            facts.name(&[TEMPORARY_SCHEMA, &class.name], class.oid);
+        }
+        if is_found {
+            facts.name(&[&class.name], class.oid);
+        }
+    }
+}
+
+fn schemas(viewer: &Viewer, facts: &mut Facts) {
+    for schema in viewer.catalog().members(Namespace::Schemas) {
+        facts.state(oid(schema.id), 0, &[Text(&quote_identifier(schema.name()))]);
+        facts.name(&[schema.name()], oid(schema.id));
+    }
+}
+
+fn indexes(viewer: &Viewer, facts: &mut Facts) {
+    for class in classes(viewer.catalog()) {
+        let Some(index) = class.index(viewer.catalog()) else { continue };
+        facts.state(class.oid, 0, &[Text(&index.definition)]);
+        for (place, part) in index.parts.iter().enumerate() {
+            facts.state(class.oid, number(place), &[Text(&part.text)]);
+        }
+    }
+}
+
+fn constraint_definitions(viewer: &Viewer, facts: &mut Facts) {
+    constraints(viewer.catalog()).iter().for_each(|it| facts.state(it.oid, 0, &[Text(&it.definition)]));
+}
+
+fn views(viewer: &Viewer, facts: &mut Facts) {
+    for class in readable(viewer.catalog()) {
+        facts.state(class.oid, 0, &[class.view_definition(viewer.catalog()).as_deref().into()]);
+    }
+}
+
+fn comments(viewer: &Viewer, facts: &mut Facts) {
+    for entry in viewer.catalog().entries() {
+        let Some((listing, _)) = listing(entry) else { continue };
+        for (column, text) in &entry.record.comments {
+            facts.state(oid(entry.id), column.map_or(0, number), &[Text(text), Text(listing)]);
+        }
+    }
+}
+
+fn sizes(viewer: &Viewer, facts: &mut Facts) {
+    let (bytes, mut total) = (|id| (viewer.stored)(id).1 as i64, 0);
+    for class in classes(viewer.catalog()) {
+        let [own, keys] = match class.kind {
+            Kind::Relation => {
+                let (own, all) = (bytes(class.entry.id), class.entry.stored_collections().into_iter().map(bytes).sum());
+                total += all;
+                [own, i64::max(all, own) - own]
+            }
+            Kind::Key(key) if !key.primary => [bytes(key.collection), 0],
+            _ => [0, 0],
+        };
+        facts.state(class.oid, 0, &[Int(own), Int(keys)]);
+    }
+    facts.state(oid(DATABASE_ID), 0, &[Int(total)]);
+    facts.name(&[DATABASE], oid(DATABASE_ID));
+}
+
+fn sequences(viewer: &Viewer, facts: &mut Facts) {
+    for class in classes(viewer.catalog()) {
+        if let Kind::Sequence(place, _) = class.kind {
+            facts.state(class.oid, 0, &[Text(&class.qualified_name(viewer.catalog()))]);
+            facts.name(&[&oid(class.entry.id).to_string(), &class.entry.columns()[place].name], class.oid);
+        }
+    }
+}

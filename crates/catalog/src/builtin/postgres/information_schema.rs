@@ -1,0 +1,199 @@
+//! The standard's listings. Like Materialize's, and unlike PostgreSQL's, they have the materialized views too.
+
+use freshet_value::Datum::{self, Int, Null, Text};
+use freshet_value::Type;
+
+use super::class::{Constraint, constraints, readable};
+use super::relations::number;
+use super::roles::owner_name;
+use super::{Emit, INFORMATION_SCHEMA, Relation, Viewer, empty, relation};
+use crate::Namespace;
+
+const MICROSECOND_DIGITS: i32 = 6;
+
+pub(super) const fn standard(relation: Relation) -> Relation {
+    Relation { schema: INFORMATION_SCHEMA, ..relation }
+}
+
+pub(super) const RELATIONS: &[Relation] = &[
+    standard(relation(1060, "schemata", "catalog_name name = freshet, schema_name name, schema_owner name", schemas)),
+    standard(relation(
+        1061,
+        "tables",
+        "table_catalog name = freshet, table_schema name, table_name name, table_type varchar, \
+         is_insertable_into varchar, is_typed varchar = NO",
+        tables,
+    )),
+    standard(relation(
+        1062,
+        "views",
+        "table_catalog name = freshet, table_schema name, table_name name, view_definition varchar, \
+         check_option varchar = NONE, is_updatable varchar = NO, is_insertable_into varchar = NO",
+        views,
+    )),
+    standard(relation(
+        1063,
+        "columns",
+        "table_catalog name = freshet, table_schema name, table_name name, column_name name, ordinal_position int4, \
+         column_default varchar, is_nullable varchar, data_type varchar, character_maximum_length int4, \
+         numeric_precision int4, numeric_precision_radix int4, numeric_scale int4, datetime_precision int4, \
+         collation_name name = NULL, domain_name name = NULL, udt_catalog name = freshet, udt_schema name = pg_catalog, \
+         udt_name name, is_identity varchar, identity_generation varchar, is_generated varchar = NEVER, \
+         generation_expression varchar = NULL, is_updatable varchar",
+        columns,
+    )),
+    standard(relation(
+        1064,
+        "table_constraints",
+        "constraint_catalog name = freshet, constraint_schema name, constraint_name name, \
+         table_catalog name = freshet, table_schema name, table_name name, constraint_type varchar, \
+         is_deferrable varchar = NO, initially_deferred varchar = NO, enforced varchar = YES",
+        |viewer, emit| {
+            each_constraint(viewer, |schema, it| {
+                let kind = it.key.map_or("CHECK", |key| if key.primary { "PRIMARY KEY" } else { "UNIQUE" });
+                emit(&[schema, it.name, schema, it.table.name(), kind].map(Text));
+            })
+        },
+    )),
+    standard(relation(
+        1065,
+        "key_column_usage",
+        "constraint_catalog name = freshet, constraint_schema name, constraint_name name, \
+         table_catalog name = freshet, table_schema name, table_name name, column_name name, ordinal_position int4, \
+         position_in_unique_constraint int4 = NULL",
+        |viewer, emit| {
+            each_constraint(viewer, |schema, it| {
+                for (place, column) in it.key.iter().flat_map(|key| &key.columns).enumerate() {
+                    let names = [schema, it.name, schema, it.table.name(), &it.table.columns()[*column].name];
+                    emit(&[&names.map(Text)[..], &[Int(number(place))]].concat());
+                }
+            })
+        },
+    )),
+    standard(relation(
+        1066,
+        "constraint_column_usage",
+        "table_catalog name = freshet, table_schema name, table_name name, column_name name, \
+         constraint_catalog name = freshet, constraint_schema name, constraint_name name",
+        |viewer, emit| {
+            each_constraint(viewer, |schema, it| {
+                for column in &it.columns {
+                    emit(&[schema, it.table.name(), &it.table.columns()[*column].name, schema, it.name].map(Text));
+                }
+            })
+        },
+    )),
+    standard(relation(
+        1067,
+        "check_constraints",
+        "constraint_catalog name = freshet, constraint_schema name, constraint_name name, check_clause varchar",
+        |viewer, emit| {
+            each_constraint(viewer, |schema, it| {
+                if let Some(clause) = it.definition.strip_prefix("CHECK ") {
+                    emit(&[schema, it.name, clause].map(Text));
+                }
+            })
+        },
+    )),
+    standard(empty(
+        1068,
+        "referential_constraints",
+        "constraint_catalog name, constraint_schema name, constraint_name name, unique_constraint_catalog name, \
+         unique_constraint_schema name, unique_constraint_name name, match_option varchar, update_rule varchar, \
+         delete_rule varchar",
+    )),
+    standard(empty(
+        1069,
+        "triggers",
+        "trigger_catalog name, trigger_schema name, trigger_name name, event_manipulation varchar, \
+         event_object_catalog name, event_object_schema name, event_object_table name, action_statement varchar, \
+         action_timing varchar",
+    )),
+];
+
+fn yes_or_no(yes: bool) -> Datum<'static> {
+    Text(if yes { "YES" } else { "NO" })
+}
+
+/// With the name of its schema.
+fn each_constraint(viewer: &Viewer, mut visit: impl FnMut(&str, &Constraint)) {
+    let catalog = viewer.catalog();
+    for constraint in constraints(catalog) {
+        visit(constraint.table.record.parent().map_or("", |schema| catalog.name(schema)), &constraint);
+    }
+}
+
+fn schemas(viewer: &Viewer, emit: Emit) {
+    for schema in viewer.catalog().members(Namespace::Schemas) {
+        emit(&[Text(schema.name()), Text(owner_name(viewer.catalog(), schema))]);
+    }
+}
+
+fn tables(viewer: &Viewer, emit: Emit) {
+    let catalog = viewer.catalog();
+    for class in readable(catalog) {
+        let kind = match class.letter() {
+            "r" if catalog.is_temporary(class.entry) => "LOCAL TEMPORARY",
+            "r" => "BASE TABLE",
+            "m" => "MATERIALIZED VIEW",
+            _ => "VIEW",
+        };
+        let is_writable = yes_or_no(class.entry.as_table().is_some());
+        emit(&[Text(catalog.name(class.schema)), Text(&class.name), Text(kind), is_writable]);
+    }
+}
+
+fn views(viewer: &Viewer, emit: Emit) {
+    let catalog = viewer.catalog();
+    for class in readable(catalog).filter(|class| class.letter() == "v") {
+        emit(&[Text(catalog.name(class.schema)), Text(&class.name), class.view_definition(catalog).as_deref().into()]);
+    }
+}
+
+/// The precision, its radix, and the scale.
+fn numeric_facts(ty: &Type) -> [Datum<'static>; 3] {
+    match ty {
+        Type::Int2 | Type::Int4 | Type::Int8 => [Int(i64::from(ty.size()) * 8), Int(2), Int(0)],
+        Type::Float4 => [Int(f32::MANTISSA_DIGITS.into()), Int(2), Null],
+        Type::Float8 => [Int(f64::MANTISSA_DIGITS.into()), Int(2), Null],
+        Type::Numeric(Some((precision, scale))) => [Int((*precision).into()), Int(10), Int((*scale).into())],
+        Type::Numeric(None) => [Null, Int(10), Null],
+        _ => [Null; 3],
+    }
+}
+
+fn columns(viewer: &Viewer, emit: Emit) {
+    let catalog = viewer.catalog();
+    for class in readable(catalog) {
+        for (place, column) in class.entry.columns().iter().enumerate() {
+            let (ty, stored) = (&column.ty, class.entry.as_table().map(|table| &table.columns[place]));
+            let (serial, [precision, radix, scale]) = (stored.and_then(|it| it.serial), numeric_facts(ty));
+            let length = if let Type::Varchar(length) | Type::Char(length) = ty { *length } else { None };
+            let digits = match ty {
+                Type::Date => Some(0),
+                Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval => {
+                    ty.second_digits(class.entry.type_modifier(place)).or(Some(MICROSECOND_DIGITS))
+                }
+                _ => None,
+            };
+            emit(&[
+                Text(catalog.name(class.schema)),
+                Text(&class.name),
+                Text(&column.name),
+                Int(number(place)),
+                stored.and_then(|it| it.default.as_deref()).into(),
+                yes_or_no(!class.entry.is_declared_not_null(place)),
+                Text(&ty.element().map_or_else(|| ty.without_modifier().to_string(), |_| "ARRAY".into())),
+                length.map(i64::from).into(),
+                precision,
+                radix,
+                scale,
+                digits.map(i64::from).into(),
+                Text(&ty.catalog_name()),
+                yes_or_no(serial.is_some()),
+                serial.map(|serial| if serial.always { "ALWAYS" } else { "BY DEFAULT" }).into(),
+                yes_or_no(stored.is_some()),
+            ]);
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! The relations of `pg_catalog` that list schemas, relations and their parts.
+
+use freshet_value::Datum::{self, Bool, Float, Int, Null, Text};
+use freshet_value::{Arena, Array, Column, Type};
+
+use super::class::{Class, Kind, classes, constraints, part_oid, readable};
+use super::constants::{BTREE, HEAP, collation, storage};
+use super::roles::{acl, owner, owner_name};
+use super::{Emit, Relation, Viewer, oid, relation};
+use crate::{Entry, Namespace};
+
+const PAGE_BYTES: usize = 8192;
+const NAMESPACE: u64 = 1010;
+const CLASS: u64 = 1011;
+const REWRITE: u64 = 1018;
+
+pub(super) const RELATIONS: &[Relation] = &[
+    relation(NAMESPACE, "pg_namespace", "oid oid, nspname name, nspowner oid, nspacl text[]", namespaces),
+    relation(
+        CLASS,
+        "pg_class",
+        "oid oid, relname name, relnamespace oid, reltype oid = 0, reloftype oid = 0, relowner oid, relam oid, \
+         relfilenode oid = 0, reltablespace oid = 0, relpages int4, reltuples float4, relallvisible int4 = 0, \
+         reltoastrelid oid = 0, relhasindex bool, relisshared bool = f, relpersistence char, relkind char, \
+         relnatts int2, relchecks int2, relhasrules bool, relhastriggers bool = f, relhassubclass bool = f, \
+         relrowsecurity bool = f, relforcerowsecurity bool = f, relispopulated bool = t, relreplident char = d, \
+         relispartition bool = f, relrewrite oid = 0, relacl text[], reloptions text[] = NULL, relpartbound text = NULL",
+        class_rows,
+    ),
+    relation(
+        1012,
+        "pg_attribute",
+        "attrelid oid, attname name, atttypid oid, attstattarget int4 = -1, attlen int2, attnum int2, attndims int4, \
+         atttypmod int4, attstorage char, attcompression char = '', attnotnull bool, atthasdef bool, \
+         atthasmissing bool = f, attidentity char, attgenerated char = '', attisdropped bool = f, attislocal bool = t, \
+         attinhcount int4 = 0, attcollation oid, attacl text[] = NULL, attoptions text[] = NULL, \
+         attfdwoptions text[] = NULL",
+        attributes,
+    ),
+    relation(1013, "pg_attrdef", "oid oid, adrelid oid, adnum int2, adbin text", defaults),
+    relation(
+        1014,
+        "pg_index",
+        "indexrelid oid, indrelid oid, indnatts int2, indnkeyatts int2, indisunique bool, indnullsnotdistinct bool = f, \
+         indisprimary bool, indisexclusion bool = f, indimmediate bool = t, indisclustered bool = f, \
+         indisvalid bool = t, indcheckxmin bool = f, indisready bool = t, indislive bool = t, indisreplident bool = f, \
+         indkey int2vector, indcollation oidvector, indclass oidvector, indoption int2vector, indexprs text, \
+         indpred text = NULL",
+        indexes,
+    ),
+    relation(
+        1015,
+        "pg_constraint",
+        "oid oid, conname name, connamespace oid, contype char, condeferrable bool = f, condeferred bool = f, \
+         convalidated bool = t, conrelid oid, contypid oid = 0, conindid oid, conparentid oid = 0, confrelid oid = 0, \
+         confupdtype char = ' ', confdeltype char = ' ', confmatchtype char = ' ', conislocal bool = t, \
+         coninhcount int4 = 0, connoinherit bool, conkey int2[], confkey int2[] = NULL, conbin text",
+        constraint_rows,
+    ),
+    relation(
+        1016,
+        "pg_sequence",
+        "seqrelid oid, seqtypid oid, seqstart int8, seqincrement int8, seqmax int8, seqmin int8, seqcache int8 = 1, \
+         seqcycle bool = f",
+        sequences,
+    ),
+    relation(1017, "pg_description", "objoid oid, classoid oid, objsubid int4, description text", descriptions),
+    relation(
+        REWRITE,
+        "pg_rewrite",
+        "oid oid, rulename name = _RETURN, ev_class oid, ev_type char = 1, ev_enabled char = O, is_instead bool = t",
+        |viewer, emit| {
+            let views = readable(viewer.catalog()).filter(|class| class.view().is_some());
+            views.for_each(|view| emit(&[Int(view.oid), Int(view.oid)]));
+        },
+    ),
+    relation(
+        1019,
+        "pg_depend",
+        "classid oid, objid oid, objsubid int4 = 0, refclassid oid, refobjid oid, refobjsubid int4, deptype char",
+        dependencies,
+    ),
+    relation(
+        1020,
+        "pg_tables",
+        "schemaname name, tablename name, tableowner name, tablespace name = NULL, hasindexes bool, hasrules bool = f, \
+         hastriggers bool = f, rowsecurity bool = f",
+        |viewer, emit| summaries(viewer, "r", emit),
+    ),
+    relation(1021, "pg_views", "schemaname name, viewname name, viewowner name, definition text", |viewer, emit| {
+        summaries(viewer, "v", emit)
+    }),
+    relation(
+        1022,
+        "pg_matviews",
+        "schemaname name, matviewname name, matviewowner name, tablespace name = NULL, hasindexes bool, \
+         ispopulated bool = t, definition text",
+        |viewer, emit| summaries(viewer, "m", emit),
+    ),
+    relation(
+        1023,
+        "pg_indexes",
+        "schemaname name, tablename name, indexname name, tablespace name = NULL, indexdef text",
+        index_summaries,
+    ),
+];
+
+fn system_oid(number: u64) -> Datum<'static> {
+    Int(oid(freshet_value::Id::System(number)))
+}
+
+fn numbers<'a>(numbers: impl Iterator<Item = i64>, arena: &'a Arena) -> Datum<'a> {
+    Datum::Array(Array::new(numbers.map(Int), arena))
+}
+
+/// A column's number, from its place.
+pub(super) fn number(place: usize) -> i64 {
+    place as i64 + 1
+}
+
+fn namespaces(viewer: &Viewer, emit: Emit) {
+    let (catalog, arena) = (viewer.catalog(), Arena::new());
+    for schema in catalog.members(Namespace::Schemas) {
+        emit(&[Int(oid(schema.id)), Text(schema.name()), owner(schema), acl(catalog, schema, &arena)]);
+    }
+}
+
+fn has_index(viewer: &Viewer, entry: &Entry) -> bool {
+    entry.as_table().is_some_and(|table| !table.keys.is_empty())
+        || viewer.catalog().users(entry.id).any(|user| user.is_index())
+}
+
+fn class_rows(viewer: &Viewer, emit: Emit) {
+    let (catalog, arena) = (viewer.catalog(), Arena::new());
+    for class in classes(catalog) {
+        let (entry, is_relation) = (class.entry, matches!(class.kind, Kind::Relation));
+        let (method, (rows, bytes)) = match class.letter() {
+            "r" | "m" => (HEAP, (viewer.stored)(entry.id)),
+            "i" => (BTREE, (0, 0)),
+            _ => (0, (0, 0)),
+        };
+        let columns = match class.kind {
+            Kind::Relation => entry.columns().len(),
+            Kind::Index(index) => index.key.len(),
+            Kind::Key(key) => key.columns.len(),
+            Kind::Sequence(..) => 0,
+        };
+        emit(&[
+            Int(class.oid),
+            Text(&class.name),
+            Int(oid(class.schema)),
+            owner(entry),
+            Int(method),
+            Int(bytes.div_ceil(PAGE_BYTES) as i64),
+            Float((rows as f32).into()),
+            Bool(is_relation && has_index(viewer, entry)),
+            Text(if catalog.is_temporary(entry) { "t" } else { "p" }),
+            Text(class.letter()),
+            Int(columns as i64),
+            Int(entry.as_table().filter(|_| is_relation).map_or(0, |table| table.checks.len() as i64)),
+            Bool(class.view().is_some()),
+            if is_relation { acl(catalog, entry, &arena) } else { Null },
+        ]);
+    }
+}
+
+fn attributes(viewer: &Viewer, emit: Emit) {
+    for class @ Class { entry, .. } in &classes(viewer.catalog()) {
+        let mut attribute =
+            |place, Column { name, ty, .. }: &Column, modifier: i32, not_null, has_default, identity| {
+                emit(&[
+                    Int(class.oid),
+                    Text(name),
+                    Int(ty.oid().into()),
+                    Int(ty.size().into()),
+                    Int(number(place)),
+                    Int(ty.element().is_some().into()),
+                    Int(modifier.into()),
+                    Text(storage(ty)),
+                    Bool(not_null),
+                    Bool(has_default),
+                    Text(identity),
+                    Int(collation(ty)),
+                ])
+            };
+        if let Some(index) = class.index(viewer.catalog()) {
+            for (place, part) in index.parts.iter().enumerate() {
+                attribute(place, &part.column, part.column.ty.typmod(), false, false, "");
+            }
+        } else if let Kind::Relation = class.kind {
+            for (place, column) in entry.columns().iter().enumerate() {
+                let stored = entry.as_table().map(|table| &table.columns[place]);
+                let has_default = stored.is_some_and(|column| column.default.is_some());
+                let identity = stored.and_then(|it| it.serial).map_or("", |it| if it.always { "a" } else { "d" });
+                let (modifier, not_null) = (entry.type_modifier(place), entry.is_declared_not_null(place));
+                attribute(place, column, modifier, not_null, has_default, identity);
+            }
+        }
+    }
+}
+
+fn defaults(viewer: &Viewer, emit: Emit) {
+    for entry in viewer.catalog().entries() {
+        for (place, column) in entry.as_table().into_iter().flat_map(|table| &table.columns).enumerate() {
+            if let Some(default) = &column.default {
+                emit(&[Int(part_oid(entry.id, place)), Int(oid(entry.id)), Int(number(place)), Text(default)]);
+            }
+        }
+    }
+}
+
+fn indexes(viewer: &Viewer, emit: Emit) {
+    let arena = Arena::new();
+    for class in classes(viewer.catalog()) {
+        let Some(index) = class.index(viewer.catalog()) else { continue };
+        let (parts, width) = (|| index.parts.iter(), Int(index.parts.len() as i64));
+        let expressions: Vec<_> = parts().filter(|part| part.place.is_none()).map(|part| part.text.as_str()).collect();
+        let options = parts().map(|part| i64::from(part.order.descending) + 2 * i64::from(part.order.nulls_first));
+        emit(&[
+            Int(class.oid),
+            Int(oid(index.on.id)),
+            width,
+            width,
+            Bool(index.unique),
+            Bool(index.primary),
+            numbers(parts().map(|part| part.place.map_or(0, number)), &arena),
+            numbers(parts().map(|part| collation(&part.column.ty)), &arena),
+            numbers(parts().map(|_| 0), &arena),
+            numbers(options, &arena),
+            Some(expressions.join(", ")).filter(|text| !text.is_empty()).as_deref().into(),
+        ]);
+    }
+}
+
+fn constraint_rows(viewer: &Viewer, emit: Emit) {
+    let arena = Arena::new();
+    for it in constraints(viewer.catalog()) {
+        emit(&[
+            Int(it.oid),
+            Text(it.name),
+            it.table.record.parent().map(oid).into(),
+            Text(it.key.map_or("c", |key| if key.primary { "p" } else { "u" })),
+            Int(oid(it.table.id)),
+            Int(it.key.map_or(0, |_| it.oid)),
+            Bool(it.key.is_some()),
+            numbers(it.columns.iter().copied().map(number), &arena),
+            it.definition.strip_prefix("CHECK ").into(),
+        ]);
+    }
+}
+
+fn sequences(viewer: &Viewer, emit: Emit) {
+    for class in classes(viewer.catalog()) {
+        let Kind::Sequence(place, serial) = class.kind else { continue };
+        let ty = &class.entry.columns()[place].ty;
+        let largest = match ty {
+            Type::Int2 => i16::MAX.into(),
+            Type::Int4 => i32::MAX.into(),
+            _ => i64::MAX,
+        };
+        let (max, min) =
+            if serial.increment > 0 { (largest, serial.start.min(1)) } else { (serial.start.max(-1), -largest - 1) };
+        emit(&[class.oid, ty.oid().into(), serial.start, serial.increment, max, min].map(Int));
+    }
+}
+
+/// The relation of `pg_catalog` that lists an object which may have comments, and its number.
+pub(super) fn listing(entry: &Entry) -> Option<(&'static str, u64)> {
+    match entry.record.namespace {
+        Namespace::Schemas => Some(("pg_namespace", NAMESPACE)),
+        _ => (entry.shape.is_some() || entry.is_index()).then_some(("pg_class", CLASS)),
+    }
+}
+
+fn descriptions(viewer: &Viewer, emit: Emit) {
+    for entry in viewer.catalog().entries() {
+        let Some((_, listing)) = listing(entry) else { continue };
+        for (column, text) in &entry.record.comments {
+            emit(&[Int(oid(entry.id)), system_oid(listing), Int(column.map_or(0, number)), Text(text)]);
+        }
+    }
+}
+
+fn dependencies(viewer: &Viewer, emit: Emit) {
+    for class in classes(viewer.catalog()) {
+        let mut depends = |listing, on, column, how| {
+            emit(&[system_oid(listing), Int(class.oid), system_oid(CLASS), Int(oid(on)), Int(column), Text(how)])
+        };
+        match class.kind {
+            Kind::Relation => class.entry.record.inputs().into_iter().for_each(|input| depends(REWRITE, input, 0, "n")),
+            Kind::Index(index) => depends(CLASS, index.on, 0, "a"),
+            Kind::Key(_) => depends(CLASS, class.entry.id, 0, "a"),
+            Kind::Sequence(place, _) => depends(CLASS, class.entry.id, number(place), "i"),
+        }
+    }
+}
+
+/// The rows of `pg_tables`, `pg_views` or `pg_matviews`.
+fn summaries(viewer: &Viewer, letter: &str, emit: Emit) {
+    let catalog = viewer.catalog();
+    for class in readable(catalog).filter(|class| class.letter() == letter) {
+        let definition = class.view_definition(catalog);
+        let mut row = vec![Text(catalog.name(class.schema)), Text(&class.name), Text(owner_name(catalog, class.entry))];
+        row.extend((letter != "v").then(|| Bool(has_index(viewer, class.entry))));
+        row.extend((letter != "r").then(|| Datum::from(definition.as_deref())));
+        emit(&row);
+    }
+}
+
+fn index_summaries(viewer: &Viewer, emit: Emit) {
+    let catalog = viewer.catalog();
+    for class in classes(catalog) {
+        if let Some(index) = class.index(catalog) {
+            emit(&[catalog.name(class.schema), index.on.name(), &class.name, &index.definition].map(Text));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What a statement learns of the catalog through `pg_catalog`: computed relations, and facts for its functions.
+
+use std::sync::Arc;
+
+use freshet_catalog::builtin::postgres::{self, Viewer};
+use freshet_catalog::builtin::status::SESSIONS;
+use freshet_expr::{Assignments, Context};
+use freshet_sql::ast::Identifier;
+use freshet_store::{Run, Updates};
+use freshet_value::{Id, Result, Timestamp};
+
+use super::Session;
+use super::compile::Planned;
+use super::watch::Watch;
+use crate::settings::SETTINGS;
+
+impl Session {
+    /// The rows of a relation that is computed when it is read. Nothing for any other.
+    pub(super) fn computed_rows(&self, id: Id) -> Option<Run> {
+        if id == SESSIONS {
+            return Some(self.list_sessions());
+        }
+        let (relation, mut updates) = (postgres::find(id)?, Updates::new());
+        for row in self.with_viewer(|viewer| relation.rows(viewer)) {
+            updates.push(&[], &row, Timestamp::MIN, 1);
+        }
+        (!updates.is_empty()).then(|| Run::new(updates))
+    }
+
+    /// Adds what the plan's functions need to a context that describes the session.
+    pub(super) fn inform(&self, context: &mut Context, planned: &Planned, writes: bool) {
+        let session = Arc::make_mut(&mut context.session);
+        session.directory = self.with_viewer(|viewer| viewer.directory(planned.plan.topics()));
+        if planned.cluster.is_none() && !writes {
+            session.assignments = Assignments::allowed();
+        }
+    }
+
+    /// Does what a plan's calls of `set_config` asked for.
+    pub(super) fn assign(&mut self, context: &Context, watch: &mut Watch) -> Result<()> {
+        context.session.assignments.take().into_iter().try_for_each(|(text, value, local)| {
+            self.set(&Identifier { text, position: 0 }, Some(&value), local, watch)
+        })
+    }
+
+    fn with_viewer<T>(&self, view: impl FnOnce(&Viewer) -> T) -> T {
+        let settings =
+            || SETTINGS.iter().map(|it| [it.name.into(), self.shown(it), it.default.into(), it.about.into()]);
+        let stored = |id| {
+            let snapshot = self.coordinator.store.snapshot(id);
+            (snapshot.len(), snapshot.bytes())
+        };
+        view(&Viewer { names: self.names(), settings: &|| settings().collect(), stored: &stored })
+    }
+}
