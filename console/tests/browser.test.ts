@@ -15,7 +15,8 @@ let page: Page;
 let mishaps: string[];
 
 beforeAll(async () => {
-  [server, browser] = await Promise.all([startServer(), startBrowser()]);
+  browser = await startBrowser();
+  server = await startServer();
   await server.sql(`
     CREATE CLUSTER work SIZE = '25cc';
     CREATE TABLE orders (id int PRIMARY KEY, region text, amount int);
