@@ -31,3 +31,6 @@ SELECT region, count(*) AS orders, sum(amount) AS revenue
 FROM sales WHERE mz_now() < ordered_at + interval '1 minute' GROUP BY region;
 
 CREATE INDEX revenue_by_customer IN CLUSTER serving ON revenue (customer_id);
+
+-- So that the console has a history of sizes to draw within a minute.
+ALTER SYSTEM SET arrangement_size_collection_interval = '10s';

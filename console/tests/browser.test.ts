@@ -225,6 +225,15 @@ test("the shell completes names, points at errors, and keeps its session and his
   await sees(page.getByRole("dialog"), "SHOW cluster");
 });
 
+test("a session is cancelled from the list, and changes are in the audit log", async () => {
+  const subscription = server.sql("SUBSCRIBE orders").catch((error: Error) => error.message);
+  await page.goto("/console/activity");
+  await button("Cancel", rowsOf("Sessions").filter({ hasText: "SUBSCRIBE orders" })).click();
+  await confirm("pg_cancel_backend");
+  expect(await subscription).toContain("canceling statement");
+  await sees(rowsOf("Audit log"), "freshet");
+});
+
 test("a thousand objects draw only the rows in view", async () => {
   const views = Array.from({ length: 1000 }, (_, at) => `CREATE INDEX many_${at} IN CLUSTER many ON orders (id)`);
   await server.sql(`CREATE CLUSTER many (SIZE = '25cc', REPLICATION FACTOR = 0); ${views.join(";")}`);
@@ -238,7 +247,8 @@ test("a thousand objects draw only the rows in view", async () => {
 test("a server with a password asks for it, and then shows the page that was asked for", async () => {
   const guarded = await startServer();
   try {
-    await guarded.sql("CREATE USER ada PASSWORD 'right'; ALTER ROLE freshet PASSWORD 'closed'");
+    await guarded.sql(`CREATE USER ada PASSWORD 'right'; CREATE MATERIALIZED VIEW shown AS SELECT 1;
+                       ALTER ROLE freshet PASSWORD 'closed'`);
     await page.goto(`${guarded.url}/console/shell`);
     await page.getByLabel("Role").fill("ada");
     await page.getByLabel("Password").fill("wrong");
@@ -248,6 +258,8 @@ test("a server with a password asks for it, and then shows the page that was ask
     await button("Log in").click();
     await run("SELECT upper(current_user)");
     await sees(page.getByRole("cell"), "ADA");
+    await follow("Maintained Objects");
+    await sees(rowsOf("Objects"), "shown");
     await button("Log out").click();
     await button("Log in").waitFor();
   } finally {

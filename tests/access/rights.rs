@@ -77,6 +77,25 @@ fn a_revoke_reaches_prepared_statements_subscriptions_and_materialized_views() {
 }
 
 #[test]
+fn a_transaction_cannot_write_with_rights_that_it_has_lost() {
+    let server = Freshet::start();
+    let mut admin = server.connect();
+    admin.run("CREATE USER dev; CREATE ROLE other; CREATE TABLE t (a int); GRANT ALL ON t TO dev, other");
+    let mut dev = session_of(&server, "dev");
+    for (before, meanwhile, write, expected) in [
+        ("", "REVOKE ALL ON t FROM other; ALTER ROLE dev CREATEROLE", "INSERT INTO t VALUES (1)", "ok"),
+        ("", "REVOKE INSERT ON t FROM dev", "INSERT INTO t VALUES (2)", "40001"),
+        ("ALTER ROLE dev SUPERUSER", "ALTER ROLE dev NOSUPERUSER", "CREATE ROLE back SUPERUSER", "40001"),
+    ] {
+        admin.run(before);
+        dev.run("BEGIN; TABLE t");
+        admin.run(meanwhile);
+        dev.run(write);
+        assert_eq!(dev.code("COMMIT"), expected, "{meanwhile}");
+    }
+}
+
+#[test]
 fn createrole_is_no_way_to_become_a_superuser() {
     let server = Freshet::start();
     server.connect().run("CREATE USER manager CREATEROLE; CREATE ROLE root SUPERUSER; CREATE USER deputy IN ROLE root");

@@ -46,7 +46,11 @@ function decode(text: string | null | undefined, type: string) {
 
 /** A query's rows, as objects with a field for each column. `Row` is taken on trust. */
 export async function select<Row>(query: string, params: Parameter[] = []): Promise<Row[]> {
-  const { results } = await execute(query, params, { statement_timeout: "30s", TimeZone: "UTC" });
+  const { results } = await execute(query, params, {
+    application_name: "console page",
+    statement_timeout: "30s",
+    TimeZone: "UTC",
+  });
   return results.flatMap(({ columns, rows }) =>
     rows.map((row) => Object.fromEntries(columns.map(({ name, type }, at) => [name, decode(row[at], type)])) as Row),
   );

@@ -1,7 +1,7 @@
 // The users' objects, what each costs, and how they depend on each other.
 
 import { useQuery } from "@tanstack/react-query";
-import { LIVE, quoteName, select, SLOW, useRows } from "../api/sql";
+import { LIVE, quoteName, select, SLOW, SqlError, useRows } from "../api/sql";
 import { withRates } from "./rates";
 import { Trail } from "./trail";
 
@@ -24,16 +24,21 @@ export interface CatalogObject {
   progress: number | null;
 }
 
-const OBJECTS = `
+const STATUSES = `
+  SELECT dataflow_id AS id, status, error FROM mz_internal.mz_dataflow_statuses
+  UNION ALL SELECT id, status, error FROM mz_internal.mz_source_statuses
+  UNION ALL SELECT id, status, error FROM mz_internal.mz_sink_statuses`;
+
+/** An error can quote data, so only members of mz_monitor may read the statuses. */
+const NO_STATUSES = "SELECT NULL::text AS id, NULL::text AS status, NULL::text AS error";
+
+const objects = (statuses: string) => `
   SELECT o.id, o.name, s.name AS schema, o.type, o.cluster_id, c.name AS cluster,
-         coalesce(x.status, d.status) AS status, coalesce(x.error, d.error) AS error,
-         a.size, u.cpu_ns, extract(epoch FROM l.lag) * 1000 AS lag_ms, h.progress
+         x.status, x.error, a.size, u.cpu_ns, extract(epoch FROM l.lag) * 1000 AS lag_ms, h.progress
   FROM mz_catalog.mz_objects o
   JOIN mz_catalog.mz_schemas s ON s.id = o.schema_id
   LEFT JOIN mz_catalog.mz_clusters c ON c.id = o.cluster_id
-  LEFT JOIN mz_internal.mz_dataflow_statuses d ON d.dataflow_id = o.id
-  LEFT JOIN (SELECT id, status, error FROM mz_internal.mz_source_statuses
-             UNION ALL SELECT id, status, error FROM mz_internal.mz_sink_statuses) x ON x.id = o.id
+  LEFT JOIN (${statuses}) x ON x.id = o.id
   LEFT JOIN mz_catalog.mz_arrangement_sizes a ON a.object_id = o.id
   LEFT JOIN (SELECT object_id, max(cpu_ns) AS cpu_ns FROM mz_internal.mz_object_cpu GROUP BY object_id) u
          ON u.object_id = o.id
@@ -45,10 +50,15 @@ const OBJECTS = `
 
 const addCpuRates = withRates<CatalogObject>((object) => object.cpu_ns);
 
+function withoutStatuses(error: unknown) {
+  if (error instanceof SqlError && error.report.code === "42501") return select<CatalogObject>(objects(NO_STATUSES));
+  throw error;
+}
+
 export function useObjects() {
   return useQuery({
-    queryKey: [OBJECTS],
-    queryFn: async () => addCpuRates(await select<CatalogObject>(OBJECTS)),
+    queryKey: ["objects"],
+    queryFn: async () => addCpuRates(await select<CatalogObject>(objects(STATUSES)).catch(withoutStatuses)),
     refetchInterval: LIVE,
   });
 }
@@ -79,13 +89,14 @@ export interface SizeSample {
   hydrated: boolean;
 }
 
-/** Seven days, in steps of five minutes. */
+/** Seven days, in steps of five minutes; the last hour in steps of ten seconds. */
 const SIZE_HISTORY = `
   SELECT h.object_id, h.replica_id, r.name AS replica, max(h.collection_timestamp) AS time, max(h.size) AS size,
-         max(h.peak_size) AS peak_size, bool_and(h.hydration_complete) AS hydrated
+         max(h.peak_size) AS peak_size, h.hydration_complete AS hydrated
   FROM mz_internal.mz_object_arrangement_size_history h LEFT JOIN mz_catalog.mz_cluster_replicas r ON r.id = h.replica_id
   WHERE h.object_id = $1 AND h.collection_timestamp >= now() - interval '7 days'
-  GROUP BY 1, 2, 3, floor(extract(epoch FROM h.collection_timestamp) / 300)`;
+  GROUP BY 1, 2, 3, 7, floor(extract(epoch FROM h.collection_timestamp)
+                             / CASE WHEN h.collection_timestamp > now() - interval '1 hour' THEN 10 ELSE 300 END)`;
 
 const PRESENT_SIZES = `
   SELECT s.object_id, s.replica_id, r.name AS replica, now() AS time, s.size, NULL::int8 AS peak_size, h.hydrated

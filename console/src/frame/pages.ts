@@ -1,6 +1,7 @@
 // The table of pages: the navigation, the routes and the jump box all come from it.
 
-import { ArrowLeftRight, Boxes, Gauge, History, Receipt, SquareTerminal, Workflow } from "lucide-react";
+import { ArrowLeftRight, Boxes, Gauge, History, Receipt, SquareTerminal, Users, Workflow } from "lucide-react";
+import { Activity } from "../pages/Activity";
 import { Billing } from "../pages/billing/Billing";
 import { Overview } from "../pages/clusters/Overview";
 import { Connectors } from "../pages/Connectors";
@@ -15,6 +16,7 @@ export const PAGES = [
   { href: "/pipeline", title: "Pipeline", icon: Workflow, component: Pipeline },
   { href: "/sources", title: "Sources and Sinks", icon: ArrowLeftRight, component: Connectors },
   { href: "/jobs", title: "Job History", icon: History, component: Jobs },
+  { href: "/activity", title: "Activity", icon: Users, component: Activity },
   { href: "/billing", title: "Billing", icon: Receipt, component: Billing },
   { href: "/shell", title: "SQL Shell", icon: SquareTerminal, component: Shell },
 ];

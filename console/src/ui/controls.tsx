@@ -64,8 +64,8 @@ export function Segments({ label, value, onChange, options }: Input & Options) {
 
 const TONES = {
   good: ["online", "running", "succeeded", "live"],
-  busy: ["hydrating", "starting", "resizing"],
-  warn: ["stalled", "degraded"],
+  busy: ["hydrating", "starting", "resizing", "active"],
+  warn: ["stalled", "degraded", "idle in transaction"],
   bad: ["offline", "error", "failed", "undone"],
 };
 

@@ -135,6 +135,25 @@ impl<'a> Rights<'a> {
         Ok(())
     }
 
+    /// Whether the role has lost nothing since `before`: no standing of its own, and no privilege on these objects.
+    pub fn are_kept(self, before: &Catalog, objects: impl IntoIterator<Item = Id>) -> bool {
+        let before = before.rights(self.role);
+        let stands = |role: Id| match (before.catalog.rights(role).definition(), self.catalog.rights(role).definition())
+        {
+            (Some(old), Some(new)) => {
+                old.superuser <= new.superuser
+                    && old.privileges.is_subset(&new.privileges)
+                    && old.member_of.is_subset(&new.member_of)
+            }
+            _ => false,
+        };
+        let holds = |id: Id| {
+            let (Some(old), Some(new)) = (before.catalog.get(id), self.catalog.get(id)) else { return true };
+            old.record.definition.privileges().iter().all(|it| before.has(*it, old) <= self.has(*it, new))
+        };
+        before.roles().into_iter().all(stands) && objects.into_iter().all(holds)
+    }
+
     fn lacks(self, message: String, needed: &str) -> Error {
         denied(message).with_detail(match self.definition() {
             Some(_) => format!("Role \"{}\" lacks {needed}.", self.catalog.name(self.role)),

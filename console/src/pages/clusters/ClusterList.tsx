@@ -3,6 +3,7 @@
 import { useState } from "react";
 import { Link } from "wouter";
 import { type Cluster, isSystem, type Replica } from "../../catalog/clusters";
+import { sizeNamed, useSizes } from "../../catalog/sizes";
 import { Meter, Status } from "../../ui/controls";
 import { bytes, cores, plural, sum } from "../../ui/format";
 import { Message } from "../../ui/layout";
@@ -15,6 +16,27 @@ function ReplicaStatus({ replica: { status, reason, objects, hydrated } }: { rep
   if (status === "online" && hydrated !== objects)
     return <Status status="hydrating" note={`${hydrated} of ${objects}`} />;
   return <Status status={status} note={reason} />;
+}
+
+function Meters({ replica }: { replica: Replica }) {
+  const size = sizeNamed(replica.size, useSizes().data ?? []);
+  const against = (used: string, limit: string) => (size ? `${used} of ${limit}` : used);
+  const busy = cores(replica.cpu_nano_cores).replace(/ cores?$/, "");
+  return (
+    <>
+      <Meter label="CPU" value={replica.cpu_percent} note={against(busy, cores(size?.cpu_nano_cores))} />
+      <Meter
+        label="Memory"
+        value={replica.memory_percent}
+        note={against(bytes(replica.memory_bytes), bytes(size?.memory_bytes))}
+      />
+      <Meter
+        label="Disk"
+        value={replica.disk_percent}
+        note={against(bytes(replica.disk_bytes), bytes(size?.disk_bytes))}
+      />
+    </>
+  );
 }
 
 function Resize({ cluster }: { cluster: Cluster }) {
@@ -73,9 +95,7 @@ function ClusterBlock({ cluster }: { cluster: Cluster }) {
             <span>
               <ReplicaStatus replica={replica} />
             </span>
-            <Meter label="CPU" value={replica.cpu_percent} note={cores(replica.cpu_nano_cores)} />
-            <Meter label="Memory" value={replica.memory_percent} note={bytes(replica.memory_bytes)} />
-            <Meter label="Disk" value={replica.disk_percent} note={bytes(replica.disk_bytes)} />
+            <Meters replica={replica} />
           </li>
         ))}
       </ul>

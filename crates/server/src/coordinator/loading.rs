@@ -55,6 +55,7 @@ impl Coordinator {
     pub fn record_snapshot(&self, table: Id, failure: Option<&Error>) {
         let mut state = self.lock();
         let Some(&(source, began)) = state.loading.tables.get(&table) else { return };
+        let source = state.catalog.qualified_name(source);
         let outcome = failure.map_or(Ok(format!("loaded from source {source}")), |error| Err(error.message.clone()));
         state.jobs.push(Job::ended("snapshot", Some(table), began.elapsed(), outcome));
         self.status_changed.ring();

@@ -8,7 +8,8 @@ use freshet_plan::{Action, Write};
 use freshet_value::{Error, Id, Result};
 
 use super::Session;
-use crate::coordinator::Coordinator;
+use super::transaction::Changes;
+use crate::coordinator::{Coordinator, conflict};
 
 /// No role has this id, so it has no rights.
 const NOBODY: Id = Id::Transient(0);
@@ -55,6 +56,13 @@ impl Session {
             return Ok(role);
         }
         Err(denied(format!("permission denied to set role \"{name}\"")))
+    }
+
+    /// A transaction's first read fixes its catalog, which must not let it go on writing after a REVOKE.
+    pub(super) fn check_rights_kept(&self, changes: &Changes) -> Result<()> {
+        let (then, now) = (changes.draft.base(), self.coordinator.catalog());
+        let is_kept = Arc::ptr_eq(then, &now) || now.rights(self.user).are_kept(then, changes.writes.keys().copied());
+        if is_kept { Ok(()) } else { Err(conflict("change to the user's rights")) }
     }
 
     pub(super) fn authorize_write(&self, write: &Write) -> Result<()> {

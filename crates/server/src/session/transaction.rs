@@ -208,16 +208,15 @@ impl Session {
     /// Ends the transaction, whatever the result. `reserved` says that the session has reserved its tables.
     pub(super) fn commit(&mut self, reserved: bool, waiter: &mut dyn Waiter) -> Result<()> {
         let ended = self.end_transaction();
-        let Changes { draft, writes, restarts, successors, .. } = ended.changes;
-        if draft.is_empty() && writes.is_empty() && restarts.is_empty() {
+        if ended.changes.draft.is_empty() && ended.changes.writes.is_empty() && ended.changes.restarts.is_empty() {
             return Ok(());
         }
+        let allowed = if ended.lone { Ok(()) } else { self.check_rights_kept(&ended.changes) };
+        let Changes { draft, writes, restarts, successors, .. } = ended.changes;
         let draft = (!draft.is_empty()).then_some(draft);
-        let result = self.coordinator.commit_replacing(
-            CommitRequest { draft, reads: ended.reads, writes, restarts, reserved, ..CommitRequest::default() },
-            &Vec::from_iter(successors.into_values()),
-            waiter,
-        );
+        let request = CommitRequest { draft, reads: ended.reads, writes, restarts, reserved, ..Default::default() };
+        let successors = Vec::from_iter(successors.into_values());
+        let result = allowed.and_then(|()| self.coordinator.commit_replacing(request, &successors, waiter));
         if result.is_err() {
             self.restore(ended.variables_before);
         }

@@ -47,7 +47,8 @@ impl Jobs {
             if !listed.contains(&key) {
                 let began =
                     Timestamp(account.created.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64);
-                let outcome = Ok(format!("read {} rows on replica {}", account.rows_read, replica.id));
+                let replica = seen.catalog.qualified_name(replica.id);
+                let outcome = Ok(format!("read {} rows on replica {replica}", account.rows_read));
                 ended.push(Job { name: "hydration", object: Some(id), began, duration, outcome });
             }
         }
