@@ -184,6 +184,7 @@ fn a_role_without_rights_can_read_and_change_nothing() {
         let failure = guest.execute(sql).expect_err(sql);
         assert!(failure.code == "42501" && failure.message.contains(reason), "{sql}\n{failure}");
     }
+    assert_eq!(guest.code("CREATE CONNECTION pg_temp.n TO KAFKA (BROKER '127.0.0.1:1')"), "0A000");
     ALLOWED.iter().for_each(|sql| guest.run(sql));
     assert_eq!(admin.rows(audit), before);
 }

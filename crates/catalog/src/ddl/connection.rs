@@ -7,11 +7,15 @@ use freshet_sql::ast::{self, Name, NamedOption, ObjectKind, OptionValue, SecretT
 use freshet_value::{Error, Id, Result, SqlState};
 
 use super::{Ddl, resolve};
-use crate::{Connection, Connector, Definition, Entry, Privilege, options};
+use crate::{Connection, Connector, Definition, Entry, Namespace, Privilege, options};
 
 impl Ddl<'_> {
     pub(super) fn create_connector(&mut self, create: &ast::CreateConnector) -> Result<()> {
         let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? else { return Ok(()) };
+        // Every role may create there, and a connection makes the server reach out to any address.
+        if self.names().temporary().is_some_and(|schema| namespace == Namespace::In(schema.id)) {
+            return Err(Error::unsupported("a temporary secret, connection, source or sink").at(create.name.position()));
+        }
         let connector = match &create.body {
             ast::Connector::Secret(text) => self.secret(text)?,
             ast::Connector::Connection { system, options, with } => self.connection(*system, options, with)?,
