@@ -39,6 +39,20 @@ impl Rig {
 }
 
 #[test]
+fn a_replaced_view_s_sink_writes_only_the_difference() {
+    let mut rig = Rig::new(Kafka::start(), 1);
+    rig.session.run("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)");
+    rig.session.run("CREATE MATERIALIZED VIEW v AS TABLE t");
+    let topic = rig.sink_of("out", "v", "KEY (id) FORMAT JSON ENVELOPE UPSERT");
+    let messages = [(1, 1), (2, 2), (2, 4), (3, 9)].map(|(id, n)| format!(r#"{{"id":{id}}} {{"id":{id},"n":{n}}}"#));
+    rig.await_messages(&topic, &messages[..2]);
+    assert_eq!(rig.session.code("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT n AS id, n FROM t"), "42P10");
+    rig.session.run("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT id, n * n AS n FROM t");
+    rig.session.run("INSERT INTO t VALUES (3, 3)");
+    rig.await_messages(&topic, &messages);
+}
+
+#[test]
 fn each_envelope_tells_of_every_change() {
     let mut rig = Rig::new(Kafka::start(), 1);
     rig.session.run("CREATE TABLE t (id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1.50)");

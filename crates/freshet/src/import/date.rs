@@ -32,13 +32,15 @@ const MONTHS: [&str; 12] = [
 ];
 /// A year of two digits is in this century if it is less than this, as in SQL.
 const CENTURY_PIVOT: u32 = 70;
+/// Spares the search through long texts.
+const MAX_BYTES: usize = 80;
 const SERIAL_OF_2000: f64 = 36_526.0;
 /// The year 10000.
 const SERIAL_END: f64 = 2_958_466.0;
 
 /// As SQL writes it: `YYYY-MM-DD`, and then any time. A year of four digits that comes first needs no `order`.
 pub fn read(written: &str, order: DateOrder) -> Option<String> {
-    let (first, mark, rest) = part(written)?;
+    let (first, mark, rest) = part(Some(written).filter(|it| it.len() <= MAX_BYTES)?)?;
     let (second, second_mark, rest) = part(rest)?;
     let (third, time) = rest.split_at(rest.find(|it: char| !it.is_ascii_digit()).unwrap_or(rest.len()));
     let (year, month, day) = match (month_named(first), month_named(second)) {

@@ -6,6 +6,9 @@ use super::row::{Form, MAX_ROW_BYTES, Row};
 use super::source::{Text, is_line_end};
 use super::{shown, unreadable};
 
+/// As many as a spreadsheet has columns.
+const MAX_FIELDS: usize = 16_384;
+
 #[derive(Clone, Copy)]
 pub struct Dialect {
     /// Absent if there is one column.
@@ -30,7 +33,7 @@ impl Dialect {
                 "" => row.set(row.width(), "", Form::Null),
                 trimmed => row.set(row.width(), trimmed, Form::Bare),
             }
-            if row.bytes() > MAX_ROW_BYTES {
+            if row.bytes() > MAX_ROW_BYTES || row.width() > MAX_FIELDS {
                 return Err(too_long(row));
             }
             if text.take_if(|byte| Some(byte) == self.separator)?.is_none() {
@@ -63,19 +66,15 @@ impl Dialect {
             }
             *field = [b"\"", &field[..], &tail].concat();
         }
-        while let Some(byte) = text.take_if(|byte| !self.ends_field(byte))? {
-            field.push(byte);
-            if field.len() > MAX_ROW_BYTES {
-                return Err(too_long(row));
-            }
-        }
-        Ok(false)
+        text.take_until(self.separator, field, MAX_ROW_BYTES)?;
+        if field.len() > MAX_ROW_BYTES { Err(too_long(row)) } else { Ok(false) }
     }
 }
 
 fn read_quoted(text: &mut Text, field: &mut Vec<u8>, row: &Row) -> Result<()> {
     let opened = text.line;
     loop {
+        text.take_until(Some(b'"'), field, MAX_ROW_BYTES)?;
         match text.take()?.filter(|_| field.len() <= MAX_ROW_BYTES) {
             None => return Err(bad_quote("has no closing quote", opened, field, row)),
             Some(b'"') if text.take_if(|byte| byte == b'"')?.is_none() => return Ok(()),
@@ -91,5 +90,5 @@ fn bad_quote(problem: &str, line: u64, field: &[u8], row: &Row) -> Error {
 }
 
 fn too_long(row: &Row) -> Error {
-    unreadable(format!("line {} is longer than {} MiB", row.line, MAX_ROW_BYTES >> 20))
+    unreadable(format!("line {} has more than {} MiB, or {MAX_FIELDS} fields", row.line, MAX_ROW_BYTES >> 20))
 }

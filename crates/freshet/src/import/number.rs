@@ -94,6 +94,6 @@ pub fn as_integer(text: &str) -> Option<String> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let power: usize = power.parse().ok()?;
     let (raised, rest) = fraction.split_at(power.min(fraction.len()));
-    let whole = if whole.ends_with(|it: char| it.is_ascii_digit()) { whole.to_owned() } else { format!("{whole}0") };
+    let whole = if matches!(whole, "" | "-") { format!("{whole}0") } else { whole.to_owned() };
     rest.bytes().all(|digit| digit == b'0').then(|| format!("{whole}{raised:0<power$}"))
 }

@@ -149,6 +149,17 @@ impl Text<'_> {
         if self.peek()?.is_some_and(is_wanted) { self.take() } else { Ok(None) }
     }
 
+    /// Moves bytes to `out` up to `stop`, a line ending or the end. Gives up soon after `out` has passed `limit`.
+    pub fn take_until(&mut self, stop: Option<u8>, out: &mut Vec<u8>, limit: usize) -> Result<()> {
+        while out.len() <= limit && self.peek()?.is_some_and(|byte| Some(byte) != stop && !is_line_end(byte)) {
+            let rest = &self.piece[self.at..];
+            let length = memchr::memchr3(b'\n', b'\r', stop.unwrap_or(b'\n'), rest).unwrap_or(rest.len());
+            out.extend_from_slice(&rest[..length]);
+            (self.at, self.previous) = (self.at + length, rest[length - 1]);
+        }
+        Ok(())
+    }
+
     pub fn skip_line(&mut self) -> Result<()> {
         while self.take_if(|byte| !is_line_end(byte))?.is_some() {}
         self.end_line()

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Connector, Entry};
 use freshet_connect::SourceSpec;
-use freshet_value::{Id, Result, SqlState};
+use freshet_value::{Id, Result};
 
 use self::driver::Driver;
 use crate::coordinator::Coordinator;
@@ -50,7 +50,7 @@ pub fn start(coordinator: Arc<Coordinator>) -> Result<()> {
         loop {
             coordinator.connectors_changed.wait();
             if let Err(error) = supervisor.step() {
-                if error.code == SqlState::ADMIN_SHUTDOWN {
+                if coordinator.is_stopping() {
                     return;
                 }
                 tracing::warn!("the upkeep of sources and sinks failed: {error}");

@@ -75,6 +75,7 @@ impl Coordinator {
             reservations: Default::default(),
             sessions: Default::default(),
             pacer: Default::default(),
+            stopping: Default::default(),
         });
         coordinator.run(catalog.clone(), start)?;
         if catalog.members(Namespace::Schemas).any(|schema| schema.name().starts_with(TEMPORARY_PREFIX)) {

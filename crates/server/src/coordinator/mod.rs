@@ -25,6 +25,7 @@ mod validate;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Namespace};
@@ -93,6 +94,7 @@ pub struct Coordinator {
     reservations: reservations::Reservations,
     sessions: Mutex<sessions::Sessions>,
     pacer: pacer::Alarm,
+    stopping: AtomicBool,
 }
 
 pub struct State {
@@ -132,7 +134,13 @@ impl Coordinator {
         self.state.lock()
     }
 
+    /// From then on, work in the background fails, and that is no news.
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::SeqCst)
+    }
+
     pub fn stop(&self) -> Result<()> {
+        self.stopping.store(true, Ordering::SeqCst);
         let replicas = std::mem::take(&mut self.lock().replicas);
         replicas.into_values().for_each(ReplicaState::stop);
         self.store.close()

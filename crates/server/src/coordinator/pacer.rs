@@ -65,6 +65,9 @@ impl Coordinator {
             self.pacer.wait();
             let expired = self.lock().controller.next_expiry().is_some_and(|expiry| expiry <= wall_clock());
             if expired && let Err(error) = self.tick() {
+                if self.is_stopping() {
+                    return;
+                }
                 tracing::error!("time cannot advance: {error}");
                 std::thread::sleep(COMPACTION_RETRY);
             }

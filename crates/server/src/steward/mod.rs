@@ -24,7 +24,7 @@ mod usage;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_value::{Result, SqlState};
+use freshet_value::Result;
 use parking_lot::Mutex;
 
 #[cfg(test)]
@@ -84,7 +84,7 @@ impl Steward {
             match published.and_then(|()| resizes.advance(&self.coordinator)) {
                 Ok(false) => {}
                 Ok(true) => news.ring_at(Instant::now() + resize::CHECK_INTERVAL),
-                Err(error) if error.code == SqlState::ADMIN_SHUTDOWN => return,
+                Err(_) if self.coordinator.is_stopping() => return,
                 Err(error) => {
                     tracing::warn!("cluster upkeep failed: {error}");
                     news.ring_at(Instant::now() + RETRY);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::builtin::history::COLLECTION_LOG;
 use freshet_value::Datum::Text;
-use freshet_value::{Result, SqlState, Timestamp};
+use freshet_value::{Result, Timestamp};
 
 use super::collectors::{Collector, Lane, Run};
 use super::rows::{Rows, commit, count, instant, maybe_text, milliseconds, outcome, time_of};
@@ -29,6 +29,7 @@ impl Steward {
         let mut watermarks = loop {
             match self.read_watermarks(lane) {
                 Ok(watermarks) => break watermarks,
+                Err(_) if self.coordinator.is_stopping() => return,
                 Err(error) => tracing::warn!("the collectors cannot learn when they last ran: {error}"),
             }
             std::thread::sleep(RETRY);
@@ -37,7 +38,7 @@ impl Steward {
         loop {
             let sleep = match self.run_due(lane, &mut watermarks, &mut timetable) {
                 Ok(sleep) => sleep,
-                Err(error) if error.code == SqlState::ADMIN_SHUTDOWN => return,
+                Err(_) if self.coordinator.is_stopping() => return,
                 Err(error) => {
                     tracing::warn!("the collectors cannot run: {error}");
                     MAX_SLEEP
@@ -100,7 +101,7 @@ impl Steward {
         let logged = [server, Text(collector.name), instant(time), took, count(written), outcome(&result), error];
         run.rows.push(COLLECTION_LOG, &logged);
         let result = commit(&self.coordinator, run.rows.insertions()).and(result);
-        if let Some(error) = result.as_ref().err().filter(|error| error.code != SqlState::ADMIN_SHUTDOWN) {
+        if let Some(error) = result.as_ref().err().filter(|_| !self.coordinator.is_stopping()) {
             tracing::warn!(collector = collector.name, "{error}");
         }
         self.metrics.note_run(collector.name, began.elapsed(), result.ok().map(|()| written));
