@@ -108,12 +108,36 @@ test_console() {
     in_console test
 }
 
+# Whether `freshet-bench`, given the other arguments, runs the benchmark that the first names, at full size.
+measures() {
+    local benchmark=$1
+    shift
+    [[ " $*" != *" -"* ]] && [[ $# -eq 0 || " $* " == *" $benchmark "* ]]
+}
+
+need_dbsp() {
+    [[ -z ${DBSP_BIN:-} ]] || return 0
+    cargo build --release --locked --manifest-path bench/peers/dbsp/Cargo.toml --target-dir bench/peers/dbsp/target
+    export DBSP_BIN=$PWD/bench/peers/dbsp/target/release/dbsp-nexmark
+}
+
+need_duckdb() {
+    [[ -z ${DUCKDB_BIN:-} ]] || return 0
+    export DUCKDB_BIN=$PWD/target/duckdb/bin/duckdb
+    if [[ ! -x $DUCKDB_BIN ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
+        python3 -m venv target/duckdb
+        target/duckdb/bin/pip install --quiet duckdb-cli==2.0.1
+    fi
+}
+
 lint() {
     need_rust
     need_component fmt rustfmt
     need_component clippy clippy
     has shellcheck || install_package shellcheck
     cargo fmt --all --check
+    rustfmt --edition 2024 --check bench/peers/dbsp/src/main.rs
     shellcheck x .ci/run deploy/archive
     cargo clippy --workspace --all-targets -- -D warnings
     in_console lint
@@ -139,6 +163,7 @@ fmt)
     need_rust
     need_component fmt rustfmt
     cargo fmt --all
+    rustfmt --edition 2024 bench/peers/dbsp/src/main.rs
     in_console format
     need_python_packages
     target/clients/python/bin/ruff format --quiet tests
@@ -157,6 +182,8 @@ archive)
 bench)
     need_rust
     need_postgres
+    if measures nexmark "$@"; then need_dbsp; fi
+    if measures tpch "$@"; then need_duckdb; fi
     cargo build --release --package freshet
     exec cargo run --release --package freshet-bench -- "$@"
     ;;

@@ -28,17 +28,24 @@ pub struct Figure {
     ours: Vec<f64>,
     /// With a peer, the result is the ratio of ours to its, round by round.
     peer: Option<(&'static str, Vec<f64>)>,
+    /// Whether the ratio is the other way up.
+    is_speedup: bool,
     goal: Option<Goal>,
 }
 
 impl Figure {
     pub fn new(what: impl Into<String>, unit: Unit, ours: &[f64]) -> Self {
-        Self { what: what.into(), unit, ours: ours.into(), peer: None, goal: None }
+        Self { what: what.into(), unit, ours: ours.into(), peer: None, is_speedup: false, goal: None }
     }
 
     pub fn beside(self, name: &'static str, theirs: &[f64]) -> Self {
         assert_eq!(self.ours.len(), theirs.len(), "both sides run every round");
         Self { peer: Some((name, theirs.into())), ..self }
+    }
+
+    /// For times so far apart that the peer's over ours is the easier to read.
+    pub fn faster_than(self, name: &'static str, theirs: &[f64]) -> Self {
+        Self { is_speedup: true, ..self.beside(name, theirs) }
     }
 
     pub fn at_most(self, limit: f64) -> Self {
@@ -54,8 +61,9 @@ impl Figure {
     }
 
     fn results(&self) -> Vec<f64> {
+        let ratio = |(ours, theirs): (&f64, &f64)| if self.is_speedup { theirs / ours } else { ours / theirs };
         match &self.peer {
-            Some((_, theirs)) => self.ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect(),
+            Some((_, theirs)) => self.ours.iter().zip(theirs).map(ratio).collect(),
             None => self.ours.clone(),
         }
     }
@@ -71,7 +79,7 @@ impl fmt::Display for Figure {
         let peer = self.peer.as_ref().map_or(String::new(), |(name, theirs)| format!("{name}: {}", median(theirs)));
         let results = self.results();
         let [least, middle, most] = [0.0, 0.5, 1.0].map(|fraction| quantile(&results, fraction));
-        let mut result = self.show_result(middle);
+        let mut result = self.show_result(middle) + if self.is_speedup { " as fast" } else { "" };
         if least < most {
             result += &format!(" ({} to {})", self.show_result(least), self.show_result(most));
         }
@@ -120,6 +128,12 @@ mod tests {
             figure.at_most(1.5).to_string(),
             "| work | 4 ms | peer: 2 ms | 2x (1x to 3x) | ≤ 1.5x, **missed** |"
         );
+    }
+
+    #[test]
+    fn a_speedup_is_the_peers_time_over_ours() {
+        let figure = Figure::new("work", Unit::Seconds, &[0.002]).faster_than("peer", &[0.5]).at_least(100.0);
+        assert_eq!(figure.to_string(), "| work | 2 ms | peer: 500 ms | 250x as fast | ≥ 100x |");
     }
 
     #[test]

@@ -4,11 +4,14 @@
 
 mod benchmarks;
 mod differential;
+mod digest;
 mod figure;
 mod measure;
+mod nexmark;
 mod process;
 mod servers;
 mod shop;
+mod tpch;
 
 use std::panic::catch_unwind;
 use std::process::ExitCode;

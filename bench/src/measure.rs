@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use freshet_support::setting;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     Full,
@@ -53,4 +55,15 @@ pub fn quantile(values: &[f64], fraction: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[((sorted.len() - 1) as f64 * fraction).round() as usize]
+}
+
+/// The geometric mean of several series, round by round.
+pub fn geometric_means(series: &[Vec<f64>]) -> Vec<f64> {
+    let mean = |round: usize| (series.iter().map(|values| values[round].ln()).sum::<f64>() / series.len() as f64).exp();
+    (0..series[0].len()).map(mean).collect()
+}
+
+/// Whether the environment variable lists `number`, between commas, or is not set.
+pub fn is_chosen(variable: &str, number: u32) -> bool {
+    setting::<String>(variable).is_none_or(|list| list.split(',').any(|it| it.trim() == number.to_string()))
 }

@@ -7,6 +7,8 @@ use freshet_support::{Freshet, Postgres, Session, eventually};
 use postgres::{Statement, ToStatement};
 use rustix::process::Pid;
 
+use crate::process::cores;
+
 /// As durable as Freshet, with all the data in memory, and without checkpoints in the middle of a round.
 const POSTGRES_SETTINGS: &[&str] =
     &["fsync=on", "shared_buffers=2GB", "maintenance_work_mem=1GB", "max_wal_size=16GB", "checkpoint_timeout=1h"];
@@ -14,6 +16,18 @@ const COPY_MESSAGE_BYTES: usize = 64 << 10;
 
 pub fn durable_postgres() -> Postgres {
     Postgres::start_with(POSTGRES_SETTINGS)
+}
+
+/// Set up for large queries, with a parallel worker for each core. Its commits are not measured, so not synced.
+pub fn analytic_postgres() -> Postgres {
+    let workers = format!("max_parallel_workers_per_gather={}", cores());
+    let for_queries = ["fsync=off", "shared_buffers=3GB", "work_mem=256MB", "random_page_cost=1.1", &workers];
+    Postgres::start_with(&[POSTGRES_SETTINGS, &for_queries].concat())
+}
+
+pub fn without_timeout(mut session: Session) -> Session {
+    session.run("SET statement_timeout = 0");
+    session
 }
 
 pub fn logical_postgres() -> Postgres {
@@ -49,9 +63,13 @@ pub fn prepare(session: &mut Session, sql: &str) -> Statement {
 }
 
 /// Runs a COPY FROM STDIN, and returns the number of rows.
-pub fn copy_in(session: &mut Session, statement: &(impl ToStatement + ?Sized), text: &str) -> u64 {
+pub fn copy_in(
+    session: &mut Session,
+    statement: &(impl ToStatement + ?Sized),
+    data: &(impl AsRef<[u8]> + ?Sized),
+) -> u64 {
     let mut writer = session.client().copy_in(statement).unwrap();
-    text.as_bytes().chunks(COPY_MESSAGE_BYTES).for_each(|message| writer.write_all(message).unwrap());
+    data.as_ref().chunks(COPY_MESSAGE_BYTES).for_each(|message| writer.write_all(message).unwrap());
     writer.finish().unwrap()
 }
 

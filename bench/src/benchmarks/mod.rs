@@ -13,8 +13,10 @@ mod join;
 mod kafka_source;
 mod lookups;
 mod newest;
+mod nexmark;
 mod postgres_source;
 mod scaling;
+mod tpch;
 
 use crate::figure::Figure;
 use crate::measure::Effort;
@@ -32,6 +34,8 @@ const fn benchmark(name: &'static str, run: fn(Effort) -> Vec<Figure>, about: &'
 pub const BENCHMARKS: &[Benchmark] = &[
     benchmark("join", join::run, "A three-way join with GROUP BY, beside hand-typed differential dataflow"),
     benchmark("scaling", scaling::run, "Hydration with two workers against one, and with ten times the data"),
+    benchmark("nexmark", nexmark::run, "Nexmark's queries over a stream of events, beside hand-typed dbsp"),
+    benchmark("tpch", tpch::run, "TPC-H's queries as views, beside PostgreSQL's REFRESH and DuckDB"),
     benchmark("freshness", freshness::run, "A one-row write, then a read through two clusters, beside PostgreSQL"),
     benchmark("idle", idle::run, "What many views cost when nothing changes them"),
     benchmark("lookups", lookups::run, "Prepared point lookups, beside PostgreSQL"),
