@@ -7,6 +7,7 @@
 //! Whatever reads a row trusts it to be one. Bytes from a disk are checksummed before they get here.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Deref;
 
@@ -208,6 +209,49 @@ impl<'a> Iter<'a> {
         };
         self.0 = &after_tag[width..];
         Some(value)
+    }
+
+    /// The number that orders the next datum, if that is an integer, a date or a timestamp.
+    #[inline(always)]
+    pub fn ordinal(mut self) -> Option<i64> {
+        let (&tag, payload) = self.0.split_first()?;
+        match tag {
+            NEAR_DATE => Some(i16::from_le_bytes(leading(payload)).into()),
+            FAR_DATE => Some(i32::from_le_bytes(leading(payload)).into()),
+            TIMESTAMP => Some(i64::from_le_bytes(leading(payload))),
+            _ => self.next_int(),
+        }
+    }
+
+    /// The coefficient and scale of the next datum, if that is an integer or a numeric of the short form.
+    #[inline(always)]
+    pub fn decimal(mut self) -> Option<(i64, u8)> {
+        match self.0.split_first()? {
+            (&tag @ SHORT_NUMERIC..SHORT_CHAR, payload) => Some((read_int(payload, tag), (tag - SHORT_NUMERIC) / 8)),
+            _ => self.next_int().map(|value| (value, 0)),
+        }
+    }
+
+    /// Compares the next datums of two rows, which are of one type. `None` if either is NULL or missing.
+    #[inline]
+    pub fn compare_next(mut self, mut other: Self) -> Option<Ordering> {
+        if let Some(own) = self.clone().ordinal() {
+            return Some(own.cmp(&other.ordinal()?));
+        }
+        if let (Some((a, a_scale)), Some((b, b_scale))) = (self.clone().decimal(), other.clone().decimal()) {
+            let shifted = |value: i64, zeros: u8| i128::from(value) * i128::from(10_i32.pow(zeros.into()));
+            return Some(shifted(a, b_scale).cmp(&shifted(b, a_scale)));
+        }
+        match (self.clone().next_raw()?, other.clone().next_raw()?) {
+            ([NULL], _) | (_, [NULL]) => None,
+            // A space might be padding.
+            ([SHORT_CHAR..TINY_INT, a @ b'!'..=u8::MAX, ..], [SHORT_CHAR..TINY_INT, b @ b'!'..=u8::MAX, ..])
+                if a != b =>
+            {
+                Some(a.cmp(b))
+            }
+            _ => Some(self.next()?.cmp(&other.next()?)),
+        }
     }
 
     /// The datums not yet read, as a packed row.

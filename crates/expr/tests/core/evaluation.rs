@@ -1,8 +1,10 @@
 //! Folding and compiling change no result.
 
 use fastrand::Rng;
-use freshet_expr::{CastContext, Comparison, Context, Env, Evaluator, Linear, OuterRow, Scalar, SortKey, cast};
-use freshet_value::{Arena, Datum, Order, Result, Row, SqlState, TimeZone, Type, key, row};
+use freshet_expr::{
+    CastContext, Comparison, Context, Env, Evaluator, Linear, OuterRow, Scalar, SortKey, cast, resolve,
+};
+use freshet_value::{Arena, Datum, Order, Result, Row, SqlState, TimeZone, Type, key, row, text};
 
 use crate::{arithmetic, integer, small_datum};
 
@@ -100,6 +102,50 @@ fn a_compiled_linear_agrees_with_naive_evaluation() {
         let kept = linear.compile(&context).apply_pair(&left, &right, &env, &mut out);
         assert!(kept == Ok(true) || out.is_empty(), "seed {seed}");
         assert_eq!(kept.map(|kept| kept.then_some(out)), naive(&linear, &input, &env), "seed {seed}");
+    }
+}
+
+#[test]
+fn what_is_evaluated_on_packed_columns_agrees_at_the_edges_of_each_type() {
+    use Comparison::*;
+    let samples = [
+        (Type::Int2, "0|63|64|-1|181|182|32767|-32768"),
+        (Type::Int4, "0|-1|46341|2147483647|-2147483648"),
+        (Type::Int8, "0|-1|3037000500|9223372036854775807|-9223372036854775808"),
+        (Type::Numeric(None), "0|1|1.00|-0.05|0.00001|0.000001|92233720368547758.07|1e19|1e40|NaN|Infinity"),
+        (Type::Float8, "0|-0|1.5|NaN"),
+        (Type::Date, "1995-03-15|2000-01-01|2100-01-01|infinity|-infinity"),
+        (Type::Timestamp, "1995-03-15|2000-01-01 00:00:01|infinity|-infinity"),
+        (Type::Text, "| |\t|a|a |ab|b|é"),
+        (Type::Char(None), "| |\t|a|a |a\t|b|é"),
+    ];
+    let (context, arena) = (Context::default(), Arena::new());
+    let env = Env::new(&context, &arena);
+    for (ty, texts) in samples {
+        let values = texts.split('|').map(|it| text::parse(it, &ty, &context.zone, &arena).unwrap());
+        let values: Vec<_> = values.chain([Datum::Null]).collect();
+        for input in values.iter().flat_map(|a| values.iter().map(|b| [*a, *b])) {
+            let check = |maps: Vec<_>, filters| {
+                let linear = Linear { input_arity: 2, projection: (0..2 + maps.len()).collect(), maps, filters };
+                let mut out = Vec::new();
+                let kept = linear.compile(&context).apply(&row::pack(input), &env, &mut out);
+                assert_eq!(kept.map(|kept| kept.then_some(out)), naive(&linear, &input, &env), "{linear:?} {input:?}");
+            };
+            for other in [Scalar::Column(1), Scalar::literal(input[1])] {
+                for comparison in [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual] {
+                    let filter = Scalar::compare(comparison, Scalar::Column(0), other.clone());
+                    let limit = Scalar::compare(LessOrEqual, Scalar::literal(values[1]), Scalar::Column(0));
+                    check(Vec::new(), vec![filter.clone()]);
+                    check(Vec::new(), vec![limit, filter]);
+                }
+                for operator in ["+", "-", "*"].iter().flat_map(|it| resolve::operator(it, &[ty.clone(), ty.clone()])) {
+                    let call = |left| Scalar::Call(operator.function.clone(), vec![left, other.clone()]);
+                    let nested = (operator.result == ty).then(|| call(call(Scalar::Column(0))));
+                    check(vec![call(Scalar::Column(0))], Vec::new());
+                    check(nested.into_iter().collect(), Vec::new());
+                }
+            }
+        }
     }
 }
 

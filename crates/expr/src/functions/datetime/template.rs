@@ -128,10 +128,12 @@ pub(super) fn parse(mut rest: &str) -> Vec<Piece<'_>> {
     while !rest.is_empty() {
         let unpadded = ["FM", "TM"].iter().any(|prefix| Case::take(&mut rest, prefix, false).is_some());
         let start = rest;
-        let keyword = KEYWORDS.iter().find_map(|&(keyword, part)| {
-            let is_name = matches!(part, Part::MonthName { .. } | Part::DayName { .. });
-            Case::take(&mut rest, keyword, is_name).map(|case| (part, &start[..keyword.len()], case))
-        });
+        let initial = rest.bytes().next().map(|byte| byte.to_ascii_uppercase());
+        let keyword =
+            KEYWORDS.iter().filter(|(keyword, _)| keyword.bytes().next() == initial).find_map(|&(keyword, part)| {
+                let is_name = matches!(part, Part::MonthName { .. } | Part::DayName { .. });
+                Case::take(&mut rest, keyword, is_name).map(|case| (part, &start[..keyword.len()], case))
+            });
         if let Some((part, spelling, case)) = keyword {
             pieces.push(Piece::Keyword(Keyword {
                 part,

@@ -1,15 +1,22 @@
 //! Expressions compiled to a short program that runs on packed rows.
 //!
-//! The program walks along the input once, and no further than the next filter needs. It decodes a column only if an
-//! expression reads it, into a slot; the results of maps go to slots too. Of the other columns it notes only where
-//! they lie, so that a run of them reaches the output as one copy. A program that only picks columns, in their order,
-//! needs no slots at all.
+//! The program walks along the input once, no further than the next filter needs, and notes where its columns lie. The
+//! commonest filters and arithmetic read them there, and a run of them reaches the output as one copy. For any other
+//! expression a column is decoded, into a slot; the results of maps go to slots too. A program that only picks columns,
+//! in their order, needs no notes at all.
+
+mod formula;
+mod test;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use freshet_value::{Datum, Error, Order, Result, key, row};
 
+use self::formula::Formula;
+use self::test::Test;
+use self::walk::Walk;
 use crate::{Context, Env, Linear, Scalar, SortKey};
 
 /// Goes from a packed row to a packed row or a key. It unpacks only the columns that it computes with, and copies
@@ -18,8 +25,8 @@ use crate::{Context, Env, Linear, Scalar, SortKey};
 /// It is specialized to the context that it was compiled with, and must be applied in the same one.
 #[derive(Clone, Debug)]
 pub struct Evaluator {
-    /// For each input column up to the last that is needed, the slot into which it is decoded, if any.
-    inputs: Vec<Option<usize>>,
+    /// How many input columns there are up to the last that is needed.
+    reach: usize,
     slot_count: usize,
     steps: Vec<Step>,
     outputs: Vec<Output>,
@@ -35,11 +42,21 @@ enum Pick {
     Key(Order),
 }
 
-/// The columns of these expressions are slots.
 #[derive(Clone, Debug)]
 enum Step {
     /// Walks on until this many input columns are behind.
-    Read(usize),
+    Pass(usize),
+    Test(Test),
+    /// `general` is the same expression, over the first `arity` input columns, for where the formula gives up.
+    Formula {
+        formula: Formula,
+        slot: usize,
+        general: Scalar,
+        arity: usize,
+    },
+    /// From an input column into a slot.
+    Decode(usize, usize),
+    /// The columns of this expression, and of a filter, are slots.
     Map(Scalar, usize),
     Filter(Scalar),
 }
@@ -55,10 +72,7 @@ enum Output {
 impl Linear {
     pub fn compile(&self, context: &Context) -> Evaluator {
         let mut compiler = Compiler::new(self.input_arity, &self.maps, context);
-        for filter in &self.filters {
-            let filter = compiler.prepare(filter);
-            compiler.program.steps.push(Step::Filter(filter));
-        }
+        self.filters.iter().for_each(|filter| compiler.filter(filter));
         self.projection.iter().for_each(|&column| compiler.output(&Scalar::Column(column)));
         compiler.finish()
     }
@@ -98,7 +112,7 @@ impl Evaluator {
     }
 
     fn as_picks(&self) -> Option<Vec<Pick>> {
-        if !self.steps.iter().all(|step| matches!(step, Step::Read(_))) {
+        if !self.steps.iter().all(|step| matches!(step, Step::Pass(_) | Step::Decode(..))) {
             return None;
         }
         let mut picks = Vec::new();
@@ -106,7 +120,10 @@ impl Evaluator {
             let (columns, pick) = match output {
                 Output::Copy(columns) => (columns.clone(), Pick::Copy),
                 Output::Key(slot, order) => {
-                    let column = self.inputs.iter().position(|input| *input == Some(*slot))?;
+                    let column = self.steps.iter().find_map(|step| match step {
+                        Step::Decode(column, filled) if filled == slot => Some(*column),
+                        _ => None,
+                    })?;
                     (column..column + 1, Pick::Key(*order))
                 }
                 Output::Value(_) => return None,
@@ -122,8 +139,7 @@ impl Evaluator {
 
     fn compute(&self, left: &[u8], right: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
         let slots = env.arena.alloc_slice_fill_copy(self.slot_count, Datum::Null);
-        let offsets = env.arena.alloc_slice_fill_copy(self.inputs.len() + 1, 0);
-        let mut input = Input { left, right, current: row::iter(left), following: right, offsets, read: 0 };
+        let mut input = Walk::new(left, right, env.arena.alloc_slice_fill_copy(self.reach + 1, 0));
         for (position, step) in self.steps.iter().enumerate() {
             match self.run(step, &mut input, slots, env) {
                 Ok(true) => {}
@@ -142,10 +158,19 @@ impl Evaluator {
     }
 
     /// Whether the row survives the step.
-    #[inline]
-    fn run<'a>(&self, step: &'a Step, input: &mut Input<'a>, slots: &mut [Datum<'a>], env: &Env<'a>) -> Result<bool> {
+    #[inline(always)]
+    fn run<'a>(&self, step: &'a Step, input: &mut Walk<'a>, slots: &mut [Datum<'a>], env: &Env<'a>) -> Result<bool> {
         match step {
-            Step::Read(count) => input.read(&self.inputs[..*count], slots),
+            Step::Pass(count) => input.pass(*count),
+            Step::Test(test) => return Ok(test.holds(input)),
+            Step::Formula { formula, slot, general, arity } => match formula.value(input) {
+                Some(value) => slots[*slot] = value,
+                None => slots[*slot] = general.eval(input.decode(*arity, env.arena), env)?,
+            },
+            Step::Decode(column, slot) => match input.at(*column).next_int() {
+                Some(value) => slots[*slot] = Datum::Int(value),
+                None => slots[*slot] = input.at(*column).next().unwrap_or_default(),
+            },
             Step::Map(scalar, slot) => slots[*slot] = scalar.eval(slots, env)?,
             Step::Filter(scalar) => return scalar.holds(slots, env),
         }
@@ -158,11 +183,15 @@ impl Evaluator {
         &'a self,
         error: Error,
         failed: usize,
-        input: &mut Input<'a>,
+        input: &mut Walk<'a>,
         slots: &mut [Datum<'a>],
         env: &Env<'a>,
     ) -> Result<bool> {
-        let end = self.steps.iter().rposition(|step| matches!(step, Step::Filter(_))).map_or(0, |last| last + 1);
+        let end = self
+            .steps
+            .iter()
+            .rposition(|step| matches!(step, Step::Filter(_) | Step::Test(_)))
+            .map_or(0, |last| last + 1);
         let mut spoiled = vec![false; self.slot_count];
         for (position, step) in self.steps.iter().enumerate().take(end).skip(failed) {
             let reads_spoiled = matches!(step, Step::Map(scalar, _) | Step::Filter(scalar)
@@ -171,7 +200,7 @@ impl Evaluator {
                 if position == failed || reads_spoiled { None } else { self.run(step, input, slots, env).ok() };
             match (outcome, step) {
                 (Some(false), _) => return Ok(false),
-                (None, Step::Map(_, slot)) => spoiled[*slot] = true,
+                (None, Step::Map(_, slot) | Step::Formula { slot, .. }) => spoiled[*slot] = true,
                 _ => {}
             }
         }
@@ -212,57 +241,6 @@ fn pick<'a>(picks: &[Pick], left: &'a [u8], mut right: &'a [u8], out: &mut Vec<u
     copy(uncopied, datums.rest(), out);
 }
 
-/// A walk along two packed rows, as if they were one.
-struct Input<'a> {
-    left: &'a [u8],
-    right: &'a [u8],
-    current: row::Iter<'a>,
-    /// `right`, until the walk reaches it.
-    following: &'a [u8],
-    /// Where each column that has been read starts, and where the last one ends.
-    offsets: &'a mut [usize],
-    read: usize,
-}
-
-impl<'a> Input<'a> {
-    #[inline]
-    fn read(&mut self, columns: &[Option<usize>], slots: &mut [Datum<'a>]) {
-        for slot in &columns[self.read..] {
-            if self.current.rest().is_empty() {
-                if self.following.is_empty() {
-                    return;
-                }
-                self.current = row::iter(std::mem::take(&mut self.following));
-            }
-            match slot {
-                Some(slot) => match self.current.next_int() {
-                    Some(value) => slots[*slot] = Datum::Int(value),
-                    None => slots[*slot] = self.current.next().unwrap_or_default(),
-                },
-                None => _ = self.current.skip_datum(),
-            }
-            self.read += 1;
-            self.offsets[self.read] =
-                self.left.len() + self.right.len() - self.current.rest().len() - self.following.len();
-        }
-    }
-
-    #[inline]
-    fn copy(&self, columns: &Range<usize>, out: &mut Vec<u8>) {
-        let (start, end) = (self.offsets[columns.start.min(self.read)], self.offsets[columns.end.min(self.read)]);
-        let boundary = self.left.len();
-        if start < boundary {
-            out.extend_from_slice(&self.left[start..end.min(boundary)]);
-        }
-        if end > boundary {
-            out.extend_from_slice(&self.right[start.saturating_sub(boundary)..end - boundary]);
-        }
-        for _ in columns.start.max(self.read)..columns.end {
-            row::push(out, Datum::Null);
-        }
-    }
-}
-
 /// Emits each step just before the first that needs it, so what nothing needs is never evaluated.
 struct Compiler<'c> {
     input_arity: usize,
@@ -275,8 +253,7 @@ struct Compiler<'c> {
 
 impl<'c> Compiler<'c> {
     fn new(input_arity: usize, maps: &'c [Scalar], context: &'c Context) -> Self {
-        let program =
-            Evaluator { inputs: Vec::new(), slot_count: 0, steps: Vec::new(), outputs: Vec::new(), picks: None };
+        let program = Evaluator { reach: 0, slot_count: 0, steps: Vec::new(), outputs: Vec::new(), picks: None };
         Self { input_arity, maps, context, slots: BTreeMap::new(), program }
     }
 
@@ -290,11 +267,37 @@ impl<'c> Compiler<'c> {
     }
 
     fn read_through(&mut self, column: usize) {
-        if column >= self.program.inputs.len() {
-            self.program.inputs.resize(column + 1, None);
-            self.program.steps.pop_if(|step| matches!(step, Step::Read(_)));
-            self.program.steps.push(Step::Read(column + 1));
+        let Evaluator { reach, steps, .. } = &mut self.program;
+        if column < *reach {
+            return;
         }
+        *reach = column + 1;
+        // One walk is enough where no row is dropped in between.
+        match steps.iter_mut().rfind(|step| matches!(step, Step::Pass(_) | Step::Test(_) | Step::Filter(_))) {
+            Some(Step::Pass(count)) => *count = *reach,
+            _ => steps.push(Step::Pass(*reach)),
+        }
+    }
+
+    fn filter(&mut self, filter: &Scalar) {
+        let mut specialized = filter.clone();
+        specialized.specialize(self.context);
+        let Some((test, arity)) = Test::of(&specialized).zip(self.inputs_read(&specialized)) else {
+            let filter = self.over_slots(specialized);
+            return self.program.steps.push(Step::Filter(filter));
+        };
+        self.read_through(arity - 1);
+        let absorbs = |step: &mut Step| if let Step::Test(earlier) = step { earlier.absorb(&test) } else { false };
+        if !self.program.steps.iter_mut().any(absorbs) {
+            self.program.steps.push(Step::Test(test));
+        }
+    }
+
+    /// How many input columns there are up to the last that `scalar` reads, if it reads some of them and no map.
+    fn inputs_read(&self, scalar: &Scalar) -> Option<usize> {
+        let mut last = None;
+        scalar.visit(&mut |node| last = last.max(node.as_column()));
+        last.filter(|last| *last < self.input_arity).map(|last| last + 1)
     }
 
     fn slot_of(&mut self, column: usize) -> usize {
@@ -306,7 +309,7 @@ impl<'c> Compiler<'c> {
             None => {
                 let slot = self.new_slot();
                 self.read_through(column);
-                self.program.inputs[column] = Some(slot);
+                self.program.steps.push(Step::Decode(column, slot));
                 slot
             }
         };
@@ -315,9 +318,7 @@ impl<'c> Compiler<'c> {
     }
 
     /// `scalar` over slots, after the steps that fill them.
-    fn prepare(&mut self, scalar: &Scalar) -> Scalar {
-        let mut scalar = scalar.clone();
-        scalar.specialize(self.context);
+    fn over_slots(&mut self, mut scalar: Scalar) -> Scalar {
         scalar.visit_mut(&mut |node| {
             if let Scalar::Column(column) = node {
                 *column = self.slot_of(*column);
@@ -328,7 +329,15 @@ impl<'c> Compiler<'c> {
 
     /// A slot that holds the value of `scalar`.
     fn compute(&mut self, scalar: &Scalar) -> usize {
-        let scalar = self.prepare(scalar);
+        let mut scalar = scalar.clone();
+        scalar.specialize(self.context);
+        if let Some((formula, arity)) = Formula::of(&scalar).zip(self.inputs_read(&scalar)) {
+            let slot = self.new_slot();
+            self.read_through(arity - 1);
+            self.program.steps.push(Step::Formula { formula, slot, general: scalar, arity });
+            return slot;
+        }
+        let scalar = self.over_slots(scalar);
         scalar.as_column().unwrap_or_else(|| {
             let slot = self.new_slot();
             self.program.steps.push(Step::Map(scalar, slot));
