@@ -10,11 +10,11 @@
 
 use freshet_value::{Datum, Referent, Result, Type};
 
-use crate::Topic;
 use crate::aggregate::Reduction;
 use crate::call::Call;
 use crate::function::Comparison;
 use crate::window::Positional;
+use crate::{Scalar, Topic};
 
 /// What a result depends on besides the arguments. Ordered from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,6 +100,7 @@ pub(crate) const FLOATS: &[Pattern] = &[Pattern::Float4, Pattern::Float8];
 pub(crate) const TEXT_ARRAY: Pattern = Pattern::ArrayOf(&Pattern::Text);
 
 pub(crate) type ScalarBody = for<'a> fn(&Call<'a, '_>) -> Result<Datum<'a>>;
+pub(crate) type ArgumentTest = fn(&[Scalar], &[Type]) -> bool;
 pub(crate) type SetBody = for<'a> fn(&Call<'a, '_>) -> Result<Set<'a>>;
 
 /// The rows of a set-returning function. Where it has several columns, each row is a `Datum::Record`.
@@ -130,7 +131,7 @@ pub(crate) struct Definition {
     pub topics: &'static [Topic],
     pub strict: bool,
     pub fallible: bool,
-    pub safe_if: Option<fn(Datum) -> bool>,
+    pub safe_if: Option<ArgumentTest>,
     pub mixes_floats: bool,
 }
 
@@ -227,13 +228,14 @@ impl Definition {
         Self { strict: false, ..self }
     }
 
-    /// No argument makes it fail, so the optimizer may evaluate it on rows that the query would not.
+    /// No argument makes it fail, so the optimizer may evaluate it on rows that the query would not. That leaves out
+    /// a `numeric` of over 131,072 digits and a time before 4713 BC, against which no query guards.
     pub const fn infallible(self) -> Self {
         Self { fallible: false, ..self }
     }
 
-    /// It cannot fail if its last argument is a constant that passes `test`.
-    pub const fn safe_if(self, test: fn(Datum) -> bool) -> Self {
+    /// It is [infallible](Self::infallible) where its arguments and their types pass `test`.
+    pub const fn safe_if(self, test: ArgumentTest) -> Self {
         Self { safe_if: Some(test), ..self }
     }
 
@@ -255,4 +257,9 @@ impl Definition {
 /// Whether a name is that of an operator.
 pub(crate) fn is_symbol(name: &str) -> bool {
     !name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+}
+
+/// The last of a call's arguments, if it is a constant.
+pub(crate) fn last_constant(arguments: &[Scalar]) -> Option<Datum<'_>> {
+    arguments.last()?.as_literal()
 }

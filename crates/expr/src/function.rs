@@ -5,12 +5,12 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use freshet_value::{Datum, Type};
+use freshet_value::Type;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::cast::Cast;
 use crate::definition::{Definition, Volatility};
-use crate::{Topic, functions, reference};
+use crate::{Scalar, Topic, functions, reference};
 
 /// A resolved scalar function. Its serialized form means something only to the same build.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -160,15 +160,15 @@ impl Function {
         }
     }
 
-    /// Whether it could fail, given its last argument if that is a constant.
-    pub(crate) fn can_fail(&self, last: Option<Datum>) -> bool {
+    /// Whether it could fail, given those of `arguments` that are constants.
+    pub(crate) fn can_fail(&self, arguments: &[Scalar]) -> bool {
         match &self.0 {
             Form::Declared(overload) => {
                 overload.definition.fallible
-                    && !overload.definition.safe_if.zip(last).is_some_and(|(safe, last)| safe(last))
+                    && !overload.definition.safe_if.is_some_and(|is_safe| is_safe(arguments, &overload.arguments))
             }
             Form::Cast(cast) => cast.can_fail(),
-            Form::Quantified { test, .. } => test.can_fail(None),
+            Form::Quantified { test, .. } => test.can_fail(&[]),
             _ => false,
         }
     }

@@ -268,7 +268,7 @@ impl Scalar {
     /// Whether some row could make it fail.
     pub fn can_fail(&self) -> bool {
         self.contains(&|node| match node {
-            Self::Call(function, arguments) => function.can_fail(arguments.last().and_then(Self::as_literal)),
+            Self::Call(function, arguments) => function.can_fail(arguments),
             _ => matches!(node, Self::Failure(_)),
         })
     }

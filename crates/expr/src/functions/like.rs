@@ -1,10 +1,11 @@
 //! LIKE, ILIKE and SIMILAR TO.
 
-use freshet_value::{Datum, Error, Result, SqlState};
+use freshet_value::{Datum, Error, Result, SqlState, Type};
 
+use crate::Scalar;
 use crate::call::{Call, ok};
 use crate::definition::Pattern::*;
-use crate::definition::{Definition, ScalarBody, function};
+use crate::definition::{Definition, ScalarBody, function, last_constant};
 
 const fn like(symbol: &'static str, doc: &'static str, body: ScalarBody) -> Definition {
     function(symbol, &[T, Text], Bool, doc, body).over(&[Text, Char]).safe_if(ends_whole)
@@ -24,8 +25,8 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         |call| call.string(&similar_to_regex(call.text(0), escape_character(call, 1)?)?)).optional(1),
 ];
 
-fn ends_whole(pattern: Datum) -> bool {
-    pattern.as_str().is_some_and(|pattern| !pattern.ends_with('\\'))
+fn ends_whole(arguments: &[Scalar], _: &[Type]) -> bool {
+    last_constant(arguments).and_then(Datum::as_str).is_some_and(|pattern| !pattern.ends_with('\\'))
 }
 
 /// Only the latest `%` is ever tried again, so the work is at most the product of the two lengths.

@@ -3,9 +3,10 @@
 use freshet_value::{Datum, Error, Result, Type};
 
 use super::math;
+use crate::Scalar;
 use crate::call::{Call, float_overflow, float_underflow, ok};
 use crate::definition::Pattern::{self, *};
-use crate::definition::{Body, Definition, FLOATS, INTEGERS, declare, function};
+use crate::definition::{Body, Definition, FLOATS, INTEGERS, declare, function, last_constant};
 use crate::function::Comparison::{self, *};
 
 const COMPARABLE: &[Pattern] = &[
@@ -71,11 +72,11 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("^", &[Float8, Float8], Float8, "The power.", math::power).also(&["power", "pow"]),
 
     function("+", &[Numeric, Numeric], Numeric, "The sum.",
-        |call| ok(call.numeric(0).add(call.numeric(1), call.arena)?)),
+        |call| ok(call.numeric(0).add(call.numeric(1), call.arena)?)).infallible(),
     function("-", &[Numeric, Numeric], Numeric, "The difference.",
-        |call| ok(call.numeric(0).sub(call.numeric(1), call.arena)?)),
+        |call| ok(call.numeric(0).sub(call.numeric(1), call.arena)?)).infallible(),
     function("*", &[Numeric, Numeric], Numeric, "The product.",
-        |call| ok(call.numeric(0).mul(call.numeric(1), call.arena)?)),
+        |call| ok(call.numeric(0).mul(call.numeric(1), call.arena)?)).infallible(),
     function("/", &[Numeric, Numeric], Numeric, "The quotient, with at least 16 significant digits.",
         |call| ok(call.numeric(0).div(call.numeric(1), call.arena)?)),
     function("%", &[Numeric, Numeric], Numeric, "The remainder, with the sign of the dividend.",
@@ -99,8 +100,8 @@ fn divisor(call: &Call) -> Result<i64> {
     Some(call.int(1)).filter(|divisor| *divisor != 0).ok_or_else(Error::division_by_zero)
 }
 
-fn is_safe_divisor(divisor: Datum) -> bool {
-    !matches!(divisor, Datum::Int(0 | -1))
+fn is_safe_divisor(arguments: &[Scalar], _: &[Type]) -> bool {
+    !matches!(last_constant(arguments), None | Some(Datum::Int(0 | -1)))
 }
 
 /// `exact` in the precision of the result. It may be infinite only if an argument is, and zero only if allowed.

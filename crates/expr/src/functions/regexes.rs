@@ -3,15 +3,16 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use freshet_value::{Datum, Result};
+use freshet_value::{Datum, Result, Type};
 
 use super::like::{escape_character, similar_to_regex};
 use super::regex_engine::{Found, Regex};
 use super::regex_syntax::{Flags, compile};
 use super::strings::split;
+use crate::Scalar;
 use crate::call::{Call, check_size, invalid_parameter, ok, pack_array, set};
 use crate::definition::Pattern::*;
-use crate::definition::{Definition, ScalarBody, Set, TEXT_ARRAY, function, set_function};
+use crate::definition::{Definition, ScalarBody, Set, TEXT_ARRAY, function, last_constant, set_function};
 
 const fn test(symbol: &'static str, doc: &'static str, body: ScalarBody) -> Definition {
     function(symbol, &[T, Text], Bool, doc, body).over(&[Text, Char]).safe_if(runs_in_linear_time)
@@ -55,9 +56,9 @@ pub(super) static FUNCTIONS: &[Definition] = &[
 ];
 
 /// An engine that backtracks may give up.
-fn runs_in_linear_time(pattern: Datum) -> bool {
-    pattern
-        .as_str()
+fn runs_in_linear_time(arguments: &[Scalar], _: &[Type]) -> bool {
+    last_constant(arguments)
+        .and_then(Datum::as_str)
         .is_some_and(|pattern| compile(pattern, Flags::default()).is_ok_and(|it| matches!(*it, Regex::Linear(..))))
 }
 

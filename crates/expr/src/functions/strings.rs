@@ -6,7 +6,7 @@ use freshet_value::{Datum, Error, Result, SqlState};
 use crate::call::{Call, check_size, invalid_parameter, ok, set};
 use crate::cast::to_text;
 use crate::definition::Pattern::*;
-use crate::definition::{Definition, TEXT_ARRAY, function, set_function};
+use crate::definition::{Definition, TEXT_ARRAY, function, last_constant, set_function};
 
 #[rustfmt::skip]
 pub(super) static FUNCTIONS: &[Definition] = &[
@@ -31,7 +31,7 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("chr", &[Int4], Text, "The character with this code point.", chr),
 
     function("substring", &[Text, Int4, Int4], Text, "The characters from a position, all or so many.", substring)
-        .optional(1).also(&["substr"]).safe_if(|count| count >= Datum::Int(0)),
+        .optional(1).also(&["substr"]).safe_if(|arguments, _| last_constant(arguments) >= Some(Datum::Int(0))),
     function("left", &[Text, Int4], Text, "The first so many characters; if negative, all but the last.",
         |call| ok(split(call.text(0), call.int(1)).0)).infallible(),
     function("right", &[Text, Int4], Text, "The last so many characters; if negative, all but the first.",
@@ -61,7 +61,7 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         "With each character of the second text replaced by its counterpart in the third, or removed.", translate),
 
     function("split_part", &[Text, Text, Int4], Text, "The nth field between delimiters; if negative, from the end.",
-        split_part).safe_if(|position| position != Datum::Int(0)),
+        split_part).safe_if(|arguments, _| last_constant(arguments).is_some_and(|position| position != Datum::Int(0))),
     function("string_to_array", &[Text, Text, Text], TEXT_ARRAY,
         "The fields between delimiters, with NULL for those equal to the third text.",
         |call| if call.arguments[0].is_null() { Ok(Datum::Null) } else { call.array_of(fields(call)) })

@@ -72,10 +72,10 @@ impl Planner<'_> {
             if let Some(Shared { index, linear, .. }) = shared {
                 return Ok((JoinInput { rows: JoinRows::Index(index.id), key: index.key, arity: index.arity }, linear));
             }
-            let operand = |key: &Equality| [&key.left, &key.right][side].clone();
-            let strict = keys.iter().filter(|key| drops_nulls[side] && !key.matches_nulls);
-            let rows = rows.filter(strict.map(|key| operand(key).is_not_null()).collect());
-            let key = layout.iter().map(|&(at, order)| SortKey { value: operand(&keys[at]), order }).collect();
+            let mut operands: Vec<_> = keys.iter().map(|key| [&key.left, &key.right][side].clone()).collect();
+            let strict = operands.iter_mut().zip(&keys).filter(|(_, key)| drops_nulls[side] && !key.matches_nulls);
+            let rows = self.without_nulls(rows, strict.map(|(operand, _)| operand).collect());
+            let key = layout.iter().map(|&(at, order)| SortKey { value: operands[at].clone(), order }).collect();
             self.computed_input(rows, key, demand)
         };
         let (left, restore_left) = side(left, left_shared, 0, &demand[..arity])?;
@@ -86,7 +86,17 @@ impl Planner<'_> {
         Ok(Plan::Join(Box::new(Join { left, right, kind, on, linear })))
     }
 
+    /// The rows for which no operand is NULL. A dataflow appends the computed ones, so as not to compute them again.
+    fn without_nulls(&self, rows: Relation, mut operands: Vec<&mut Scalar>) -> Relation {
+        let (arity, mut maps) = (rows.arity(), Vec::new());
+        for operand in operands.iter_mut().filter(|operand| self.is_dataflow() && operand.as_column().is_none()) {
+            maps.push(std::mem::replace(*operand, Scalar::Column(arity + maps.len())));
+        }
+        rows.map(maps).filter(operands.into_iter().map(|operand| operand.clone().is_not_null()).collect())
+    }
+
     /// An input that keeps only the columns in `demand`, and the step that puts them back where they were.
+    /// `rows` may have further columns, for `key`.
     fn computed_input(
         &mut self,
         rows: Relation,
@@ -95,12 +105,14 @@ impl Planner<'_> {
     ) -> Result<(JoinInput, Linear)> {
         let mut columns: Vec<_> = (0..demand.len()).filter(|&column| demand[column]).collect();
         let arity = columns.len();
-        columns.extend(columns_of(key.iter().map(|part| &part.value)).into_iter().filter(|&column| !demand[column]));
-        let mut places = vec![arity; demand.len()];
+        columns.extend(
+            columns_of(key.iter().map(|part| &part.value)).into_iter().filter(|&at| demand.get(at) != Some(&true)),
+        );
+        let mut places = vec![arity; rows.arity()];
         columns.iter().enumerate().for_each(|(place, &column)| places[column] = place);
         key.iter_mut().for_each(|part| part.value.renumber(|column| places[column]));
         // A NULL stands for the columns that nothing reads.
-        let projection = places.iter().map(|&place| place.min(arity)).collect();
+        let projection = places[..demand.len()].iter().map(|&place| place.min(arity)).collect();
         let restore = Linear { input_arity: arity, maps: vec![Scalar::null()], filters: Vec::new(), projection };
         Ok((JoinInput { rows: JoinRows::Computed(self.lower(rows.project(columns))?), key, arity }, restore))
     }

@@ -79,6 +79,10 @@ impl Planner<'_> {
             return pairs.project((0..arity).collect());
         }
         if condition.reads_right_only_by_key(arity) {
+            // Pairs that are computed anyway, and are no more than `other`, spare reading that again.
+            let has_few_pairs = matches!(pairs.core(), Relation::Local { .. })
+                && self.facts(&rows).is_unique_by(condition.keys.iter().map(|key| &key.left));
+            let other = if has_few_pairs { pairs.project((arity..arity + other.arity()).collect()) } else { other };
             return join_distinct_keys(rows, other, condition);
         }
         // Whether a row has a match depends only on the exact values of the columns that the condition reads.

@@ -19,6 +19,7 @@ mod remove_redundancy;
 mod share_subplans;
 mod simplify_semi_joins;
 mod strengthen_joins;
+mod unroll_products;
 
 use freshet_value::Result;
 
@@ -52,6 +53,7 @@ pub(crate) const OPTIMIZATION: &[Pass] = &[
     look_up_arrays::run,
     share_subplans::run,
     hoist_invariants::run,
+    unroll_products::run,
     prune_columns::run,
 ];
 

@@ -89,6 +89,10 @@ fn dataflows() {
         "SELECT id FROM orders WHERE total > 0 AND mz_now() BETWEEN at AND at + interval '5 minutes'",
         "WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT r FROM n, (SELECT region, max(id) r FROM customers GROUP BY 1) c \
          WHERE region = i) SELECT * FROM n",
+        "SELECT c.id, o.id FROM customers c LEFT JOIN orders o ON customer = c.id AND total > 9",
+        "SELECT id, hop FROM (VALUES (1), (2)) hops (hop), orders WHERE id > hop",
+        "SELECT id FROM orders WHERE (date_trunc('day', at), total) IN \
+         (SELECT date_bin('1 day', at, '2000-01-01'), max(total * 2) FROM orders GROUP BY 1)",
     ];
     insta::assert_snapshot!(plans(&indexed_shop(), Target::Dataflow, &queries));
 }

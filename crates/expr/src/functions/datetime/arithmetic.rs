@@ -4,6 +4,7 @@ use freshet_value::datetime::{self, Civil, DAYS_PER_MONTH, MICROS_PER_DAY, is_fi
 use freshet_value::{self as value, Datum, Error, Result, TimeZone};
 
 use super::{TIMESTAMPS, overflow, zone_of};
+use crate::Scalar;
 use crate::call::{Call, invalid_parameter, ok};
 use crate::definition::Pattern::*;
 use crate::definition::{Definition, Set, function, set_function};
@@ -56,7 +57,7 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
         justify_interval),
     function("date_bin", &[Interval, T, T], T,
         "The start of the stride, counted from the last argument, that a timestamp falls in.",
-        date_bin).over(TIMESTAMPS),
+        date_bin).over(TIMESTAMPS).safe_if(has_valid_bins),
     function("timezone", &[Text, TimestampTz], Timestamp, "`AT TIME ZONE`: what the clocks of a zone show.",
         |call| at_zone(call, TimeZone::to_local)),
     function("timezone", &[Text, Timestamp], TimestampTz, "`AT TIME ZONE`: when the clocks of a zone show a time.",
@@ -160,6 +161,12 @@ fn justify_interval<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     ok(value::Interval::new(micros / DAY / MONTH_DAYS, micros / DAY % MONTH_DAYS, micros % DAY)?)
 }
 
+fn has_valid_bins(arguments: &[Scalar], _: &[value::Type]) -> bool {
+    let [stride, _, origin] = arguments else { return false };
+    matches!((stride.as_literal(), origin.as_literal()), (Some(Datum::Interval(stride)), Some(Datum::Timestamp(origin)))
+        if stride.months == 0 && stride.total_micros() > 0 && is_finite(origin))
+}
+
 fn date_bin<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     let (stride, timestamp, origin) = (call.interval(0), call.timestamp(1), call.timestamp(2));
     if !is_finite(timestamp) {
@@ -172,7 +179,11 @@ fn date_bin<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     } else if stride.total_micros() <= 0 {
         return Err(overflow("stride must be greater than zero"));
     }
-    let into_stride = (i128::from(timestamp) - i128::from(origin)).rem_euclid(stride.total_micros());
+    let into_stride = match (timestamp.checked_sub(origin), i64::try_from(stride.total_micros())) {
+        // Dividing in 128 bits is several times slower.
+        (Some(distance), Ok(stride)) => distance.rem_euclid(stride).into(),
+        _ => (i128::from(timestamp) - i128::from(origin)).rem_euclid(stride.total_micros()),
+    };
     datetime::checked_timestamp(i128::from(timestamp) - into_stride).map(Datum::Timestamp)
 }
 

@@ -5,6 +5,7 @@ use freshet_value::datetime::{MICROS_PER_DAY, MICROS_PER_MINUTE, MICROS_PER_SECO
 use freshet_value::{self as value, Arena, Datum, Error, Result, SqlState, TimeZone, Type};
 
 use super::{TIMESTAMPS, zone_of};
+use crate::Scalar;
 use crate::call::{Call, invalid_parameter, ok};
 use crate::definition::Pattern::{self, *};
 use crate::definition::{Definition, function};
@@ -14,10 +15,10 @@ const TEMPORAL: &[Pattern] = &[Date, Time, Timestamp, TimestampTz, Interval];
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
     function("extract", &[Text, T], Numeric, "A field, such as `year`, `dow` or `epoch`.",
-        |call| ok(extract(call, call.arguments[1])?)).over(TEMPORAL),
+        |call| ok(extract(call, call.arguments[1])?)).over(TEMPORAL).safe_if(has_unit),
     function("date_part", &[Text, T], Float8, "`extract`, as a float.", date_part).over(TEMPORAL),
     function("date_trunc", &[Text, T], T, "The start of the hour, day, month or other unit.",
-        |call| truncate(call, zone_of(call, 1))).over(TIMESTAMPS),
+        |call| truncate(call, zone_of(call, 1))).over(TIMESTAMPS).safe_if(has_unit),
     function("date_trunc", &[Text, TimestampTz, Text], TimestampTz, "The start of the unit in a time zone.",
         |call| truncate(call, &TimeZone::lookup(call.text(2))?)),
     function("date_trunc", &[Text, Interval], Interval, "Without the fields below a unit.", truncate_interval),
@@ -64,6 +65,17 @@ fn unit_error(call: &Call, recognized: bool) -> Error {
     } else {
         invalid_parameter(format!("unit \"{unit}\" not recognized for type {ty}"))
     }
+}
+
+/// Whether the first argument is a constant unit, which values of the second's type have.
+fn has_unit(arguments: &[Scalar], types: &[Type]) -> bool {
+    let unit = arguments.first().and_then(|name| Unit::parse(name.as_literal()?.as_str()?));
+    unit.is_some_and(|unit| match types[1] {
+        Type::Date => unit >= Unit::Day,
+        Type::Time => unit < Unit::Day,
+        Type::Interval => unit != Unit::Week,
+        _ => true,
+    })
 }
 
 fn date_part<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
