@@ -12,7 +12,7 @@ use crate::nexmark::{Dbsp, Piece, QUERIES, Query, SCHEMA, Table, pieces};
 use crate::process::{Cost, cores};
 use crate::servers::{analytic_postgres, copy_in, enter_cluster, without_timeout};
 
-const EVENTS: u32 = 2_000_000;
+const EVENTS: u32 = 1_000_000;
 const BATCH_EVENTS: usize = 100_000;
 /// One client parses while the other waits for its sync.
 const CLIENTS_PER_CORE: usize = 2;
