@@ -5,7 +5,8 @@ import sys
 
 from dbt.cli.main import dbtRunner
 
-for line in sys.stdin:
-    result = dbtRunner().invoke(shlex.split(line)[1:])
-    if not result.success:
-        sys.exit(f"failed: {line}{result.exception or ''}")
+if __name__ == "__main__":
+    for line in sys.stdin:
+        result = dbtRunner().invoke(shlex.split(line)[1:])
+        if not result.success:
+            sys.exit(f"failed: {line}{result.exception or ''}")

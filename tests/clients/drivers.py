@@ -48,6 +48,8 @@ def with_psycopg() -> None:
         cursor.execute("CREATE TEMP TABLE staged (name text, stock int)")
         with cursor.copy("COPY staged FROM STDIN") as copy:
             copy.write_row(("a1", 100))
+        with cursor.copy("COPY item (name, added) FROM STDIN") as copy:
+            copy.write_row(("rounded", "2024-01-01 00:00:00.12367+00"))
         cursor.execute("UPDATE item SET stock = s.stock FROM staged s WHERE s.name = item.name")
         with connection.cursor("named") as named:
             named.execute("SELECT name, price, stock FROM item ORDER BY name")
@@ -75,7 +77,7 @@ async def with_asyncpg() -> None:
             for name, value in VALUES.items():
                 print(tuple(await connection.fetchrow(f"SELECT $1::{name}, $2::{name}[]", value, [value, None])))
             await connection.copy_records_to_table("item", columns=["name", "tags"], records=[("c1", ["x", None])])
-            async for row in connection.cursor("SELECT name, tags FROM item ORDER BY name", prefetch=4):
+            async for row in connection.cursor("SELECT name, tags, added FROM item ORDER BY name", prefetch=4):
                 print(tuple(row))
             await connection.execute("SET application_name = 'until released'")
         print(repr(await pool.fetchval("SHOW application_name")))

@@ -5,6 +5,8 @@ mod tools;
 
 use std::process::Command;
 
+use freshet_catalog::builtin::postgres;
+
 use self::tools::{interpreter, run};
 use crate::support::{Freshet, Postgres, Session, sql_examples};
 
@@ -55,6 +57,19 @@ fn psql_lists_what_differs_from_postgres() {
     ] {
         let shown = run(interpreter("psql").arg("--no-align"), server.address(), command);
         assert!(shown.contains(expected), "{command}:\n{shown}");
+    }
+}
+
+#[test]
+fn every_computed_relation_is_read_in_both_formats() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run(include_str!("schema.sql"));
+    for relation in postgres::relations() {
+        let schema = session.rows(&format!("SELECT name FROM mz_schemas WHERE id = '{}'", relation.schema)).remove(0);
+        let query = format!("TABLE {schema}.{}", relation.name);
+        let (text, binary) = (session.rows(&query), session.client().query(&query, &[]).unwrap());
+        assert_eq!((text.is_empty(), text.len()), (relation.is_empty(), binary.len()), "{query}");
     }
 }
 
@@ -115,6 +130,7 @@ fn dbt_builds_and_deploys_the_example() {
     assert!(Command::new("cp").arg("-R").arg(original).arg(project.path()).status().unwrap().success());
     let dbt = |commands: &str| {
         let mut python = interpreter("python");
+        python.env("PGUSER", "builder");
         run(
             python.args(["-c", include_str!("dbt_commands.py")]).current_dir(project.path()),
             server.address(),
@@ -124,6 +140,9 @@ fn dbt_builds_and_deploys_the_example() {
     let [build, deploy] = examples("dbt", "sh", &server).try_into().unwrap();
     let (mut session, revenue) = (server.connect(), "SELECT name, cents FROM shop.revenue ORDER BY 1");
 
+    // The adapter checks more when it is no superuser.
+    session.run("CREATE USER builder; GRANT CREATECLUSTER ON SYSTEM TO builder");
+    session.run("GRANT CREATE ON DATABASE freshet TO builder");
     dbt(&build);
     session.run("INSERT INTO shop_raw.orders VALUES (5, 2, 1, 'paid')");
     assert_eq!(session.rows(revenue), ["Harbour Books | 2499", "Hill Bakery | 1251"]);

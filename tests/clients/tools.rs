@@ -31,7 +31,10 @@ pub fn run(command: &mut Command, address: SocketAddr, input: &str) -> String {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
     command.env("PGHOST", address.ip().to_string()).env("PGPORT", address.port().to_string());
-    command.envs([("PGUSER", "freshet"), ("PGDATABASE", "freshet")]).stdin(file.reopen().unwrap());
+    if command.get_envs().all(|(name, _)| name != "PGUSER") {
+        command.env("PGUSER", "freshet");
+    }
+    command.env("PGDATABASE", "freshet").stdin(file.reopen().unwrap());
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; `./x test` installs it"));
     let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success(), "{command:?} failed:\n{printed}\n{errors}");

@@ -215,7 +215,9 @@ impl Cast {
             (_, _, Type::Char(None)) => Ok(Datum::Char(to_text(value, from, env)?)),
             _ if is_string(to) => text::fit(to_text(value, from, env)?, to, self.cuts, arena),
             (Datum::Text(text) | Datum::Char(text), _, Type::Reference(to)) => reference::parse(*to, text, env),
-            (Datum::Int(oid), _, Type::Reference(to)) => reference::from_oid(*to, (oid as u32).into(), env),
+            (Datum::Int(oid), _, Type::Reference(to)) => {
+                reference::from_oid(*to, convert_integer(oid, from, &Type::Oid)?.as_int().unwrap_or_default(), env)
+            }
             (Datum::Record(named), Type::Reference(_), _) => convert_integer(reference::oid_of(named), &Type::Oid, to),
             (Datum::Text(text), _, Type::Array(element)) if matches!(**element, Type::Reference(_)) => {
                 let names = Type::array_of(Type::Text);

@@ -112,6 +112,12 @@ pub const SETTINGS: &[Setting] = &[
     reported(setting("IntervalStyle", "postgres", |_, text| only(text, &["postgres"]), "Only `postgres`.")),
     reported(fixed("is_superuser", "on", "Whether the user was a superuser when it logged in.")),
     setting("jit", "off", |_, text| only(text, &["off", "false"]), "Only `off`: no query is compiled to machine code."),
+    setting(
+        "lock_timeout",
+        "0",
+        |_, text| period(&mut Duration::default(), text),
+        "How long a statement may wait for a lock. It is never reached, since there are none.",
+    ),
     fixed("max_identifier_length", "63", "The bytes of a name that count."),
     fixed("max_index_keys", "1600", "The most columns that a table's key can have."),
     reported(fixed("mz_version", "v0.130.0 (Freshet)", "The version of Materialize that its tools should assume.")),

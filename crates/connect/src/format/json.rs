@@ -31,7 +31,7 @@ fn write(datum: Datum, ty: &Type, out: &mut String) {
             let sign = if micros < 0 { "-" } else { "" };
             out.push_str(&format!("\"{sign}{}.{:03}\"", micros.abs() / 1000, micros.abs() % 1000));
         }
-        Datum::Array(members) | Datum::Record(members) => {
+        Datum::Array(members) | Datum::Record(members) if matches!(ty, Type::Array(_) | Type::Record(_)) => {
             let fields = if let Type::Record(fields) = ty { Some(fields) } else { None };
             let [open, close] = if fields.is_some() { ['{', '}'] } else { ['[', ']'] };
             out.push(open);

@@ -2,12 +2,13 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use freshet_value::{self as value, Datum, Error, Result, SqlState, datetime};
+use freshet_value::{self as value, Datum, Error, Referent, Result, SqlState, datetime};
 
 use super::datetime::periods::round_seconds;
 use crate::call::{Call, ok};
 use crate::definition::Pattern::{self, *};
 use crate::definition::{Definition, ScalarBody, function};
+use crate::reference::from_oid;
 
 const VERSION: &str = concat!("PostgreSQL 15.0 (Freshet ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -63,7 +64,8 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("pg_terminate_backend", &[Int4], Bool, "Ends that session. Only as a whole item of a `SELECT`.",
         misplaced_signal).volatile(),
 
-    function("pg_typeof", &[Any], Text, "The name of the argument's type.", |call| call.string(&call.ty(0).to_string()))
+    function("pg_typeof", &[Any], Reference(Referent::Type), "The argument's type.",
+        |call| from_oid(Referent::Type, call.ty(0).oid().into(), &call.env()))
         .sees_nulls().infallible(),
 ];
 

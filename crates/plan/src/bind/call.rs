@@ -27,14 +27,10 @@ impl Binder<'_> {
             (Some(Kind::Table), _) => return self.set_call(call, position),
             _ => {}
         }
-        if let (None, [argument]) = (kind, call.arguments.as_slice()) {
-            if name == "pg_typeof" {
-                let ty = self.expression(argument)?.ty.without_modifier();
-                return Ok((Scalar::literal(Datum::Text(&ty.to_string())), Type::Text));
-            }
-            if let Ok(ty) = data_type::named(&call.name) {
-                return self.explicit_cast(argument, ty);
-            }
+        if let (None, [argument]) = (kind, call.arguments.as_slice())
+            && let Ok(ty) = data_type::named(&call.name)
+        {
+            return self.explicit_cast(argument, ty);
         }
         let mut arguments = self.expressions(&call.arguments)?;
         if name == MAKE_INTERVAL {

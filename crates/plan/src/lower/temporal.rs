@@ -64,6 +64,10 @@ pub(crate) fn check_maintainable(plan: &Plan, objects: &dyn Objects) -> Result<(
     match plan.find_scalar(is_unsteady) {
         None => Ok(()),
         Some(scalar) if scalar.is_mz_now() => Err(misplaced_clock()),
+        Some(scalar) if let Some((_, _, to)) = scalar.as_cast() => {
+            Err(Error::unsupported(format!("in a maintained view, a cast to {to}"))
+                .with_hint("What a name means can change. Cast in the query that reads the view."))
+        }
         Some(Scalar::Call(function, _)) => {
             Err(Error::unsupported(format!("in a maintained view, {}()", function.name())).with_hint(
                 "Its value is not a function of the view's inputs. Call it in the query that reads the view, or store \

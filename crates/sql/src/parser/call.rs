@@ -106,6 +106,8 @@ impl Parser<'_> {
             "current_time" | "current_timestamp" | "localtime" | "localtimestamp" if called => {
                 |parser| Ok(vec![parser.bracketed(Self::operand)?])
             }
+            // As in Materialize.
+            "current_role" | "current_user" | "session_user" if called => |parser| parser.bracketed(|_| Ok(Vec::new())),
             "current_catalog" | "current_date" | "current_role" | "current_schema" | "current_time"
             | "current_timestamp" | "current_user" | "localtime" | "localtimestamp" | "session_user" | "user"
                 if !called =>

@@ -1,5 +1,6 @@
 //! The standard's listings. Like Materialize's, and unlike PostgreSQL's, they have the materialized views too.
 
+use freshet_expr::signatures;
 use freshet_value::Datum::{self, Int, Null, Text};
 use freshet_value::Type;
 
@@ -94,6 +95,24 @@ pub(super) const RELATIONS: &[Relation] = &[
                 }
             })
         },
+    )),
+    standard(relation(
+        1070,
+        "routines",
+        "specific_name name, routine_catalog name = freshet, routine_schema name = pg_catalog, routine_name name, \
+         routine_type varchar = FUNCTION, data_type varchar, routine_definition varchar = NULL",
+        |_, emit| {
+            for it in signatures() {
+                emit(&[&format!("{}_{}", it.name, it.oid), it.name, &it.result.1].map(Text));
+            }
+        },
+    )),
+    // As in PostgreSQL, those of identity columns are left out.
+    standard(empty(
+        1071,
+        "sequences",
+        "sequence_catalog name, sequence_schema name, sequence_name name, data_type varchar, start_value varchar, \
+         minimum_value varchar, maximum_value varchar, increment varchar, cycle_option varchar",
     )),
     standard(empty(
         1068,

@@ -58,7 +58,7 @@ fn write(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
         Datum::Date(days) => write_long(i64::from(days) - datetime::UNIX_EPOCH_DAY, out),
         Datum::Timestamp(micros) if !datetime::is_finite(micros) => write_long(micros, out),
         Datum::Timestamp(micros) => write_long(micros.saturating_add(datetime::to_unix_micros(0)), out),
-        Datum::Array(members) | Datum::Record(members) => {
+        Datum::Array(members) | Datum::Record(members) if matches!(ty, Type::Array(_) | Type::Record(_)) => {
             // An array is one block, after its length, and then an empty one.
             let is_array = matches!(ty, Type::Array(_));
             if is_array && !members.is_empty() {
