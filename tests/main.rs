@@ -15,6 +15,7 @@ mod install;
 mod kafka;
 mod ladder;
 mod limits;
+mod loans;
 mod manual;
 mod memory;
 mod monitoring;

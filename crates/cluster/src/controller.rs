@@ -203,7 +203,7 @@ impl Controller {
         let (Some(running), Some(flow)) = (running, self.graph.flow_mut(id)) else { return };
         let (upper, mut changes, next_expiry) = match report {
             Report::Progress { upper, changes, next_expiry, .. } => (upper, changes, next_expiry),
-            Report::Accounts(_) => return,
+            Report::Accounts(_) | Report::Loan(_) => return,
             Report::Failed { error, .. } => return running.failure = Some(error),
         };
         self.actions.hydration_changed |= running.upper == Timestamp::MIN && !matches!(id, Id::Transient(_));

@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_compute::loan::Borrowed;
 use freshet_compute::protocol::{Answer, Hello, Query};
 use freshet_compute::{Tokens, frame};
 use freshet_value::Result;
@@ -19,6 +20,8 @@ const READ_BYTES: usize = 64 << 10;
 
 /// Where one life of a replica takes queries.
 pub struct Endpoint {
+    /// What a session can read without asking.
+    pub borrowed: Borrowed,
     address: SocketAddr,
     tokens: Tokens,
     idle: Mutex<Vec<Connection>>,
@@ -35,7 +38,7 @@ struct Connection {
 
 impl Endpoint {
     pub(crate) fn new(address: SocketAddr, tokens: Tokens) -> Self {
-        Self { address, tokens, idle: Mutex::default() }
+        Self { borrowed: Borrowed::default(), address, tokens, idle: Mutex::default() }
     }
 
     pub fn address(&self) -> SocketAddr {

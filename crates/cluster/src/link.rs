@@ -157,24 +157,35 @@ fn listen(instance: &dyn Instance, tokens: Tokens, control: &Control, events: &d
     }
     // By now a stop can end the wait, through the outbox.
     tokens.check_replica(&socket)?;
+    let endpoint = Arc::new(Endpoint::new(instance.address(), tokens));
     thread::scope(|scope| {
         thread::Builder::new().name("outbox".into()).spawn_scoped(scope, || outbox.drain())?;
         events(LinkEvent::Online(Online {
             pid: instance.pid(),
             enforcement: instance.enforcement(),
-            endpoint: Arc::new(Endpoint::new(instance.address(), tokens)),
+            endpoint: endpoint.clone(),
             outbox: outbox.clone(),
         }));
-        let result = forward_reports(socket, events);
+        let result = forward_reports(socket, &endpoint, events);
         outbox.close();
+        endpoint.borrowed.clear();
         result
     })
 }
 
-fn forward_reports(socket: TcpStream, events: &dyn Fn(LinkEvent)) -> Result<()> {
+fn forward_reports(socket: TcpStream, endpoint: &Endpoint, events: &dyn Fn(LinkEvent)) -> Result<()> {
     let mut socket = BufReader::with_capacity(64 << 10, socket);
     while let Some(reports) = frame::read::<Vec<Report>>(&mut socket)? {
-        events(LinkEvent::Reports(reports));
+        let mut others = Vec::new();
+        for report in reports {
+            match report {
+                Report::Loan(loan) => endpoint.borrowed.take(loan),
+                other => others.push(other),
+            }
+        }
+        if !others.is_empty() {
+            events(LinkEvent::Reports(others));
+        }
     }
     Ok(())
 }

@@ -111,6 +111,7 @@ impl Orchestrator for Processes {
             memory_limit_bytes: spec.size.memory_bytes,
             disk_limit_bytes: spec.size.disk_bytes,
             scratch_directory: self.scratch_directory.clone(),
+            lends_indexes: true,
         };
         std::fs::create_dir_all(&self.scratch_directory)?;
         let mut command = Command::new(&self.program);

@@ -3,7 +3,8 @@
 //! [`run_replica`] is the process, and [`protocol`] what the server says to it. Inside, a [`Replica`] hands commands
 //! to its `worker` threads. They build each plan as a timely `dataflow` whose state is in `arrangement`s, and report
 //! through the dataflow's `ledger`. An index's batches are also left on a `shelf`, where queries read them from threads
-//! of their own. What all this costs is in the `accounting`. All of it is held to the replica's size by [`memory`].
+//! of their own, or from where the server gets them on [`loan`]. What all this costs is in the `accounting`. All of it
+//! is held to the replica's size by [`memory`].
 
 pub mod accounting;
 mod arrangement;
@@ -11,8 +12,10 @@ mod chunk;
 mod dataflow;
 pub mod frame;
 mod ledger;
+pub mod loan;
 pub mod memory;
 pub mod protocol;
+mod reading;
 mod replica;
 mod service;
 mod shelf;

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Tokens;
 use crate::accounting::Accounts;
+use crate::loan::Loan;
 
 /// Read from standard input at start. The replica answers with the address it listens on, as one line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub struct ReplicaConfig {
     pub disk_limit_bytes: u64,
     /// Where the replica spills to. Its files have no names, so replicas can share it.
     pub scratch_directory: PathBuf,
+    /// Whether the server is on the same host, and can map the replica's memory.
+    pub lends_indexes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,9 +115,13 @@ pub enum Report {
         next_expiry: Option<Timestamp>,
     },
     /// The dataflow cannot go on, for a reason outside its data, such as a damaged blob.
-    Failed { dataflow: Id, error: Error },
+    Failed {
+        dataflow: Id,
+        error: Error,
+    },
     /// What the replica and its dataflows cost. They come at most once a second, and only while that changes.
     Accounts(Accounts),
+    Loan(Loan),
 }
 
 /// Closing the connection cancels it.

@@ -1,28 +1,27 @@
 //! A replica without its sockets: worker threads that take commands, and indexes that any thread can query.
 
-use std::cell::Cell;
-use std::ops::ControlFlow;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Thread};
 
 use foldhash::HashMap;
-use freshet_plan::Source;
-use freshet_query::{Sources, StoredSources, Visit};
+use freshet_query::StoredSources;
 use freshet_store::BlobStore;
-use freshet_value::{Diff, Error, Id, KeyRange, Result, SqlState};
+use freshet_value::{Diff, Error, Id, Result, SqlState};
 use parking_lot::Mutex;
 use timely::CommunicationConfig;
 use timely::communication::{Allocator, AllocatorBuilder};
 
 use crate::THREAD_STACK_BYTES;
 use crate::accounting::Accounting;
-use crate::arrangement::Scan;
 use crate::ledger::{Ledger, Reporter};
+use crate::loan::{Lender, SMALL_QUERY_STEPS};
 use crate::memory::{self, QueryMemory};
 use crate::protocol::{Command, Output, Query, ReplicaConfig, Report};
-use crate::shelf::{IndexSnapshot, Shelf, Shelves};
+use crate::reading::{QuerySources, ReadIndex};
+use crate::shelf::{Shelf, Shelves};
 use crate::worker::{self, Creation, Instruction, MAILBOX_CAPACITY};
 
 /// One query may use this fraction of the replica's memory.
@@ -40,6 +39,7 @@ pub struct Replica {
     /// Locked while commands are handed out, so that every worker gets them in the same order.
     ledgers: Mutex<HashMap<Id, Arc<Ledger>>>,
     shelves: Shelves,
+    lender: Option<Lender>,
 }
 
 struct Mailbox {
@@ -84,11 +84,13 @@ impl Replica {
             })?;
             mailboxes.push(Mailbox { sender, worker: Sleeper(thread.thread().clone()) });
         }
+        let reporter: Reporter = Arc::new(reporter);
         Ok(Self {
             accounting: Accounting::default(),
             blobs,
             query_memory_bytes: (config.memory_limit_bytes / QUERY_MEMORY_DIVISOR).try_into().unwrap_or(usize::MAX),
-            reporter: Arc::new(reporter),
+            lender: config.lends_indexes.then(|| Lender::start(reporter.clone())).transpose()?,
+            reporter,
             mailboxes,
             ledgers: Mutex::default(),
             shelves: Shelves::default(),
@@ -159,20 +161,25 @@ impl Replica {
     ) -> Result<()> {
         let Query { plan, context, time, stored, indexes } = query;
         self.accounting.note_query(indexes.iter().map(|(id, _)| *id));
-        let snapshots = stored.into_iter().collect();
+        let snapshots: BTreeMap<_, _> = stored.into_iter().collect();
         let stored = StoredSources { blobs: &self.blobs, time, snapshots: &snapshots };
-        let mut sources = QuerySources { stored, indexes: Vec::new() };
+        let (mut shelves, mut read) = (Vec::new(), Vec::new());
         for (id, changed) in indexes {
             let shelf = self.shelves.find(id, interrupt)?;
-            let snapshot = shelf.read(time, changed, interrupt)?;
-            sources.indexes.push(ReadIndex { id, shelf, snapshot, skipped: Cell::new(0) });
+            read.push(ReadIndex::new(id, shelf.read(time, changed, interrupt)?));
+            shelves.push(shelf);
         }
+        let sources = QuerySources::new(Some(stored), read, time, isize::MAX);
         let memory = QueryMemory::begin();
         let interrupt = &|| memory.check().and_then(|()| interrupt());
         let emit = &mut |row: &[u8], count| memory.check().and_then(|()| emit(row, count));
         let result = freshet_query::run_within(self.query_memory_bytes, &plan, &context, &sources, interrupt, emit);
-        for index in sources.indexes {
-            index.shelf.note_skipped(index.skipped.get()).inspect(|skipped| self.charge(index.id, *skipped));
+        let is_small = snapshots.is_empty() && isize::MAX - sources.steps_left.get() <= SMALL_QUERY_STEPS;
+        for (index, shelf) in sources.indexes.into_iter().zip(shelves) {
+            shelf.note_skipped(index.skipped.get()).inspect(|skipped| self.charge(index.id, *skipped));
+            if let Some(lender) = self.lender.as_ref().filter(|_| is_small && result.is_ok()) {
+                lender.note_small_query(index.id, &shelf);
+            }
         }
         result
     }
@@ -186,39 +193,5 @@ impl Replica {
                 worker.0.unpark();
             }
         }
-    }
-}
-
-struct QuerySources<'a> {
-    stored: StoredSources<'a>,
-    indexes: Vec<ReadIndex>,
-}
-
-struct ReadIndex {
-    id: Id,
-    shelf: Arc<Shelf>,
-    snapshot: IndexSnapshot,
-    skipped: Cell<usize>,
-}
-
-impl Sources for QuerySources<'_> {
-    fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()> {
-        let Source::Index(id) = source else { return self.stored.scan(source, range, reverse, visit) };
-        let index = self.indexes.iter().find(|index| index.id == id);
-        let index = index.ok_or_else(|| Error::internal(format!("the query did not say that it reads index {id}")))?;
-        if let Some(error) = &index.snapshot.error {
-            return Err(error.clone());
-        }
-        let mut scan = Scan::new(index.snapshot.rows.clone(), self.stored.time, range, reverse);
-        while let Some((key, row, count)) = scan.next_row() {
-            if count < 0 {
-                return Err(Error::internal(format!("index {id} holds a row with a negative count")));
-            }
-            if visit(key, row, count)? == ControlFlow::Break(()) {
-                break;
-            }
-        }
-        index.skipped.set(index.skipped.get() + scan.values.skipped);
-        Ok(())
     }
 }

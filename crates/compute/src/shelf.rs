@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use freshet_value::{Error, Id, Result, Timestamp, row};
+use freshet_value::{Error, Id, Result, Timestamp};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::arrangement::{Batches, Scan};
+use crate::arrangement::{Batch, Batches};
 
 /// How often a waiting query asks whether it is still wanted.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -61,6 +61,8 @@ pub struct Shelf {
     contents: Mutex<Contents>,
     advanced: Condvar,
     skipped: AtomicUsize,
+    /// Since the upper last moved.
+    queries: AtomicUsize,
 }
 
 struct Contents {
@@ -68,6 +70,8 @@ struct Contents {
     parts: Vec<Part>,
     since: Timestamp,
     failure: Option<Error>,
+    /// Told of the next change to the batches, or of a failure.
+    watcher: Option<Box<dyn FnOnce() + Send>>,
 }
 
 #[derive(Clone, Default)]
@@ -77,23 +81,45 @@ pub struct Part {
     upper: Timestamp,
 }
 
-/// A whole index, at one time.
-pub struct IndexSnapshot {
+/// A whole index, complete at the times from `since` up to `upper`.
+#[derive(Clone)]
+pub struct Edition {
     pub rows: Batches,
-    /// The first of its errors.
-    pub error: Option<Error>,
+    pub errors: Batches,
+    pub since: Timestamp,
+    pub upper: Timestamp,
+}
+
+impl Edition {
+    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.rows.iter().chain(self.errors.iter())
+    }
 }
 
 impl Contents {
     fn upper(&self) -> Timestamp {
         self.parts.iter().map(|part| part.upper).fold(Timestamp::MAX, Timestamp::min)
     }
+
+    fn edition(&self) -> Edition {
+        let rows = match &self.parts[..] {
+            [only] => only.rows.clone(),
+            parts => parts.iter().flat_map(|part| part.rows.iter().cloned()).collect(),
+        };
+        Edition { rows, errors: self.parts[0].errors.clone(), since: self.since, upper: self.upper() }
+    }
+
+    fn tell_watcher(&mut self) {
+        if let Some(watcher) = self.watcher.take() {
+            watcher();
+        }
+    }
 }
 
 impl Shelf {
     pub fn new(workers: usize, as_of: Timestamp) -> Self {
-        let contents = Contents { parts: vec![Part::default(); workers], since: as_of, failure: None };
-        Self { contents: Mutex::new(contents), advanced: Condvar::new(), skipped: AtomicUsize::new(0) }
+        let contents = Contents { parts: vec![Part::default(); workers], since: as_of, failure: None, watcher: None };
+        Self { contents: Mutex::new(contents), advanced: Condvar::new(), skipped: 0.into(), queries: 0.into() }
     }
 
     /// Replaces a worker's batches with ones that say the same of every complete time from `since` on.
@@ -102,6 +128,7 @@ impl Shelf {
         // The last reference to a large batch takes a while to drop, which must not be under the lock.
         let _former = contents.parts[worker].clone();
         change(&mut contents.parts[worker]);
+        contents.tell_watcher();
         drop(contents);
     }
 
@@ -111,6 +138,7 @@ impl Shelf {
         let former = contents.upper();
         contents.parts[worker].upper = upper;
         if contents.upper() > former {
+            self.queries.store(0, Relaxed);
             self.advanced.notify_all();
         }
     }
@@ -122,28 +150,37 @@ impl Shelf {
     }
 
     pub fn fail(&self, error: &Error) {
-        self.contents.lock().failure.get_or_insert_with(|| error.clone());
+        let mut contents = self.contents.lock();
+        contents.failure.get_or_insert_with(|| error.clone());
+        contents.tell_watcher();
         self.advanced.notify_all();
     }
 
-    /// The index at `time`, as soon as it is complete through `changed`.
-    pub fn read(&self, time: Timestamp, changed: Timestamp, interrupt: Interrupt) -> Result<IndexSnapshot> {
-        let parts = wait(&self.contents, &self.advanced, interrupt, |contents| {
+    /// The index, for a read at `time`, as soon as it is complete through `changed`.
+    pub fn read(&self, time: Timestamp, changed: Timestamp, interrupt: Interrupt) -> Result<Edition> {
+        wait(&self.contents, &self.advanced, interrupt, |contents| {
             if time < contents.since {
                 let since = contents.since;
                 Some(Err(Error::internal(format!("an index that is compacted to {since} was read at {time}"))))
             } else if contents.upper() > changed {
-                Some(Ok(contents.parts.clone()))
+                Some(Ok(contents.edition()))
             } else {
                 contents.failure.clone().map(Err)
             }
-        })??;
-        let error = Scan::all(parts[0].errors.clone(), time).next_row().and_then(|(_, error, _)| row::as_error(error));
-        let rows = match &parts[..] {
-            [only] => only.rows.clone(),
-            _ => parts.iter().flat_map(|part| part.rows.iter().cloned()).collect(),
-        };
-        Ok(IndexSnapshot { rows, error })
+        })?
+    }
+
+    /// The index as it is, unless it has failed or been dropped. `watcher` is called at its next change, under the
+    /// shelf's lock, unless another has replaced it.
+    pub fn watch(&self, watcher: impl FnOnce() + Send + 'static) -> Option<Edition> {
+        let mut contents = self.contents.lock();
+        contents.watcher = Some(Box::new(watcher));
+        contents.failure.is_none().then(|| contents.edition())
+    }
+
+    /// Counts a query, and returns how many there have been since the index last advanced.
+    pub fn count_query(&self) -> usize {
+        self.queries.fetch_add(1, Relaxed) + 1
     }
 
     /// Notes that a query stepped over cancelled rows, and returns how many to tell the workers of, if it is time.

@@ -70,7 +70,7 @@ fn measure_process_over(pause: Duration) -> ProcessAccount {
     let heap_bytes = crate::memory::heap_bytes() as u64;
     ProcessAccount {
         cpu_nano_cores: nano_cores - nano_cores % NANO_CORES_STEP,
-        memory_bytes: anonymous_resident_bytes().unwrap_or(heap_bytes),
+        memory_bytes: anonymous_resident_bytes().map_or(heap_bytes, |own| own + crate::memory::shared_bytes() as u64),
         heap_bytes,
         disk_bytes: crate::memory::scratch_bytes() as u64,
     }

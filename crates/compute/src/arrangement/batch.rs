@@ -4,6 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use freshet_value::{Diff, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use super::numbers::Numbers;
 use super::order::{compare, sorted};
@@ -11,14 +12,14 @@ use crate::chunk::Chunk;
 use crate::memory::Buffer;
 
 /// Updates in the order of key, value and time, none with a diff of zero. Cheap to clone.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Batch(Arc<Columns>);
 
 /// A collection: the sum of some batches.
 pub type Batches = Arc<[Batch]>;
 
 /// The buffers of a [`Batch`]. Keys and updates are each known by their position.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Columns {
     /// Each key once.
     keys: Strings,
@@ -67,6 +68,11 @@ impl Batch {
 
     pub fn empty() -> Self {
         Builder::with_capacity(0, 0, 0).finish()
+    }
+
+    /// Where this very batch is in `batches`.
+    pub fn place_among(&self, batches: &[Self]) -> Option<usize> {
+        batches.iter().position(|other| Arc::ptr_eq(&self.0, &other.0))
     }
 }
 
@@ -138,7 +144,7 @@ impl Columns {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Strings {
     bytes: Buffer<u8>,
     /// Where each string starts, then where the last one ends.

@@ -208,12 +208,21 @@ impl Scan {
     /// The next key, value and count whose count is not zero.
     #[inline]
     pub fn next_row(&mut self) -> Option<(&[u8], &[u8], Diff)> {
+        self.next_row_if(|_| true)
+    }
+
+    /// As [`Self::next_row`], but it gives up at a key unless `may_read` the number of updates that the key has.
+    #[inline]
+    pub fn next_row_if(&mut self, may_read: impl Fn(usize) -> bool) -> Option<(&[u8], &[u8], Diff)> {
         loop {
             if let Some((batch, update, count)) = self.values.advance() {
                 let batches = &self.values.batches;
                 return Some((batches[self.current.0].key(self.current.1), batches[batch].value(update), count));
             }
             self.next_key()?;
+            if !may_read(self.values.stretches.iter().map(|updates| updates.range.len()).sum()) {
+                return None;
+            }
         }
     }
 }

@@ -1,10 +1,12 @@
 //! A column of integers that is only as wide as they need.
 
+use serde::{Deserialize, Serialize};
+
 use crate::memory::Buffer;
 
 /// Costs nothing for an arithmetic progression (one time, one diff, the offsets of equally long keys), and otherwise
 /// holds each number's distance from the first in one, four or eight bytes.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Numbers {
     first: i64,
     len: usize,
@@ -13,7 +15,7 @@ pub struct Numbers {
     distances: Distances,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Distances {
     Step(i64),
     Narrow(Buffer<i8>),

@@ -9,6 +9,7 @@ mod allocator;
 mod buffer;
 mod release;
 mod scratch;
+mod shared;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,6 +22,7 @@ pub(crate) use self::allocator::QueryMemory;
 pub(crate) use self::buffer::Buffer;
 pub use self::release::release_in_background;
 use self::scratch::{Scratch, ScratchFile};
+pub(crate) use self::shared::shared_bytes;
 use crate::protocol::ReplicaConfig;
 
 /// The exit status of a replica that went over its memory.

@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use freshet_compute::Replica;
+use freshet_compute::loan::Borrowed;
 use freshet_compute::protocol::{Command, Dataflow, Initial, Output, Query, ReplicaConfig, Report};
 use freshet_expr::{Context, Linear, Scalar, SortKey};
 use freshet_plan::{Contents, IndexShape, Names, Objects, Plan, Relation, Shape, Source, bind};
@@ -43,6 +44,7 @@ pub fn config(workers: usize, directory: &TempDir) -> ReplicaConfig {
         memory_limit_bytes: 1 << 30,
         disk_limit_bytes: 0,
         scratch_directory: directory.path().into(),
+        lends_indexes: true,
     }
 }
 
@@ -110,6 +112,7 @@ pub struct Rig {
     /// The last time that is complete.
     pub now: Timestamp,
     pub dataflows: BTreeMap<Id, Reported>,
+    pub borrowed: Borrowed,
     created: u64,
     reports: Receiver<Report>,
     _directory: TempDir,
@@ -126,6 +129,7 @@ impl Rig {
             tables: TABLES.map(|id| (id, Snapshot::default())).into(),
             now: Timestamp(1000),
             dataflows: BTreeMap::new(),
+            borrowed: Borrowed::default(),
             created: 0,
             reports,
             _directory: directory,
@@ -203,6 +207,7 @@ impl Rig {
                 }
                 Report::Failed { dataflow, error } => self.dataflows.get_mut(&dataflow).unwrap().failure = Some(error),
                 Report::Accounts(_) => unreachable!("nothing keeps the accounts"),
+                Report::Loan(loan) => self.borrowed.take(loan),
             }
         }
         &self.dataflows[&id]

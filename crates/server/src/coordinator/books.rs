@@ -11,6 +11,7 @@ use freshet_value::{Id, Timestamp};
 /// A day's worth, at the cadence of the collector that ends them.
 const KEPT_LOADS: usize = 288;
 const KEPT_EXITS: usize = 64;
+const RECENT_MS: u64 = 1000;
 
 #[derive(Clone, Default)]
 pub struct Books {
@@ -67,10 +68,18 @@ impl Books {
             self.dataflows.insert(id, Arc::new(account));
         }
         if let Some(indexes) = accounts.indexes_read {
-            self.last_query = now;
-            self.last_reads
-                .extend(indexes.into_iter().filter(|id| self.dataflows.contains_key(id)).map(|id| (id, now)));
+            self.enter_query(indexes, now);
         }
+    }
+
+    pub fn enter_query(&mut self, indexes: impl IntoIterator<Item = Id>, now: Timestamp) {
+        self.last_query = now;
+        self.last_reads.extend(indexes.into_iter().filter(|id| self.dataflows.contains_key(id)).map(|id| (id, now)));
+    }
+
+    /// Whether a query of the index now would tell nothing new.
+    pub fn knows_of_reads(&self, index: Id, now: Timestamp) -> bool {
+        !self.dataflows.contains_key(&index) || self.last_reads.get(&index).is_some_and(|at| now.0 < at.0 + RECENT_MS)
     }
 
     /// Peaks are kept, since they may be why the life ended.

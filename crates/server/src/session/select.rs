@@ -1,4 +1,4 @@
-//! Running a one-shot plan: in the session if it is trivial, else on a cluster.
+//! Running a one-shot plan: in the session if it is trivial, or small and over borrowed indexes; else on a cluster.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -96,9 +96,15 @@ impl Session {
         };
         let is_own = self.transaction.catalog().name(cluster) == self.settings().cluster;
         let replica = Some(self.settings().replica.clone()).filter(|name| is_own && !name.is_empty());
+        let target = Target { cluster, replica };
+        let borrow = || self.coordinator.borrow(&target, &indexes, time);
+        let borrowed = (snapshots.is_empty() && !indexes.is_empty()).then(borrow).flatten();
+        if let Some(rows) = borrowed.and_then(|borrowed| borrowed.run(&planned.plan, &context)) {
+            return Ok(Some(Stream::of(rows)));
+        }
         let query =
             Query { plan: planned.plan.clone(), context, time, stored: snapshots.into_iter().collect(), indexes };
-        Ok(Some(Stream::remote(RemoteQuery::new(self.coordinator.clone(), Target { cluster, replica }, query, hold)?)))
+        Ok(Some(Stream::remote(RemoteQuery::new(self.coordinator.clone(), target, query, hold)?)))
     }
 
     /// Reads the committed ones among `sources`, giving the transaction its time if it needs one.
