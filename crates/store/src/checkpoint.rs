@@ -5,10 +5,11 @@ use std::sync::atomic::AtomicBool;
 use freshet_value::Result;
 
 use crate::manifest::Manifest;
+use crate::merge;
 use crate::pin::Pin;
 use crate::shared::Shared;
-use crate::state::{Capture, State};
-use crate::{Run, merge};
+use crate::snapshot::total_bytes;
+use crate::state::{Capture, Claim, State};
 
 /// Makes everything applied or appended so far durable in the manifest.
 pub(crate) fn checkpoint(shared: &Shared) -> Result<()> {
@@ -37,23 +38,26 @@ pub(crate) fn checkpoint(shared: &Shared) -> Result<()> {
 /// itself, and the others become blobs. Ends every claim, even on failure.
 fn flush(shared: &Shared, capture: Capture) -> Result<Manifest> {
     let limits = shared.blobs.limits();
-    let mut merged: Vec<_> = (capture.collections.into_iter())
-        .map(|(claim, stored)| (merge::in_memory(&claim.runs, claim.since), claim, stored))
-        .collect();
-    merged.sort_by_key(|(run, ..)| run.as_ref().map(Run::bytes));
+    let gather = |claim: &Claim| match merge::surviving_bytes(&claim.runs) > limits.inline_total_bytes {
+        // These will be a blob, and are merged as it is written.
+        true => claim.runs.clone(),
+        false => merge::in_memory(&claim.runs, claim.since).into_iter().collect(),
+    };
+    let mut gathered: Vec<_> =
+        capture.collections.into_iter().map(|(claim, stored)| (gather(&claim), claim, stored)).collect();
+    gathered.sort_by_key(|(runs, ..)| total_bytes(runs));
 
     let Capture { through, last_time, written_through, .. } = capture;
     let mut manifest = Manifest { through, last_time, collections: Vec::new(), written_through };
     let (mut inline_bytes, mut outcome) = (0, Ok(()));
-    for (mut flushed, claim, mut stored) in merged {
-        if let Some(run) = &flushed {
-            inline_bytes += run.bytes();
-            if outcome.is_ok() && (run.bytes() > limits.inline_run_bytes || inline_bytes > limits.inline_total_bytes) {
-                let blob = merge::to_blob(flushed.as_slice(), claim.since, &shared.blobs, &AtomicBool::new(false));
-                outcome = blob.map(|blob| flushed = blob);
-            }
+    for (mut flushed, claim, mut stored) in gathered {
+        let bytes = total_bytes(&flushed);
+        inline_bytes += bytes;
+        if outcome.is_ok() && (bytes > limits.inline_run_bytes || inline_bytes > limits.inline_total_bytes) {
+            let blob = merge::to_blob(&flushed, claim.since, &shared.blobs, &AtomicBool::new(false));
+            outcome = blob.map(|blob| flushed = blob.into_iter().collect());
         }
-        shared.change(|state| state.replace(&claim, flushed.as_slice()));
+        shared.change(|state| state.replace(&claim, &flushed));
         stored.extend(flushed);
         manifest.collections.push((claim.id, stored));
     }

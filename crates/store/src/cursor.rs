@@ -4,12 +4,12 @@
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 
 use freshet_value::{Diff, Result, Timestamp};
 
 use crate::bound::Bound;
 use crate::run_reader::RunReader;
+use crate::updates::rank;
 use crate::{BlobStore, Part, Run, Update};
 
 /// What a merge does with times.
@@ -64,10 +64,15 @@ impl Eq for Head {}
 ///
 /// After an error, what it returns is incomplete.
 pub struct Changes {
-    heads: BinaryHeap<Head>,
+    /// The reader that has the least update. It is kept out of the heap, since it often stays the least.
+    least: Option<Head>,
+    others: BinaryHeap<Head>,
+    /// The update at which `least` stands has been returned.
+    is_spent: bool,
     times: Times,
-    end: Option<Bound>,
-    /// The key and row last returned. They are copied, as summing them may have left their block behind.
+    /// After its rank.
+    end: Option<(u128, Bound)>,
+    /// The key and row of a sum. They are copied, as summing them may leave their block behind.
     current: Vec<u8>,
 }
 
@@ -85,47 +90,73 @@ impl Changes {
                 heads.push(Head { rank: reader.update().rank(), reader: Box::new(reader) });
             }
         }
-        Ok(Self { heads: heads.into(), times, end: part.end, current: Vec::new() })
+        let mut others = BinaryHeap::from(heads);
+        let end = part.end.map(|end| (rank(&end.key, &end.row), end));
+        Ok(Self { least: others.pop(), others, is_spent: false, times, end, current: Vec::new() })
     }
 
+    #[inline]
     #[expect(clippy::should_implement_trait, reason = "an iterator cannot lend")]
     pub fn next(&mut self) -> Result<Option<Update<'_>>> {
-        while let Some(head) = self.heads.peek() {
-            let (first, rank) = (head.reader.update(), head.rank);
-            if self.end.as_ref().is_some_and(|end| !end.is_above(first.key, first.row)) {
-                break;
+        loop {
+            self.leave_spent()?;
+            let Some(Head { rank, reader }) = &self.least else { return Ok(None) };
+            let first = reader.update();
+            if self.end.as_ref().is_some_and(|(limit, end)| rank >= limit && !end.is_above(first.key, first.row)) {
+                return Ok(None);
             }
             let (key_length, time) = (first.key.len(), first.time.max(self.times.floor));
-            let mut diff = self.times.diff_of(first);
-            self.current.clear();
-            self.current.extend_from_slice(first.key);
-            self.current.extend_from_slice(first.row);
-            loop {
-                self.move_least(RunReader::advance)?;
-                let Some(head) = self.heads.peek().filter(|head| head.rank == rank) else { break };
-                let next = head.reader.update();
-                if next.time > time || (next.key, next.row) != self.current.split_at(key_length) {
-                    break;
-                }
-                diff = diff.wrapping_add(self.times.diff_of(next));
-            }
+            // Most updates are equal to no other, and are returned from where they lie.
+            self.is_spent = reader.next_rank().is_some_and(|next| next != *rank)
+                && self.others.peek().is_none_or(|other| other.rank != *rank);
+            let diff = if self.is_spent { self.times.diff_of(first) } else { self.sum(time)? };
             if diff != 0 {
-                let (key, row) = self.current.split_at(key_length);
+                let (key, row) = match self.least.as_ref().filter(|_| self.is_spent).map(|it| it.reader.update()) {
+                    Some(update) => (update.key, update.row),
+                    None => self.current.split_at(key_length),
+                };
                 return Ok(Some(Update { key, row, time, diff }));
             }
         }
-        Ok(None)
     }
 
-    /// Moves the reader that has the least update. If it is still the least, that costs two integer comparisons.
+    /// Moves past the least update, which it leaves in `current`, and those that equal it up to `time`.
+    fn sum(&mut self, time: Timestamp) -> Result<Diff> {
+        let Some(head) = &self.least else { return Ok(0) };
+        let (first, rank) = (head.reader.update(), head.rank);
+        let (key_length, mut diff) = (first.key.len(), self.times.diff_of(first));
+        self.current.clear();
+        self.current.extend_from_slice(first.key);
+        self.current.extend_from_slice(first.row);
+        loop {
+            self.move_least(RunReader::advance)?;
+            let Some(head) = self.least.as_ref().filter(|head| head.rank == rank) else { return Ok(diff) };
+            let next = head.reader.update();
+            if next.time > time || (next.key, next.row) != self.current.split_at(key_length) {
+                return Ok(diff);
+            }
+            diff = diff.wrapping_add(self.times.diff_of(next));
+        }
+    }
+
+    #[inline]
+    fn leave_spent(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_spent) { self.move_least(RunReader::advance) } else { Ok(()) }
+    }
+
+    /// Moves the reader that has the least update. If it is still the least, that costs one integer comparison.
     #[inline]
     fn move_least(&mut self, step: impl FnOnce(&mut RunReader) -> Result<bool>) -> Result<()> {
-        if let Some(mut head) = self.heads.peek_mut() {
-            if step(&mut head.reader)? {
-                head.rank = head.reader.update().rank();
-            } else {
-                PeekMut::pop(head);
-            }
+        let Some(least) = &mut self.least else { return Ok(()) };
+        if !step(&mut least.reader)? {
+            self.least = self.others.pop();
+            return Ok(());
+        }
+        least.rank = least.reader.update().rank();
+        if let Some(mut other) = self.others.peek_mut()
+            && *other > *least
+        {
+            std::mem::swap(&mut *other, least);
         }
         Ok(())
     }
@@ -153,7 +184,8 @@ impl Cursor {
 
     /// Skips the rows whose key is below `key`. Never moves back.
     pub fn seek(&mut self, key: &[u8]) -> Result<()> {
-        while self.0.heads.peek().is_some_and(|head| head.reader.update().key < key) {
+        self.0.leave_spent()?;
+        while self.0.least.as_ref().is_some_and(|head| head.reader.update().key < key) {
             self.0.move_least(|reader| reader.seek(key))?;
         }
         Ok(())

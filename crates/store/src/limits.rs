@@ -41,7 +41,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             block_bytes: 32 * KIB,
-            cache_bytes: 48 * MIB,
+            cache_bytes: 128 * MIB,
             sort_buffer_bytes: 16 * MIB,
             small_result_bytes: 2 * MIB,
             foreground_merge_bytes: 16 * KIB,

@@ -7,6 +7,7 @@ use freshet_value::{Error, Result, SqlState, Timestamp};
 use crate::cursor::Times;
 use crate::run::Contents;
 use crate::run_blob::RunWriter;
+use crate::snapshot::total_bytes;
 use crate::{BlobStore, Changes, Part, Run, Updates};
 
 /// The time to which a merge advances earlier ones. Going past the runs' own times would gain nothing, and would
@@ -20,20 +21,26 @@ pub(crate) fn is_futile(runs: &[Run], since: Timestamp) -> bool {
     matches!(runs, [run] if *run.times().start() >= floor(runs, since))
 }
 
+/// About how much of `runs` is left if every retraction among them cancels a row.
+pub(crate) fn surviving_bytes(runs: &[Run]) -> usize {
+    total_bytes(runs).saturating_sub(runs.iter().map(|run| 2 * run.retractions().bytes).sum())
+}
+
 /// Merges in-memory runs. `None` if everything cancels.
 pub(crate) fn in_memory(runs: &[Run], since: Timestamp) -> Option<Run> {
     if is_futile(runs, since) {
         return runs.first().cloned();
     }
     let floor = floor(runs, since);
-    let mut all = Updates::new();
-    for run in runs {
-        let Contents::Memory(updates) = run.contents() else { unreachable!("a blob among the in-memory runs") };
-        let start = all.len();
-        all.append(updates);
-        all.retime(start, |time| run.stamp().unwrap_or(time).max(floor));
-    }
-    Some(Run::new(all)).filter(|run| !run.is_empty())
+    let mut parts: Vec<_> = (runs.iter())
+        .map(|run| {
+            let Contents::Memory(updates) = run.contents() else { unreachable!("a blob among the in-memory runs") };
+            (&**updates, move |time| run.stamp().unwrap_or(time).max(floor))
+        })
+        .collect();
+    // Runs that do not overlap, as when keys ascend, then need no sort.
+    parts.sort_by_key(|(updates, _)| updates.iter().next());
+    Some(Run::new(Updates::joined(&parts))).filter(|run| !run.is_empty())
 }
 
 /// Merges any runs into a blob, in bounded memory. `None` if everything cancels. Fails soon after `stop` is set.

@@ -71,6 +71,12 @@ impl RunReader {
         Update { time: self.run.stamp().unwrap_or(update.time), ..update }
     }
 
+    /// The rank of the update after this one, if that is in the same block.
+    #[inline]
+    pub(crate) fn next_rank(&self) -> Option<u128> {
+        (self.position + 1 < self.block.len()).then(|| self.block.get(self.position + 1).rank())
+    }
+
     #[inline]
     pub(crate) fn advance(&mut self) -> Result<bool> {
         if self.position + 1 < self.block.len() {

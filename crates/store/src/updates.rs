@@ -22,9 +22,14 @@ impl Update<'_> {
     /// An integer that never decreases along (key, row) order, and so decides most comparisons.
     #[inline]
     pub(crate) fn rank(&self) -> u128 {
-        let (has_key, bytes) = if self.key.is_empty() { (0, self.row) } else { (1 << 127, self.key) };
-        has_key | leading_bytes(bytes) >> 1
+        rank(self.key, self.row)
     }
+}
+
+#[inline]
+pub(crate) fn rank(key: &[u8], row: &[u8]) -> u128 {
+    let (has_key, bytes) = if key.is_empty() { (0, row) } else { (1 << 127, key) };
+    has_key | leading_bytes(bytes) >> 1
 }
 
 /// The first 16 bytes, padded with zeros, as a big-endian integer.
@@ -35,6 +40,9 @@ fn leading_bytes(bytes: &[u8]) -> u128 {
     } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
         // Two loads that overlap are much quicker than a copy of variable length.
         u128::from(u64::from_be_bytes(*first)) << 64 | u128::from(u64::from_be_bytes(*last)) << (8 * (16 - bytes.len()))
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let (first, last) = (u64::from(u32::from_be_bytes(*first)), u64::from(u32::from_be_bytes(*last)));
+        u128::from(first << 32 | last << (8 * (8 - bytes.len()))) << 64
     } else {
         u128::from(bytes.iter().rev().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56)) << 64
     }
@@ -69,12 +77,22 @@ impl Updates {
         self.entries.push(Entry { key_end, row_end: self.data.len(), time, diff });
     }
 
-    /// Adds all of `other` at the end.
-    pub fn append(&mut self, other: &Updates) {
-        let base = self.data.len();
-        self.data.extend_from_slice(&other.data);
-        let moved = |entry: &Entry| Entry { key_end: base + entry.key_end, row_end: base + entry.row_end, ..*entry };
-        self.entries.extend(other.entries.iter().map(moved));
+    /// The parts one after another, with the times of each changed by its function.
+    pub(crate) fn joined(parts: &[(&Updates, impl Fn(Timestamp) -> Timestamp)]) -> Self {
+        let total = |size: fn(&Updates) -> usize| parts.iter().map(|(part, _)| size(part)).sum();
+        let (mut entries, mut data) =
+            (Vec::with_capacity(total(Self::len)), Vec::with_capacity(total(|it| it.data.len())));
+        for (part, retime) in parts {
+            let base = data.len();
+            data.extend_from_slice(&part.data);
+            entries.extend(part.entries.iter().map(|&Entry { key_end, row_end, time, diff }| Entry {
+                key_end: base + key_end,
+                row_end: base + row_end,
+                time: retime(time),
+                diff,
+            }));
+        }
+        Self { entries, data }
     }
 
     /// Panics unless `index` is below `len()`.
@@ -158,26 +176,23 @@ impl Updates {
     }
 
     fn is_consolidated(&self) -> bool {
-        (1..self.len()).all(|index| self.identity(index - 1) < self.identity(index))
-            && self.entries.iter().all(|entry| entry.diff != 0)
+        let mut previous = None;
+        self.iter().enumerate().all(|(index, update)| {
+            let order = previous.replace(update.rank()).cmp(&previous);
+            update.diff != 0 && order.then_with(|| self.identity(index - 1).cmp(&self.identity(index))).is_lt()
+        })
     }
 
     /// In sorted updates, the first index from `start` on whose (key, row) is at least the given, or `len()`.
     pub(crate) fn search(&self, start: usize, key: &[u8], row: &[u8]) -> usize {
-        let (mut low, mut high) = (start, self.len());
+        let (mut low, mut high, sought) = (start, self.len(), rank(key, row));
         while low < high {
             let middle = low.midpoint(high);
             let update = self.get(middle);
-            if (update.key, update.row) < (key, row) { low = middle + 1 } else { high = middle }
+            let order = update.rank().cmp(&sought).then_with(|| (update.key, update.row).cmp(&(key, row)));
+            if order.is_lt() { low = middle + 1 } else { high = middle }
         }
         low
-    }
-
-    /// Changes the times of the updates from index `start` on.
-    pub(crate) fn retime(&mut self, start: usize, change: impl Fn(Timestamp) -> Timestamp) {
-        for entry in &mut self.entries[start..] {
-            entry.time = change(entry.time);
-        }
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {
