@@ -54,19 +54,16 @@ pub fn check_unique(
     // Without an end, a cursor would look for its next row through any number of deleted ones.
     let scan = (added.len() > FEW_KEYS).then(|| existing.read_at(blobs, time, &added.key_range()));
     let mut scan = scan.transpose()?.map(Groups::new).transpose()?;
-    let mut added = Groups::new(added.read_at(blobs, Timestamp::MAX, &KeyRange::all())?)?;
-    let (mut value, mut sample) = (Vec::new(), Vec::new());
-    while !added.ended {
-        value.clone_from(&added.key);
-        sample.clone_from(&added.row);
-        let count = added.take(&value)?;
+    let (mut groups, mut value) = (Groups::new(added.read_at(blobs, Timestamp::MAX, &KeyRange::all())?)?, Vec::new());
+    while let Some(count) = groups.take_next(&mut value)? {
         let before = match &mut scan {
             _ if count <= 0 => continue,
             Some(scan) => scan.take(&value)?,
             None => Groups::new(existing.read_at(blobs, time, &KeyRange::prefix(&value))?)?.take(&value)?,
         };
         if before + count > 1 {
-            return Err(duplicate(table, key, &sample));
+            let mut rows = added.read_at(blobs, Timestamp::MAX, &KeyRange::prefix(&value))?;
+            return Err(duplicate(table, key, rows.next()?.map_or(&[], |(_, row, _)| row)));
         }
     }
     Ok(())
@@ -89,27 +86,36 @@ fn duplicate(table: &Entry, key: &Key, packed: &[u8]) -> Error {
 struct Groups {
     cursor: Cursor,
     key: Vec<u8>,
-    row: Vec<u8>,
     count: Diff,
     ended: bool,
 }
 
 impl Groups {
     fn new(cursor: Cursor) -> Result<Self> {
-        let mut groups = Self { cursor, key: Vec::new(), row: Vec::new(), count: 0, ended: false };
+        let mut groups = Self { cursor, key: Vec::new(), count: 0, ended: false };
         groups.step().map(|()| groups)
     }
 
     fn step(&mut self) -> Result<()> {
         match self.cursor.next()? {
-            Some((key, row, count)) => {
+            Some((key, _, count)) => {
                 key.clone_into(&mut self.key);
-                row.clone_into(&mut self.row);
                 self.count = count;
             }
             None => self.ended = true,
         }
         Ok(())
+    }
+
+    /// The number of rows with the next key, which it puts in `key`.
+    fn take_next(&mut self, key: &mut Vec<u8>) -> Result<Option<Diff>> {
+        if self.ended {
+            return Ok(None);
+        }
+        std::mem::swap(key, &mut self.key);
+        let first = self.count;
+        self.step()?;
+        self.take_equal(key).map(|rest| Some(first + rest))
     }
 
     /// The number of rows with `key`, which must not be before an earlier call's.
@@ -118,8 +124,13 @@ impl Groups {
             self.cursor.seek(key)?;
             self.step()?;
         }
+        self.take_equal(key)
+    }
+
+    fn take_equal(&mut self, key: &[u8]) -> Result<Diff> {
         let mut total = 0;
-        while !self.ended && self.key == key {
+        // Neighbouring keys mostly differ at their ends.
+        while !self.ended && self.key.last() == key.last() && self.key == key {
             total += self.count;
             self.step()?;
         }

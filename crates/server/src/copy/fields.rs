@@ -6,6 +6,9 @@ use memchr::{memchr, memchr2};
 use super::options::{Layout, Options};
 use super::{LETTER_ESCAPES, malformed};
 
+/// A loop finds the end of a field this short sooner than a call to `memchr` does.
+const SHORT_FIELD_BYTES: usize = 12;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Field<'a> {
     pub text: &'a str,
@@ -27,24 +30,31 @@ impl<'a> Fields<'a> {
         Self { rest: Some(line), options, arena, scratch }
     }
 
+    #[inline(always)]
     fn take_field(&mut self, line: &'a str) -> Result<Field<'a>> {
         let Options { layout, delimiter, quote, .. } = *self.options;
         let bytes = line.as_bytes();
         let opener = if layout == Layout::Csv { quote } else { b'\\' };
-        let plain = memchr2(delimiter, opener, bytes).unwrap_or(bytes.len());
-        let (text, length) = if bytes.get(plain) == Some(&opener) {
-            self.scratch.clear();
-            let length = if layout == Layout::Csv { self.unquote(bytes)? } else { self.unescape(bytes)? };
-            if layout == Layout::Text && line[..length] == self.options.null {
-                ("", length)
-            } else {
-                (text::from_utf8(self.arena.alloc_slice_copy(self.scratch))?, length)
-            }
-        } else {
-            (&line[..plain], plain)
-        };
+        let (start, rest) = bytes.split_at(bytes.len().min(SHORT_FIELD_BYTES));
+        let plain = (start.iter().position(|byte| *byte == delimiter || *byte == opener))
+            .or_else(|| Some(start.len() + memchr2(delimiter, opener, Some(rest).filter(|rest| !rest.is_empty())?)?))
+            .unwrap_or(bytes.len());
+        let (text, length) =
+            if bytes.get(plain) == Some(&opener) { self.decode(line)? } else { (&line[..plain], plain) };
         self.rest = line.get(length + 1..);
-        Ok(Field { text, is_null: line[..length] == self.options.null })
+        let null = self.options.null.as_bytes();
+        Ok(Field { text, is_null: length == null.len() && bytes.iter().zip(null).all(|(byte, null)| byte == null) })
+    }
+
+    /// The value of the field that starts `line`, without its quotes or escapes, and the length that it had.
+    fn decode(&mut self, line: &'a str) -> Result<(&'a str, usize)> {
+        self.scratch.clear();
+        let is_csv = self.options.layout == Layout::Csv;
+        let length = if is_csv { self.unquote(line.as_bytes())? } else { self.unescape(line.as_bytes())? };
+        if !is_csv && line[..length] == self.options.null {
+            return Ok(("", length));
+        }
+        Ok((text::from_utf8(self.arena.alloc_slice_copy(self.scratch))?, length))
     }
 
     /// Copies `rest` up to the first `one` or `other`, and takes that byte.
@@ -110,8 +120,10 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Result<Field<'a>>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.rest.take().map(|line| self.take_field(line))
+        let line = self.rest.take()?;
+        Some(self.take_field(line))
     }
 }
 

@@ -139,20 +139,26 @@ impl Reader {
 
     fn parse_fields(&self, fields: Fields, row: &mut Sink) -> Result<()> {
         // A row with too many fields most likely has them in the wrong columns, so that is reported before any value.
-        let found = self.arena.alloc_slice_fill_copy(self.columns.len(), None);
-        for (index, field) in fields.enumerate() {
-            *found.get_mut(index).ok_or_else(|| malformed("extra data after last expected column"))? = Some(field?);
+        let (found, mut count) = (self.arena.alloc_slice_fill_copy(self.columns.len(), Field::default()), 0);
+        for field in fields {
+            let slot = found.get_mut(count).ok_or_else(|| malformed("extra data after last expected column"))?;
+            // Copying a whole field, with its padding, stalls on the narrow stores that have just made it.
+            Field { text: slot.text, is_null: slot.is_null } = field?;
+            count += 1;
         }
         let datums = self.arena.alloc_slice_fill_copy(self.columns.len(), Datum::Null);
-        for (index, column) in self.columns.iter().enumerate() {
-            let field =
-                found[index].ok_or_else(|| malformed(format!("missing data for column \"{}\"", column.name)))?;
+        for (index, (field, column)) in found[..count].iter().zip(&self.columns).enumerate() {
             let forced = self.options.forced[index];
             let is_null = if field.is_null { !forced.not_null } else { forced.null && field.text == self.options.null };
             if !is_null {
-                datums[index] = text::parse(field.text, &column.ty, &self.zone, &self.arena)
-                    .map_err(|error| self.locate(error, Some(column), Some(field.text)))?;
+                match text::parse(field.text, &column.ty, &self.zone, &self.arena) {
+                    Ok(datum) => datums[index] = datum,
+                    Err(error) => return Err(self.locate(error, Some(column), Some(field.text))),
+                }
             }
+        }
+        if let Some(column) = self.columns.get(count) {
+            return Err(malformed(format!("missing data for column \"{}\"", column.name)));
         }
         row(datums)
     }
