@@ -9,8 +9,11 @@ use std::sync::Barrier;
 use differential_dataflow::consolidation::consolidate;
 use differential_dataflow::input::{Input, InputSession};
 use differential_dataflow::operators::CountTotal;
+use differential_dataflow::trace::TraceReader;
 use rustix::process::getpid;
 use timely::dataflow::ProbeHandle;
+use timely::dataflow::operators::Probe;
+use timely::progress::frontier::AntichainRef;
 use timely::worker::Worker;
 
 use crate::process::Cost;
@@ -36,6 +39,8 @@ struct Dataflow {
     orders: Table<(u32, u32)>,
     probe: ProbeHandle<u64>,
     changes: Rc<RefCell<Vec<(Revenue, isize)>>>,
+    /// Lets the index of the result forget the times before this one.
+    compact: Box<dyn FnMut(u64)>,
 }
 
 /// Hydrates, inserts the batches of orders, and deletes them again.
@@ -80,14 +85,17 @@ impl Dataflow {
             let (customers, regions) = scope.new_collection::<(u32, u32), i64>();
             let (products, prices) = scope.new_collection::<(u32, u32), i64>();
             let (orders, by_product) = scope.new_collection::<(u32, (u32, u32)), i64>();
-            by_product
+            let revenue = by_product
                 .join_map(prices, |_, &(customer, quantity), cents| (customer, quantity * cents))
                 .join_map(regions, |&customer, &cents, &region| ((customer, region), cents))
                 .explode(|(group, cents)| Some((group, (1_i64, i64::from(cents)))))
                 .count_total()
-                .inspect(move |(row, _, diff)| output.borrow_mut().push((*row, *diff)))
-                .probe_with(&probe);
-            Self { customers, products, orders, probe, changes }
+                .inspect(move |(row, _, diff)| output.borrow_mut().push((*row, *diff)));
+            let mut index = revenue.map(|((customer, region), totals)| (customer, (region, totals))).arrange_by_key();
+            index.stream.probe_with(&probe);
+            index.trace.set_physical_compaction(AntichainRef::new(&[]));
+            let compact = Box::new(move |time| index.trace.set_logical_compaction(AntichainRef::new(&[time])));
+            Self { customers, products, orders, probe, changes, compact }
         })
     }
 
@@ -104,6 +112,7 @@ impl Dataflow {
                 table.flush();
             }
             worker.step_or_park_while(None, || self.probe.less_than(&time));
+            (self.compact)(time);
         }
     }
 

@@ -46,8 +46,8 @@ impl Chunk {
 
     #[inline]
     pub fn push(&mut self, key: &[u8], value: &[u8], diff: Diff) {
-        self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(value);
+        append(&mut self.bytes, key);
+        append(&mut self.bytes, value);
         self.finish_change(key.len(), diff);
     }
 
@@ -65,9 +65,15 @@ impl Chunk {
 
     #[inline]
     pub fn get(&self, index: usize) -> Change<'_> {
+        self.get_with_rest(index).0
+    }
+
+    /// A change, and all the chunk's bytes from its start on.
+    #[inline(always)]
+    pub fn get_with_rest(&self, index: usize) -> (Change<'_>, &[u8]) {
         let start = index.checked_sub(1).map_or(0, |previous| self.entries[previous].end);
         let Entry { key_len, end, diff } = self.entries[index];
-        Change { bytes: &self.bytes[start..end], key_len, diff }
+        (Change { bytes: &self.bytes[start..end], key_len, diff }, &self.bytes[start..])
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Change<'_>> {
@@ -95,6 +101,11 @@ impl Chunk {
         self.entries.is_empty()
     }
 
+    /// The total length of the keys and values.
+    pub fn payload_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The memory that the changes take.
     #[inline]
     pub fn bytes(&self) -> usize {
@@ -104,5 +115,24 @@ impl Chunk {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.entries.clear();
+    }
+}
+
+/// As `extend_from_slice`. A short string is two copies that overlap, which cost less than a call to `memcpy`.
+#[inline(always)]
+fn append(bytes: &mut Vec<u8>, more: &[u8]) {
+    #[inline(always)]
+    fn ends<const N: usize>(bytes: &mut Vec<u8>, more: &[u8]) {
+        let end = bytes.len() + more.len();
+        bytes.extend_from_slice(&more[..N]);
+        bytes.truncate(end - N);
+        bytes.extend_from_slice(&more[more.len() - N..]);
+    }
+    match more.len() {
+        0 => {}
+        2..=4 => ends::<2>(bytes, more),
+        5..=8 => ends::<4>(bytes, more),
+        9..=16 => ends::<8>(bytes, more),
+        _ => bytes.extend_from_slice(more),
     }
 }

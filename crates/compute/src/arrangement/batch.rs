@@ -7,9 +7,11 @@ use freshet_value::{Diff, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::numbers::Numbers;
-use super::order::{compare, sorted};
-use crate::chunk::Chunk;
+use super::order::{Slice, Sought};
 use crate::memory::Buffer;
+
+/// A string no longer than this is copied as one word.
+const WORD_BYTES: usize = 16;
 
 /// Updates in the order of key, value and time, none with a diff of zero. Cheap to clone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,31 +47,6 @@ impl Deref for Batch {
 }
 
 impl Batch {
-    /// Sorts and consolidates changes that happen at `time`. No key may be a proper prefix of another.
-    pub fn sort(chunks: &[Chunk], time: Timestamp) -> Self {
-        let mut changes = Vec::with_capacity(chunks.iter().map(Chunk::len).sum());
-        chunks.iter().for_each(|chunk| changes.extend(chunk.iter()));
-        let key_bytes = changes.iter().map(|change| change.key_len).sum();
-        let value_bytes = changes.iter().map(|change| change.value().len()).sum();
-        let mut builder = Builder::with_capacity(changes.len(), key_bytes, value_bytes);
-        let mut changes = sorted(&changes).peekable();
-        while let Some(change) = changes.next() {
-            let mut diff = change.diff;
-            while let Some(equal) = changes.next_if(|next| compare(next.bytes, change.bytes).is_eq()) {
-                diff = diff.wrapping_add(equal.diff);
-            }
-            builder.push(change.value(), time, diff);
-            if changes.peek().is_none_or(|next| compare(next.key(), change.key()).is_ne()) {
-                builder.finish_key(change.key());
-            }
-        }
-        builder.finish()
-    }
-
-    pub fn empty() -> Self {
-        Builder::with_capacity(0, 0, 0).finish()
-    }
-
     /// Where this very batch is in `batches`.
     pub fn place_among(&self, batches: &[Self]) -> Option<usize> {
         batches.iter().position(|other| Arc::ptr_eq(&self.0, &other.0))
@@ -103,7 +80,23 @@ impl Columns {
 
     #[inline(always)]
     pub fn updates(&self, key: usize) -> Range<usize> {
-        self.starts.get(key) as usize..self.starts.get(key + 1) as usize
+        self.first_update(key)..self.first_update(key + 1)
+    }
+
+    /// For the position after the last key, the number of updates.
+    #[inline(always)]
+    pub(super) fn first_update(&self, key: usize) -> usize {
+        self.starts.get(key) as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn key_slice(&self, key: usize) -> Slice<'_> {
+        self.keys.slice(key)
+    }
+
+    #[inline(always)]
+    pub(super) fn value_slice(&self, update: usize) -> Slice<'_> {
+        self.values.slice(update)
     }
 
     #[inline(always)]
@@ -124,23 +117,23 @@ impl Columns {
     /// The first position in `within` whose key is at least `key`, or else the end of `within`.
     #[inline]
     pub fn search(&self, within: Range<usize>, key: &[u8]) -> usize {
-        self.keys.search(within, key)
+        self.keys.search(within, Sought::new(key))
     }
 
     /// As [`Self::search`], for a value among the updates of one key.
     pub fn search_values(&self, within: Range<usize>, value: &[u8]) -> usize {
-        self.values.search(within, value)
+        self.values.search(within, Sought::new(value))
     }
 
     /// As [`Self::search`] in all that follows `start`, at a cost that follows the distance gone.
     #[inline]
     pub fn gallop(&self, mut start: usize, key: &[u8]) -> usize {
-        let (count, mut step) = (self.key_count(), 1);
-        while start + step <= count && compare(self.key(start + step - 1), key).is_lt() {
+        let (count, key, mut step) = (self.key_count(), Sought::new(key), 1);
+        while start + step <= count && key.is_above(self.keys.slice(start + step - 1)) {
             start += step;
             step *= 4;
         }
-        self.search(start..count.min(start + step - 1), key)
+        self.keys.search(start..count.min(start + step - 1), key)
     }
 }
 
@@ -153,7 +146,7 @@ struct Strings {
 
 impl Strings {
     fn with_capacity(count: usize, bytes: usize) -> Self {
-        Self { bytes: Buffer::with_capacity(bytes), offsets: offsets(count) }
+        Self { bytes: Buffer::with_capacity(bytes + WORD_BYTES), offsets: offsets(count) }
     }
 
     #[inline(always)]
@@ -161,24 +154,33 @@ impl Strings {
         &self.bytes[self.offsets.get(index) as usize..self.offsets.get(index + 1) as usize]
     }
 
-    #[inline]
-    fn search(&self, within: Range<usize>, string: &[u8]) -> usize {
+    #[inline(always)]
+    fn slice(&self, index: usize) -> Slice<'_> {
+        let start = self.offsets.get(index) as usize;
+        Slice { onwards: &self.bytes[start..], len: self.offsets.get(index + 1) as usize - start }
+    }
+
+    #[inline(always)]
+    fn search(&self, within: Range<usize>, sought: Sought) -> usize {
         let Range { mut start, mut end } = within;
         while start < end {
             let middle = start + (end - start) / 2;
-            if compare(self.get(middle), string).is_lt() { start = middle + 1 } else { end = middle }
+            if sought.is_above(self.slice(middle)) { start = middle + 1 } else { end = middle }
         }
         start
     }
 
     #[inline(always)]
-    fn push(&mut self, string: &[u8]) {
-        self.bytes.extend_from_slice(string);
+    fn push(&mut self, string: Slice) {
+        match string.onwards.first_chunk::<WORD_BYTES>() {
+            Some(word) if string.len <= WORD_BYTES => self.bytes.extend_from_word(word, string.len),
+            _ => self.bytes.extend_from_slice(string.bytes()),
+        }
         self.offsets.push(self.bytes.len() as i64);
     }
 
-    fn shrink(&mut self) -> usize {
-        self.bytes.shrink() + self.offsets.shrink()
+    fn finish(&mut self) -> usize {
+        self.bytes.shrink() + self.offsets.finish()
     }
 }
 
@@ -196,7 +198,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    fn with_capacity(updates: usize, key_bytes: usize, value_bytes: usize) -> Self {
+    pub fn with_capacity(updates: usize, key_bytes: usize, value_bytes: usize) -> Self {
         let columns = Columns {
             keys: Strings::with_capacity(updates, key_bytes),
             starts: offsets(updates),
@@ -211,14 +213,14 @@ impl Builder {
         Self { columns, finished: 0 }
     }
 
-    pub fn with_room_for(one: &Batch, other: &Batch) -> Self {
-        let key_bytes = one.keys.bytes.len() + other.keys.bytes.len();
-        Self::with_capacity(one.len() + other.len(), key_bytes, one.values.bytes.len() + other.values.bytes.len())
+    pub fn with_room_for(batches: &[Batch]) -> Self {
+        let total = |size: fn(&Batch) -> usize| batches.iter().map(size).sum();
+        Self::with_capacity(total(|it| it.len()), total(|it| it.keys.bytes.len()), total(|it| it.values.bytes.len()))
     }
 
     /// Ignores a diff of zero.
     #[inline(always)]
-    pub fn push(&mut self, value: &[u8], time: Timestamp, diff: Diff) {
+    pub fn push(&mut self, value: Slice, time: Timestamp, diff: Diff) {
         if diff != 0 {
             let columns = &mut self.columns;
             columns.values.push(value);
@@ -232,7 +234,7 @@ impl Builder {
 
     /// Gives a key to the updates pushed since the previous call, if there are any.
     #[inline(always)]
-    pub fn finish_key(&mut self, key: &[u8]) {
+    pub fn finish_key(&mut self, key: Slice) {
         if self.columns.len() > self.finished {
             self.finished = self.columns.len();
             self.columns.keys.push(key);
@@ -242,7 +244,7 @@ impl Builder {
 
     pub fn finish(mut self) -> Batch {
         let Columns { keys, starts, values, times, diffs, bytes, .. } = &mut self.columns;
-        let buffers = keys.shrink() + starts.shrink() + values.shrink() + times.shrink() + diffs.shrink();
+        let buffers = keys.finish() + starts.finish() + values.finish() + times.finish() + diffs.finish();
         *bytes = size_of::<Columns>() + buffers;
         Batch(Arc::new(self.columns))
     }

@@ -132,6 +132,8 @@ fn begun(batches: &[Batch], time: Timestamp) -> impl Iterator<Item = (usize, &Ba
 pub struct Lookup {
     /// Of the key found last.
     pub values: Values,
+    /// How many keys it was asked for.
+    pub sought: usize,
     /// The keys not yet passed.
     ahead: Vec<Stretch>,
 }
@@ -139,12 +141,13 @@ pub struct Lookup {
 impl Lookup {
     pub fn new(batches: Batches, time: Timestamp) -> Self {
         let ahead = begun(&batches, time).map(|(index, batch)| Stretch { batch: index, range: 0..batch.key_count() });
-        Self { ahead: ahead.collect(), values: Values::new(batches, time) }
+        Self { ahead: ahead.collect(), sought: 0, values: Values::new(batches, time) }
     }
 
     /// `key` is at least the previous one.
     #[inline]
     pub fn find(&mut self, key: &[u8]) -> &mut Values {
+        self.sought += 1;
         self.values.stretches.clear();
         for Stretch { batch: index, range } in &mut self.ahead {
             let batch = &self.values.batches[*index];

@@ -1,155 +1,147 @@
-//! Merging two batches, a little at a time.
+//! Merging several batches in one pass, a little at a time.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
-use differential_dataflow::trace::implementations::spine_fueled::{Merger, SpineBatch};
 use freshet_value::{Diff, Timestamp};
-use timely::progress::frontier::AntichainRef;
 
 use super::batch::{Batch, Builder, Columns};
-use super::order::compare;
+use super::order::Slice;
 
-impl SpineBatch for Batch {
-    type Time = u64;
-    type Merger = Merge;
-
-    fn len(&self) -> usize {
-        (**self).len()
-    }
-}
+/// The most batches that one merge reads.
+pub const WIDEST_MERGE: usize = 16;
 
 /// A merge in progress. Times before `since` become `since`, which lets their updates cancel.
 pub struct Merge {
+    batches: Vec<Batch>,
     since: Timestamp,
-    places: [Place; 2],
-    /// Boxed, because a spine moves its merges about.
-    builder: Box<Builder>,
+    /// For each batch, the number of keys begun.
+    keys: [usize; WIDEST_MERGE],
+    /// For each batch, what is left of the key being merged.
+    updates: [Range<usize>; WIDEST_MERGE],
+    builder: Builder,
 }
 
-/// How far one of the two batches has been read.
-#[derive(Clone, Default)]
-struct Place {
-    /// The number of keys begun.
-    keys: usize,
-    /// What is left of the key being merged.
-    updates: Range<usize>,
+/// The next key, or the next value, of each batch that has one. So few are kept in order faster than in a heap.
+#[derive(Default)]
+struct Heads<'a> {
+    /// The least last. Each is a string's prefix, with the number of its batch in place of the lowest bits.
+    queue: [u64; WIDEST_MERGE],
+    len: usize,
+    strings: [Slice<'a>; WIDEST_MERGE],
 }
 
-/// A [`Place`] with what comes next already fetched, so that each key and value is located once.
-struct Reader<'a> {
-    batch: &'a Columns,
-    since: Timestamp,
-    place: Place,
-    /// The first key not begun.
-    key: Option<&'a [u8]>,
-    /// The first of `place.updates`.
-    update: Option<(&'a [u8], Timestamp)>,
-}
+const MEMBER_MASK: u64 = WIDEST_MERGE as u64 - 1;
 
-impl<'a> Reader<'a> {
-    fn new(batch: &'a Columns, since: Timestamp, place: Place) -> Self {
-        let mut reader = Self { batch, since, place, key: None, update: None };
-        reader.fetch_key();
-        reader.fetch_update();
-        reader
-    }
-
+impl<'a> Heads<'a> {
     #[inline(always)]
-    fn fetch_key(&mut self) {
-        self.key = if self.place.keys < self.batch.key_count() { Some(self.batch.key(self.place.keys)) } else { None };
-    }
-
-    #[inline(always)]
-    fn fetch_update(&mut self) {
-        let Range { start, end } = self.place.updates;
-        self.update =
-            if start < end { Some((self.batch.value(start), self.batch.time(start).max(self.since))) } else { None };
-    }
-
-    /// The key before must have no updates left.
-    #[inline(always)]
-    fn begin_key(&mut self) {
-        self.place.keys += 1;
-        self.place.updates.end = self.batch.updates(self.place.keys - 1).end;
-        self.fetch_key();
-        self.fetch_update();
-    }
-
-    /// Passes the next update, which has `value`, and those that have become equal to it. Returns their sum.
-    #[inline(always)]
-    fn take(&mut self, value: &[u8]) -> Diff {
-        let mut diff: Diff = 0;
-        loop {
-            diff = diff.wrapping_add(self.batch.diff(self.place.updates.start));
-            self.place.updates.start += 1;
-            self.fetch_update();
-            match self.update {
-                Some((next, time))
-                    if !self.batch.has_one_time() && time == self.since && compare(next, value).is_eq() => {}
-                _ => return diff,
-            }
-        }
-    }
-}
-
-/// Merges what is left of the current key, until `fuel` runs out. Returns whether the key is done.
-#[inline(always)]
-fn merge_values(left: &mut Reader, right: &mut Reader, builder: &mut Builder, fuel: &mut isize) -> bool {
-    while *fuel > 0 {
-        let ((value, time), order) = match (left.update, right.update) {
-            (None, None) => return true,
-            (Some(update), None) => (update, Ordering::Less),
-            (None, Some(update)) => (update, Ordering::Greater),
-            (Some(one), Some(other)) => match compare(one.0, other.0).then(one.1.cmp(&other.1)) {
-                Ordering::Greater => (other, Ordering::Greater),
-                order => (one, order),
-            },
-        };
-        let in_left = if order.is_le() { left.take(value) } else { 0 };
-        let in_right = if order.is_ge() { right.take(value) } else { 0 };
-        builder.push(value, time, in_left.wrapping_add(in_right));
-        *fuel -= 1;
-    }
-    false
-}
-
-impl Merger<Batch> for Merge {
-    fn new(left: &Batch, right: &Batch, since: AntichainRef<u64>) -> Self {
-        let since = since.first().map_or(Timestamp::MAX, |since| Timestamp(*since));
-        Self { since, places: Default::default(), builder: Box::new(Builder::with_room_for(left, right)) }
-    }
-
-    fn work(&mut self, left: &Batch, right: &Batch, fuel: &mut isize) {
-        // Keys are begun in order, so the current one is the greater of the two begun last.
-        let begun = [left, right].into_iter().zip(&self.places);
-        let begun = begun.filter_map(|(batch, place)| Some(batch.key(place.keys.checked_sub(1)?)));
-        let mut key = begun.max().unwrap_or_default();
-        let [in_left, in_right] = self.places.clone();
-        let (mut left, mut right) = (Reader::new(left, self.since, in_left), Reader::new(right, self.since, in_right));
-        while merge_values(&mut left, &mut right, &mut self.builder, fuel) {
-            self.builder.finish_key(key);
-            let order;
-            (key, order) = match (left.key, right.key) {
-                (None, None) => break,
-                (Some(key), None) => (key, Ordering::Less),
-                (None, Some(key)) => (key, Ordering::Greater),
-                (Some(one), Some(other)) => match compare(one, other) {
-                    Ordering::Greater => (other, Ordering::Greater),
-                    order => (one, order),
-                },
+    fn insert(&mut self, member: usize, string: Slice<'a>) {
+        let entry = string.prefix() & !MEMBER_MASK | member as u64;
+        let mut place = self.len;
+        while let Some(&other) = self.queue.get(place.wrapping_sub(1)) {
+            let is_less = match (other ^ entry) > MEMBER_MASK {
+                true => other < entry,
+                false => self.strings[(other & MEMBER_MASK) as usize] < string,
             };
-            if order.is_le() {
-                left.begin_key();
+            if !is_less {
+                break;
             }
-            if order.is_ge() {
-                right.begin_key();
-            }
+            self.queue[place % WIDEST_MERGE] = other;
+            place -= 1;
         }
-        self.places = [left.place, right.place];
+        (self.queue[place], self.strings[member], self.len) = (entry, string, self.len + 1);
     }
 
-    fn done(self) -> Option<Batch> {
-        Some(self.builder.finish()).filter(|batch| !batch.is_empty())
+    #[inline(always)]
+    fn pop(&mut self) -> Option<(usize, Slice<'a>)> {
+        self.len = self.len.checked_sub(1)?;
+        let member = (self.queue[self.len] & MEMBER_MASK) as usize;
+        Some((member, self.strings[member]))
     }
+
+    /// A batch whose head is `string`, which is less than or equal to every head.
+    #[inline(always)]
+    fn pop_equal(&mut self, string: Slice) -> Option<usize> {
+        let member = (self.queue.get(self.len.wrapping_sub(1))? & MEMBER_MASK) as usize;
+        (self.strings[member] == string).then(|| self.len -= 1).map(|()| member)
+    }
+}
+
+impl Merge {
+    /// Takes at most [`WIDEST_MERGE`] batches.
+    pub fn new(batches: Vec<Batch>, since: Timestamp) -> Self {
+        let builder = Builder::with_room_for(&batches);
+        Self { batches, since, keys: Default::default(), updates: Default::default(), builder }
+    }
+
+    /// Spends one of `fuel` on each value. If any fuel is left, the merge is done.
+    pub fn work(&mut self, fuel: &mut isize) {
+        let Self { keys: begun, updates, builder, .. } = self;
+        let (batches, since): (Vec<&Columns>, _) = (self.batches.iter().map(|batch| &**batch).collect(), self.since);
+        let (mut keys, mut values, mut key) = (Heads::default(), Heads::default(), Slice::default());
+        for (member, batch) in batches.iter().enumerate() {
+            if begun[member] < batch.key_count() {
+                keys.insert(member, batch.key_slice(begun[member]));
+            }
+            if !updates[member].is_empty() {
+                values.insert(member, batch.value_slice(updates[member].start));
+            }
+            // Keys are begun in order, so the current one is the greatest of those begun last.
+            if let Some(last) = begun[member].checked_sub(1).filter(|last| batch.key(*last) > key.bytes()) {
+                key = batch.key_slice(last);
+            }
+        }
+        let mut history = Vec::new();
+        while *fuel > 0 {
+            let Some((first, value)) = values.pop() else {
+                builder.finish_key(key);
+                let Some((first, least)) = keys.pop() else { return };
+                key = least;
+                let mut next = Some(first);
+                while let Some(member) = next {
+                    next = keys.pop_equal(key);
+                    let (batch, begun, updates) = (batches[member], &mut begun[member], &mut updates[member]);
+                    *begun += 1;
+                    updates.end = batch.first_update(*begun);
+                    values.insert(member, batch.value_slice(updates.start));
+                    if updates.end < batch.len() {
+                        keys.insert(member, batch.key_slice(*begun));
+                    }
+                }
+                continue;
+            };
+            let (mut next, mut settled): (_, Diff) = (Some(first), 0);
+            while let Some(member) = next {
+                let (batch, updates) = (batches[member], &mut updates[member]);
+                let diff = batch.diff(updates.start);
+                match if batch.latest <= since { since } else { batch.time(updates.start) } {
+                    time if time <= since => settled = settled.wrapping_add(diff),
+                    time => history.push((time, diff)),
+                }
+                updates.start += 1;
+                if updates.start < updates.end {
+                    values.insert(member, batch.value_slice(updates.start));
+                }
+                next = values.pop_equal(value);
+            }
+            builder.push(value, since, settled);
+            if !history.is_empty() {
+                push_history(builder, value, &mut history);
+            }
+            *fuel -= 1;
+        }
+    }
+
+    pub fn finish(self) -> Batch {
+        self.builder.finish()
+    }
+}
+
+/// Pushes a value's updates in order of time, and empties `history`.
+#[inline]
+fn push_history(builder: &mut Builder, value: Slice, history: &mut Vec<(Timestamp, Diff)>) {
+    history.sort_unstable();
+    for same_time in history.chunk_by(|one, other| one.0 == other.0) {
+        builder.push(value, same_time[0].0, same_time.iter().fold(0, |sum: Diff, (_, diff)| sum.wrapping_add(*diff)));
+    }
+    history.clear();
 }

@@ -10,6 +10,8 @@ mod cursor;
 mod merge;
 mod numbers;
 mod order;
+mod sheaf;
+mod sort;
 mod trace;
 
 #[cfg(test)]
@@ -17,4 +19,5 @@ mod tests;
 
 pub use batch::{Batch, Batches};
 pub use cursor::{Lookup, Scan, Values};
+pub use order::compare;
 pub use trace::{Chores, Trace};

@@ -4,103 +4,95 @@ use serde::{Deserialize, Serialize};
 
 use crate::memory::Buffer;
 
+const WORD_BYTES: usize = size_of::<u64>();
+
 /// Costs nothing for an arithmetic progression (one time, one diff, the offsets of equally long keys), and otherwise
-/// holds each number's distance from the first in one, four or eight bytes.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// one, four or eight bytes a number. Every form is read by the same formula, so that no branch depends on it.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Numbers {
-    first: i64,
+    /// A number is `base`, plus its index times `step`, plus its excess.
+    base: i64,
+    step: i64,
+    /// `width` bytes for each number. Once the column is finished, a word can be read wherever one starts.
+    excesses: Buffer<u8>,
+    width: usize,
+    /// The largest excess that fits.
+    mask: u64,
     len: usize,
     /// How many numbers to make room for, once they need any.
     capacity: usize,
-    distances: Distances,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-enum Distances {
-    Step(i64),
-    Narrow(Buffer<i8>),
-    Medium(Buffer<i32>),
-    Wide(Buffer<i64>),
-}
-
-impl Default for Distances {
-    fn default() -> Self {
-        Self::Step(0)
-    }
 }
 
 impl Numbers {
     pub fn with_capacity(capacity: usize) -> Self {
-        Self { capacity, ..Self::default() }
+        Self { base: 0, step: 0, excesses: Buffer::with_capacity(0), width: 0, mask: 0, len: 0, capacity }
     }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Requires `index < len()`.
     #[inline(always)]
-    pub fn get(&self, index: usize) -> i64 {
-        self.first.wrapping_add(self.distance(index))
+    fn floor(&self, index: usize) -> i64 {
+        self.base.wrapping_add(self.step.wrapping_mul(index as i64))
     }
 
+    /// Requires a finished column, and `index < len()`.
     #[inline(always)]
-    fn distance(&self, index: usize) -> i64 {
-        match &self.distances {
-            Distances::Step(step) => step.wrapping_mul(index as i64),
-            Distances::Narrow(distances) => distances[index].into(),
-            Distances::Medium(distances) => distances[index].into(),
-            Distances::Wide(distances) => distances[index],
-        }
+    pub fn get(&self, index: usize) -> i64 {
+        let start = index * self.width;
+        let word = self.excesses.get(start..start + WORD_BYTES).and_then(<[u8]>::first_chunk);
+        self.floor(index).wrapping_add_unsigned(word.map_or(0, |word| u64::from_le_bytes(*word) & self.mask))
     }
 
     #[inline(always)]
     pub fn push(&mut self, number: i64) {
-        let distance = number.wrapping_sub(self.first);
-        match &mut self.distances {
-            Distances::Step(step) if step.wrapping_mul(self.len as i64) == distance => {}
-            Distances::Narrow(distances) if i8::try_from(distance).is_ok() => distances.push(distance as i8),
-            Distances::Medium(distances) if i32::try_from(distance).is_ok() => distances.push(distance as i32),
-            Distances::Wide(distances) => distances.push(distance),
-            _ => self.widen(number),
+        let excess = number.wrapping_sub(self.floor(self.len)).cast_unsigned();
+        if excess > self.mask {
+            return self.widen(number);
+        }
+        if self.width > 0 {
+            self.excesses.extend_from_word(&excess.to_le_bytes(), self.width);
         }
         self.len += 1;
     }
 
-    /// Stores a number that the present form cannot hold.
+    /// Pushes a number that the present form cannot hold.
     #[cold]
     fn widen(&mut self, number: i64) {
-        let distance = number.wrapping_sub(self.first);
         match self.len {
-            0 => self.first = number,
-            1 => self.distances = Distances::Step(distance),
+            0 => self.base = number,
+            1 => self.step = number.wrapping_sub(self.base),
             _ => {
-                let all = || (0..self.len).map(|index| self.distance(index)).chain([distance]);
-                let widest = all().map(i64::unsigned_abs).max().unwrap_or(0);
-                self.distances = if widest <= i8::MAX as u64 {
-                    Distances::Narrow(self.collect(all().map(|distance| distance as i8)))
-                } else if widest <= i32::MAX as u64 {
-                    Distances::Medium(self.collect(all().map(|distance| distance as i32)))
-                } else {
-                    Distances::Wide(self.collect(all()))
+                self.pad();
+                let (first, all) = (self.get(0), (0..self.len).map(|index| self.get(index)));
+                let widest = all.clone().chain([number]).map(|it| it.wrapping_sub(first).unsigned_abs()).max();
+                let width = match widest.unwrap_or(0) {
+                    ..0x80 => 1,
+                    0x80..0x8000_0000 => 4,
+                    _ => WORD_BYTES,
                 };
+                // The first number is in the middle of those that fit.
+                let mask = u64::MAX >> (8 * (WORD_BYTES - width));
+                let (base, excesses) = (first.wrapping_sub_unsigned(mask / 2), self.capacity * width + WORD_BYTES);
+                let excesses = Buffer::with_capacity(excesses);
+                let mut wider = Self { base, step: 0, excesses, width, mask, len: 0, capacity: self.capacity };
+                all.for_each(|earlier| wider.push(earlier));
+                *self = wider;
             }
         }
+        self.push(number);
     }
 
-    fn collect<T: Copy>(&self, distances: impl Iterator<Item = T>) -> Buffer<T> {
-        let mut collected = Buffer::with_capacity(self.capacity);
-        distances.for_each(|distance| collected.push(distance));
-        collected
-    }
-
-    /// Gives back unused room, and returns the bytes still held.
-    pub fn shrink(&mut self) -> usize {
-        match &mut self.distances {
-            Distances::Step(_) => 0,
-            Distances::Narrow(distances) => distances.shrink(),
-            Distances::Medium(distances) => distances.shrink(),
-            Distances::Wide(distances) => distances.shrink(),
+    fn pad(&mut self) {
+        if self.width > 0 {
+            self.excesses.extend_from_slice(&[0; WORD_BYTES]);
         }
+    }
+
+    /// Ends the pushing, gives back unused room, and returns the bytes still held.
+    pub fn finish(&mut self) -> usize {
+        self.pad();
+        self.excesses.shrink()
     }
 }

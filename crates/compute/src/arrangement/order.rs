@@ -2,8 +2,6 @@
 
 use std::cmp::Ordering;
 
-use crate::chunk::Change;
-
 /// The first eight bytes as a big-endian number, padded with zeros.
 #[inline(always)]
 fn prefix(bytes: &[u8]) -> u64 {
@@ -21,25 +19,83 @@ fn prefix(bytes: &[u8]) -> u64 {
 /// The same as `left.cmp(right)`.
 #[inline(always)]
 pub fn compare(left: &[u8], right: &[u8]) -> Ordering {
-    match prefix(left).cmp(&prefix(right)) {
-        Ordering::Equal if left.len().min(right.len()) <= 8 => left.len().cmp(&right.len()),
-        Ordering::Equal => left[8..].cmp(&right[8..]),
-        decided => decided,
+    prefix(left).cmp(&prefix(right)).then_with(|| compare_past_prefix(left, right))
+}
+
+/// Requires equal prefixes.
+#[inline(always)]
+fn compare_past_prefix(left: &[u8], right: &[u8]) -> Ordering {
+    if left.len().min(right.len()) <= 8 {
+        return left.len().cmp(&right.len());
+    }
+    let (left, right) = (&left[8..], &right[8..]);
+    prefix(left).cmp(&prefix(right)).then_with(|| left.cmp(right))
+}
+
+/// A string with all that follows it in its buffer, so that it is read and copied in whole words, whatever its length.
+#[derive(Clone, Copy, Default)]
+pub struct Slice<'a> {
+    pub onwards: &'a [u8],
+    pub len: usize,
+}
+
+impl<'a> Slice<'a> {
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.onwards[..self.len]
+    }
+
+    #[inline(always)]
+    pub fn split_at(self, middle: usize) -> (Self, Self) {
+        (Self { len: middle, ..self }, Self { onwards: &self.onwards[middle..], len: self.len - middle })
+    }
+
+    /// The first eight bytes as a big-endian number, padded with zeros.
+    #[inline(always)]
+    pub fn prefix(self) -> u64 {
+        let Some(word) = self.onwards.first_chunk() else { return prefix(self.bytes()) };
+        u64::from_be_bytes(*word) & !u64::MAX.unbounded_shr(8 * self.len.min(8) as u32)
+    }
+
+    /// Likewise, the first sixteen.
+    #[inline(always)]
+    pub fn long_prefix(self) -> u128 {
+        u128::from(self.prefix()) << 64 | u128::from(self.split_at(self.len.min(8)).1.prefix())
     }
 }
 
-/// `changes` by key, then value. No key may be a proper prefix of another, and there are fewer than 2^32 changes.
-pub fn sorted<'a, 'b>(changes: &'a [Change<'b>]) -> impl Iterator<Item = &'a Change<'b>> {
-    // A handle is a change's first twelve bytes, then its position.
-    let handle = |(position, change): (usize, &Change)| {
-        let further = change.bytes.get(8..).map_or(0, prefix) >> 32;
-        u128::from(prefix(change.bytes)) << 64 | u128::from(further) << 32 | position as u128
-    };
-    let change = move |handle: u128| &changes[handle as u32 as usize];
-    let mut handles: Vec<u128> = changes.iter().enumerate().map(handle).collect();
-    handles.sort_unstable();
-    for ties in handles.chunk_by_mut(|left, right| left >> 32 == right >> 32).filter(|ties| ties.len() > 1) {
-        ties.sort_unstable_by(|left, right| change(*left).bytes.cmp(change(*right).bytes));
+impl PartialEq for Slice<'_> {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.prefix() == other.prefix() && self.len == other.len && (self.len <= 8 || self.bytes() == other.bytes())
     }
-    handles.into_iter().map(change)
+}
+
+impl PartialOrd for Slice<'_> {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.prefix().cmp(&other.prefix()).then_with(|| compare_past_prefix(self.bytes(), other.bytes())))
+    }
+}
+
+/// A string that is compared with many.
+#[derive(Clone, Copy)]
+pub struct Sought<'a> {
+    bytes: &'a [u8],
+    prefix: u64,
+}
+
+impl<'a> Sought<'a> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, prefix: prefix(bytes) }
+    }
+
+    #[inline(always)]
+    pub fn is_above(self, other: Slice) -> bool {
+        match other.prefix() {
+            prefix if prefix != self.prefix => prefix < self.prefix,
+            _ => compare_past_prefix(other.bytes(), self.bytes).is_lt(),
+        }
+    }
 }

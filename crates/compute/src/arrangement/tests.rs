@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use freshet_value::{Diff, KeyRange, Timestamp};
 
+use super::merge::{Merge, WIDEST_MERGE};
 use super::numbers::Numbers;
-use super::order::compare;
 use super::*;
 use crate::chunk::Chunk;
 
@@ -36,6 +36,7 @@ fn numbers_come_back_at_every_width() {
     for start in 0..all.len() {
         let mut numbers = Numbers::with_capacity(all.len());
         all[start..].iter().for_each(|number| numbers.push(*number));
+        numbers.finish();
         assert_eq!((0..numbers.len()).map(|index| numbers.get(index)).collect::<Vec<_>>(), all[start..]);
     }
 }
@@ -126,4 +127,64 @@ fn stepping_over_cancelled_rows_pays_for_their_removal() {
         scan.values.skipped
     });
     assert_eq!((skips.next(), skips.fold(1, |_, last| last)), (Some(100), 0));
+}
+
+#[test]
+fn merges_wait_until_readers_pay_for_them() {
+    let (trace, chores) = new_trace();
+    (0..8).for_each(|piece| trace.insert(numbered(piece * 1000..(piece + 1) * 1000, 0, 1)));
+    rest(&chores);
+    assert_eq!(trace.batches().len(), 8);
+
+    let mut lookup = Lookup::new(trace.batches(), Timestamp::MIN);
+    (0..8000_u32).for_each(|key| assert_eq!(lookup.find(&key.to_be_bytes()).next_value().unwrap().1, 1));
+    trace.charge_for(&lookup);
+    rest(&chores);
+    assert_eq!((trace.batches().len(), trace.len()), (1, 8000));
+}
+
+#[test]
+fn an_index_merges_its_recent_batches_when_changes_pause() {
+    let (trace, chores) = new_trace();
+    trace.watch(drop);
+    trace.insert(numbered(10_000..60_000, 1, 1));
+    (0..8).for_each(|piece| trace.insert(numbered(piece * 1000..(piece + 1) * 1000, 2, 1)));
+    let lens_at = |since| {
+        trace.compact(Timestamp(since));
+        rest(&chores);
+        trace.batches().iter().map(|batch| batch.len()).collect::<Vec<_>>()
+    };
+    assert_eq!(lens_at(1).len(), 9);
+    assert_eq!(lens_at(2), [50_000, 8000]);
+}
+
+#[test]
+fn a_wide_merge_agrees_with_a_map() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let (mut batches, mut expected) = (Vec::new(), BTreeMap::new());
+    for _ in 0..WIDEST_MERGE {
+        let (mut chunks, time) = (vec![Chunk::default(); 3], random.u64(..6));
+        for _ in 0..random.usize(..400) {
+            // Long runs of one byte make prefixes tie.
+            let mut string = |len| (0..len).map(|_| u8::from(random.u8(..16) == 0)).collect::<Vec<_>>();
+            let (key, mut value) = (string(18), string(20));
+            value.truncate(random.usize(..=20));
+            let diff = random.i64(-2..=2);
+            chunks[random.usize(..3)].push(&key, &value, diff);
+            *expected.entry((key, value, time.max(3))).or_insert(0) += diff;
+        }
+        batches.push(Batch::sort(&chunks, Timestamp(time)));
+    }
+    expected.retain(|_, diff| *diff != 0);
+
+    let (mut merge, mut fuel) = (Merge::new(batches, Timestamp(3)), 0);
+    while fuel == 0 {
+        fuel = random.isize(1..20);
+        merge.work(&mut fuel);
+    }
+    let merged = merge.finish();
+    let updates = (0..merged.key_count()).flat_map(|key| merged.updates(key).map(move |update| (key, update)));
+    let found = updates
+        .map(|(key, at)| ((merged.key(key).into(), merged.value(at).into(), merged.time(at).0), merged.diff(at)));
+    assert_eq!(found.collect::<Vec<_>>(), Vec::from_iter(expected));
 }

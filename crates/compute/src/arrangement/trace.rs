@@ -2,7 +2,8 @@
 //!
 //! The spine merges batches of like size as new ones arrive. That alone leaves a retraction in a small batch for as
 //! long as its row sits in a large one. So a trace also sweeps, merging everything into one batch, when much of it has
-//! been retracted or when readers have spent a sweep's worth of work on stepping over cancelled rows.
+//! been retracted or when readers have spent a sweep's worth of work on stepping over cancelled rows, or
+//! on searching batches whose merge was put off. An index does the merges that it put off once its changes pause.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use differential_dataflow::trace::implementations::spine_fueled::{Merger, Spine};
+use differential_dataflow::trace::implementations::spine_fueled::Spine;
 use differential_dataflow::trace::{Description, Span, Trace as _, TraceReader};
 use freshet_value::Timestamp;
 use timely::dataflow::operators::generic::OperatorInfo;
@@ -19,7 +20,9 @@ use timely::progress::Antichain;
 use timely::progress::frontier::AntichainRef;
 
 use super::batch::{Batch, Batches};
-use super::merge::Merge;
+use super::cursor::Lookup;
+use super::merge::{Merge, WIDEST_MERGE};
+use super::sheaf::Sheaf;
 use crate::accounting::Gauge;
 
 /// The updates that one chore merges.
@@ -28,6 +31,12 @@ const CHORE_FUEL: usize = 4096;
 const TOLERATED_WASTE: usize = 256;
 /// A trace is swept when one update in this many is a retraction that could cancel.
 const UPDATES_PER_RETRACTION: usize = 4;
+/// A smaller batch is merged as soon as the spine wants: that costs little, and keeps lookups short.
+const SMALLEST_DEFERRED: usize = 128;
+/// The room in a sheaf of a trace that is being read.
+const ROOM_WHILE_READ: usize = 2;
+/// A trace is being read if it is asked for a key as often as it takes this many updates.
+const UPDATES_PER_KEY_SOUGHT: usize = 8;
 
 /// The traces of one worker that have merging left to do.
 #[derive(Clone, Default)]
@@ -56,7 +65,7 @@ impl Chores {
 pub struct Trace(Rc<RefCell<State>>);
 
 struct State {
-    spine: Spine<Batch>,
+    spine: Spine<Sheaf>,
     /// How many batches the spine was given. Its spans count batches rather than time, since a time may have many.
     spans: u64,
     /// Set by the spine, whenever it asks whether to exert itself.
@@ -64,7 +73,11 @@ struct State {
     sweep: Option<Sweep>,
     since: Timestamp,
     batches: Batches,
-    /// The cancelled values that readers have stepped over since the last sweep.
+    /// How many of `batches` are there only because a merge was put off.
+    deferred: usize,
+    /// The keys that were looked up since the last insertion.
+    sought: usize,
+    /// The steps that a sweep would have spared readers since the last one.
     skipped: usize,
     /// The retractions that the last sweep could not cancel.
     unmatched: usize,
@@ -76,10 +89,12 @@ struct State {
 
 /// Batches that were taken out of the spine to become one.
 struct Sweep {
-    /// Largest first; at least two.
+    /// Largest first.
     batches: Vec<Batch>,
-    /// Of the last two.
+    /// Of the last few.
     merge: Option<Merge>,
+    /// Whether it took all the batches that there were.
+    is_whole: bool,
 }
 
 impl Trace {
@@ -92,6 +107,8 @@ impl Trace {
             sweep: None,
             since: Timestamp::MIN,
             batches: Batches::default(),
+            deferred: 0,
+            sought: 0,
             skipped: 0,
             unmatched: 0,
             chores,
@@ -119,7 +136,8 @@ impl Trace {
     pub fn insert(&self, batch: Batch) {
         if !batch.is_empty() {
             self.update(|state| {
-                state.insert(batch);
+                let room = state.room_for(&batch);
+                state.insert(batch, room);
                 state.list_batches();
             });
         }
@@ -142,6 +160,13 @@ impl Trace {
         }
     }
 
+    /// Notes what a lookup has cost.
+    pub fn charge_for(&self, lookup: &Lookup) {
+        let deferred = self.0.borrow().deferred;
+        self.0.borrow_mut().sought += lookup.sought;
+        self.charge(lookup.values.skipped + lookup.values.walked_over.get() + lookup.sought * deferred);
+    }
+
     /// Has all batches merged into one, if the trace is large enough to gain by it.
     pub fn sweep(&self) {
         self.charge(self.len());
@@ -150,14 +175,16 @@ impl Trace {
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.0.borrow_mut();
         change(&mut state);
-        if !state.is_queued && (state.is_merging.load(Relaxed) || state.sweep.is_some() || state.needs_sweep()) {
+        if !state.is_queued
+            && (state.is_merging.load(Relaxed) || state.sweep.is_some() || state.needs_sweep() || state.needs_tidying())
+        {
             state.is_queued = true;
             state.chores.0.borrow_mut().push_back(Rc::downgrade(&self.0));
         }
     }
 }
 
-fn new_spine(is_merging: &Arc<AtomicBool>, since: Timestamp) -> Spine<Batch> {
+fn new_spine(is_merging: &Arc<AtomicBool>, since: Timestamp) -> Spine<Sheaf> {
     let mut spine = Spine::new(OperatorInfo::new(0, 0, Rc::default()), None, None);
     let is_merging = is_merging.clone();
     spine.set_exert_logic(Arc::new(move |levels| {
@@ -176,15 +203,31 @@ impl State {
         self.batches.iter().map(|batch| batch.len()).sum()
     }
 
-    fn insert(&mut self, batch: Batch) {
+    /// How many batches may wait to be merged with a new one.
+    fn room_for(&mut self, batch: &Batch) -> usize {
+        let is_read = std::mem::take(&mut self.sought) * UPDATES_PER_KEY_SOUGHT > batch.len();
+        match batch.len() {
+            ..SMALLEST_DEFERRED => 1,
+            _ if is_read => ROOM_WHILE_READ,
+            _ => WIDEST_MERGE / 2,
+        }
+    }
+
+    fn insert(&mut self, batch: Batch, room: usize) {
         let [lower, upper, since] = [self.spans, self.spans + 1, 0].map(Antichain::from_elem);
         self.spans += 1;
-        self.spine.insert(Span::new(Description::new(lower, upper, since), Some(batch)));
+        let sheaf = Sheaf { batches: [batch].into(), room };
+        self.spine.insert(Span::new(Description::new(lower, upper, since), Some(sheaf)));
     }
 
     fn list_batches(&mut self) {
         let mut batches = self.sweep.as_ref().map_or_else(Vec::new, |sweep| sweep.batches.clone());
-        self.spine.map_spans(|span| batches.extend(span.inner.clone()));
+        self.deferred = 0;
+        self.spine.map_spans(|span| {
+            let bound = span.inner.as_ref().map_or(&[][..], |sheaf| &sheaf.batches);
+            self.deferred += bound.len().saturating_sub(ROOM_WHILE_READ);
+            batches.extend_from_slice(bound);
+        });
         batches.retain(|batch| !batch.is_empty());
         let records = batches.iter().map(|batch| batch.len()).sum();
         self.gauge.set(batches.iter().map(|batch| batch.bytes).sum(), records, batches.len());
@@ -204,34 +247,52 @@ impl State {
         waste >= self.len().max(TOLERATED_WASTE)
     }
 
+    /// The queries that read an index do not say what its batches cost them.
+    fn needs_tidying(&self) -> bool {
+        self.watcher.is_some() && self.deferred > 0 && self.batches.iter().all(|batch| batch.latest <= self.since)
+    }
+
+    /// Unless it is to be whole, it leaves out each batch that is larger than all the smaller ones together.
+    fn begin_sweep(&mut self, is_whole: bool) {
+        let (mut batches, mut smaller) = (self.batches.to_vec(), self.len());
+        batches.sort_by_key(|batch| std::cmp::Reverse(batch.len()));
+        let is_left_out = |batch: &&Batch| {
+            smaller -= batch.len();
+            !is_whole && smaller > 0 && batch.len() > smaller
+        };
+        let left_out = batches.iter().take_while(is_left_out).count();
+        self.sweep = Some(Sweep { batches: batches.split_off(left_out), merge: None, is_whole: left_out == 0 });
+        (self.spine, self.spans) = (new_spine(&self.is_merging, self.since), 0);
+        batches.into_iter().for_each(|batch| self.insert(batch, 1));
+    }
+
     fn work(&mut self, fuel: usize) {
-        if self.sweep.is_none() && self.needs_sweep() {
-            let mut batches = self.batches.to_vec();
-            batches.sort_by_key(|batch| std::cmp::Reverse(batch.len()));
-            // Even a lone batch has to pass through a merge, for its times to be compacted.
-            batches.resize_with(batches.len().max(2), Batch::empty);
-            self.sweep = Some(Sweep { batches, merge: None });
-            (self.spine, self.spans) = (new_spine(&self.is_merging, self.since), 0);
+        if self.sweep.is_none() && (self.needs_sweep() || self.needs_tidying()) {
+            self.begin_sweep(self.needs_sweep());
         }
         self.spine.exert();
         if let Some(swept) = self.sweep.as_mut().and_then(|sweep| sweep.work(self.since, fuel as isize)) {
-            (self.sweep, self.skipped, self.unmatched) = (None, 0, self.cancellable(&swept));
-            self.insert(swept);
+            if self.sweep.take().is_some_and(|sweep| sweep.is_whole) {
+                (self.skipped, self.unmatched) = (0, self.cancellable(&swept));
+            }
+            self.insert(swept, 1);
         }
         self.list_batches();
     }
 }
 
 impl Sweep {
-    /// The result, once there is one.
+    /// The result, once there is one. Even a lone batch passes through a merge, for its times to be compacted.
     fn work(&mut self, since: Timestamp, mut fuel: isize) -> Option<Batch> {
-        while let [.., left, right] = &self.batches[..] {
-            let start = || Merge::new(left, right, AntichainRef::new(&[since.0]));
-            self.merge.get_or_insert_with(start).work(left, right, &mut fuel);
-            let merged = self.merge.take_if(|_| fuel > 0)?.done();
-            self.batches.truncate(self.batches.len() - 2);
-            self.batches.push(merged.unwrap_or_else(Batch::empty));
+        loop {
+            let first = self.batches.len().saturating_sub(WIDEST_MERGE);
+            self.merge.get_or_insert_with(|| Merge::new(self.batches[first..].to_vec(), since)).work(&mut fuel);
+            let merged = self.merge.take_if(|_| fuel > 0)?.finish();
+            if first == 0 {
+                return Some(merged);
+            }
+            self.batches.truncate(first);
+            self.batches.push(merged);
         }
-        self.batches.pop()
     }
 }

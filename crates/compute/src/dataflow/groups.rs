@@ -3,12 +3,12 @@
 //! A hash table cannot spill, so one that is about to outgrow the replica is emptied into an arrangement, which can.
 //! A group comes back when it is touched. It is in one place or the other, never both.
 
-use foldhash::fast::RandomState;
-use freshet_expr::Accumulator;
-use freshet_value::{Datum, Diff, Timestamp, row};
-use hashbrown::hash_map::{EntryRef, HashMap, IntoIter};
-use smallvec::SmallVec;
+use std::ops::Range;
 
+use freshet_expr::Accumulator;
+use freshet_value::{Datum, Timestamp, row};
+
+use super::group_table::{Group, GroupTable};
 use super::operator::Fuel;
 use super::shard::Shard;
 use crate::accounting::Gauge;
@@ -16,70 +16,38 @@ use crate::arrangement::{Batch, Lookup, Scan, Trace};
 use crate::chunk::Chunk;
 use crate::memory::{bunch_bytes, should_evict};
 
-const INLINE_BYTES: usize = 16;
 /// More groups than this do not stay in the processor's cache.
-const CACHED_GROUPS: usize = 8192;
+const CACHED_GROUPS: usize = 2048;
 
-type Bytes = SmallVec<[u8; INLINE_BYTES]>;
-
-pub struct Group {
-    has_changed: bool,
-    /// The ways in which the group's rows display its columns (1.0, 1.00), with their counts. None is zero.
-    pub spellings: SmallVec<[(Bytes, Diff); 1]>,
-    pub accumulators: Box<[Accumulator]>,
-    /// The row or packed error last emitted. Neither is ever empty.
-    pub output: Box<[u8]>,
+/// Appends a group as a row, with `has_changed` first.
+fn encode(group: &Group, accumulators: &[Accumulator], out: &mut Vec<u8>) {
+    let accumulators = postcard::to_stdvec(accumulators).expect("accumulators encode");
+    let fixed = [Datum::Bool(group.has_changed), Datum::Bytes(&accumulators), Datum::Bytes(&group.output)];
+    let spellings = group.spellings.iter().flat_map(|(bytes, count)| [Datum::Bytes(bytes), Datum::Int(*count)]);
+    fixed.into_iter().chain(spellings).for_each(|datum| row::push(out, datum));
 }
 
-impl Group {
-    fn new(accumulators: usize) -> Self {
-        let accumulators = vec![Accumulator::default(); accumulators].into();
-        Self { has_changed: false, spellings: SmallVec::new(), accumulators, output: Box::default() }
+/// The group comes back unchanged: it has yet to be listed as changed.
+fn decode(key: &[u8], encoded: &[u8]) -> Option<(Group, Vec<Accumulator>)> {
+    let mut datums = row::iter(encoded).skip(1);
+    let (Datum::Bytes(accumulators), Datum::Bytes(output)) = (datums.next()?, datums.next()?) else { return None };
+    let mut group = Group { key: key.into(), output: output.into(), ..Group::default() };
+    while let (Some(Datum::Bytes(bytes)), Some(Datum::Int(count))) = (datums.next(), datums.next()) {
+        group.spellings.push((bytes.into(), count));
     }
-
-    /// Appends the group as a row, with `has_changed` first.
-    fn encode(&self, out: &mut Vec<u8>) {
-        let accumulators = postcard::to_stdvec(&self.accumulators).expect("accumulators encode");
-        let fixed = [Datum::Bool(self.has_changed), Datum::Bytes(&accumulators), Datum::Bytes(&self.output)];
-        let spellings = self.spellings.iter().flat_map(|(bytes, count)| [Datum::Bytes(bytes), Datum::Int(*count)]);
-        fixed.into_iter().chain(spellings).for_each(|datum| row::push(out, datum));
-    }
-
-    fn decode(encoded: &[u8]) -> Option<Self> {
-        let mut datums = row::iter(encoded);
-        let fixed = (datums.next()?, datums.next()?, datums.next()?);
-        let (Datum::Bool(has_changed), Datum::Bytes(accumulators), Datum::Bytes(output)) = fixed else { return None };
-        let mut spellings = SmallVec::new();
-        while let (Some(Datum::Bytes(bytes)), Some(Datum::Int(count))) = (datums.next(), datums.next()) {
-            spellings.push((bytes.into(), count));
-        }
-        Some(Self {
-            has_changed,
-            spellings,
-            accumulators: postcard::from_bytes(accumulators).ok()?,
-            output: output.into(),
-        })
-    }
-
-    fn is_empty(&self) -> bool {
-        self.spellings.is_empty() && self.accumulators.iter().all(Accumulator::is_zero)
-    }
-
-    /// Roughly what it holds outside the table. Its spelling is about as long as its key.
-    fn outside_bytes(&self, key: &[u8]) -> usize {
-        size_of_val(&*self.accumulators) + self.output.len() + if key.len() > INLINE_BYTES { 2 * key.len() } else { 0 }
-    }
+    Some((group, postcard::from_bytes(accumulators).ok()?))
 }
 
 pub struct Groups {
-    table: HashMap<Bytes, Group, RandomState>,
+    table: GroupTable,
     outside_bytes: usize,
-    /// The keys of the groups in `table` that changed.
-    changed: Vec<Bytes>,
+    /// The positions of the groups in `table` that changed.
+    changed: Vec<usize>,
+    /// Those of the settled groups that have no rows. They stay until no position is listed.
+    emptied: Vec<usize>,
     /// From [`Self::resume_settling`] until [`Self::settle_next`] runs out.
     is_settling: bool,
     evicted: Evicted,
-    accumulators: usize,
     gauge: Gauge,
 }
 
@@ -88,8 +56,8 @@ struct Evicted {
     is_used: bool,
     /// Groups that came and went, and are yet to be put in `trace`.
     pending: Chunk,
-    /// What is left of a table that is being evicted.
-    leaving: Option<IntoIter<Bytes, Group>>,
+    /// A table that is being evicted, and the positions that are left.
+    leaving: Option<(GroupTable, Range<usize>)>,
     /// Whether a group was evicted before it had been settled.
     has_changed: bool,
     /// Looks for such groups.
@@ -97,13 +65,14 @@ struct Evicted {
 }
 
 impl Evicted {
-    #[inline]
-    fn take(&mut self, key: &[u8]) -> Option<Group> {
+    fn take(&mut self, key: &[u8]) -> Option<(Group, Vec<Accumulator>)> {
         if !self.is_used {
             return None;
         }
         let mut lookup = Lookup::new(self.trace.batches(), Timestamp::MAX);
-        Some(recall(key, lookup.find(key).next_present()?.0, &mut self.pending))
+        let found = lookup.find(key).next_present().map(|(encoded, _)| recall(key, encoded, &mut self.pending));
+        self.trace.charge_for(&lookup);
+        found
     }
 
     fn flush(&mut self) {
@@ -113,9 +82,9 @@ impl Evicted {
     }
 }
 
-fn recall(key: &[u8], encoded: &[u8], pending: &mut Chunk) -> Group {
+fn recall(key: &[u8], encoded: &[u8], pending: &mut Chunk) -> (Group, Vec<Accumulator>) {
     pending.push(key, encoded, -1);
-    Group::decode(encoded).expect("an evicted group decodes")
+    decode(key, encoded).expect("an evicted group decodes")
 }
 
 impl Groups {
@@ -123,61 +92,65 @@ impl Groups {
     pub fn new(shard: &Shard, accumulators: usize) -> Self {
         let (trace, pending) = (shard.new_trace(), Chunk::default());
         Self {
-            table: HashMap::default(),
+            table: GroupTable::new(accumulators),
             outside_bytes: 0,
             changed: Vec::new(),
+            emptied: Vec::new(),
             is_settling: false,
             evicted: Evicted { trace, is_used: false, pending, leaving: None, has_changed: false, search: None },
-            accumulators,
             gauge: shard.new_gauge(),
         }
     }
 
-    /// Brings groups into the processor's cache. A loop that only looks them up has several misses under way at once.
+    /// To be called before touching the groups with these keys.
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
         if self.table.len() > CACHED_GROUPS {
-            let totals = keys.filter_map(|key| self.table.get(key)).flat_map(|group| &group.accumulators);
-            std::hint::black_box(totals.map(|total| usize::from(total.is_zero())).sum::<usize>());
+            self.table.prefetch(keys);
         }
     }
 
-    /// The group with this key, marked as changed.
+    /// The position of the group with this key, which is marked as changed. It holds until the next settling.
     #[inline]
-    pub fn touch(&mut self, key: &[u8]) -> &mut Group {
-        let (group, was_listed) = match self.table.entry_ref(key) {
-            EntryRef::Occupied(entry) => (entry.into_mut(), true),
-            EntryRef::Vacant(entry) => {
-                let group = self.evicted.take(key).unwrap_or_else(|| Group::new(self.accumulators));
-                self.outside_bytes += group.outside_bytes(key);
-                (entry.insert(group), false)
-            }
-        };
-        if !(std::mem::replace(&mut group.has_changed, true) && was_listed) {
-            self.changed.push(key.into());
+    pub fn touch(&mut self, key: &[u8]) -> usize {
+        let position = self.table.find(key).unwrap_or_else(|| {
+            let new = || (Group { key: key.into(), ..Group::default() }, Vec::new());
+            let (group, accumulators) = self.evicted.take(key).unwrap_or_else(new);
+            self.outside_bytes += group.outside_bytes();
+            self.table.insert(group, accumulators)
+        });
+        if !std::mem::replace(&mut self.table.at(position).0.has_changed, true) {
+            self.changed.push(position);
         }
-        group
+        position
+    }
+
+    #[inline]
+    pub fn at(&mut self, position: usize) -> (&mut Group, &mut [Accumulator]) {
+        self.table.at(position)
     }
 
     /// Evicts the table if memory is short, while there is fuel. Until it returns true, nothing else may be called.
     pub fn make_room(&mut self, fuel: &mut Fuel) -> bool {
         if !self.is_settling && should_evict(self.bytes()) {
-            self.evicted.leaving = Some(std::mem::take(&mut self.table).into_iter());
+            let (empty, positions) = (GroupTable::new(self.table.width), 0..self.table.len());
+            self.evicted.leaving = Some((std::mem::replace(&mut self.table, empty), positions));
             (self.outside_bytes, self.changed, self.evicted.is_used) = (0, Vec::new(), true);
         }
         let Evicted { leaving, pending, has_changed, .. } = &mut self.evicted;
-        if let Some(groups) = leaving {
+        if let Some((table, positions)) = leaving {
             let full_bytes = bunch_bytes();
             while fuel.remains()
                 && pending.bytes() < full_bytes
-                && let Some((key, group)) = groups.next()
+                && let Some((group, accumulators)) = positions.next().map(|position| table.at(position))
             {
                 fuel.spend(1);
+                let group = std::mem::take(group);
                 *has_changed |= group.has_changed;
-                pending.buffer().extend_from_slice(&key);
-                group.encode(pending.buffer());
-                pending.finish_change(key.len(), 1);
+                pending.buffer().extend_from_slice(&group.key);
+                encode(&group, accumulators, pending.buffer());
+                pending.finish_change(group.key.len(), 1);
             }
-            leaving.take_if(|groups| groups.len() == 0);
+            leaving.take_if(|(_, positions)| positions.start == positions.end);
         }
         self.evicted.flush();
         self.gauge.set(self.bytes(), self.table.len(), 0);
@@ -198,10 +171,9 @@ impl Groups {
             fuel.spend(1);
             match scan.next_row() {
                 Some((key, encoded, _)) if row::iter(encoded).next() == Some(Datum::Bool(true)) => {
-                    let group = recall(key, encoded, pending);
-                    self.outside_bytes += group.outside_bytes(key);
-                    self.table.insert(key.into(), group);
-                    self.changed.push(key.into());
+                    let (group, accumulators) = recall(key, encoded, pending);
+                    self.outside_bytes += group.outside_bytes();
+                    self.changed.push(self.table.insert(group, accumulators));
                 }
                 Some(_) => {}
                 None => *search = None,
@@ -211,31 +183,35 @@ impl Groups {
 
     /// Has the changed groups that are at hand settled in key order.
     pub fn sort_changed(&mut self) {
-        self.changed.sort_unstable_by(|one, other| other[..].cmp(&one[..]));
+        self.changed.sort_unstable_by_key(|position| std::cmp::Reverse(&self.table.group(*position).key[..]));
     }
 
     /// Has `settle` bring the output of one changed group up to date. Returns false if none is at hand.
     #[inline]
-    pub fn settle_next(&mut self, settle: impl FnOnce(&[u8], &mut Group)) -> bool {
-        let Some(key) = self.changed.pop() else {
-            (self.changed, self.is_settling) = (Vec::new(), false);
-            if self.table.len() < self.table.capacity() / 8 {
-                self.table.shrink_to_fit();
-            }
-            self.gauge.set(self.bytes(), self.table.len(), 0);
+    pub fn settle_next(&mut self, settle: impl FnOnce(&mut Group, &[Accumulator])) -> bool {
+        let Some(position) = self.changed.pop() else {
+            self.finish_settling();
             return false;
         };
-        if let Some(group) = self.table.get_mut(&key) {
-            self.outside_bytes -= group.outside_bytes(&key);
-            settle(&key, group);
-            group.has_changed = false;
-            if group.is_empty() {
-                self.table.remove(&key);
-            } else {
-                self.outside_bytes += group.outside_bytes(&key);
-            }
+        let (group, accumulators) = self.table.at(position);
+        self.outside_bytes -= group.outside_bytes();
+        settle(group, accumulators);
+        group.has_changed = false;
+        if group.spellings.is_empty() && accumulators.iter().all(Accumulator::is_zero) {
+            self.emptied.push(position);
+        } else {
+            self.outside_bytes += group.outside_bytes();
         }
         true
+    }
+
+    fn finish_settling(&mut self) {
+        (self.changed, self.is_settling) = (Vec::new(), false);
+        // From the last to the first, so that no group that is yet to go is moved.
+        self.emptied.sort_unstable();
+        std::mem::take(&mut self.emptied).into_iter().rev().for_each(|position| self.table.remove(position));
+        self.table.shrink_if_sparse();
+        self.gauge.set(self.bytes(), self.table.len(), 0);
     }
 
     /// Whether changed groups are among the evicted.
@@ -244,6 +220,6 @@ impl Groups {
     }
 
     fn bytes(&self) -> usize {
-        self.table.allocation_size() + self.outside_bytes + size_of_val(self.changed.as_slice())
+        self.table.bytes() + self.outside_bytes + size_of_val(self.changed.as_slice())
     }
 }

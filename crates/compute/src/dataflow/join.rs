@@ -133,7 +133,7 @@ impl Operator for Join {
         while turn.fuel.remains() {
             if let Some(probe) = &mut self.probe {
                 if probe.work(&self.pairing, turn) {
-                    self.sides[1 - probe.side].trace().inspect(|trace| trace.charge(probe.lookup.values.skipped));
+                    self.sides[1 - probe.side].trace().inspect(|trace| trace.charge_for(&probe.lookup));
                     self.probe = None;
                 }
             } else if let Some(bunch) = turn.inbox.take_ready(turn.frontier, bunch_bytes()) {

@@ -9,6 +9,7 @@
 mod changes;
 mod expand;
 mod group_functions;
+mod group_table;
 mod groups;
 mod inbox;
 mod index;

@@ -4,21 +4,23 @@
 //! else, so their memory follows the groups and not the input. The values of the other aggregates are arranged in the
 //! order that they care about. A minimum is then the first value present, and only a `Whole` aggregate reads them all.
 
-use freshet_expr::{Aggregate, Env, Strategy, unpack};
+use freshet_expr::{Accumulator, Aggregate, Context, Env, Evaluator, Scalar, Strategy, unpack};
 use freshet_value::{Datum, Diff, Order, Result, Timestamp, key, row};
+use smallvec::SmallVec;
 
-use super::groups::{Group, Groups};
+use super::group_table::Group;
+use super::groups::Groups;
 use super::inbox::Bunch;
 use super::operator::{Fuel, Turn};
 use super::output::CHUNK_BYTES;
 use super::rowwise::{after_key, split_row};
 use super::settle::Summary;
 use super::shard::Shard;
-use crate::arrangement::{Batch, Lookup, Trace, Values};
+use crate::arrangement::{Batch, Lookup, Trace, Values, compare};
 use crate::chunk::{Change, Chunk};
 use crate::memory::bunch_bytes;
 
-/// Takes changes keyed by group. On port 0 a value is the group's columns, then what [`push_inputs`] gives. Port
+/// Takes changes keyed by group. On port 0 a value is what [`Inputs`] makes of a row. Port
 /// `1 + n` has the distinct values of aggregate `n`, if it [`takes_distinct_values`].
 pub struct Reduce {
     layout: Layout,
@@ -32,12 +34,18 @@ pub struct Reduce {
 struct Layout {
     group_arity: usize,
     aggregates: Vec<(Aggregate, Keeping)>,
+    /// The aggregates that have a datum in a value on port 0, in its order.
+    fed: Vec<usize>,
     accumulators: usize,
+    /// How many of the rows that a group counts are there only to keep it.
+    phantom_rows: Diff,
 }
 
 /// How an aggregate's values are kept.
 #[derive(Clone, Copy)]
 enum Keeping {
+    /// Not at all: it is the number of the group's rows.
+    Counted,
     /// In the accumulator at this position.
     Summed(usize),
     /// Likewise, from a port of their own.
@@ -60,19 +68,47 @@ pub fn columns_read<'a>(aggregates: impl IntoIterator<Item = &'a Aggregate>) -> 
     arity
 }
 
-/// Appends a datum for each aggregate: what `row` gives it, or NULL.
-pub fn push_inputs(aggregates: &[Aggregate], arity: usize, row: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<()> {
-    let columns = unpack(row, arity, env.arena);
-    for aggregate in aggregates {
-        if aggregate.strategy() == Strategy::Whole {
-            let mut input = Vec::new();
-            let has_input = aggregate.input(columns, env, &mut input)?;
-            row::push(out, if has_input { Datum::Bytes(&input) } else { Datum::Null });
-        } else {
-            row::push(out, aggregate.value(columns, env)?);
-        }
+fn counts_rows(aggregate: &Aggregate) -> bool {
+    aggregate.arguments.is_empty() && aggregate.filter.is_none()
+}
+
+/// The positions of the aggregates that take a datum from every row, those that are `Whole` last.
+fn fed(aggregates: &[Aggregate]) -> Vec<usize> {
+    let is_fed =
+        |position: &usize| !counts_rows(&aggregates[*position]) && !takes_distinct_values(&aggregates[*position]);
+    let mut fed: Vec<usize> = (0..aggregates.len()).filter(is_fed).collect();
+    fed.sort_by_key(|position| aggregates[*position].strategy() == Strategy::Whole);
+    fed
+}
+
+/// Goes from a row to the group's columns, then a datum for each aggregate that is fed: what the row gives it, or NULL.
+pub struct Inputs {
+    leading: Evaluator,
+    whole: Vec<Aggregate>,
+    arity: usize,
+}
+
+impl Inputs {
+    pub fn new(group: &[Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
+        let fed = fed(aggregates).into_iter().map(|position| aggregates[position].clone());
+        let (whole, others): (Vec<_>, Vec<_>) = fed.partition(|aggregate| aggregate.strategy() == Strategy::Whole);
+        let leading: Vec<_> = group.iter().cloned().chain(others.iter().map(Aggregate::value_scalar)).collect();
+        Self { leading: Evaluator::for_scalars(&leading, context), arity: columns_read(&whole), whole }
     }
-    Ok(())
+
+    #[inline]
+    pub fn push(&self, row: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<()> {
+        self.leading.apply(row, env, out)?;
+        if !self.whole.is_empty() {
+            let columns = unpack(row, self.arity, env.arena);
+            for aggregate in &self.whole {
+                let mut input = Vec::new();
+                let has_input = aggregate.input(columns, env, &mut input)?;
+                row::push(out, if has_input { Datum::Bytes(&input) } else { Datum::Null });
+            }
+        }
+        Ok(())
+    }
 }
 
 fn push_value_key(key: &mut Vec<u8>, group: &[u8], aggregate: usize) {
@@ -82,38 +118,45 @@ fn push_value_key(key: &mut Vec<u8>, group: &[u8], aggregate: usize) {
 
 impl Reduce {
     pub fn new(shard: &Shard, group_arity: usize, aggregates: &[Aggregate]) -> Self {
-        let mut layout = Layout { group_arity, aggregates: Vec::new(), accumulators: 0 };
+        let mut layout =
+            Layout { group_arity, aggregates: Vec::new(), fed: fed(aggregates), accumulators: 0, phantom_rows: 0 };
         for aggregate in aggregates {
             let keeping = match aggregate.strategy() {
+                _ if counts_rows(aggregate) => Keeping::Counted,
                 Strategy::Accumulate if aggregate.distinct => Keeping::SummedDistinct(layout.accumulators),
                 Strategy::Accumulate => Keeping::Summed(layout.accumulators),
                 Strategy::Extreme(order) => Keeping::Ordered(order),
                 Strategy::Whole => Keeping::Whole,
             };
-            layout.accumulators += usize::from(aggregate.strategy() == Strategy::Accumulate);
+            layout.accumulators += usize::from(matches!(keeping, Keeping::Summed(_) | Keeping::SummedDistinct(_)));
             layout.aggregates.push((aggregate.clone(), keeping));
         }
-        let values = (layout.accumulators < aggregates.len()).then(|| shard.new_trace());
+        let values = aggregates.iter().any(|it| it.strategy() != Strategy::Accumulate).then(|| shard.new_trace());
         Self { groups: Groups::new(shard, layout.accumulators), layout, values, lookup: None }
     }
 
     /// Makes the group with no columns exist even without rows. One worker does so, and then settles.
     pub fn keep_empty_group(&mut self) {
-        self.groups.touch(&[]).count(&[], 1);
+        let position = self.groups.touch(&[]);
+        self.groups.at(position).0.count(&[], 1);
+        self.layout.phantom_rows = 1;
     }
 
     /// Adds a row to its group, and what is to be arranged to `values`.
     #[inline]
-    fn add_row(&mut self, change: Change, env: &Env, values: &mut Chunk) -> Result<()> {
-        let (layout, group) = (&self.layout, self.groups.touch(change.key()));
+    fn add_row(&mut self, group: usize, change: Change, env: &Env, values: &mut Chunk) -> Result<()> {
+        let (layout, (group, accumulators)) = (&self.layout, self.groups.at(group));
         let (spelling, inputs) = split_row(change.value(), layout.group_arity);
         group.count(spelling, change.diff);
-        let aggregates = layout.aggregates.iter().enumerate();
-        let aggregates = aggregates.filter(|(_, (_, keeping))| !matches!(keeping, Keeping::SummedDistinct(_)));
-        for ((position, (aggregate, keeping)), input) in aggregates.zip(row::iter(inputs)) {
+        let mut inputs = row::iter(inputs);
+        for &position in &layout.fed {
+            let (aggregate, keeping) = &layout.aggregates[position];
+            let input = inputs.next_int().map_or_else(|| inputs.next().unwrap_or_default(), Datum::Int);
             match (*keeping, input) {
                 (_, Datum::Null) => {}
-                (Keeping::Summed(slot), _) => group.accumulate(slot, aggregate, input, change.diff, env)?,
+                (Keeping::Summed(slot), _) => {
+                    aggregate.accumulate(&mut accumulators[slot], input, change.diff, env.arena)?;
+                }
                 (keeping, _) => {
                     let buffer = values.buffer();
                     push_value_key(buffer, change.key(), position);
@@ -132,11 +175,10 @@ impl Reduce {
         Ok(())
     }
 
-    fn add_distinct_value(&mut self, position: usize, change: Change, env: &Env) -> Result<()> {
-        let (layout, group) = (&self.layout, self.groups.touch(change.key()));
-        match (&layout.aggregates[position], row::iter(change.value()).next()) {
+    fn add_distinct_value(&mut self, group: usize, position: usize, change: Change, env: &Env) -> Result<()> {
+        match (&self.layout.aggregates[position], row::iter(change.value()).next()) {
             ((aggregate, Keeping::SummedDistinct(slot)), Some(value)) => {
-                group.accumulate(*slot, aggregate, value, change.diff, env)
+                aggregate.accumulate(&mut self.groups.at(group).1[*slot], value, change.diff, env.arena)
             }
             _ => Ok(()),
         }
@@ -146,7 +188,7 @@ impl Reduce {
 impl Group {
     #[inline]
     fn count(&mut self, spelling: &[u8], diff: Diff) {
-        let Some(position) = self.spellings.iter().position(|(known, _)| known[..] == *spelling) else {
+        let Some(position) = self.spellings.iter().position(|(known, _)| compare(known, spelling).is_eq()) else {
             return self.spellings.push((spelling.into(), diff));
         };
         let count = &mut self.spellings[position].1;
@@ -155,22 +197,14 @@ impl Group {
             self.spellings.swap_remove(position);
         }
     }
-
-    #[inline]
-    fn accumulate(&mut self, slot: usize, aggregate: &Aggregate, value: Datum, diff: Diff, env: &Env) -> Result<()> {
-        let mut addend = aggregate.accumulator(value, env.arena)?;
-        addend.multiply(diff);
-        self.accumulators[slot].add(&addend);
-        Ok(())
-    }
 }
 
 impl Layout {
     /// Appends the group's row, if it has one. Groups come in key order, if there is a `lookup`.
     fn finish(
         &self,
-        key: &[u8],
         group: &Group,
+        accumulators: &[Accumulator],
         lookup: &mut Option<Lookup>,
         env: &Env,
         out: &mut Vec<u8>,
@@ -180,11 +214,15 @@ impl Layout {
         out.extend_from_slice(spelling);
         let mut value_key = Vec::new();
         for (position, (aggregate, keeping)) in self.aggregates.iter().enumerate() {
-            if let Keeping::Summed(slot) | Keeping::SummedDistinct(slot) = keeping {
-                row::push(out, aggregate.finish(&group.accumulators[*slot], env.arena)?);
+            if let Keeping::Counted = keeping {
+                let rows =
+                    group.spellings.iter().fold(-self.phantom_rows, |rows, (_, count)| rows.wrapping_add(*count));
+                row::push(out, Datum::Int(rows));
+            } else if let Keeping::Summed(slot) | Keeping::SummedDistinct(slot) = keeping {
+                row::push(out, aggregate.finish(&accumulators[*slot], env.arena)?);
             } else if let Some(lookup) = lookup {
                 value_key.clear();
-                push_value_key(&mut value_key, key, position);
+                push_value_key(&mut value_key, &group.key, position);
                 finish_arranged(aggregate, *keeping, lookup.find(&value_key), env, out)?;
             }
         }
@@ -225,14 +263,20 @@ impl Summary for Reduce {
 
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn) {
         let mut values = Chunk::default();
-        self.groups.prefetch(bunch.chunks.iter().flat_map(Chunk::iter).map(|change| change.key()));
-        for change in bunch.chunks.iter().flat_map(Chunk::iter) {
-            let added = match bunch.port.checked_sub(1) {
-                None => self.add_row(change, &turn.scratch.env(), &mut values),
-                Some(position) => self.add_distinct_value(position, change, &turn.scratch.env()),
-            };
-            if let Err(error) = added {
-                turn.output.error(&error, change.diff);
+        for chunk in &bunch.chunks {
+            self.groups.prefetch(chunk.iter().map(|change| change.key()));
+            // The output of a join has its keys in runs.
+            let mut last: Option<(&[u8], usize)> = None;
+            for change in chunk.iter() {
+                last.take_if(|(key, _)| compare(key, change.key()).is_ne());
+                let (_, group) = *last.get_or_insert_with(|| (change.key(), self.groups.touch(change.key())));
+                let added = match bunch.port.checked_sub(1) {
+                    None => self.add_row(group, change, &turn.scratch.env(), &mut values),
+                    Some(position) => self.add_distinct_value(group, position, change, &turn.scratch.env()),
+                };
+                if let Err(error) = added {
+                    turn.output.error(&error, change.diff);
+                }
             }
         }
         if let Some(trace) = &self.values {
@@ -248,16 +292,19 @@ impl Summary for Reduce {
         }
         let (mut output, mut has_more) = (Vec::new(), true);
         while has_more {
-            has_more = self.groups.settle_next(|key, group| {
+            has_more = self.groups.settle_next(|group, accumulators| {
                 turn.fuel.spend(1 + self.layout.aggregates.len());
                 output.clear();
-                if let Err(error) = self.layout.finish(key, group, &mut self.lookup, &turn.scratch.env(), &mut output) {
+                let finished =
+                    self.layout.finish(group, accumulators, &mut self.lookup, &turn.scratch.env(), &mut output);
+                if let Err(error) = finished {
                     output = row::pack_error(&error);
                 }
-                if *group.output != *output {
-                    let former = std::mem::replace(&mut group.output, output[..].into());
-                    let changes = [(&former, -1), (&group.output, 1)].into_iter().filter(|(row, _)| !row.is_empty());
+                if compare(&group.output, &output).is_ne() {
+                    let changes =
+                        [(&group.output[..], -1), (&output, 1)].into_iter().filter(|(row, _)| !row.is_empty());
                     changes.for_each(|(row, diff)| turn.output.row_or_error(row, diff));
+                    group.output = SmallVec::from_slice(&output);
                 }
             });
             if has_more && !turn.fuel.remains() {
@@ -265,7 +312,7 @@ impl Summary for Reduce {
             }
         }
         if let (Some(trace), Some(lookup)) = (&self.values, self.lookup.take()) {
-            trace.charge(lookup.values.skipped);
+            trace.charge_for(&lookup);
         }
         !self.groups.has_evicted_changes()
     }

@@ -99,8 +99,7 @@ impl Summary for Regroup {
             let Visit { keys, knows_changes, before, after, bookmark } = &mut *visit;
             if bookmark.is_none() {
                 let Some(key) = keys.next_key() else {
-                    let skipped = |lookup: &Lookup| lookup.values.skipped + lookup.values.walked_over.get();
-                    self.trace.charge(skipped(before) + skipped(after));
+                    [before, after].into_iter().for_each(|lookup| self.trace.charge_for(lookup));
                     return true;
                 };
                 before.find(key);

@@ -8,7 +8,7 @@ use super::group_functions::{self, KEPT, SUBTRACTED};
 use super::neighbourhood::Neighbourhood;
 use super::operator::Collection;
 use super::output::owner;
-use super::reduce::{Reduce, columns_read, push_inputs, takes_distinct_values};
+use super::reduce::{Inputs, Reduce, columns_read, takes_distinct_values};
 use super::regroup::{Extent, GroupFunction, Regroup};
 use super::render::{Renderer, union};
 use super::rowwise::{push_whole_key, route, route_rows, split_row};
@@ -33,13 +33,11 @@ impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn reduce(&mut self, input: &Plan, group: &[Scalar], all: &[Aggregate]) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
         let all = &all.iter().map(|aggregate| aggregate.specialized(self.context)).collect::<Vec<_>>();
-        let (keys, columns) = (self.group_key(group), Evaluator::for_scalars(group, self.context));
-        let aggregates: Vec<_> = all.iter().filter(|aggregate| !takes_distinct_values(aggregate)).cloned().collect();
-        let arity = columns_read(&aggregates);
+        let leading: Vec<_> = (0..group.len()).map(Scalar::Column).collect();
+        let (keys, values) = (self.group_key(&leading), Inputs::new(group, all, self.context));
         let router = route(move |row, env, key, value| {
-            keys.apply(row, env, key)?;
-            columns.apply(row, env, value)?;
-            push_inputs(&aggregates, arity, row, env, value).map(|()| true)
+            values.push(row, env, value)?;
+            keys.apply(value, env, key)
         });
         let mut inputs = vec![self.route(rows.clone(), router)];
         if all.is_empty() {

@@ -17,8 +17,8 @@ use crate::arrangement::{Batch, Scan};
 use crate::chunk::Chunk;
 use crate::memory::bunch_bytes;
 
-/// What a row is taken to cost besides its bytes, in measuring a piece.
-const ROW_OVERHEAD_BYTES: usize = 16;
+/// What a row is taken to cost besides its bytes, in measuring a piece: enough for a piece to stay one bunch.
+const ROW_OVERHEAD_BYTES: usize = 40;
 /// Fewer stored rows than this are not worth sharing out among the workers.
 const SHARED_ROWS: usize = 256;
 

@@ -61,16 +61,18 @@ impl<T: Copy> Buffer<T> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, element: T) {
-        self.extend_from_slice(&[element]);
-    }
-
-    #[inline(always)]
     pub fn extend_from_slice(&mut self, more: &[T]) {
         assert!(more.len() <= self.capacity - self.len, "a buffer outgrew its capacity");
         // SAFETY: the room is there, as just checked, and no reference to it has been given out.
         unsafe { self.start.add(self.len).copy_from_nonoverlapping(more.as_ptr(), more.len()) };
         self.len += more.len();
+    }
+
+    /// Adds the first `count` of `word`. It needs room for them all, and so copies without regard to `count`.
+    #[inline(always)]
+    pub fn extend_from_word<const N: usize>(&mut self, word: &[T; N], count: usize) {
+        self.extend_from_slice(word);
+        self.len -= N - count.min(N);
     }
 
     /// Gives back unused room, after which nothing may be added. Returns the bytes still held, wherever they are.
@@ -177,7 +179,7 @@ mod tests {
 
         let numbers: Vec<i64> = (0..50_000).collect();
         large.extend_from_slice(&numbers);
-        small.push(7);
+        small.extend_from_slice(&[7]);
         assert_eq!((large.shrink(), small.shrink(), scratch.used_bytes()), (400_000, 8, 400_000));
         assert_eq!((&*large, &*small), (&numbers[..], &[7][..]));
         drop(large);

@@ -57,6 +57,23 @@ impl Accumulator {
         }))
     }
 
+    /// The common totals are changed in place.
+    #[inline]
+    pub(super) fn add_value(&mut self, statistic: Statistic, value: Datum, copies: Diff, arena: &Arena) -> Result<()> {
+        match (&mut self.0, statistic, value) {
+            (_, _, Datum::Null) => return Ok(()),
+            (Total::Integer { count, .. }, Statistic::Count, _) => *count = count.wrapping_add(copies),
+            (Total::Integer { count, sum }, _, Datum::Int(value)) => {
+                *count = count.wrapping_add(copies);
+                *sum = Wide::new(sum.get().wrapping_add(i128::from(value) * i128::from(copies)));
+            }
+            (Total::Numeric(sum), _, Datum::Numeric(value)) => sum.add(value, copies),
+            _ => self.add_copies(Self::of(statistic, value, arena)?, copies),
+        }
+        self.0.normalize();
+        Ok(())
+    }
+
     /// Adds an accumulator of the same aggregate.
     #[inline]
     pub fn add(&mut self, other: &Self) {

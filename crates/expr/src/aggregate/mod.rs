@@ -186,6 +186,21 @@ impl Aggregate {
         }
     }
 
+    /// [`Self::value`] as an expression.
+    pub fn value_scalar(&self) -> Scalar {
+        let value = self.arguments.first().cloned().unwrap_or_else(|| Scalar::literal(Datum::Bool(true)));
+        match &self.filter {
+            Some(filter) => Scalar::Case(vec![(filter.clone(), value)], Box::new(Scalar::null())),
+            None => value,
+        }
+    }
+
+    /// Adds `count` copies of a [`Self::value`] to `total`.
+    #[inline]
+    pub fn accumulate(&self, total: &mut Accumulator, value: Datum, count: Diff, arena: &Arena) -> Result<()> {
+        total.add_value(self.function.statistic()?, value, count, arena)
+    }
+
     /// The accumulator of one [`Self::value`]; zero for NULL.
     #[inline]
     pub fn accumulator(&self, value: Datum, arena: &Arena) -> Result<Accumulator> {
