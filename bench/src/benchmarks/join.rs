@@ -1,8 +1,10 @@
 //! The shop's revenue in SQL and in hand-typed differential dataflow, with as many workers as the machine has cores.
 
 use std::ops::Range;
+use std::thread;
 
-use freshet_support::Freshet;
+use freshet_support::{Freshet, Session};
+use postgres::Statement;
 
 use crate::differential::{self, BATCHES_IN_FLIGHT, Phase};
 use crate::figure::{Figure, Unit};
@@ -19,53 +21,84 @@ pub fn run(effort: Effort) -> Vec<Figure> {
     let start = |batch| shop.orders + batch * effort.count(1000);
     let batches: Vec<_> = (0..effort.count(500)).map(|batch| start(batch)..start(batch + 1)).collect();
 
-    let measured: [_; 12] = effort.rounds(3, || {
-        let (ours, theirs) = (in_sql(&server, shop, &batches), differential::run(shop, batches.clone(), cores()));
-        let costs = ours.iter().zip(&theirs).flat_map(|(ours, theirs)| {
-            assert!(ours.rows == theirs.rows, "Freshet and differential disagree");
-            [ours.cost.seconds, theirs.cost.seconds, ours.cost.cpu_seconds, theirs.cost.cpu_seconds]
+    let measured: [_; 15] = effort.rounds(5, || {
+        let [ours, in_turn] = [BATCHES_IN_FLIGHT, 1].map(|writers| in_sql(&server, shop, &batches, writers));
+        let theirs = differential::run(shop, batches.clone(), cores());
+        let costs = ours.iter().zip(&in_turn).zip(&theirs).flat_map(|((ours, in_turn), theirs)| {
+            assert!(ours.rows == theirs.rows && in_turn.rows == theirs.rows, "Freshet and differential disagree");
+            let [ours, in_turn, theirs] = [ours, in_turn, theirs].map(|phase| phase.cost);
+            [ours.seconds, in_turn.seconds, theirs.seconds, ours.cpu_seconds, theirs.cpu_seconds]
         });
         costs.collect::<Vec<_>>().try_into().unwrap()
     });
-    let figures = |(phase, [ours, theirs, our_cpu, their_cpu]): (&str, &[Vec<f64>; 4])| {
-        [
-            Figure::new(phase, Unit::Seconds, ours).beside("differential", theirs).at_most(1.5),
-            Figure::new(format!("{phase}, CPU"), Unit::Seconds, our_cpu).beside("differential", their_cpu),
-        ]
-    };
-    PHASES.into_iter().zip(measured.as_chunks().0).flat_map(figures).collect()
+    let mut figures = Vec::new();
+    for (phase, [ours, in_turn, theirs, our_cpu, their_cpu]) in PHASES.into_iter().zip(measured.as_chunks().0) {
+        let figure = |what: &str, ours| Figure::new(format!("{phase}{what}"), Unit::Seconds, ours);
+        figures.push(figure("", ours).beside("differential", theirs).at_most(1.5));
+        figures.push(figure(", CPU", our_cpu).beside("differential", their_cpu));
+        if phase != PHASES[0] {
+            figures.push(figure(", one at a time", in_turn).beside("differential", theirs));
+        }
+    }
+    figures
 }
 
 /// Does what [`differential::run`] does, on a new cluster. It leaves the tables as it found them.
-fn in_sql(server: &Freshet, shop: Shop, batches: &[Range<u32>]) -> [Phase; 3] {
+fn in_sql(server: &Freshet, shop: Shop, batches: &[Range<u32>], writers: usize) -> [Phase; 3] {
     let mut session = server.connect();
     enter_cluster(&mut session, "joining", cores(), 1);
-    let copy = prepare(&mut session, COPY_ORDERS);
-    let delete = prepare(&mut session, "DELETE FROM orders WHERE id >= $1 AND id < $2");
-    let texts: Vec<_> = batches.iter().map(|ids| shop.order_lines(ids.clone())).collect();
+    let mut writers: Vec<_> = (0..writers).map(|_| Writer::new(server)).collect();
+    let batches: Vec<_> = batches.iter().map(|ids| (ids.clone(), shop.order_lines(ids.clone()))).collect();
     let pids = processes(server);
 
-    let mut phase = |step: &dyn Fn(&mut _)| {
+    let mut phase = |step: &mut dyn FnMut(&mut _)| {
         let cost = Cost::of(&pids, || step(&mut session));
         let mut rows = session.rows("TABLE revenue");
         rows.sort();
         Phase { cost, rows }
     };
-    let hydration = phase(&index_revenue);
-    let inserts = phase(&|session| {
-        for in_flight in texts.chunks(BATCHES_IN_FLIGHT) {
-            in_flight.iter().for_each(|text| _ = copy_in(session, &copy, text));
-            await_revenue(session);
-        }
-    });
-    let deletes = phase(&|session| {
-        for in_flight in batches.chunks(BATCHES_IN_FLIGHT) {
-            for ids in in_flight {
-                session.client().execute(&delete, &[&ids.start.cast_signed(), &ids.end.cast_signed()]).unwrap();
+    let hydration = phase(&mut index_revenue);
+    let [inserts, deletes] = [Writer::insert, Writer::delete].map(|write| {
+        phase(&mut |session| {
+            for in_flight in batches.chunks(BATCHES_IN_FLIGHT) {
+                let shares = in_flight.chunks(BATCHES_IN_FLIGHT / writers.len());
+                thread::scope(|scope| {
+                    for (writer, share) in writers.iter_mut().zip(shares) {
+                        scope.spawn(move || share.iter().for_each(|batch| write(writer, batch)));
+                    }
+                });
+                await_revenue(session);
             }
-            await_revenue(session);
-        }
+        })
     });
     session.run("DROP VIEW revenue CASCADE; DROP CLUSTER joining");
     [hydration, inserts, deletes]
+}
+
+/// The ids of some orders, and their rows as text.
+type Orders = (Range<u32>, String);
+
+/// A connection that writes each batch as a transaction.
+struct Writer {
+    session: Session,
+    copy: Statement,
+    delete: Statement,
+}
+
+impl Writer {
+    fn new(server: &Freshet) -> Self {
+        let mut session = server.connect();
+        session.run("SET cluster = joining");
+        let copy = prepare(&mut session, COPY_ORDERS);
+        let delete = prepare(&mut session, "DELETE FROM orders WHERE id >= $1 AND id < $2");
+        Self { session, copy, delete }
+    }
+
+    fn insert(&mut self, (_, text): &Orders) {
+        copy_in(&mut self.session, &self.copy, text);
+    }
+
+    fn delete(&mut self, (ids, _): &Orders) {
+        self.session.client().execute(&self.delete, &[&ids.start.cast_signed(), &ids.end.cast_signed()]).unwrap();
+    }
 }
