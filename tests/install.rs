@@ -72,7 +72,7 @@ fn a_flag_outranks_a_variable_and_that_the_file() {
     assert!(directory.path().join("chosen").is_dir());
     let events: Vec<serde_json::Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(events.iter().any(|event| event["message"] == "serving" && event["sql"].is_string()), "{log}");
-    assert!(events.iter().all(|event| event["level"] != "WARN"), "upkeep complains of the stop: {log}");
+    assert!(events.iter().all(|event| event["level"] == "INFO"), "something complains of the stop: {log}");
 
     std::fs::write(&file, "data_directory = 'x'").unwrap();
     let refusal = String::from_utf8(command().args(FREE_PORTS).output().unwrap().stderr).unwrap();

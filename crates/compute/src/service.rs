@@ -95,7 +95,11 @@ impl Service {
 
     /// Returns when the control connection has ended.
     pub fn wait(self) -> Result<()> {
-        self.ended.recv().unwrap_or(Ok(()))
+        // A server that leaves with reports unread breaks the connection, which is no fault of the replica's.
+        self.ended
+            .recv()
+            .unwrap_or(Ok(()))
+            .or_else(|end| if end.code == SqlState::IO_ERROR { Ok(()) } else { Err(end) })
     }
 }
 

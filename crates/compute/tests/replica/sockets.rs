@@ -62,7 +62,7 @@ fn a_query_waits_for_its_index_and_the_service_ends_with_the_control_connection(
 
     let parts = answer(&mut early).unwrap();
     assert!(parts.len() > 1 && parts.iter().sum::<usize>() == 10_000);
-    control.shutdown(Shutdown::Write).unwrap();
+    drop(control);
     assert_eq!(service.wait(), Ok(()));
 }
 
