@@ -94,9 +94,11 @@ fn a_new_column_has_the_narrowest_type_that_loses_nothing() {
         ("1\n99999999999999999999", "numeric"),
         ("1\nNaN", "numeric"),
         ("1,5\n2,25", "numeric"),
+        ("1.250\n2.375", "numeric"),
         ("$1\n€2", "text"),
         ("1.2.10", "text"),
         ("TRUE\nno", "bool"),
+        ("192.168.100.200\n10.100.100.100", "text"),
         ("NO\nNA", "text"),
         ("2024-01-31\n2024-01-31T10:00", "timestamp"),
         ("2024-01-31 10:00:00+0100", "timestamptz"),
@@ -117,7 +119,8 @@ fn a_new_column_has_the_narrowest_type_that_loses_nothing() {
 #[test]
 fn what_is_ambiguous_names_the_flag_that_settles_it() {
     let mut importer = Importer::new();
-    let cases: [(&str, &[u8], &str, &str, &str); 10] = [
+    let cases: [(&str, &[u8], &str, &str, &str); 11] = [
+        ("", b"k,day\n1,24-01-31", "the year first", "--date-order ymd", "1 | 2024-01-31"),
         ("", b"k,day\n1,01/02/2024", "line 2, column day: \"01/02/2024\"", "--date-order dmy", "1 | 2024-02-01"),
         ("k int, day date", b"k,day\n1,01/02/2024", "ambiguous", "--date-order mdy", "1 | 2024-01-02"),
         (

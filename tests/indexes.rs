@@ -251,6 +251,11 @@ fn a_key_that_fails_breaks_only_the_reads_that_use_it() {
     assert_eq!(session.code("SELECT a FROM e WHERE 10 / a = 2"), "22012");
     session.run("DELETE FROM e WHERE a = 0");
     assert_eq!(session.rows("SELECT a FROM e WHERE 10 / a = 2"), ["5"]);
+
+    session.run("CREATE TABLE extremes (moment timestamp, n numeric)");
+    session.run("CREATE INDEX ON extremes (date_trunc('century', moment)); CREATE INDEX ON extremes ((n * n))");
+    session.run("INSERT INTO extremes VALUES ('4713-01-01 BC', 1e100000)");
+    assert_eq!(session.rows("SELECT count(*) FROM extremes"), ["1"]);
 }
 
 #[test]

@@ -60,6 +60,8 @@ fn only_small_queries_of_an_unchanged_index_do_without_the_replica() {
         assert_eq!(without_replica(&mut session, replica, large), Err("57014".into()), "{large}");
         assert_eq!(session.rows(large).len(), 1);
     }
+    let slow = "SELECT sum(length(repeat(padding, 100000 + k))) FROM t WHERE k < 300";
+    assert_eq!(without_replica(&mut session, replica, slow), Err("57014".into()));
     session.run("UPDATE t SET v = 8 WHERE k = 7");
     assert_eq!(without_replica(&mut session, replica, LOOKUP), Err("57014".into()));
     assert_eq!(await_loan(&mut session, replica, LOOKUP), ["8"]);

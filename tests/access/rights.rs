@@ -77,6 +77,27 @@ fn a_revoke_reaches_prepared_statements_subscriptions_and_materialized_views() {
 }
 
 #[test]
+fn a_subscription_does_not_outlive_the_view_that_allowed_it() {
+    let server = Freshet::start();
+    let mut admin = server.connect();
+    admin.run("CREATE USER dev; CREATE TABLE t (a int)");
+    for (change, expected) in [
+        ("ALTER VIEW base RENAME TO other; ALTER VIEW other RENAME TO base", "ok"),
+        ("CREATE OR REPLACE VIEW base AS SELECT a FROM t WHERE a < 0", "42704"),
+        ("DROP VIEW v", "42704"),
+    ] {
+        admin.run("DROP VIEW IF EXISTS base CASCADE");
+        admin.run("CREATE VIEW base AS TABLE t; CREATE VIEW v AS TABLE base; GRANT SELECT ON v TO dev");
+        admin.run("TRUNCATE t; INSERT INTO t VALUES (1)");
+        let mut dev = session_of(&server, "dev");
+        assert_eq!(dev.rows("BEGIN; DECLARE c CURSOR FOR SUBSCRIBE v; FETCH 1 c").len(), 1);
+        admin.run(change);
+        admin.run("INSERT INTO t VALUES (2)");
+        assert_eq!(dev.code("FETCH 1 c"), expected, "{change}");
+    }
+}
+
+#[test]
 fn a_transaction_cannot_write_with_rights_that_it_has_lost() {
     let server = Freshet::start();
     let mut admin = server.connect();
@@ -84,6 +105,13 @@ fn a_transaction_cannot_write_with_rights_that_it_has_lost() {
     let mut dev = session_of(&server, "dev");
     for (before, meanwhile, write, expected) in [
         ("", "REVOKE ALL ON t FROM other; ALTER ROLE dev CREATEROLE", "INSERT INTO t VALUES (1)", "ok"),
+        (
+            "CREATE SCHEMA s; ALTER SCHEMA s OWNER TO dev; CREATE TABLE s.u (a int); GRANT ALL ON SCHEMA s TO PUBLIC",
+            "ALTER SCHEMA s OWNER TO other",
+            "DROP TABLE s.u",
+            "40001",
+        ),
+        ("GRANT INSERT ON s.u TO dev", "REVOKE USAGE ON SCHEMA s FROM PUBLIC", "INSERT INTO s.u VALUES (1)", "40001"),
         ("", "REVOKE INSERT ON t FROM dev", "INSERT INTO t VALUES (2)", "40001"),
         ("ALTER ROLE dev SUPERUSER", "ALTER ROLE dev NOSUPERUSER", "CREATE ROLE back SUPERUSER", "40001"),
     ] {

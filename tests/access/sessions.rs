@@ -52,6 +52,18 @@ fn an_operator_sees_cancels_and_ends_sessions() {
 }
 
 #[test]
+fn an_open_transaction_keeps_no_power_over_other_sessions() {
+    let server = Freshet::start();
+    let mut admin = server.connect();
+    admin.run("CREATE USER ada SUPERUSER; CREATE TABLE t (a int)");
+    let (of_admin, mut ada) = (admin.rows("SELECT pg_backend_pid()").remove(0), session_of(&server, "ada"));
+    ada.run("BEGIN; TABLE t");
+    admin.run("ALTER ROLE ada NOSUPERUSER");
+    assert_eq!(ada.rows("SELECT count(*) FROM mz_internal.mz_sessions"), ["1"]);
+    assert_eq!(ada.code(&format!("SELECT pg_terminate_backend({of_admin})")), "42501");
+}
+
+#[test]
 fn a_websocket_is_told_that_it_was_terminated() {
     let server = Freshet::start();
     let (mut admin, address) = (server.connect(), server.http_address());

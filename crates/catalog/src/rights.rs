@@ -135,7 +135,7 @@ impl<'a> Rights<'a> {
         Ok(())
     }
 
-    /// Whether the role has lost nothing since `before`: no standing of its own, and no privilege on these objects.
+    /// Whether the role has lost nothing since `before`: no standing of its own, and no right over these objects.
     pub fn are_kept(self, before: &Catalog, objects: impl IntoIterator<Item = Id>) -> bool {
         let before = before.rights(self.role);
         let stands = |role: Id| match (before.catalog.rights(role).definition(), self.catalog.rights(role).definition())
@@ -149,7 +149,8 @@ impl<'a> Rights<'a> {
         };
         let holds = |id: Id| {
             let (Some(old), Some(new)) = (before.catalog.get(id), self.catalog.get(id)) else { return true };
-            old.record.definition.privileges().iter().all(|it| before.has(*it, old) <= self.has(*it, new))
+            before.includes(old.record.owner) <= self.includes(new.record.owner)
+                && old.record.definition.privileges().iter().all(|it| before.has(*it, old) <= self.has(*it, new))
         };
         before.roles().into_iter().all(stands) && objects.into_iter().all(holds)
     }

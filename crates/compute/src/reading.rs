@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ops::ControlFlow;
+use std::time::Instant;
 
 use freshet_plan::Source;
 use freshet_query::{Sources, StoredSources, Visit};
@@ -18,6 +19,8 @@ pub struct QuerySources<'a> {
     time: Timestamp,
     /// A step is a descent into an index, an update under a key that is visited, or some bytes of a long row.
     pub steps_left: Cell<isize>,
+    /// No row of an index is visited after this. Steps say nothing of what the expressions over a row cost.
+    pub deadline: Option<Instant>,
 }
 
 pub struct ReadIndex {
@@ -38,7 +41,7 @@ impl ReadIndex {
 impl<'a> QuerySources<'a> {
     /// A scan fails rather than take more than `steps`, with all those before it.
     pub fn new(stored: Option<StoredSources<'a>>, indexes: Vec<ReadIndex>, time: Timestamp, steps: isize) -> Self {
-        Self { stored, indexes, time, steps_left: Cell::new(steps) }
+        Self { stored, indexes, time, steps_left: Cell::new(steps), deadline: None }
     }
 
     fn spend(&self, steps: usize) -> Result<()> {
@@ -58,6 +61,9 @@ impl<'a> QuerySources<'a> {
                 return Err(Error::internal(format!("index {} holds a row with a negative count", index.id)));
             }
             self.spend(row.len() / BYTES_PER_STEP)?;
+            if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return Err(too_much_work());
+            }
             if visit(key, row, count)? == ControlFlow::Break(()) {
                 break;
             }

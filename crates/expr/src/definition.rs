@@ -229,7 +229,7 @@ impl Definition {
     }
 
     /// No argument makes it fail, so the optimizer may evaluate it on rows that the query would not. That leaves out
-    /// a `numeric` of over 131,072 digits and a time before 4713 BC, against which no query guards.
+    /// a `numeric` of over 131,072 digits and a time at either end of its range, against which no query guards.
     pub const fn infallible(self) -> Self {
         Self { fallible: false, ..self }
     }

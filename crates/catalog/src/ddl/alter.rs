@@ -6,7 +6,7 @@ use freshet_sql::ast::{self, AlterAction, CommentTarget, Identifier, Name, Objec
 use freshet_value::{Error, Id, Result, SqlState};
 
 use super::{Ddl, FollowUp};
-use crate::{Definition, Entry};
+use crate::{Definition, Entry, TEMPORARY_PREFIX};
 
 impl Ddl<'_> {
     pub(super) fn alter(&mut self, alter: &ast::Alter) -> Result<FollowUp> {
@@ -50,6 +50,11 @@ impl Ddl<'_> {
     }
 
     pub(super) fn rename(&mut self, id: Id, name: &str) -> Result<()> {
+        // Only its name says that a schema is to be dropped with its session.
+        let old = self.draft.catalog().entry(id)?;
+        if old.record.definition == Definition::Schema && old.name().starts_with(TEMPORARY_PREFIX) {
+            return Err(Error::unsupported("renaming or swapping a temporary schema"));
+        }
         let renamed = self.draft.edit(id, |record| record.name = name.to_owned())?;
         if renamed.record.definition == Definition::Schema {
             // A relation's shape holds the name of its schema.

@@ -1,6 +1,7 @@
 //! The server's side of a loan: the indexes that it has of one replica, and running a small query over them.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use freshet_expr::Context;
@@ -16,6 +17,8 @@ use crate::shelf::Edition;
 
 /// What a small query may hold, and return.
 const SMALL_QUERY_BYTES: usize = 256 << 10;
+/// It cannot be cancelled while it runs in the session.
+const SMALL_QUERY_TIME: Duration = Duration::from_millis(50);
 
 /// What one life of a replica has lent.
 #[derive(Default)]
@@ -71,7 +74,8 @@ impl Borrowed {
 
 impl BorrowedIndexes {
     /// The answer, if the query is small and succeeds. Otherwise it is for a replica to run.
-    pub fn run(self, plan: &Plan, context: &Context) -> Option<Rows> {
+    pub fn run(mut self, plan: &Plan, context: &Context) -> Option<Rows> {
+        self.0.deadline = Some(Instant::now() + SMALL_QUERY_TIME);
         let mut rows = Rows::new();
         let emit = &mut |row: &[u8], count| {
             rows.push(row, count);

@@ -57,7 +57,8 @@ impl Plan {
         if plan.columns.is_empty() {
             return Err(unreadable("the file has no column to load"));
         }
-        plan.choose_readings(sheet, survey)?;
+        let is_inferred = |place: usize| table.columns.is_none() && typed.iter().all(|(typed, _)| *typed != place);
+        plan.choose_readings(sheet, survey, is_inferred)?;
         Ok(plan)
     }
 
@@ -105,7 +106,7 @@ impl Plan {
         TableColumn { name, declared: ty.to_string(), ty }
     }
 
-    fn choose_readings(&mut self, sheet: &Sheet, survey: &Survey) -> Result<()> {
+    fn choose_readings(&mut self, sheet: &Sheet, survey: &Survey, is_inferred: impl Fn(usize) -> bool) -> Result<()> {
         let family = |column: &Column| family_for(&survey.columns[column.place], &column.target.ty);
         // A file is written in one way, so what is plain in one column settles the others.
         let evident: Vec<Reading> =
@@ -114,8 +115,24 @@ impl Plan {
         for column in &mut self.columns {
             let name = &column.target.name;
             if let Some(family) = family(column) {
+                if let Some(Example { line, shown }) = &survey.columns[column.place].year_first
+                    && sheet.given.date_order.is_none()
+                {
+                    let message =
+                        format!("line {line}, column {name}: {shown} is ambiguous, and could have the year first");
+                    return Err(
+                        unreadable(message).with_hint("Add --date-order ymd, --date-order dmy or --date-order mdy.")
+                    );
+                }
                 let tally = leader(family).map_or_else(|| settle(family, &evident, separator, name), Ok)?;
                 (column.reading, column.unit) = (Some(tally.reading), tally.unit);
+                // Rival readings can differ in type: 1.250 is a fraction to one, and a whole number to the other.
+                if let Some(ty) = &tally.ty
+                    && is_inferred(column.place)
+                {
+                    column.target.declared = ty.to_string();
+                    column.target.ty = ty.clone();
+                }
                 self.notes.extend(tally.unit.map(|unit| format!("column {name} is loaded without its {unit} sign")));
             }
             if let Some(Example { line, shown }) = &survey.columns[column.place].placeholder

@@ -70,6 +70,12 @@ pub fn read(written: &str, order: DateOrder) -> Option<String> {
     (is_digits(day) && day.len() <= 2 && is_valid(&date, &Type::TimestampTz)).then_some(date)
 }
 
+/// Whether it could be an ISO date with a year of two digits. With other marks than dashes, people put the year last.
+pub fn is_short_iso(written: &str) -> bool {
+    let is_short = matches!(written.as_bytes(), [_, _, b'-', b'0'..=b'9', _, b'-', ..]);
+    is_short && read(written, DateOrder::Ymd).is_some()
+}
+
 /// Spreadsheets count from 1900, and take that for a leap year, so the days before March 1900 are left out.
 pub fn read_serial(written: &str) -> Option<String> {
     let days = written.replace(',', ".").parse::<f64>().ok().filter(|days| (61.0..SERIAL_END).contains(days))?;

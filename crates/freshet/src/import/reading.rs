@@ -45,7 +45,8 @@ impl Reading {
                     Err(_) => Type::Numeric(None),
                 };
                 let is_word = number.text.ends_with(char::is_alphabetic);
-                Some(Value { unit: number.unit, ..value(number.text, ty, is_string || is_word) })
+                let is_address = mark == DecimalMark::Comma && written.parse::<std::net::Ipv4Addr>().is_ok();
+                Some(Value { unit: number.unit, ..value(number.text, ty, is_string || is_word || is_address) })
             }
             Self::Date(DateOrder::Serial) if let Some(date) = date::read_serial(written) => {
                 Some(value(date, Type::Timestamp, true))

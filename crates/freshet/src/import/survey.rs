@@ -2,6 +2,7 @@
 
 use freshet_value::{Result, Type};
 
+use super::date::is_short_iso;
 use super::reading::{DATES, NUMBERS, OTHERS, Reading, Value, is_typed};
 use super::row::{Cell, Form, Row};
 use super::sheet::Sheet;
@@ -33,6 +34,8 @@ pub struct Profile {
     /// The first, other than an empty text.
     pub placeholder: Option<Example>,
     pub has_nested_json: bool,
+    /// The first value, if all could be dates such as 24-01-31.
+    pub year_first: Option<Example>,
     /// Each has the rival readings of one kind of value.
     pub families: Vec<Family>,
 }
@@ -101,7 +104,7 @@ impl Profile {
         let tally = |reading| Tally { reading, count: 0, first_miss: None, ty: None, is_certain: false, unit: None };
         let family = |rivals: Vec<Reading>| Family { tallies: rivals.into_iter().map(tally).collect(), disputed: None };
         let families = [numbers, dates].into_iter().chain(OTHERS.map(|other| vec![other])).map(family).collect();
-        Self { values: 0, placeholder: None, has_nested_json: false, families }
+        Self { values: 0, placeholder: None, has_nested_json: false, year_first: None, families }
     }
 
     fn add(&mut self, cell: Cell, line: u64) {
@@ -114,6 +117,8 @@ impl Profile {
         }
         self.values += 1;
         self.has_nested_json |= cell.form == Form::JsonNested;
+        let may_be_year_first = (self.values == 1 || self.year_first.is_some()) && is_short_iso(cell.text.trim());
+        self.year_first = may_be_year_first.then(|| self.year_first.take().unwrap_or_else(example));
         for Family { tallies, disputed } in &mut self.families {
             let mut rival: Option<String> = None;
             for tally in tallies {

@@ -104,6 +104,9 @@ impl Options {
             "force_null" => self.force(option, columns, |forced| forced.null = true)?,
             "freeze" => self.freeze = boolean(option).ok_or_else(|| syntax("freeze requires a Boolean value"))?,
             "encoding" => self.encoding = Some(encoding(option, self.layout)?),
+            "default" | "on_error" | "reject_limit" | "log_verbosity" => {
+                return Err(Error::unsupported(format!("COPY's option {}", name.to_ascii_uppercase())));
+            }
             _ => return Err(syntax(format!("option \"{name}\" not recognized"))),
         }
         Ok(())

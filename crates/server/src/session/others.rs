@@ -77,7 +77,8 @@ fn signal_call(item: &SelectItem) -> Option<(Signal, &ast::Call)> {
 impl Session {
     /// The rows of `mz_sessions` that the session may see. They are made for each read, so no statement is ever stored.
     pub(super) fn list_sessions(&self) -> Run {
-        let (rights, now, mut rows) = (self.rights(), wall_clock().0 as i64 * 1000, Updates::new());
+        let latest = self.coordinator.catalog();
+        let (rights, now, mut rows) = (self.rights_in(&latest), wall_clock().0 as i64 * 1000, Updates::new());
         let time =
             |then: Instant| Datum::Timestamp(datetime::from_unix_micros(now - then.elapsed().as_micros() as i64));
         for session in self.coordinator.sessions() {
@@ -123,8 +124,9 @@ impl Session {
         let Some(session) = self.coordinator.session(process).filter(|it| it.caller.address.is_some()) else {
             return watch.warn(SqlState::WARNING, &format!("no session has the id {process}")).map(|()| false);
         };
-        let (rights, user) = (self.rights(), session.caller.user);
-        if self.coordinator.catalog().rights(user).is_superuser() {
+        let latest = self.coordinator.catalog();
+        let (rights, user) = (self.rights_in(&latest), session.caller.user);
+        if latest.rights(user).is_superuser() {
             rights.require_superuser("interrupt a superuser's session")?;
         } else if !rights.includes(user) {
             return Err(denied("must be a member of the role whose session is to be interrupted"));

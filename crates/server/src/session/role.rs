@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_catalog::{Catalog, Privilege, Rights, denied};
+use freshet_catalog::{Catalog, Definition, Privilege, Rights, denied};
 use freshet_plan::{Action, Write};
-use freshet_value::{Error, Id, Result};
+use freshet_value::{Error, Id, Result, SqlState};
 
 use super::Session;
 use super::transaction::Changes;
@@ -28,7 +28,31 @@ impl Readership {
         if !Arc::ptr_eq(&latest, &self.checked) {
             let mut relations = self.relations.iter().filter_map(|id| latest.get(*id));
             relations.try_for_each(|relation| latest.rights(self.role).require_readable(relation))?;
+            self.check_views_kept(&latest)?;
             self.checked = latest;
+        }
+        Ok(())
+    }
+
+    /// A plain view's definition is a part of the running plan, which would go on giving the rows that it gave.
+    fn check_views_kept(&self, latest: &Catalog) -> Result<()> {
+        let (mut pending, mut seen) = (Vec::from_iter(self.relations.iter().copied()), BTreeSet::new());
+        while let Some(id) = pending.pop() {
+            let Some(old) = self.checked.get(id) else { continue };
+            let Definition::View(view) = &old.record.definition else { continue };
+            if view.maintained.is_some() || !seen.insert(id) {
+                continue;
+            }
+            let inputs = old.record.inputs();
+            let is_kept = latest.get(id).is_some_and(|new| {
+                matches!(&new.record.definition, Definition::View(it) if it.query == view.query)
+                    && new.record.inputs() == inputs
+            });
+            if !is_kept {
+                let message = format!("the subscription ended because {} was dropped or replaced", old.describe());
+                return Err(Error::new(SqlState::UNDEFINED_OBJECT, message));
+            }
+            pending.extend(inputs);
         }
         Ok(())
     }
@@ -49,6 +73,12 @@ impl Session {
         self.transaction.catalog().rights(self.role())
     }
 
+    /// For what acts at once, where the rights that the transaction began with do not count.
+    pub(super) fn rights_in<'a>(&self, latest: &'a Catalog) -> Rights<'a> {
+        let role = self.role();
+        latest.rights(if latest.rights(self.user).includes(role) { role } else { NOBODY })
+    }
+
     pub(super) fn chosen_role(&self) -> Result<Id> {
         let (catalog, Some(name)) = (self.transaction.catalog(), &self.settings().role) else { return Ok(self.user) };
         let role = catalog.role(name)?.id;
@@ -61,7 +91,9 @@ impl Session {
     /// A transaction's first read fixes its catalog, which must not let it go on writing after a REVOKE.
     pub(super) fn check_rights_kept(&self, changes: &Changes) -> Result<()> {
         let (then, now) = (changes.draft.base(), self.coordinator.catalog());
-        let is_kept = Arc::ptr_eq(then, &now) || now.rights(self.user).are_kept(then, changes.writes.keys().copied());
+        let changed = changes.writes.keys().copied().chain(changes.draft.dropped().map(|entry| entry.id));
+        let with_schemas = changed.flat_map(|id| [Some(id), then.get(id).and_then(|it| it.record.parent())]).flatten();
+        let is_kept = Arc::ptr_eq(then, &now) || now.rights(self.user).are_kept(then, with_schemas);
         if is_kept { Ok(()) } else { Err(conflict("change to the user's rights")) }
     }
 
