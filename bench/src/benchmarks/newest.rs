@@ -22,7 +22,7 @@ const WATERMARK_BY_SCAN: &str = "SELECT collector, max(collected_at)::text FROM 
     WHERE server = $1 AND collected_at >= $2 AND collector = ANY ($3) GROUP BY collector";
 const NEWEST_JOBS: &str = "SELECT newest.instance::text, newest.status FROM servers, LATERAL (
         SELECT * FROM jobs WHERE server = servers.id ORDER BY ran_at DESC, instance DESC LIMIT $1) newest
-    ORDER BY ran_at DESC, instance DESC LIMIT $1";
+    ORDER BY newest.ran_at DESC, newest.instance DESC LIMIT $1";
 
 struct History {
     table: &'static str,
