@@ -104,7 +104,8 @@ fn the_server_lets_go_of_an_index_that_is_emptied_dropped_or_lost() {
     let server = Freshet::start();
     let (mut session, _) = indexed(&server);
     session.run("CREATE TABLE spare AS TABLE t");
-    let ends: [&dyn Fn(&mut Session, Pid); 3] = [
+    type End<'a> = &'a dyn Fn(&mut Session, Pid);
+    let ends: [End; 3] = [
         &|_, replica| {
             kill_process(replica, Signal::KILL).unwrap();
             eventually("a new replica runs", || (server.replica_pids("serving") != [replica]).then_some(()));
