@@ -78,20 +78,17 @@ fn copy_filters_freezes_and_recodes_as_postgres_does() {
         let mut session = connect();
         session.run("CREATE TABLE t (k int NOT NULL, v text DEFAULT '水')");
         let code = |error: postgres::Error| error.code().unwrap().code().to_owned();
-        let loads: [(&str, &str, &[u8]); 7] = [
-            ("", "t FROM STDIN (FREEZE)", b"1\ta\n"),
+        let loads: [(&str, &str, &[u8]); 5] = [
             ("BEGIN; TRUNCATE t", "t FROM STDIN (FREEZE)", b"1\ta\n"),
             ("", "t FROM STDIN (FREEZE false, ENCODING 'WIN1252')", b"2\t\x80\xe9\n"),
             ("", "t FROM STDIN CSV ENCODING 'LATIN9'", b"3,\xa4\n"),
             ("", "t (k) FROM STDIN WHERE k > 4 AND t.v = '水'", b"4\n5\n\\N\n"),
-            ("", "t FROM STDIN WHERE count(*) > 0", b""),
             ("", "t FROM STDIN WHERE 1 / k > 0", b"0\ta\n"),
         ];
         let loaded = loads.map(|(before, copy, data)| {
-            // The driver loses its place when a COPY is refused.
             let mut session = connect();
             session.run(before);
-            let mut writer = session.client().copy_in(&format!("COPY {copy}")).map_err(code)?;
+            let mut writer = session.client().copy_in(&format!("COPY {copy}")).unwrap();
             writer.write_all(data).unwrap();
             writer.finish().map_err(code).inspect(|_| session.run("COMMIT"))
         });
@@ -105,6 +102,16 @@ fn copy_filters_freezes_and_recodes_as_postgres_does() {
     });
     assert_eq!(ours, theirs);
     assert_eq!(ours.1, [Some(b"1\ta\n2\t\x80\xe9\n3\t\x80\n".to_vec()), None]);
+
+    // Through psql: the driver may lose its connection, and the error, when a COPY is refused before it begins.
+    for (user, address) in [("freshet", server.address()), ("postgres", oracle.address())] {
+        for (copy, code) in [("(FREEZE)", "55000"), ("WHERE count(*) > 0", "42803")] {
+            let mut psql = Postgres::tool("psql");
+            psql.args(["-X", "-v", "VERBOSITY=sqlstate", "-c", &format!("COPY t FROM STDIN {copy}")]);
+            let refusal = psql.arg(format!("postgres://{user}@{address}/{user}")).output().unwrap().stderr;
+            assert_eq!(String::from_utf8(refusal).unwrap(), format!("ERROR:  {code}\n"), "{user}: {copy}");
+        }
+    }
 }
 
 #[test]
