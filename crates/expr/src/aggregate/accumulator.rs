@@ -93,7 +93,7 @@ impl Accumulator {
     }
 
     #[inline]
-    pub(crate) fn add_copies(&mut self, mut other: Self, count: Diff) {
+    fn add_copies(&mut self, mut other: Self, count: Diff) {
         other.multiply(count);
         self.add(&other);
     }

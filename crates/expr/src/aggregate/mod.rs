@@ -267,7 +267,7 @@ impl Aggregate {
             Reduction::Accumulate(_) => {
                 let mut total = Accumulator::default();
                 for (value, count) in values {
-                    total.add_copies(self.accumulator(value, env.arena)?, count);
+                    self.accumulate(&mut total, value, count, env.arena)?;
                 }
                 self.finish(&total, env.arena)
             }

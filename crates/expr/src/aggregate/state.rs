@@ -43,7 +43,7 @@ impl AggregateState {
     pub fn update(&mut self, aggregate: &Aggregate, columns: &[Datum], count: Diff, env: &Env) -> Result<()> {
         match &mut self.0 {
             State::Total(total) => {
-                total.add_copies(aggregate.accumulator(aggregate.value(columns, env)?, env.arena)?, count);
+                aggregate.accumulate(total, aggregate.value(columns, env)?, count, env.arena)?;
             }
             State::Best(order, best) => {
                 let value = aggregate.value(columns, env)?;

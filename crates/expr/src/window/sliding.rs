@@ -86,7 +86,7 @@ impl Stretch {
                 for (position, count) in
                     leaving.map(|position| (position, -1)).chain(entering.map(|position| (position, 1)))
                 {
-                    self.total.add_copies(aggregate.accumulator(value(position)?, env.arena)?, count);
+                    aggregate.accumulate(&mut self.total, value(position)?, count, env.arena)?;
                 }
             }
             Strategy::Extreme(order) => {
