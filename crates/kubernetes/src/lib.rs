@@ -1,0 +1,1 @@
+//! Runs replicas as the pods of StatefulSets.
