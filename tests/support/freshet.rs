@@ -54,6 +54,11 @@ impl Freshet {
         self.home.path().join("data")
     }
 
+    /// What the server and its replicas have logged, over all its starts.
+    pub fn log(&self) -> String {
+        read_log(self.home.path())
+    }
+
     /// A command that serves this server's data directory.
     pub fn command(&self) -> Command {
         serve_command(self.home.path())
@@ -96,8 +101,12 @@ impl Freshet {
 
     /// Starts again on the same data, after a [`kill`](Self::kill) if it is still running. Its ports change.
     pub fn restart(&mut self) {
+        self.restart_with(&[]);
+    }
+
+    pub fn restart_with(&mut self, arguments: &[&str]) {
         self.kill();
-        (self.process, [self.address, self.http_address]) = launch(self.home.path(), &[]);
+        (self.process, [self.address, self.http_address]) = launch(self.home.path(), arguments);
     }
 
     /// The processes of a cluster's replicas, once it has any.
@@ -158,8 +167,12 @@ fn announced_addresses(line: &str) -> Option<[SocketAddr; 2]> {
     Some([sql.parse().ok()?, rest.split(' ').next()?.parse().ok()?])
 }
 
+fn read_log(home: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(home.join("log")).unwrap_or_default()).into()
+}
+
 fn end_of_log(home: &Path) -> String {
-    let log = fs::read_to_string(home.join("log")).unwrap_or_default();
+    let log = read_log(home);
     let lines: Vec<_> = log.lines().collect();
     lines[lines.len().saturating_sub(40)..].join("\n")
 }
