@@ -1,12 +1,13 @@
 //! The list of sessions, and cancelling and terminating them.
 
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::thread;
 
 use tungstenite::Message;
 
 use super::session_of;
-use crate::support::{Freshet, Session, eventually};
+use crate::support::{Freshet, PATIENCE, Postgres, Session, eventually};
 
 fn await_rows(session: &mut Session, sql: &str, expected: &[&str]) {
     eventually(sql, || (session.rows(sql) == expected).then_some(()));
@@ -73,4 +74,34 @@ fn a_websocket_is_told_that_it_was_terminated() {
     await_rows(&mut admin, &format!("SELECT pg_terminate_backend(connection_id) {sessions}"), &["t"]);
     assert!(matches!(socket.read(), Ok(Message::Text(event)) if event.contains("57P01")));
     await_rows(&mut admin, &format!("SELECT count(*) {sessions}"), &["0"]);
+}
+
+/// Sends one query and then nothing. Gives the severity, code and message of the error with which the server hangs up.
+fn parting_words(address: SocketAddr, user: &str, sql: &str) -> Vec<String> {
+    let framed = |body: String| [&(body.len() as u32 + 4).to_be_bytes(), body.as_bytes()].concat();
+    let request = [framed(format!("\0\x03\0\0user\0{user}\0\0")), b"Q".to_vec(), framed(format!("{sql}\0"))];
+    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), Vec::new());
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(&request.concat()).unwrap();
+    stream.read_to_end(&mut reply).unwrap();
+    let reply = String::from_utf8_lossy(&reply);
+    reply.rsplit_once("\0V").unwrap().1.split('\0').take(3).map(String::from).collect()
+}
+
+#[test]
+fn an_idle_session_is_ended_as_in_postgres() {
+    let (server, oracle) = (Freshet::start(), Postgres::start());
+    for sql in [
+        "SET idle_in_transaction_session_timeout = 50; SET idle_session_timeout = 1; BEGIN; SELECT 1",
+        "SET idle_in_transaction_session_timeout = 50; COMMIT; BEGIN; SELECT 1 / 0",
+        "SET idle_in_transaction_session_timeout = 1; SET idle_session_timeout = 50",
+    ] {
+        assert_eq!(parting_words(server.address(), "freshet", sql), parting_words(oracle.address(), "postgres", sql));
+    }
+    let address = server.http_address();
+    let url = format!("ws://{address}/api/sql?idle_in_transaction_session_timeout=50");
+    let (mut socket, _) = tungstenite::client(url, TcpStream::connect(address).unwrap()).unwrap();
+    socket.send(Message::text(r#"{"query": "BEGIN"}"#)).unwrap();
+    let last = std::iter::from_fn(|| socket.read().ok()?.into_text().ok().filter(|it| !it.is_empty())).last();
+    assert!(last.unwrap().contains("25P03"));
 }

@@ -108,6 +108,18 @@ pub const SETTINGS: &[Setting] = &[
         "If off, the session's statements use no index.",
     ),
     setting("extra_float_digits", "1", float_digits, "From 1 to 3: floats are shown in their shortest exact form."),
+    setting(
+        "idle_in_transaction_session_timeout",
+        "0",
+        |values, text| timeout(&mut values.idle_in_transaction_timeout, text),
+        "Ends a session that waits longer for its client inside a transaction; 0 for never.",
+    ),
+    setting(
+        "idle_session_timeout",
+        "0",
+        |values, text| timeout(&mut values.idle_timeout, text),
+        "Ends a session that waits longer for its client outside a transaction; 0 for never.",
+    ),
     reported(fixed("integer_datetimes", "on", "Times are whole microseconds.")),
     reported(setting("IntervalStyle", "postgres", |_, text| only(text, &["postgres"]), "Only `postgres`.")),
     reported(fixed("is_superuser", "on", "Whether the user was a superuser when it logged in.")),
@@ -129,7 +141,12 @@ pub const SETTINGS: &[Setting] = &[
     fixed("server_version_num", "150000", "The same, as a number."),
     reported(fixed("session_authorization", DATABASE, "The role that logged in.")),
     reported(setting("standard_conforming_strings", "on", |_, text| only(text, &["on", "true"]), "Only `on`.")),
-    setting("statement_timeout", "0", statement_timeout, "Cancels a statement that runs longer; 0 for never."),
+    setting(
+        "statement_timeout",
+        "0",
+        |values, text| timeout(&mut values.timeout, text),
+        "Cancels a statement that runs longer; 0 for never.",
+    ),
     reported(setting("TimeZone", "UTC", time_zone, "The zone in which times are read and shown.")),
     setting(
         "transaction_isolation",
@@ -179,6 +196,8 @@ pub struct Values {
     pub search_path: Vec<String>,
     pub zone: TimeZone,
     pub timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub idle_in_transaction_timeout: Option<Duration>,
     /// A read need not wait for the latest writes.
     pub stale_reads: bool,
     pub read_only: bool,
@@ -311,11 +330,11 @@ fn period(field: &mut Duration, text: &str) -> Result<String> {
     Ok(unit.map_or("0".into(), |(size, unit)| format!("{}{unit}", milliseconds / size)))
 }
 
-fn statement_timeout(values: &mut Values, text: &str) -> Result<String> {
+fn timeout(limit: &mut Option<Duration>, text: &str) -> Result<String> {
     let mut timeout = Duration::ZERO;
     let shown = period(&mut timeout, text)?;
     u32::try_from(timeout.as_millis()).map_err(|_| invalid())?;
-    values.timeout = Some(timeout).filter(|timeout| !timeout.is_zero());
+    *limit = Some(timeout).filter(|timeout| !timeout.is_zero());
     Ok(shown)
 }
 

@@ -4,6 +4,7 @@
 //! how the session learns that its client has gone.
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
 
 use freshet_value::{Arena, Column, Datum, Error, Result, Row, SqlState, TimeZone, row, text};
 use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
@@ -22,8 +23,9 @@ static FREE_SESSIONS: Semaphore = Semaphore::const_new(MAX_SESSIONS);
 pub struct Conversation {
     coordinator: Arc<Coordinator>,
     cancel_key: CancelKey,
-    requests: mpsc::Sender<Request>,
-    events: mpsc::Receiver<Event>,
+    requests: SyncSender<Request>,
+    /// An error is the reason why the session has ended.
+    events: mpsc::Receiver<Result<Event>>,
     hung_up: Arc<Notify>,
 }
 
@@ -37,7 +39,7 @@ impl Conversation {
             Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
                 .with_hint(format!("The limit is {MAX_SESSIONS} sessions over HTTP. Close idle WebSockets."))
         })?;
-        let (requests, mut incoming) = mpsc::channel(1);
+        let (requests, incoming) = sync_channel(1);
         let (outgoing, events) = mpsc::channel(QUEUED_EVENTS);
         let (announce, opened) = oneshot::channel();
         let (shared, hung_up) = (coordinator.clone(), Arc::new(Notify::new()));
@@ -49,10 +51,15 @@ impl Conversation {
             let session = Session::open(shared, caller, &settings);
             announce.send(session.as_ref().map(Session::cancel_key).map_err(Error::clone)).ok()?;
             let (mut session, mut client) = (session.ok()?, Events { outgoing, rows: Vec::new(), bytes: 0 });
-            while let Some(request) = incoming.blocking_recv() {
-                answer(&mut session, &request, &mut client).ok()?;
+            loop {
+                match next_request(&session, &incoming)? {
+                    Ok(request) => answer(&mut session, &request, &mut client).ok()?,
+                    Err(reason) => {
+                        drop(session);
+                        return client.outgoing.blocking_send(Err(reason)).ok();
+                    }
+                }
             }
-            Some(())
         })?;
         let cancel_key = opened.await.map_err(|_| ended())??;
         Ok(Self { coordinator, cancel_key, requests, events, hung_up })
@@ -60,11 +67,15 @@ impl Conversation {
 
     /// The request before must have had its `Ready`.
     pub fn ask(&self, request: Request) -> Result<()> {
-        self.requests.try_send(request).map_err(|_| ended())
+        match self.requests.try_send(request) {
+            Err(TrySendError::Full(_)) => Err(Error::internal("a request came before the last had begun")),
+            // If the session has ended, its next event says why.
+            Ok(()) | Err(TrySendError::Disconnected(_)) => Ok(()),
+        }
     }
 
     pub async fn next(&mut self) -> Result<Event> {
-        self.events.recv().await.ok_or_else(ended)
+        self.events.recv().await.ok_or_else(ended)?
     }
 
     /// Gives the reason, once another session has terminated this one.
@@ -84,6 +95,16 @@ impl Conversation {
 
 fn ended() -> Error {
     Error::internal("the session ended unexpectedly")
+}
+
+/// Nothing if the client has gone, and an error if it has been idle for too long.
+fn next_request(session: &Session, incoming: &Receiver<Request>) -> Option<Result<Request>> {
+    let Some((limit, overdue)) = session.idle_limit() else { return incoming.recv().ok().map(Ok) };
+    match incoming.recv_timeout(limit) {
+        Ok(request) => Some(Ok(request)),
+        Err(RecvTimeoutError::Timeout) => Some(Err(overdue)),
+        Err(RecvTimeoutError::Disconnected) => None,
+    }
 }
 
 /// Fails only if the client has gone.
@@ -129,7 +150,7 @@ fn run(session: &mut Session, request: &Request, client: &mut Events) -> Result<
 
 /// The client as the session sees it. Rows wait here until there is a batch, or something else to say.
 struct Events {
-    outgoing: mpsc::Sender<Event>,
+    outgoing: mpsc::Sender<Result<Event>>,
     rows: Vec<TextRow>,
     bytes: usize,
 }
@@ -137,7 +158,9 @@ struct Events {
 impl Events {
     fn send(&mut self, event: Event) -> Result<()> {
         self.flush()?;
-        self.outgoing.blocking_send(event).map_err(|_| Error::new(SqlState::CONNECTION_FAILURE, "the client has gone"))
+        self.outgoing
+            .blocking_send(Ok(event))
+            .map_err(|_| Error::new(SqlState::CONNECTION_FAILURE, "the client has gone"))
     }
 }
 

@@ -30,6 +30,7 @@ mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_catalog::DATABASE;
 use freshet_value::{Column, Error, Id, Result, SqlState, TimeZone, Type};
@@ -116,6 +117,21 @@ impl Session {
         let state = if status == TransactionStatus::Idle { "idle" } else { "idle in transaction" };
         *self.registration.activity.lock() = Activity { state, settings: self.settings().clone(), statement: None };
         status
+    }
+
+    /// How long the session may now wait for its client's next request, and the error that ends it after that.
+    pub fn idle_limit(&self) -> Option<(Duration, Error)> {
+        let settings = self.settings();
+        let (limit, code, kind) = if self.transaction.status == TransactionStatus::Idle {
+            (settings.idle_timeout?, SqlState::IDLE_SESSION_TIMEOUT, "idle-session")
+        } else {
+            (
+                settings.idle_in_transaction_timeout?,
+                SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
+                "idle-in-transaction",
+            )
+        };
+        Some((limit, Error::new(code, format!("terminating connection due to {kind} timeout"))))
     }
 
     /// Fails once another session has terminated this one.

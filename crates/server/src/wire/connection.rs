@@ -46,8 +46,12 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         let mut body = Vec::new();
         // After an error in the extended protocol, what the client has sent ahead is void until its next Sync.
         let mut skipping = false;
+        let mut is_idle = true;
         loop {
-            let arrived = self.socket.input.next_message();
+            let arrived = match std::mem::take(&mut is_idle).then(|| self.session.idle_limit()).flatten() {
+                Some((limit, overdue)) => self.socket.next_message_within(limit, overdue),
+                None => self.socket.input.next_message(),
+            };
             let tag = self.session.check_alive().and(arrived)?;
             let handler: fn(&mut Self, Fields) -> Handled = match tag {
                 b'X' => return Ok(()),
@@ -76,7 +80,7 @@ impl<'a, 'stream> Connection<'a, 'stream> {
                 self.fail(failure)?;
             }
             if matches!(tag, b'Q' | b'F' | SYNC) {
-                skipping = false;
+                (skipping, is_idle) = (false, true);
                 self.ready()?;
             } else if skipping {
                 // The client may be waiting for this reply, with a Flush that will be skipped.

@@ -88,7 +88,7 @@ fn converse(transport: &Transport, socket: &mut Socket, gate: &Gate, sessions: &
         }
         Request::Session(name, parameters) => {
             let user = login::log_in(gate, &name, transport, &mut socket.output)?;
-            transport.end_login()?;
+            transport.set_deadline(None)?;
             let _permit = sessions.take()?;
             let caller =
                 Caller { user, address: Some(transport.tcp.peer_addr()?), hang_up: Box::new(transport.hang_up()) };

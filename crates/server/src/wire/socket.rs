@@ -1,5 +1,7 @@
 //! The two directions of a connection, as the `Client` that a session answers.
 
+use std::time::{Duration, Instant};
+
 use freshet_value::{Column, Error, Result, SqlState, TimeZone};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -26,6 +28,15 @@ pub(super) struct Socket<'a> {
 impl<'a> Socket<'a> {
     pub fn new(stream: &'a Transport) -> Self {
         Self { stream, input: Input::new(stream), output: Output::new(stream), out_of_step: false }
+    }
+
+    /// Moves to the next message, and gives its tag; or fails with `overdue` if none has come within `limit`.
+    pub fn next_message_within(&mut self, limit: Duration, overdue: Error) -> Result<u8> {
+        let deadline = Instant::now() + limit;
+        self.stream.set_deadline(Some(deadline))?;
+        let arrived = self.input.next_message();
+        self.stream.set_deadline(None)?;
+        arrived.map_err(|error| if Instant::now() >= deadline { overdue } else { error })
     }
 
     fn copy_failure(&mut self) -> Result<Error> {

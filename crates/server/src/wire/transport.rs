@@ -40,9 +40,10 @@ impl Transport {
         self.encrypted.set(RefCell::new(stream)).map_err(|_| violation("the connection already has TLS"))
     }
 
-    pub fn end_login(&self) -> Result<()> {
-        self.plain.borrow_mut().deadline = None;
-        self.encrypted.get().into_iter().for_each(|stream| stream.borrow_mut().get_mut().deadline = None);
+    /// Reads fail from `deadline` on. At first it is the end of the time for logging in.
+    pub fn set_deadline(&self, deadline: Option<Instant>) -> Result<()> {
+        self.plain.borrow_mut().deadline = deadline;
+        self.encrypted.get().into_iter().for_each(|stream| stream.borrow_mut().get_mut().deadline = deadline);
         Ok(self.tcp.set_read_timeout(None)?)
     }
 
@@ -104,11 +105,16 @@ struct Timed {
 
 impl Read for Timed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let Some(deadline) = self.deadline {
+        let Some(deadline) = self.deadline else { return (&*self.tcp).read(buffer) };
+        loop {
             let left = deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
             self.tcp.set_read_timeout(Some(left))?;
+            match (&*self.tcp).read(buffer) {
+                // The kernel's timer is coarser than the clock.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome,
+            }
         }
-        (&*self.tcp).read(buffer)
     }
 }
 
