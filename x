@@ -14,6 +14,8 @@ usage: ./x COMMAND [ARGUMENTS]
   demo    start a server with a live pipeline; arguments go to `freshet demo`
   archive build the release archive; arguments go to deploy/archive
   bench   build for release and run the benchmarks; arguments go to `freshet-bench`
+  soak    build for release and run the fault soak; see `./x soak --help`
+  load    build for release and run the load trial; see `./x load --help`
 
 A command installs the tools that it needs if they are missing.
 EOF
@@ -186,6 +188,12 @@ bench)
     if measures tpch "$@"; then need_duckdb; fi
     cargo build --release --package freshet
     exec cargo run --release --package freshet-bench -- "$@"
+    ;;
+soak | load)
+    need_rust
+    need_postgres
+    [[ -n ${FRESHET_BIN:-} ]] || cargo build --release --package freshet
+    exec cargo run --release --package freshet-trials -- "$command" "$@"
     ;;
 help | -h | --help)
     usage
