@@ -123,3 +123,21 @@ fn runaway_queries_fail_and_leave_the_replica_running() {
     assert_eq!(session.rows("SELECT count(*) FROM wide"), ["10000"]);
     assert_eq!((server.replica_pids("small"), kills(&mut session)), (replica, 0));
 }
+
+#[test]
+fn a_crowd_of_sessions_takes_little_memory_and_leaves_replicas_their_huge_pages() {
+    let status = |pid: rustix::process::Pid, name: &str| -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap()
+    };
+    let server = Freshet::start();
+    let crowd = |size| Vec::from_iter((0..size).map(|_| server.connect()));
+    let (mut first, earlier_replica) = (crowd(100), server.replica_pids("default")[0]);
+    let (before_kib, second) = (status(server.pid(), "RssAnon:"), crowd(100));
+    let each_kib = status(server.pid(), "RssAnon:").saturating_sub(before_kib) / second.len();
+    assert!(each_kib < 600, "{each_kib} KiB for each session");
+    first[0].run("CREATE CLUSTER later SIZE '25cc'; SET cluster = later");
+    first[0].run("CREATE TABLE t (a int)");
+    first[0].run("TABLE t");
+    assert_eq!(status(server.replica_pids("later")[0], "THP_enabled:"), status(earlier_replica, "THP_enabled:"));
+}

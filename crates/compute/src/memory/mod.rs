@@ -7,6 +7,7 @@
 mod account;
 mod allocator;
 mod buffer;
+mod huge_pages;
 mod release;
 mod scratch;
 mod shared;
@@ -20,6 +21,7 @@ use self::account::Account;
 pub use self::allocator::Allocator;
 pub(crate) use self::allocator::QueryMemory;
 pub(crate) use self::buffer::Buffer;
+pub use self::huge_pages::forgo_huge_pages;
 pub use self::release::release_in_background;
 use self::scratch::{Scratch, ScratchFile};
 pub(crate) use self::shared::shared_bytes;
@@ -64,6 +66,7 @@ pub fn scratch_bytes() -> usize {
 
 /// Holds the whole process to a replica's size from now on.
 pub(crate) fn enforce(config: &ReplicaConfig) {
+    huge_pages::resume();
     ACCOUNT.set_limit(addressable(config.memory_limit_bytes));
     SCRATCH.get_or_init(|| Scratch::new(config.scratch_directory.clone(), addressable(config.disk_limit_bytes)));
 }

@@ -13,6 +13,9 @@ use parking_lot::Mutex;
 use super::Coordinator;
 use crate::settings::Values;
 
+/// From so many sessions on, what huge pages waste for each thread outweighs their speed.
+const CROWD: usize = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CancelKey {
     pub process: i32,
@@ -75,6 +78,9 @@ impl Coordinator {
         });
         sessions.last_process = process;
         sessions.by_process.insert(process, presence.clone());
+        if sessions.by_process.len() == CROWD {
+            freshet_compute::memory::forgo_huge_pages();
+        }
         Ok(Registration { presence, coordinator: self.clone() })
     }
 
