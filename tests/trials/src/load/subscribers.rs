@@ -13,6 +13,7 @@ use super::{Run, count};
 /// How often each reader fetches, in seconds.
 const FETCH_PERIOD: f64 = 2.0;
 const FETCHES_PER_SUBSCRIPTION: u32 = 100;
+const BULK_WRITES_PER_SECOND: f64 = 6.0;
 const BULK_ROWS: usize = 16;
 const BULK_ROW_BYTES: usize = 32 << 10;
 /// Well over what may wait for a subscriber, in the server and in the sockets' buffers.
@@ -73,7 +74,7 @@ pub(super) fn stall(run: &Run) {
     // An update is two rows.
     let (stalled, writes_per_stall) = (run.options.stalled, STALL_BYTES / (2 * BULK_ROW_BYTES));
     let mut sleepers: VecDeque<_> = (0..stalled).map(|number| (Sleeper::start(run, number), 0)).collect();
-    for write in run.turns(run.options.rate / 10.0) {
+    for write in run.turns(BULK_WRITES_PER_SECOND) {
         writer.run(&format!(
             "INSERT INTO bulk VALUES ({}, {write}, repeat('x', {BULK_ROW_BYTES}))
              ON CONFLICT (id) DO UPDATE SET version = excluded.version",

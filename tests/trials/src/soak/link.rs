@@ -12,8 +12,12 @@ use crate::history::{Fate, Item, Key};
 const BROKEN: &str = "08006";
 /// After these a commit may or may not have happened, and the connection is of no more use.
 const FATAL: &[&str] = &[BROKEN, "57P01", "57P02", "57P03"];
+const TIMED_OUT: &str = "57014";
+/// It doubles each time that it strikes, so that a slow machine gets its work done, until the connection next breaks.
+const FIRST_TIMEOUT_MS: u64 = 1000;
+const LONGEST_TIMEOUT_MS: u64 = 16_000;
 /// A conflict, a timeout, a query that lost three replicas, and a cluster that has none.
-const REFUSALS: &[&str] = &["40001", "57014", "53000", "55000"];
+const REFUSALS: &[&str] = &["40001", TIMED_OUT, "53000", "55000"];
 const UNDEFINED_TABLE: &str = "42P01";
 
 pub struct Link<'a> {
@@ -21,12 +25,20 @@ pub struct Link<'a> {
     address: &'a Address,
     user: &'static str,
     session: Option<Session>,
+    timeout_ms: u64,
     prepared: HashMap<String, Statement>,
 }
 
 impl<'a> Link<'a> {
     pub fn to_server(stage: &'a Stage) -> Self {
-        Self { stage, address: &stage.server, user: "freshet", session: None, prepared: HashMap::new() }
+        Self {
+            stage,
+            address: &stage.server,
+            user: "freshet",
+            session: None,
+            timeout_ms: FIRST_TIMEOUT_MS,
+            prepared: HashMap::new(),
+        }
     }
 
     pub fn to_upstream(stage: &'a Stage) -> Self {
@@ -78,7 +90,7 @@ impl<'a> Link<'a> {
                 let down = || Failure { code: BROKEN.into(), message: "it is down".into() };
                 let address = self.address.read().map_err(|_| down())?;
                 let mut session = Session::connect(address.ok_or_else(down)?, self.user)?;
-                session.execute("SET statement_timeout = '3s'")?;
+                session.execute(&format!("SET statement_timeout = {}", self.timeout_ms))?;
                 session
             }
         };
@@ -98,7 +110,9 @@ impl<'a> Link<'a> {
 
     fn note(&mut self, sql: &str, failure: &Failure) {
         let code = failure.code.as_str();
-        if FATAL.contains(&code) {
+        if FATAL.contains(&code) || code == TIMED_OUT {
+            self.timeout_ms =
+                if code == TIMED_OUT { LONGEST_TIMEOUT_MS.min(2 * self.timeout_ms) } else { FIRST_TIMEOUT_MS };
             self.close();
         }
         let is_gone = code == UNDEFINED_TABLE && sql.starts_with("SELECT") && sql.contains(SPARE);

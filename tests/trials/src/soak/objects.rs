@@ -87,7 +87,9 @@ impl<'a> Objects<'a> {
     }
 
     fn run(&self, sql: &str) -> Fate {
-        Link::to_server(self.stage).commit(sql)
+        let mut link = Link::to_server(self.stage);
+        // A replacement waits for its new definition to hydrate.
+        link.query("SET statement_timeout = '4s'").map_or(Fate::Aborted, |_| link.commit(sql))
     }
 }
 
