@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
+use freshet_store::{Image, Location};
 use tempfile::TempDir;
 
 use crate::support::{Freshet, eventually};
@@ -66,8 +67,8 @@ fn a_crashed_store_is_copied_with_its_secrets() {
     server.kill();
     let restored = serve_copy(&server.data_directory());
     assert_eq!(restored.connect().rows("SELECT a FROM t"), ["1"]);
-    let secrets = fs::read_dir(restored.data_directory().join("secrets")).unwrap();
-    assert_eq!(Vec::from_iter(secrets.map(|file| fs::read_to_string(file.unwrap().path()).unwrap())), ["new"]);
+    let secrets = Image::capture(&Location::directory(&restored.data_directory()).unwrap()).unwrap().secrets;
+    assert_eq!(Vec::from_iter(secrets.files().unwrap().into_iter().map(|file| secrets.read(file).unwrap())), ["new"]);
 }
 
 #[test]

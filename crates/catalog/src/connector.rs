@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use freshet_connect::{ConnectionKind, Connections, Layout, Options, Secrets, SinkSpec, SourceSpec, UpstreamTable};
+use freshet_connect::{ConnectionKind, Connections, Layout, Options, SinkSpec, SourceSpec, UpstreamTable};
+use freshet_store::Secrets;
 use freshet_value::{Error, Id, Result, SqlState};
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_compute::loan::Borrowed;
-use freshet_compute::protocol::{Answer, Hello, Query};
+use freshet_compute::protocol::{Answer, Purpose, Query};
 use freshet_compute::{Tokens, frame};
 use freshet_value::Result;
 use parking_lot::Mutex;
@@ -41,30 +41,16 @@ impl Endpoint {
         Self { borrowed: Borrowed::default(), address, tokens, idle: Mutex::default() }
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
     /// A blocking connection, on which the replica expects a connector task.
     pub fn open_task(&self) -> Result<TcpStream> {
-        let socket = self.open(&Hello::Task { token: self.tokens.server.clone() })?;
-        socket.set_read_timeout(Some(TASK_GREETING_TIMEOUT))?;
-        self.tokens.check_replica(&socket)?;
-        socket.set_read_timeout(None)?;
-        Ok(socket)
-    }
-
-    fn open(&self, hello: &Hello) -> Result<TcpStream> {
-        let mut socket = TcpStream::connect_timeout(&self.address, CONNECT_TIMEOUT)?;
-        socket.set_nodelay(true)?;
-        frame::write(&mut socket, hello).map(|()| socket)
+        self.tokens.connect(self.address, Purpose::Task, TASK_GREETING_TIMEOUT)
     }
 
     fn connect(&self) -> Result<Connection> {
         if let Some(connection) = self.idle.lock().pop() {
             return Ok(connection);
         }
-        let socket = self.open(&Hello::Queries { token: self.tokens.server.clone() })?;
+        let socket = self.tokens.call(self.address, Purpose::Queries, CONNECT_TIMEOUT)?;
         socket.set_nonblocking(true)?;
         Ok(Connection { socket, input: vec![0; READ_BYTES], filled: 0, is_trusted: false })
     }
@@ -214,6 +200,8 @@ impl Race {
 mod tests {
     use std::io::Write;
     use std::net::TcpListener;
+
+    use freshet_compute::protocol::Hello;
 
     use super::*;
 

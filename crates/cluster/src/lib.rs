@@ -11,6 +11,7 @@ mod holds;
 mod link;
 mod orchestrator;
 mod outbox;
+mod processes;
 mod replica;
 mod size;
 mod succession;
@@ -20,7 +21,8 @@ pub use endpoint::{Answers, Endpoint, Race};
 pub use graph::Role;
 pub use holds::HoldId;
 pub use link::{Link, LinkEvent, Online};
-pub use orchestrator::{Enforcement, Exit, Instance, Orchestrator, Processes, ReplicaSpec};
+pub use orchestrator::{Ending, Enforcement, Exit, Instance, Orchestrator, Placement, Process, ReplicaSpec};
+pub use processes::Processes;
 pub use size::Size;
 
 #[cfg(test)]

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use freshet_compute::protocol::{Command, Hello, Report};
-use freshet_compute::{Tokens, frame};
-use freshet_value::Result;
+use freshet_compute::protocol::{Command, Purpose, ReplicaConfig, Report};
+use freshet_compute::{await_start, frame};
+use freshet_value::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
 use crate::outbox::Outbox;
-use crate::{Endpoint, Enforcement, Exit, Instance, Orchestrator, ReplicaSpec};
+use crate::{Ending, Endpoint, Exit, Orchestrator, Placement, ReplicaSpec};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// A replica that lived this long is not in a crash loop.
 const STABLE_LIFE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A replica that takes this long to answer its configuration is stuck.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum LinkEvent {
     Online(Online),
@@ -33,8 +36,7 @@ pub enum LinkEvent {
 
 /// One life of a replica.
 pub struct Online {
-    pub pid: u32,
-    pub enforcement: Enforcement,
+    pub placement: Arc<Placement>,
     pub endpoint: Arc<Endpoint>,
     outbox: Arc<Outbox>,
 }
@@ -69,16 +71,20 @@ struct ControlState {
 }
 
 impl Link {
-    /// `events` is called on the link's own thread.
+    /// `events` is called on the link's own thread. So is `confirm`, which fails if the replica may be another server's.
     pub fn start(
         orchestrator: Arc<dyn Orchestrator>,
         spec: ReplicaSpec,
+        confirm: impl Fn() -> Result<()> + Send + 'static,
         events: impl Fn(LinkEvent) + Send + 'static,
     ) -> Result<Self> {
         let control = Arc::<Control>::default();
         let shared = control.clone();
         let builder = thread::Builder::new().name(format!("link {}", spec.id));
-        let thread = builder.spawn(move || supervise(&*orchestrator, &spec, &shared, &events))?;
+        let thread = builder.spawn(move || {
+            Supervisor { orchestrator: &*orchestrator, spec, control: &shared, confirm: &confirm, events: &events }
+                .run()
+        })?;
         Ok(Self { control, thread: Some(thread) })
     }
 
@@ -106,71 +112,104 @@ impl Drop for Link {
     }
 }
 
-fn supervise(orchestrator: &dyn Orchestrator, spec: &ReplicaSpec, control: &Control, events: &dyn Fn(LinkEvent)) {
-    let mut backoff = FIRST_BACKOFF;
-    loop {
-        let began = Instant::now();
-        let writer_name = format!("{}_{}", spec.id, random_hex::<6>());
-        let tokens = Tokens { server: random_hex::<16>(), replica: random_hex::<16>() };
-        let exit = match orchestrator.start(spec, &writer_name, &tokens) {
-            Ok(instance) => {
-                if let Err(error) = listen(&*instance, tokens, control, events) {
-                    tracing::warn!(replica = %spec.id, "{error}");
-                }
-                events(LinkEvent::Lost);
-                let overflowed = control.state.lock().outbox.take().is_some_and(|outbox| outbox.overflowed());
-                let exit = instance.stop();
-                if overflowed { Exit::FellBehind } else { exit }
-            }
-            Err(error) => {
-                tracing::error!(replica = %spec.id, "cannot start: {error}");
-                Exit::FailedToStart
-            }
-        };
-        events(LinkEvent::Ended { exit, writer_name });
-
-        backoff = if began.elapsed() > STABLE_LIFE { FIRST_BACKOFF } else { backoff };
-        let mut state = control.state.lock();
-        if !state.stopped {
-            tracing::warn!(replica = %spec.id, reason = exit.name(), "restarting in {backoff:?}");
-            control.woken.wait_for(&mut state, backoff);
-        }
-        if state.stopped {
-            return;
-        }
-        backoff = MAX_BACKOFF.min(backoff * 2);
-    }
+struct Supervisor<'a> {
+    orchestrator: &'a dyn Orchestrator,
+    spec: ReplicaSpec,
+    control: &'a Control,
+    confirm: &'a dyn Fn() -> Result<()>,
+    events: &'a dyn Fn(LinkEvent),
 }
 
-/// Passes reports on until the connection ends.
-fn listen(instance: &dyn Instance, tokens: Tokens, control: &Control, events: &dyn Fn(LinkEvent)) -> Result<()> {
-    let mut socket = TcpStream::connect(instance.address())?;
-    socket.set_nodelay(true)?;
-    frame::write(&mut socket, &Hello::Control { token: tokens.server.clone() })?;
-    let outbox = Arc::new(Outbox::new(socket.try_clone()?));
-    {
-        let mut state = control.state.lock();
+impl Supervisor<'_> {
+    fn run(&self) {
+        let (replica, mut backoff) = (self.spec.id, FIRST_BACKOFF);
+        loop {
+            let (began, writer_name) = (Instant::now(), format!("{replica}_{}", random_hex::<6>()));
+            let exit = self.live(&writer_name).unwrap_or_else(|(exit, error)| {
+                if !self.control.state.lock().stopped {
+                    tracing::error!(%replica, "cannot start: {error}");
+                }
+                exit
+            });
+            (self.events)(LinkEvent::Ended { exit, writer_name });
+
+            backoff = if began.elapsed() > STABLE_LIFE { FIRST_BACKOFF } else { backoff };
+            let mut state = self.control.state.lock();
+            if !state.stopped {
+                tracing::warn!(%replica, reason = exit.name(), "restarting in {backoff:?}");
+                self.control.woken.wait_for(&mut state, backoff);
+            }
+            if state.stopped {
+                return;
+            }
+            backoff = MAX_BACKOFF.min(backoff * 2);
+        }
+    }
+
+    fn live(&self, writer_name: &str) -> Result<Exit, (Exit, Error)> {
+        (self.confirm)().map_err(|error| (Exit::FailedToStart, error))?;
+        let instance = self.orchestrator.start(&self.spec, &|| !self.control.state.lock().stopped)?;
+        let (placement, began) = (instance.placement(), Instant::now());
+        let connected = (self.confirm)().and_then(|()| self.connect(&placement, writer_name));
+        let never_answered = connected.is_err() && began.elapsed() >= START_TIMEOUT;
+        let listened = connected.and_then(|(socket, outbox)| self.listen(placement, socket, outbox));
+        (self.events)(LinkEvent::Lost);
+        let mut state = self.control.state.lock();
+        let (overflowed, stopped) = (state.outbox.take().is_some_and(|outbox| outbox.overflowed()), state.stopped);
+        drop(state);
+        if let (Err(error), false) = (listened, stopped) {
+            tracing::warn!(replica = %self.spec.id, "{error}");
+        }
+        let exit = instance.stop(match (stopped, overflowed || never_answered) {
+            (true, _) => Ending::Unwanted,
+            (false, true) => Ending::Stuck,
+            (false, false) => Ending::Lost,
+        });
+        Ok(if overflowed { Exit::FellBehind } else { exit })
+    }
+
+    /// Returns once every process has started.
+    fn connect(&self, placement: &Placement, writer_name: &str) -> Result<(TcpStream, Arc<Outbox>)> {
+        let Placement { processes, tokens, workers, is_local, .. } = placement;
+        let mut socket = tokens.call(processes[0].address, Purpose::Control, CONNECT_TIMEOUT)?;
+        let outbox = Arc::new(Outbox::new(socket.try_clone()?));
+        let mut state = self.control.state.lock();
+        // From here on a stop ends any wait, through the outbox.
         if state.stopped {
-            return Ok(());
+            outbox.close();
         }
         state.outbox = Some(outbox.clone());
+        drop(state);
+        socket.set_read_timeout(Some(START_TIMEOUT))?;
+        tokens.check_replica(&socket)?;
+        let config = ReplicaConfig {
+            addresses: processes.iter().map(|process| process.address).collect(),
+            process: 0,
+            workers: *workers,
+            blobs: self.spec.blobs.clone(),
+            writer_name: writer_name.to_owned(),
+            memory_limit_bytes: self.spec.size.memory_bytes,
+            disk_limit_bytes: self.spec.size.disk_bytes,
+            lends_indexes: *is_local && processes.len() == 1,
+        };
+        frame::write(&mut socket, &config)?;
+        await_start(&socket)?;
+        socket.set_read_timeout(None)?;
+        Ok((socket, outbox))
     }
-    // By now a stop can end the wait, through the outbox.
-    tokens.check_replica(&socket)?;
-    let endpoint = Arc::new(Endpoint::new(instance.address(), tokens));
-    thread::scope(|scope| {
-        thread::Builder::new().name("outbox".into()).spawn_scoped(scope, || outbox.drain())?;
-        events(LinkEvent::Online(Online {
-            pid: instance.pid(),
-            enforcement: instance.enforcement(),
-            endpoint: endpoint.clone(),
-            outbox: outbox.clone(),
-        }));
-        let result = forward_reports(socket, &endpoint, events);
-        outbox.close();
-        endpoint.borrowed.clear();
-        result
-    })
+
+    /// Passes reports on until the connection ends.
+    fn listen(&self, placement: Arc<Placement>, socket: TcpStream, outbox: Arc<Outbox>) -> Result<()> {
+        let endpoint = Arc::new(Endpoint::new(placement.processes[0].address, placement.tokens.clone()));
+        thread::scope(|scope| {
+            thread::Builder::new().name("outbox".into()).spawn_scoped(scope, || outbox.drain())?;
+            (self.events)(LinkEvent::Online(Online { placement, endpoint: endpoint.clone(), outbox: outbox.clone() }));
+            let result = forward_reports(socket, &endpoint, self.events);
+            outbox.close();
+            endpoint.borrowed.clear();
+            result
+        })
+    }
 }
 
 fn forward_reports(socket: TcpStream, endpoint: &Endpoint, events: &dyn Fn(LinkEvent)) -> Result<()> {
@@ -190,7 +229,7 @@ fn forward_reports(socket: TcpStream, endpoint: &Endpoint, events: &dyn Fn(LinkE
     Ok(())
 }
 
-fn random_hex<const BYTES: usize>() -> String {
+pub(crate) fn random_hex<const BYTES: usize>() -> String {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

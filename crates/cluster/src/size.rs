@@ -4,6 +4,7 @@ use freshet_value::{Error, Result, SqlState};
 
 const GIB: u64 = 1 << 30;
 const NAMED_CC: [u64; 7] = [25, 50, 100, 200, 400, 600, 800];
+const MAX_PROCESSES: u64 = 64;
 const MAX_WORKERS: u64 = 256;
 const MIN_MEMORY_BYTES: u64 = 32 << 20;
 const UNITS: [(&str, u64); 9] = [
@@ -21,6 +22,8 @@ const UNITS: [(&str, u64); 9] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Size {
     pub name: String,
+    pub processes: usize,
+    /// Of each process, like the memory and the disk.
     pub cores: u64,
     pub memory_bytes: u64,
     pub disk_bytes: u64,
@@ -47,11 +50,11 @@ impl Size {
 
     /// Hundredths of a credit an hour.
     pub fn centicredits_per_hour(&self) -> u64 {
-        25 * self.cores
+        25 * self.cores * self.processes as u64
     }
 
     fn with_cores(name: String, cores: u64) -> Self {
-        Self { name, cores, memory_bytes: 4 * GIB * cores, disk_bytes: 25 * GIB * cores, custom: false }
+        Self { name, processes: 1, cores, memory_bytes: 4 * GIB * cores, disk_bytes: 25 * GIB * cores, custom: false }
     }
 
     fn parse_custom(text: &str) -> Result<Self> {
@@ -74,14 +77,12 @@ impl Size {
                 return Err(unknown().with_detail(format!("{} is given twice.", name.trim())));
             }
         }
-        match scale {
-            None | Some(1) => {}
-            Some(0) => return Err(unknown()),
-            Some(_) => return Err(Error::unsupported("a replica of several processes (scale above 1)")),
+        let (scale, workers) = (scale.unwrap_or(1), workers.unwrap_or(1));
+        if !(1..=MAX_PROCESSES).contains(&scale) {
+            return Err(unknown().with_detail(format!("A replica has from 1 to {MAX_PROCESSES} processes.")));
         }
-        let workers = workers.unwrap_or(1);
         if !(1..=MAX_WORKERS).contains(&workers) {
-            return Err(unknown().with_detail(format!("A replica has from 1 to {MAX_WORKERS} workers.")));
+            return Err(unknown().with_detail(format!("A process has from 1 to {MAX_WORKERS} workers.")));
         }
         if memory.is_some_and(|bytes| bytes < MIN_MEMORY_BYTES) {
             return Err(unknown().with_detail(format!("A replica needs at least {} MiB.", MIN_MEMORY_BYTES >> 20)));
@@ -90,6 +91,7 @@ impl Size {
         Ok(Self {
             memory_bytes: memory.unwrap_or(usual.memory_bytes),
             disk_bytes: disk.unwrap_or(usual.disk_bytes),
+            processes: scale as usize,
             custom: true,
             ..usual
         })
@@ -113,11 +115,15 @@ mod tests {
         assert_eq!((named.workers(2), named.memory_bytes, named.centicredits_per_hour()), (2, 32 * GIB, 200));
         let custom = Size::parse("scale=1, workers=3, mem=256MiB").unwrap();
         assert_eq!((custom.workers(2), custom.memory_bytes, custom.disk_bytes), (3, 256 << 20, 75 * GIB));
+        let spread = Size::parse("scale=4,workers=8").unwrap();
+        assert_eq!((spread.processes, spread.memory_bytes, spread.centicredits_per_hour()), (4, 32 * GIB, 800));
     }
 
     #[test]
     fn bad_sizes_are_refused() {
-        for text in ["", "enormous", "workers=0", "workers=1,workers=2", "mem=1KiB", "mem=9999999999TiB", "scale=0"] {
+        for text in
+            ["", "enormous", "workers=0", "workers=1,workers=2", "mem=1KiB", "mem=9999999999TiB", "scale=0", "scale=65"]
+        {
             assert_eq!(Size::parse(text).unwrap_err().code, SqlState::INVALID_PARAMETER_VALUE, "{text}");
         }
     }

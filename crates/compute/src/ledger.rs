@@ -20,6 +20,9 @@ pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
 
 pub struct Ledger {
     id: Id,
+    /// Of this process.
+    workers: usize,
+    blobs: BlobStore,
     /// Where the dataflow's output is published, if it is an index.
     pub shelf: Option<Arc<Shelf>>,
     pub tally: Arc<Tally>,
@@ -31,19 +34,31 @@ pub struct Ledger {
 struct Progress {
     /// Absent once the dataflow has failed or been dropped.
     reporter: Option<Reporter>,
-    /// Each worker's upper and next expiry.
-    workers: Vec<(Timestamp, Option<Timestamp>)>,
+    /// The upper and next expiry of each worker, and then of each peer.
+    members: Vec<(Timestamp, Option<Timestamp>)>,
+    is_temporal: bool,
     reported: Timestamp,
-    /// The output at the times that some worker has yet to finish.
+    /// The output at the times that some member has yet to finish.
     changes: BTreeMap<Timestamp, Vec<Run>>,
 }
 
 impl Ledger {
-    pub fn new(id: Id, workers: usize, shelf: Option<Arc<Shelf>>, tally: Arc<Tally>, reporter: Reporter) -> Self {
-        let workers = vec![(Timestamp::MIN, None); workers];
-        let progress =
-            Progress { reporter: Some(reporter), workers, reported: Timestamp::MIN, changes: BTreeMap::new() };
-        Self { id, shelf, tally, errors: Mutex::default(), progress: Mutex::new(progress) }
+    pub fn new(
+        id: Id,
+        [workers, peers]: [usize; 2],
+        blobs: BlobStore,
+        shelf: Option<Arc<Shelf>>,
+        tally: Arc<Tally>,
+        reporter: Reporter,
+    ) -> Self {
+        let progress = Progress {
+            reporter: Some(reporter),
+            members: vec![(Timestamp::MIN, None); workers + peers],
+            is_temporal: false,
+            reported: Timestamp::MIN,
+            changes: BTreeMap::new(),
+        };
+        Self { id, workers, blobs, shelf, tally, errors: Mutex::default(), progress: Mutex::new(progress) }
     }
 
     pub fn add_error(&self, time: Timestamp, packed: &[u8], diff: Diff) {
@@ -53,9 +68,9 @@ impl Ledger {
     }
 
     /// The changes to the errors at each time before `upper`, which every operator on every worker has finished.
-    /// They all go to the first worker, so that an error and its retraction meet.
+    /// They all go to the process's first worker, so that an error and its retraction meet, unless in two processes.
     pub fn take_errors(&self, worker: usize, upper: Timestamp) -> Vec<(Timestamp, Chunk)> {
-        if worker != 0 {
+        if !worker.is_multiple_of(self.workers) {
             return Vec::new();
         }
         let into_chunk = |(time, errors): (Timestamp, BTreeMap<Vec<u8>, Diff>)| {
@@ -72,22 +87,42 @@ impl Ledger {
     /// Notes that a worker has finished the times before `upper`, with this output, and reports if it is the last.
     pub fn progress(&self, shard: &Shard, upper: Timestamp, runs: Vec<Run>) -> Result<()> {
         let mut progress = self.progress.lock();
-        let Progress { reporter: Some(reporter), workers, reported, changes } = &mut *progress else { return Ok(()) };
-        workers[shard.worker] = (upper, shard.next_expiry(upper));
+        progress.is_temporal = shard.is_temporal();
+        progress.members[shard.worker % self.workers] = (upper, shard.next_expiry(upper));
+        self.report(&mut progress, runs)
+    }
+
+    /// Likewise for all the workers of a peer.
+    pub fn peer_progress(
+        &self,
+        peer: usize,
+        upper: Timestamp,
+        expiry: Option<Timestamp>,
+        runs: Vec<Run>,
+    ) -> Result<()> {
+        let mut progress = self.progress.lock();
+        progress.members[self.workers + peer] = (upper, expiry);
+        self.report(&mut progress, runs)
+    }
+
+    fn report(&self, progress: &mut Progress, runs: Vec<Run>) -> Result<()> {
+        let Progress { reporter: Some(reporter), members, is_temporal, reported, changes } = progress else {
+            return Ok(());
+        };
         runs.into_iter().for_each(|run| changes.entry(*run.times().start()).or_default().push(run));
-        let upper = workers.iter().map(|(upper, _)| *upper).fold(upper, Timestamp::min);
+        let upper = members.iter().map(|(upper, _)| *upper).fold(Timestamp::MAX, Timestamp::min);
         if upper <= *reported {
             return Ok(());
         }
         *reported = upper;
         self.tally.note_hydrated();
-        // A worker that is ahead no longer counts the expiries that it has passed.
-        let is_ahead = |finished: Timestamp| finished > upper && shard.is_temporal();
+        // A member that is ahead no longer counts the expiries that it has passed.
+        let is_ahead = |finished: Timestamp| finished > upper && *is_temporal;
         let expiries =
-            workers.iter().filter_map(|(finished, next)| if is_ahead(*finished) { Some(upper) } else { *next });
+            members.iter().filter_map(|(finished, next)| if is_ahead(*finished) { Some(upper) } else { *next });
         let mut finished = Vec::new();
         for (time, runs) in changes.extract_if(..upper, |_, _| true) {
-            finished.extend(combine(runs, time, &shard.blobs)?);
+            finished.extend(combine(runs, time, &self.blobs)?);
         }
         finished.iter().for_each(Run::hand_over);
         reporter(Report::Progress { dataflow: self.id, upper, changes: finished, next_expiry: expiries.min() });

@@ -1,10 +1,10 @@
 //! The replica: dataflows, arrangements and the queries that read them.
 //!
-//! [`run_replica`] is the process, and [`protocol`] what the server says to it. Inside, a [`Replica`] hands commands
+//! A [`Service`] is the process, and [`protocol`] what the server says to it. Inside, a [`Replica`] hands commands
 //! to its `worker` threads. They build each plan as a timely `dataflow` whose state is in `arrangement`s, and report
 //! through the dataflow's `ledger`. An index's batches are also left on a `shelf`, where queries read them from threads
 //! of their own, or from where the server gets them on [`loan`]. What all this costs is in the `accounting`. All of it
-//! is held to the replica's size by [`memory`].
+//! is held to the replica's size by [`memory`]. A large replica is several such processes, which are `peers`.
 
 pub mod accounting;
 mod arrangement;
@@ -14,6 +14,7 @@ pub mod frame;
 mod ledger;
 pub mod loan;
 pub mod memory;
+mod peers;
 pub mod protocol;
 mod reading;
 mod replica;
@@ -24,9 +25,10 @@ mod tokens;
 mod worker;
 
 pub use dataflow::MAX_ROUNDS;
+pub use peers::await_start;
 pub use replica::Replica;
-pub use service::{Service, run_replica};
-pub use tokens::Tokens;
+pub use service::{Launch, Service, run_child};
+pub use tokens::{KEY_VARIABLE, Tokens};
 
 /// Plans and expressions are walked recursively, and may be deep. Only the pages that are touched cost memory.
 const THREAD_STACK_BYTES: usize = 256 << 20;

@@ -1,10 +1,10 @@
 //! What a replica and its server say to each other.
 //!
-//! A replica listens. One connection, which opens with [`Hello::Control`], carries its [`Command`]s and
+//! A replica listens. One connection, which opens with [`Purpose::Control`], carries its [`Command`]s and
 //! [`Report`]s; the replica ends when that connection does. Each other connection carries one query at a time, and
 //! never passes through a worker.
 
-use std::path::PathBuf;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use freshet_expr::{Context, SortKey};
@@ -13,38 +13,45 @@ use freshet_store::{BlobLocation, Run, Snapshot};
 use freshet_value::{Error, Id, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Tokens;
 use crate::accounting::Accounts;
 use crate::loan::Loan;
 
-/// Read from standard input at start. The replica answers with the address it listens on, as one line.
+/// The first message of a control connection, after the greeting. The answer is a `Result<()>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReplicaConfig {
+    /// Where each process of the replica listens.
+    pub addresses: Vec<SocketAddr>,
+    /// Which of them this is for. The rest is for each.
+    pub process: usize,
     pub workers: usize,
     pub blobs: BlobLocation,
-    /// Prefixes the names of the blobs that this process writes.
+    /// Names this life of the replica, and prefixes the names of the blobs that it writes.
     pub writer_name: String,
-    pub tokens: Tokens,
     pub memory_limit_bytes: u64,
     pub disk_limit_bytes: u64,
-    /// Where the replica spills to. Its files have no names, so replicas can share it.
-    pub scratch_directory: PathBuf,
-    /// Whether the server is on the same host, and can map the replica's memory.
+    /// Whether the replica is one process on the server's host, so that the server can map its memory.
     pub lends_indexes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Hello {
-    Control {
-        token: String,
-    },
-    Queries {
-        token: String,
-    },
+pub struct Hello {
+    pub token: String,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Purpose {
+    Control,
+    Queries,
     /// One connector task: see [`freshet_connect::Task`].
-    Task {
-        token: String,
+    Task,
+    /// Timely's, from an earlier process of the replica.
+    Exchange {
+        life: String,
+        process: usize,
     },
+    /// Reads of indexes, for queries that run in the first process.
+    Scans,
 }
 
 /// Commands are sent as a `Vec<Command>`, and take effect in order.

@@ -9,19 +9,20 @@ use std::thread::{self, Thread};
 use foldhash::HashMap;
 use freshet_query::StoredSources;
 use freshet_store::BlobStore;
-use freshet_value::{Diff, Error, Id, Result, SqlState};
+use freshet_value::{Diff, Error, Id, Result, SqlState, Timestamp};
 use parking_lot::Mutex;
-use timely::CommunicationConfig;
-use timely::communication::{Allocator, AllocatorBuilder};
+use timely::communication::AllocatorBuilder;
 
 use crate::THREAD_STACK_BYTES;
-use crate::accounting::Accounting;
+use crate::accounting::{Accounting, Accounts};
 use crate::ledger::{Ledger, Reporter};
 use crate::loan::{Lender, SMALL_QUERY_STEPS};
 use crate::memory::{self, QueryMemory};
+use crate::peers::exchange;
+use crate::peers::scans::Parts;
 use crate::protocol::{Command, Output, Query, ReplicaConfig, Report};
 use crate::reading::{QuerySources, ReadIndex};
-use crate::shelf::{Shelf, Shelves};
+use crate::shelf::{Interrupt, Shelf, Shelves};
 use crate::worker::{self, Creation, Instruction, MAILBOX_CAPACITY};
 
 /// One query may use this fraction of the replica's memory.
@@ -40,6 +41,10 @@ pub struct Replica {
     ledgers: Mutex<HashMap<Id, Arc<Ledger>>>,
     shelves: Shelves,
     lender: Option<Lender>,
+    process: usize,
+    /// Only the first of several processes has any.
+    peers: usize,
+    parts: Option<Parts>,
 }
 
 struct Mailbox {
@@ -56,35 +61,33 @@ impl Drop for Sleeper {
     }
 }
 
-/// Joins the calling thread to its peers. Timely's own way of doing so leaves no say in the size of the stack.
-fn connect(builder: AllocatorBuilder) -> Allocator {
-    match builder {
-        AllocatorBuilder::Process(builder) => Allocator::Process(builder.build()),
-        _ => Allocator::Thread(Default::default()),
-    }
-}
-
 impl Replica {
     /// Workers call `reporter` themselves. A dataflow's reports come one at a time, in order.
     pub fn start(config: &ReplicaConfig, reporter: impl Fn(Report) + Send + Sync + 'static) -> Result<Self> {
+        Self::start_among(config, exchange::within_process(config.workers)?, None, Arc::new(reporter))
+    }
+
+    /// As one process of a replica, with `channels` for each of its workers.
+    pub(crate) fn start_among(
+        config: &ReplicaConfig,
+        channels: Vec<AllocatorBuilder>,
+        parts: Option<Parts>,
+        reporter: Reporter,
+    ) -> Result<Self> {
         let blobs = BlobStore::open_with(&config.blobs, &config.writer_name, memory::store_limits(config))?;
-        let threads = match config.workers {
-            0 | 1 => CommunicationConfig::Thread,
-            workers => CommunicationConfig::Process(workers),
-        };
         let mut mailboxes = Vec::new();
-        for (index, allocator) in threads.try_build().map_err(Error::internal)?.0.into_iter().enumerate() {
+        // Timely's own way of starting workers leaves no say in the size of their stacks.
+        for (index, allocator) in channels.into_iter().enumerate() {
             let ((sender, mailbox), blobs) = (sync_channel(MAILBOX_CAPACITY), blobs.clone());
             let thread = thread::Builder::new().name(format!("worker-{index}")).stack_size(THREAD_STACK_BYTES);
             let thread = thread.spawn(move || {
-                if catch_unwind(AssertUnwindSafe(|| worker::run(connect(allocator), blobs, &mailbox))).is_err() {
+                if catch_unwind(AssertUnwindSafe(|| worker::run(exchange::join(allocator), blobs, &mailbox))).is_err() {
                     // The others would wait for this worker for ever. A new process starts afresh from the store.
                     std::process::exit(1);
                 }
             })?;
             mailboxes.push(Mailbox { sender, worker: Sleeper(thread.thread().clone()) });
         }
-        let reporter: Reporter = Arc::new(reporter);
         Ok(Self {
             accounting: Accounting::default(),
             blobs,
@@ -94,6 +97,9 @@ impl Replica {
             mailboxes,
             ledgers: Mutex::default(),
             shelves: Shelves::default(),
+            process: config.process,
+            peers: if parts.is_some() { config.addresses.len() - 1 } else { 0 },
+            parts,
         })
     }
 
@@ -118,7 +124,8 @@ impl Replica {
                     matches!(dataflow.output, Output::Index { .. }).then(|| Arc::new(Shelf::new(workers, as_of)));
                 shelf.iter().for_each(|shelf| self.shelves.add(id, shelf.clone()));
                 let tally = self.accounting.open(id, dataflow.is_echo);
-                let ledger = Arc::new(Ledger::new(id, workers, shelf, tally, self.reporter.clone()));
+                let (blobs, reporter) = (self.blobs.clone(), self.reporter.clone());
+                let ledger = Arc::new(Ledger::new(id, [workers, self.peers], blobs, shelf, tally, reporter));
                 ledgers.insert(id, ledger.clone());
                 Instruction::Create(Box::new(Creation { dataflow, as_of, inputs, initial, ledger }))
             }
@@ -146,9 +153,27 @@ impl Replica {
         }
     }
 
-    /// Reports the replica's accounts as they change, from the calling thread. Never returns.
+    /// Takes what a peer has reported.
+    pub(crate) fn take_report(&self, peer: usize, report: Report) {
+        let ledger = |id| self.ledgers.lock().get(&id).cloned();
+        match report {
+            Report::Progress { dataflow, upper, changes, next_expiry } => {
+                let changes = changes.into_iter().map(|run| run.owned_by(&self.blobs)).collect();
+                if let Some(ledger) = ledger(dataflow)
+                    && let Err(error) = ledger.peer_progress(peer, upper, next_expiry, changes)
+                {
+                    ledger.fail(error);
+                }
+            }
+            Report::Failed { dataflow, error } => ledger(dataflow).into_iter().for_each(|it| it.fail(error.clone())),
+            Report::Accounts(_) | Report::Loan(_) => (self.reporter)(report),
+        }
+    }
+
+    /// Reports the process's accounts as they change, from the calling thread. Never returns.
     pub fn keep_accounts(&self) {
-        self.accounting.keep_reporting(|accounts| (self.reporter)(Report::Accounts(accounts)));
+        let report = |accounts| (self.reporter)(Report::Accounts(Accounts { process_id: self.process, ..accounts }));
+        self.accounting.keep_reporting(report);
     }
 
     /// Runs a query on the calling thread, once its indexes have caught up. An error from `interrupt`, which is asked
@@ -163,31 +188,50 @@ impl Replica {
         self.accounting.note_query(indexes.iter().map(|(id, _)| *id));
         let snapshots: BTreeMap<_, _> = stored.into_iter().collect();
         let stored = StoredSources { blobs: &self.blobs, time, snapshots: &snapshots };
-        let (mut shelves, mut read) = (Vec::new(), Vec::new());
-        for (id, changed) in indexes {
-            let shelf = self.shelves.find(id, interrupt)?;
-            read.push(ReadIndex::new(id, shelf.read(time, changed, interrupt)?));
-            shelves.push(shelf);
-        }
-        let sources = QuerySources::new(Some(stored), read, time, isize::MAX);
+        let mut sources =
+            QuerySources::new(Some(stored), self.read_indexes(&indexes, time, interrupt)?, time, isize::MAX);
+        let parts = self.parts.as_ref().filter(|_| !indexes.is_empty());
+        sources.elsewhere = parts.map(|parts| parts.open(&indexes, time, interrupt)).transpose()?;
         let memory = QueryMemory::begin();
         let interrupt = &|| memory.check().and_then(|()| interrupt());
         let emit = &mut |row: &[u8], count| memory.check().and_then(|()| emit(row, count));
         let result = freshet_query::run_within(self.query_memory_bytes, &plan, &context, &sources, interrupt, emit);
         let is_small = snapshots.is_empty() && isize::MAX - sources.steps_left.get() <= SMALL_QUERY_STEPS;
-        for (index, shelf) in sources.indexes.into_iter().zip(shelves) {
-            shelf.note_skipped(index.skipped.get()).inspect(|skipped| self.charge(index.id, *skipped));
-            if let Some(lender) = self.lender.as_ref().filter(|_| is_small && result.is_ok()) {
-                lender.note_small_query(index.id, &shelf);
+        for index in &sources.indexes {
+            self.charge(index);
+            if let (Some(lender), Some(shelf)) = (&self.lender, &index.shelf)
+                && is_small
+                && result.is_ok()
+            {
+                lender.note_small_query(index.id, shelf);
             }
         }
         result
     }
 
-    /// Tells the workers of wasted steps, unless that would mean waiting for one.
-    fn charge(&self, index: Id, skipped: usize) {
+    /// This process's parts of the indexes, which are as in a [`Query`].
+    pub(crate) fn read_indexes(
+        &self,
+        indexes: &[(Id, Timestamp)],
+        time: Timestamp,
+        interrupt: Interrupt,
+    ) -> Result<Vec<ReadIndex>> {
+        let read = |&(id, changed): &(Id, Timestamp)| {
+            let shelf = self.shelves.find(id, interrupt)?;
+            let mut index = ReadIndex::new(id, shelf.read(time, changed, interrupt)?);
+            index.shelf = Some(shelf);
+            Ok(index)
+        };
+        indexes.iter().map(read).collect()
+    }
+
+    /// Tells the workers of a query's wasted steps, unless that would mean waiting for one.
+    pub(crate) fn charge(&self, index: &ReadIndex) {
+        let Some(skipped) = index.shelf.as_ref().and_then(|shelf| shelf.note_skipped(index.skipped.get())) else {
+            return;
+        };
         let skipped = skipped.saturating_mul(UPDATES_PER_WASTED_STEP) / self.mailboxes.len();
-        let instructions: Arc<[_]> = Arc::new([Instruction::Charge { index, skipped }]);
+        let instructions: Arc<[_]> = Arc::new([Instruction::Charge { index: index.id, skipped }]);
         for Mailbox { sender, worker } in &self.mailboxes {
             if sender.try_send(instructions.clone()).is_ok() {
                 worker.0.unpark();

@@ -2,21 +2,27 @@
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use freshet_query::Rows;
+use freshet_store::BlobLocation;
 use freshet_value::{Error, Result, SqlState};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
+use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Answer, Hello, Query, ReplicaConfig, Report};
-use crate::{Replica, THREAD_STACK_BYTES, Tokens, frame, memory};
+use crate::peers::Peers;
+use crate::peers::exchange::{self, Caller};
+use crate::peers::scans::{self, Parts};
+use crate::protocol::{Answer, Hello, Purpose, Query, ReplicaConfig, Report};
+use crate::{Replica, THREAD_STACK_BYTES, Tokens, frame, memory, tokens};
 
 /// A connection has this long, and this many bytes, to say who it is.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,13 +34,20 @@ const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 /// How long to leave the listener alone when it fails, as it does while there are too many open files.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
-/// Serves as a replica: reads a framed [`ReplicaConfig`] from standard input, and prints the address it listens on.
-/// Returns when the control connection ends or standard input closes. The caller is then to end the process.
-pub fn run_replica() -> Result<()> {
-    let config = frame::read(&mut io::stdin())?;
-    let config = config.ok_or_else(|| Error::internal("a replica is started by the server, which configures it"))?;
-    memory::enforce(&config);
-    let service = Service::start(&config)?;
+/// What a replica's process needs before it can listen.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub address: SocketAddr,
+    pub tokens: Tokens,
+    /// Where it spills to. Its files have no names, so processes can share it.
+    pub scratch_directory: PathBuf,
+}
+
+/// Serves as a child of the server: reads a framed [`Launch`] from standard input, and prints the address that it
+/// listens on. Returns when its life is over or standard input closes. The caller is then to end the process.
+pub fn run_child() -> Result<()> {
+    let launch = frame::read(&mut io::stdin())?;
+    let service = Service::start(launch.ok_or_else(|| Error::internal("the server did not launch its replica"))?)?;
     let ended = service.end.clone();
     spawn("stdin", move || {
         let _ = ended.try_send(io::copy(&mut io::stdin(), &mut io::sink()).map(drop).map_err(Error::from));
@@ -44,7 +57,7 @@ pub fn run_replica() -> Result<()> {
     service.wait()
 }
 
-/// A replica that listens on loopback.
+/// One life of a replica's process. It begins with the first control connection.
 pub struct Service {
     pub address: SocketAddr,
     end: SyncSender<Result<()>>,
@@ -53,10 +66,10 @@ pub struct Service {
 
 /// What the connections share.
 struct Shared {
-    replica: Replica,
-    tokens: Tokens,
-    /// Where reports are written.
-    control: Arc<OnceLock<Mutex<TcpStream>>>,
+    launch: Launch,
+    replica: OnceLock<Replica>,
+    /// Those that have come for the exchange. The control connection takes the receiver.
+    callers: (Sender<Caller>, Mutex<Option<Receiver<Caller>>>),
     end: SyncSender<Result<()>>,
 }
 
@@ -65,22 +78,12 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 impl Service {
-    /// Its threads last as long as the process.
-    pub fn start(config: &ReplicaConfig) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let (address, (end, ended)) = (listener.local_addr()?, sync_channel(1));
-        let control = Arc::new(OnceLock::<Mutex<TcpStream>>::new());
-        let (reports, failed) = (control.clone(), end.clone());
-        let replica = Replica::start(config, move |report: Report| {
-            let Some(stream) = reports.get() else { return };
-            let mut message = Vec::new();
-            let sent =
-                frame::encode(&[report][..], &mut message).and_then(|()| Ok(stream.lock().write_all(&message)?));
-            if sent.is_err() {
-                let _ = failed.try_send(sent);
-            }
-        })?;
-        let shared = Arc::new(Shared { replica, tokens: config.tokens.clone(), control, end: end.clone() });
+    /// Its threads last as long as the process, and the replica's limits hold for all of that.
+    pub fn start(launch: Launch) -> Result<Self> {
+        let listener = TcpListener::bind(launch.address)?;
+        let (address, (end, ended), (caller, callers)) = (listener.local_addr()?, sync_channel(1), channel());
+        let callers = (caller, Mutex::new(Some(callers)));
+        let shared = Arc::new(Shared { launch, replica: OnceLock::new(), callers, end: end.clone() });
         spawn("listener", move || {
             for stream in listener.incoming() {
                 let shared = shared.clone();
@@ -93,7 +96,7 @@ impl Service {
         Ok(Self { address, end, ended })
     }
 
-    /// Returns when the control connection has ended.
+    /// Returns when the life is over.
     pub fn wait(self) -> Result<()> {
         // A server that leaves with reports unread breaks the connection, which is no fault of the replica's.
         self.ended
@@ -106,39 +109,91 @@ impl Service {
 impl Shared {
     fn serve(self: &Arc<Self>, stream: &TcpStream) {
         let mut reader = BufReader::with_capacity(ANSWER_BYTES, stream);
-        let served = self.greet(&mut reader).and_then(|hello| match hello {
-            Hello::Control { .. } => self.serve_control(&mut reader),
-            Hello::Queries { .. } => self.serve_queries(&mut reader),
-            Hello::Task { .. } => crate::tasks::serve(&mut reader, &self.replica.blobs),
+        let served = self.greet(&mut reader).and_then(|purpose| match purpose {
+            Purpose::Control => {
+                self.end(self.serve_control(&mut reader));
+                Ok(())
+            }
+            Purpose::Exchange { life, process } => {
+                self.callers.0.send(Caller { life, process, socket: stream.try_clone()? }).map_err(Error::internal)
+            }
+            Purpose::Queries => self.serve_queries(&mut reader),
+            Purpose::Scans => scans::serve(&mut reader, self.replica()?, &while_open(stream)),
+            Purpose::Task => crate::tasks::serve(&mut reader, &self.replica()?.blobs),
         });
         if let Err(error) = served {
             tracing::debug!(%error, "a connection ended");
         }
     }
 
-    fn greet(&self, reader: &mut BufReader<&TcpStream>) -> Result<Hello> {
+    fn end(&self, how: Result<()>) {
+        // Only the first reason counts.
+        let _ = self.end.try_send(how);
+    }
+
+    /// Whoever calls before there is one has called an earlier life.
+    fn replica(&self) -> Result<&Replica> {
+        self.replica.get().ok_or_else(|| Error::new(SqlState::CRASH_SHUTDOWN, "the replica has not started"))
+    }
+
+    fn greet(&self, reader: &mut BufReader<&TcpStream>) -> Result<Purpose> {
         let stream = *reader.get_ref();
-        stream.set_nodelay(true)?;
+        tokens::tune(stream)?;
         stream.set_read_timeout(Some(HELLO_TIMEOUT))?;
         let hello = frame::read(&mut io::Read::take(reader, HELLO_BYTES))?;
         stream.set_read_timeout(None)?;
         let hello: Hello = hello.ok_or_else(|| Error::new(SqlState::PROTOCOL_VIOLATION, "the peer said nothing"))?;
-        let (Hello::Control { token } | Hello::Queries { token } | Hello::Task { token }) = &hello;
-        self.tokens.check_server(token)?;
-        (&*stream).write_all(self.tokens.replica.as_bytes())?;
-        Ok(hello)
+        self.launch.tokens.check_server(&hello.token)?;
+        (&*stream).write_all(self.launch.tokens.replica.as_bytes())?;
+        Ok(hello.purpose)
     }
 
+    /// The life ends with it, or with a second one: that is from a server which has given this life up, or taken over.
     fn serve_control(self: &Arc<Self>, reader: &mut BufReader<&TcpStream>) -> Result<()> {
-        if self.control.set(Mutex::new(reader.get_ref().try_clone()?)).is_err() {
-            return Err(Error::new(SqlState::PROTOCOL_VIOLATION, "the replica already has a control connection"));
+        let Some(callers) = self.callers.1.lock().take() else { return Ok(()) };
+        let Some(config) = frame::read(reader)? else { return Ok(()) };
+        let mut control = *reader.get_ref();
+        let started = self.begin(config, control, &callers);
+        frame::write(&mut control, &started.as_ref().map(drop))?;
+        let (peers, replica) = (Arc::new(started?), self.replica()?);
+        for place in 0..peers.count() {
+            let (shared, peers) = (self.clone(), peers.clone());
+            spawn("peer", move || shared.end(shared.replica().and_then(|replica| peers.gather(place, replica))))?;
         }
         let shared = self.clone();
-        spawn("accountant", move || shared.replica.keep_accounts())?;
-        let mut commands = std::iter::from_fn(|| frame::read(reader).transpose());
-        let ended = commands.try_for_each(|commands| commands.map(|commands| self.replica.command(commands)));
-        let _ = self.end.try_send(ended);
+        spawn("accountant", move || shared.replica().into_iter().for_each(Replica::keep_accounts))?;
+        while let Some(commands) = frame::read(reader)? {
+            peers.command(commands, replica)?;
+        }
         Ok(())
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        mut config: ReplicaConfig,
+        control: &TcpStream,
+        callers: &Receiver<Caller>,
+    ) -> Result<Peers> {
+        let Launch { tokens, scratch_directory, .. } = &self.launch;
+        if let BlobLocation::S3 { cache_directory, .. } = &mut config.blobs {
+            cache_directory.clone_from(scratch_directory);
+        }
+        memory::enforce(&config, scratch_directory);
+        let (peers, shared) = (Peers::configure(&config, tokens)?, self.clone());
+        let channels = exchange::connect(&config, tokens, callers, Arc::new(move || shared.end(Ok(()))))?;
+        let parts = (peers.count() > 0).then(|| Parts::new(&config.addresses[1..], tokens));
+        let (control, shared) = (Mutex::new(control.try_clone()?), self.clone());
+        let reporter = Arc::new(move |report: Report| {
+            let mut message = Vec::new();
+            let sent =
+                frame::encode(&[report][..], &mut message).and_then(|()| Ok(control.lock().write_all(&message)?));
+            if sent.is_err() {
+                shared.end(sent);
+            }
+        });
+        let replica = Replica::start_among(&config, channels, parts, reporter)?;
+        self.replica.get_or_init(|| replica);
+        peers.await_start().map(|()| peers)
     }
 
     fn serve_queries(&self, reader: &mut BufReader<&TcpStream>) -> Result<()> {
@@ -153,19 +208,8 @@ impl Shared {
 
     /// Sends all but the last part of the answer.
     fn answer(&self, query: Query, stream: &TcpStream) -> Result<Rows> {
-        let checked = Cell::new(Instant::now());
-        let interrupt = || {
-            if checked.get().elapsed() < CANCEL_CHECK_INTERVAL {
-                return Ok(());
-            }
-            checked.set(Instant::now());
-            match recv(stream, &mut [0_u8][..], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
-                Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => Ok(()),
-                _ => Err(Error::new(SqlState::QUERY_CANCELED, "the query's connection was closed")),
-            }
-        };
         let mut rows = Rows::new();
-        self.replica.query(query, &interrupt, &mut |row, count| {
+        self.replica()?.query(query, &while_open(stream), &mut |row, count| {
             rows.push(row, count);
             if rows.bytes() < ANSWER_BYTES {
                 return Ok(());
@@ -173,5 +217,20 @@ impl Shared {
             frame::write(&mut &*stream, &Answer::Rows(std::mem::take(&mut rows)))
         })?;
         Ok(rows)
+    }
+}
+
+/// Interrupts a query once its connection has been closed.
+fn while_open(stream: &TcpStream) -> impl Fn() -> Result<()> {
+    let checked = Cell::new(Instant::now());
+    move || {
+        if checked.get().elapsed() < CANCEL_CHECK_INTERVAL {
+            return Ok(());
+        }
+        checked.set(Instant::now());
+        match recv(stream, &mut [0_u8][..], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
+            Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => Ok(()),
+            _ => Err(Error::new(SqlState::QUERY_CANCELED, "the query's connection was closed")),
+        }
     }
 }

@@ -66,7 +66,7 @@ pub struct Shelf {
 }
 
 struct Contents {
-    /// One for each worker.
+    /// One for each worker of this process.
     parts: Vec<Part>,
     since: Timestamp,
     failure: Option<Error>,
@@ -125,6 +125,7 @@ impl Shelf {
     /// Replaces a worker's batches with ones that say the same of every complete time from `since` on.
     pub fn update(&self, worker: usize, change: impl FnOnce(&mut Part)) {
         let mut contents = self.contents.lock();
+        let worker = worker % contents.parts.len();
         // The last reference to a large batch takes a while to drop, which must not be under the lock.
         let _former = contents.parts[worker].clone();
         change(&mut contents.parts[worker]);
@@ -135,7 +136,7 @@ impl Shelf {
     /// Declares the worker's batches complete before `upper`.
     pub fn advance(&self, worker: usize, upper: Timestamp) {
         let mut contents = self.contents.lock();
-        let former = contents.upper();
+        let (former, worker) = (contents.upper(), worker % contents.parts.len());
         contents.parts[worker].upper = upper;
         if contents.upper() > former {
             self.queries.store(0, Relaxed);

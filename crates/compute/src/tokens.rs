@@ -1,12 +1,25 @@
-//! How the server and one life of a replica know each other, on each of their connections.
+//! How a replica's process and whoever calls it know each other, on each of their connections.
 //!
-//! The server's [`Hello`](crate::protocol::Hello) has its token, and the replica answers with the bytes of its own. So
-//! a process that has taken the port of a dead replica is sent no query and no secret, and is not believed.
+//! The caller's [`Hello`] has the server's token, and the process answers with the bytes of the replica's. So a process
+//! that has taken the port of a dead replica is sent no query and no secret, and is not believed.
 
-use std::io::Read;
+use std::io::{self, Read};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use freshet_value::{Error, Result, SqlState};
+use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::frame;
+use crate::protocol::{Hello, Purpose};
+
+/// Where the server and the replicas that it does not start itself find the key that they share.
+pub const KEY_VARIABLE: &str = "FRESHET_REPLICA_KEY";
+const SHORTEST_KEY_BYTES: usize = 16;
+/// A connection ends when the other host has acknowledged nothing for this long.
+const HOST_SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tokens {
@@ -15,6 +28,38 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    pub fn of_key(key: &[u8]) -> Self {
+        let token = |role: &str| format!("{:x}", Sha256::digest([role.as_bytes(), key].concat()));
+        Self { server: token("server"), replica: token("replica") }
+    }
+
+    pub fn from_environment() -> Result<Self> {
+        let key = std::env::var_os(KEY_VARIABLE).filter(|key| key.len() >= SHORTEST_KEY_BYTES).ok_or_else(|| {
+            Error::new(
+                SqlState::CONFIG_FILE_ERROR,
+                format!("{KEY_VARIABLE} must have {SHORTEST_KEY_BYTES} bytes or more"),
+            )
+            .with_hint("Give the server and its replicas the same random text.")
+        })?;
+        Ok(Self::of_key(key.as_encoded_bytes()))
+    }
+
+    /// Connects and says hello. The replica's token is yet to be checked.
+    pub fn call(&self, address: SocketAddr, purpose: Purpose, timeout: Duration) -> Result<TcpStream> {
+        let mut socket = TcpStream::connect_timeout(&address, timeout)?;
+        tune(&socket)?;
+        frame::write(&mut socket, &Hello { token: self.server.clone(), purpose }).map(|()| socket)
+    }
+
+    /// As [`Self::call`], and waits for the replica's token.
+    pub fn connect(&self, address: SocketAddr, purpose: Purpose, timeout: Duration) -> Result<TcpStream> {
+        let socket = self.call(address, purpose, timeout)?;
+        socket.set_read_timeout(Some(timeout))?;
+        self.check_replica(&socket)?;
+        socket.set_read_timeout(None)?;
+        Ok(socket)
+    }
+
     pub fn check_server(&self, presented: &str) -> Result<()> {
         check(presented.as_bytes(), &self.server, "server")
     }
@@ -25,6 +70,17 @@ impl Tokens {
         connection.read_exact(&mut presented)?;
         check(&presented, &self.replica, "replica")
     }
+}
+
+/// The kernels watch a connection between hosts, so that no thread has to wake to show that it is alive.
+pub(crate) fn tune(socket: &TcpStream) -> io::Result<()> {
+    if !socket.peer_addr()?.ip().to_canonical().is_loopback() {
+        sockopt::set_socket_keepalive(socket, true)?;
+        sockopt::set_tcp_keepidle(socket, HOST_SILENCE / 2)?;
+        sockopt::set_tcp_keepintvl(socket, Duration::from_secs(1))?;
+        sockopt::set_tcp_user_timeout(socket, HOST_SILENCE.as_millis() as u32)?;
+    }
+    socket.set_nodelay(true)
 }
 
 /// Takes as long wherever the two differ.

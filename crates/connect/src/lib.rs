@@ -12,7 +12,6 @@ mod options;
 mod output;
 mod postgres;
 mod redact;
-mod secrets;
 mod spec;
 mod task;
 pub mod webhook;
@@ -20,7 +19,6 @@ mod writer;
 
 pub use options::Options;
 pub use output::{MAX_REJECT_BYTES, MAX_REJECTS, Output};
-pub use secrets::Secrets;
 pub use spec::*;
 pub use task::*;
 pub use writer::Writer;

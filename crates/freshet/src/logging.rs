@@ -51,6 +51,8 @@ impl Logging {
             Level::Debug => LevelFilter::DEBUG,
         };
         let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).with_max_level(level);
+        // Its complaint that the log's disk is full would go to the same place, and panic.
+        let logger = logger.log_internal_errors(false);
         match self.log_format {
             Format::Text => logger.init(),
             Format::Json => {

@@ -7,9 +7,11 @@ mod demo;
 mod import;
 mod logging;
 mod maintain;
+mod replica;
 mod serve;
+mod storage;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -39,7 +41,7 @@ struct Arguments {
 enum Command {
     /// Runs the database, until SIGTERM or Ctrl-C
     #[command(after_help = configuration::HELP)]
-    Serve(serve::Arguments),
+    Serve(Box<serve::Arguments>),
     /// Runs a throwaway database with a live shop on three clusters
     Demo(serve::Addresses),
     /// Loads a CSV, TSV or JSON Lines file into a new or existing table: all of it, or nothing
@@ -49,12 +51,14 @@ enum Command {
     Migrate(maintain::Migrate),
     /// Copies a consistent store, whether or not a server is running on it
     Backup(maintain::Backup),
+    /// Reads the whole of a store, and names each file that is damaged; works while a server runs
+    Check(storage::Storage),
     /// Prints a script with which a shell completes these commands
     #[command(after_help = "For bash:\n  source <(freshet completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Runs one replica; the server starts these itself
     #[command(hide = true)]
-    Replica,
+    Replica(replica::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -66,13 +70,14 @@ fn main() -> ExitCode {
         tracing::warn!(%error, "freed memory will be slow to leave this process");
     }
     let result = match command {
-        Command::Serve(arguments) => serve::run(arguments),
+        Command::Serve(arguments) => serve::run(*arguments),
         Command::Demo(addresses) => demo::run(addresses),
         Command::Import(arguments) => import::run(arguments),
         Command::Migrate(arguments) => maintain::migrate(arguments),
         Command::Backup(arguments) => maintain::backup(arguments),
+        Command::Check(storage) => maintain::check(&storage),
         Command::Completions { shell } => completions(shell),
-        Command::Replica => replica(),
+        Command::Replica(arguments) => replica::run(arguments),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     logging.report(&error);
@@ -89,15 +94,4 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "freshet", &mut script);
     Ok(std::io::stdout().write_all(&script)?)
-}
-
-fn replica() -> Result<()> {
-    if std::io::stdin().is_terminal() {
-        return Err(freshet_value::Error::unsupported("starting a replica by hand"));
-    }
-    // A replica ends when its server's connection does, but a stopped process would not notice.
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))
-        .map_err(std::io::Error::from)?;
-    freshet_compute::run_replica()
 }

@@ -1,16 +1,18 @@
-//! `freshet migrate` and `freshet backup`.
+//! `freshet migrate`, `freshet backup` and `freshet check`.
 
 use std::path::PathBuf;
 
+use freshet_store::Location;
 use freshet_value::Result;
 
-use crate::serve::{DEFAULT_DATA_DIRECTORY, DEFAULT_ZONES, allow_more_files};
+use crate::logging;
+use crate::serve::{DEFAULT_ZONES, allow_more_files};
+use crate::storage::Storage;
 
 #[derive(clap::Args)]
 pub struct Migrate {
-    /// Where the data is kept
-    #[arg(long, value_name = "DIR", env = "FRESHET_DATA_DIR", default_value = DEFAULT_DATA_DIRECTORY)]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    storage: Storage,
     /// Lists the pending rungs and changes nothing; works while a server runs
     #[arg(long)]
     dry_run: bool,
@@ -24,21 +26,23 @@ pub struct Migrate {
 
 #[derive(clap::Args)]
 pub struct Backup {
-    /// Where the data is kept
-    #[arg(long, value_name = "DIR", env = "FRESHET_DATA_DIR", default_value = DEFAULT_DATA_DIRECTORY)]
-    data_dir: PathBuf,
-    /// A new or empty directory, which `freshet serve --data-dir` can then serve
-    destination: PathBuf,
+    #[command(flatten)]
+    storage: Storage,
+    /// A new or empty directory, which `freshet serve --data-dir` can then serve. Without it, the store in
+    /// --data-dir is copied to --blob-url and --metadata-url
+    #[arg(required_unless_present = "blob_url")]
+    destination: Option<PathBuf>,
 }
 
-pub fn migrate(Migrate { data_dir, dry_run, last_rung, availability_zones }: Migrate) -> Result<()> {
+pub fn migrate(Migrate { storage, dry_run, last_rung, availability_zones }: Migrate) -> Result<()> {
     allow_more_files();
+    let location = storage.location()?;
     // This also refuses a mistyped path, where an upgrade would create a store.
-    let mut pending = freshet_server::pending_rungs(&data_dir)?;
+    let mut pending = freshet_server::pending_rungs(&location)?;
     if !dry_run {
-        let climbed = freshet_server::migrate(&data_dir, &availability_zones, last_rung)?;
+        let climbed = freshet_server::migrate(&location, &availability_zones, last_rung)?;
         climbed.iter().for_each(|rung| println!("climbed {rung}"));
-        pending = freshet_server::pending_rungs(&data_dir)?;
+        pending = freshet_server::pending_rungs(&location)?;
     }
     pending.iter().for_each(|rung| println!("pending {rung}"));
     if pending.is_empty() {
@@ -47,9 +51,25 @@ pub fn migrate(Migrate { data_dir, dry_run, last_rung, availability_zones }: Mig
     Ok(())
 }
 
-pub fn backup(Backup { data_dir, destination }: Backup) -> Result<()> {
+pub fn backup(Backup { storage, destination }: Backup) -> Result<()> {
     allow_more_files();
-    let bytes = freshet_server::backup(&data_dir, &destination)?;
-    println!("copied {:.1} MB to {}", bytes as f64 / 1e6, destination.display());
+    let named = storage.location()?;
+    let (source, copy, name) = match destination {
+        Some(path) => (named, Location::directory(&path)?, path.display().to_string()),
+        None => (Location::directory(&storage.data_dir)?, named, "the shared store".into()),
+    };
+    println!("copied {} to {name}", megabytes(freshet_server::backup(&source, &copy)?));
     Ok(())
+}
+
+pub fn check(storage: &Storage) -> Result<()> {
+    allow_more_files();
+    let (bytes, mut damage) = freshet_server::check(&storage.location()?)?;
+    let last = damage.pop();
+    damage.iter().for_each(logging::print_error);
+    last.map_or(Ok(()), Err).map(|()| println!("checked {}: no damage found", megabytes(bytes)))
+}
+
+fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
 }

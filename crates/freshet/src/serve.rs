@@ -2,16 +2,21 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 
+use freshet_cluster::{Orchestrator, Processes};
+use freshet_compute::Tokens;
+use freshet_kubernetes::Kubernetes;
 use freshet_server::{Config, Server};
 use freshet_value::Result;
 use rustix::process::{Resource, Rlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::access::Access;
+use crate::storage::Storage;
 
-pub const DEFAULT_DATA_DIRECTORY: &str = "freshet-data";
 pub const DEFAULT_ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
 #[derive(clap::Args)]
@@ -19,9 +24,8 @@ pub struct Arguments {
     /// A TOML file of these flags
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where the data is kept; created if it does not exist
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA_DIRECTORY)]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    storage: Storage,
     #[command(flatten)]
     addresses: Addresses,
     /// Gives a setting's default; may be repeated
@@ -30,6 +34,12 @@ pub struct Arguments {
     /// The zones that each cluster's replicas are spread over
     #[arg(long, value_name = "ZONE,...", value_delimiter = ',', default_values = DEFAULT_ZONES)]
     availability_zones: Vec<String>,
+    /// Runs replicas on Kubernetes, as pods like the one in this manifest
+    #[arg(long, value_name = "FILE", requires = "blob_url")]
+    kubernetes_pod: Option<PathBuf>,
+    /// How to reach Kubernetes from outside its cluster
+    #[arg(long, value_name = "FILE", requires = "kubernetes_pod")]
+    kubeconfig: Option<PathBuf>,
     /// Leaves the later rungs pending, so that tests can write a store of an earlier version
     #[arg(long, hide = true)]
     last_rung: Option<u32>,
@@ -52,8 +62,23 @@ pub struct Addresses {
 
 impl Arguments {
     pub fn with_defaults(data_dir: PathBuf, addresses: Addresses) -> Self {
-        let availability_zones = DEFAULT_ZONES.map(String::from).into();
-        Self { config: None, data_dir, addresses, settings: Vec::new(), availability_zones, last_rung: None }
+        Self {
+            config: None,
+            storage: Storage::in_directory(data_dir),
+            addresses,
+            settings: Vec::new(),
+            availability_zones: DEFAULT_ZONES.map(String::from).into(),
+            kubernetes_pod: None,
+            kubeconfig: None,
+            last_rung: None,
+        }
+    }
+
+    fn orchestrator(&self) -> Result<Arc<dyn Orchestrator>> {
+        Ok(match &self.kubernetes_pod {
+            Some(pod) => Arc::new(Kubernetes::connect(pod, self.kubeconfig.as_deref(), Tokens::from_environment()?)?),
+            None => Arc::new(Processes::new(own_program()?, self.storage.data_dir.join("scratch"))),
+        })
     }
 }
 
@@ -61,12 +86,22 @@ pub fn run(arguments: Arguments) -> Result<()> {
     run_with(arguments, |_| Ok(()))
 }
 
-/// Serves until SIGTERM or SIGINT, calling `started` first.
+/// Serves until SIGTERM or SIGINT, or until another server takes over. Calls `started` first.
 pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()>) -> Result<()> {
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let (mut signals, (end, ends)) = (Signals::new([SIGTERM, SIGINT])?, mpsc::channel());
+    let (is_serving, signalled) = (Arc::new(AtomicBool::new(false)), end.clone());
+    let may_stop = is_serving.clone();
+    std::thread::Builder::new().name("signals".into()).spawn(move || {
+        signals.forever().next();
+        // A standby waits without end, and a start can be cut short at any point.
+        if may_stop.load(Ordering::SeqCst) { signalled.send(Ok(())) } else { std::process::exit(0) }
+    })?;
+    // A limit on the size of files is then an error of the write, like a full disk, and does not end the server.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     allow_more_files();
     let server = Server::start(Config {
-        data_directory: arguments.data_dir,
+        location: arguments.storage.location()?,
+        orchestrator: arguments.orchestrator()?,
         sql_address: arguments.addresses.sql_addr,
         http_address: arguments.addresses.http_addr,
         http_hosts: arguments.addresses.http_host,
@@ -75,18 +110,22 @@ pub fn run_with(arguments: Arguments, started: impl FnOnce(&Server) -> Result<()
         console: crate::console::ASSETS,
         settings: arguments.settings,
         availability_zones: arguments.availability_zones,
-        program: own_program()?,
         last_rung: arguments.last_rung,
     })?;
+    is_serving.store(true, Ordering::SeqCst);
+    server.on_takeover(move |reason| drop(end.send(Err(reason))))?;
     println!("freshet is ready: sql={} http={}", server.sql_address, server.http_address);
     let config = arguments.config.map(|path| path.display().to_string());
     tracing::info!(sql = %server.sql_address, http = %server.http_address, config, "serving");
-    let result = started(&server).map(|()| signals.forever().next());
-    server.stop().and(result.map(drop))
+    let result = started(&server);
+    if result.is_ok() {
+        ends.recv().unwrap_or(Ok(()))?;
+    }
+    server.stop().and(result)
 }
 
 /// Replicas must be this very build, even after an upgrade has replaced its file.
-fn own_program() -> Result<PathBuf> {
+pub fn own_program() -> Result<PathBuf> {
     Ok(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? })
 }
 

@@ -20,11 +20,12 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use freshet_cluster::Processes;
+use freshet_cluster::Orchestrator;
+use freshet_store::{Limits, Location, Store};
 use freshet_value::{Error, Result};
 
 use crate::access::{Gate, Tls};
-pub use crate::backup::backup;
+pub use crate::backup::{backup, check};
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
 pub use crate::copy::{Decoder, Encoding};
@@ -32,7 +33,7 @@ pub use crate::http::Asset;
 use crate::steward::Steward;
 
 pub struct Config {
-    pub data_directory: PathBuf,
+    pub location: Location,
     pub sql_address: SocketAddr,
     pub http_address: SocketAddr,
     /// The DNS names by which HTTP clients may ask for SQL and the console, besides `localhost`.
@@ -46,8 +47,7 @@ pub struct Config {
     pub settings: Vec<(String, String)>,
     /// At least one.
     pub availability_zones: Vec<String>,
-    /// What replicas run, with the argument `replica`.
-    pub program: PathBuf,
+    pub orchestrator: Arc<dyn Orchestrator>,
     /// Leaves the later rungs of the upgrade ladder pending.
     pub last_rung: Option<u32>,
 }
@@ -60,18 +60,19 @@ pub struct Server {
 }
 
 impl Server {
-    /// Returns once SQL is served. Replicas may still be starting.
+    /// Returns once SQL is served. Replicas may still be starting. Until it has a shared store, it stands by.
     pub fn start(config: Config) -> Result<Self> {
         let defaults = settings::Values::with_defaults(&config.settings)?;
         let tls = config.tls_files.as_ref().map(|[chain, key]| Tls::load(chain, key)).transpose()?;
         let addresses = [config.sql_address, config.http_address];
         let exposed = addresses.into_iter().find(|address| !address.ip().to_canonical().is_loopback());
         let bind = || Ok::<_, Error>((listen(addresses[0], "--sql-addr")?, listen(addresses[1], "--http-addr")?));
-        // Beyond loopback nothing is bound until a password is known to guard it.
-        let bound = exposed.is_none().then(bind).transpose()?;
-        let orchestrator = Arc::new(Processes::new(config.program, config.data_directory.join("scratch")));
-        let Config { data_directory, availability_zones, last_rung, .. } = config;
-        let open = move || Coordinator::open(&data_directory, orchestrator, availability_zones, defaults, last_rung);
+        // Beyond loopback nothing is bound until a password is known to guard it. Nor is it by a standby, so that a
+        // client with several hosts goes on to the next.
+        let bound = (exposed.is_none() && !config.location.is_shared()).then(bind).transpose()?;
+        let Config { location, orchestrator, availability_zones, last_rung, .. } = config;
+        let store = Store::open_at(&location, Limits::default())?;
+        let open = move || Coordinator::open(store, orchestrator, availability_zones, defaults, last_rung);
         let coordinator = spawn("boot", open)?.join().map_err(|_| Error::internal("the server failed to start"))??;
         let guarded = Gate::new(coordinator.clone(), exposed, config.password.as_deref(), tls)
             .and_then(|gate| Ok((Arc::new(gate), bound.map_or_else(bind, Ok)?)));
@@ -82,6 +83,12 @@ impl Server {
         wire::serve(sql, gate.clone())?;
         http::serve(http, gate, steward.clone().routes(), config.http_hosts, config.console)?;
         Ok(Self { sql_address, http_address, coordinator, steward })
+    }
+
+    /// Has `report` called if the server loses its store to another. The process is then to end, without a `stop`.
+    pub fn on_takeover(&self, report: impl FnOnce(Error) + Send + 'static) -> Result<()> {
+        let coordinator = self.coordinator.clone();
+        spawn("takeover", move || coordinator.store.await_takeover().map(report)).map(drop)
     }
 
     /// Stops the replicas and closes the store. Connections end with the process.

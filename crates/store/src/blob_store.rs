@@ -59,9 +59,18 @@ impl BlobStore {
     }
 
     pub fn open_with(location: &BlobLocation, writer_name: &str, limits: Limits) -> Result<Self> {
+        Self::over(location.open(&limits)?, location.clone(), writer_name, limits)
+    }
+
+    pub(crate) fn over(
+        blobs: Box<dyn Blobs>,
+        location: BlobLocation,
+        writer_name: &str,
+        limits: Limits,
+    ) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
-            location: location.clone(),
-            blobs: location.open()?,
+            location,
+            blobs,
             limits,
             // The random part keeps a restarted writer from reusing a name.
             name_prefix: format!("{}{:016x}", writer_prefix(writer_name)?, fastrand::u64(..)),
@@ -115,12 +124,12 @@ impl BlobStore {
         lease
     }
 
-    /// Deletes the blobs of runs whose names start with `prefix` and that this process does not own.
-    pub(crate) fn remove_unowned(&self, prefix: &str) -> Result<()> {
-        let names = self.raw().list(prefix)?;
+    /// The blobs of runs whose names start with `prefix` and that this process does not own.
+    pub(crate) fn unowned(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut names = self.raw().list(prefix)?;
         // Only the name of a run or of an unfinished upload has a dot.
-        let is_orphan = |name: &&String| name.contains('.') && !self.0.leases.lock().contains_key(name.as_str());
-        names.iter().filter(is_orphan).try_for_each(|name| self.raw().delete(name))
+        names.retain(|name| name.contains('.') && !self.0.leases.lock().contains_key(name.as_str()));
+        Ok(names)
     }
 }
 

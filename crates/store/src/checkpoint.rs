@@ -18,7 +18,7 @@ pub(crate) fn checkpoint(shared: &Shared) -> Result<()> {
         // Until the write is known to have succeeded, recovery may find either manifest.
         let former = pins.len();
         pins.extend(manifest.pins());
-        manifest.write(shared.blobs.raw())?;
+        manifest.write(&*shared.log)?;
         pins.drain(..former).for_each(Pin::release);
         let is_covered = |(sequence, _): &mut (_, Pin)| *sequence <= manifest.through;
         let covered: Vec<_> = shared.log_pins.lock().extract_if(.., is_covered).collect();

@@ -1,86 +1,93 @@
-//! Claiming a data directory: it must be ours, in a format that we know, and in use by no one else.
+//! A data directory: it must be ours, in a format that we know, and in use by no one else.
 
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
-use std::path::{self, Path, PathBuf};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use freshet_value::{Error, Result, SqlState};
 
+use crate::DiskFile;
 use crate::codec::damaged;
-use crate::files::{self, NewFile, OnFile};
+use crate::files::{Files, OnFile};
 
-const FORMAT_VERSION: u32 = 1;
-const FORMAT_FILE: &str = "FORMAT";
+pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_FILE: &str = "FORMAT";
 const LOCK_FILE: &str = "freshet.lock";
 pub(crate) const BLOBS: &str = "blobs";
 pub(crate) const LOG: &str = "log";
+pub(crate) const SECRETS: &str = "secrets";
+
+#[derive(Clone)]
+pub(crate) struct Directory {
+    pub(crate) files: Files,
+    /// Absolute.
+    pub(crate) path: PathBuf,
+}
 
 /// The exclusive use of a data directory, until dropped or until the process ends.
-pub(crate) struct DataDirectory {
-    path: PathBuf,
-    /// Opened close-on-exec, like every `File`, so a child process does not keep the lock.
-    lock: File,
-}
+pub(crate) struct DirectoryLock(Box<dyn DiskFile>);
 
-impl DataDirectory {
+impl Directory {
     /// Creates the directory if need be. One that is refused is left as it was.
-    pub(crate) fn claim(path: &Path) -> Result<Self> {
-        let path = path::absolute(path).on_file("find directory", path)?;
-        files::create_directory(&path)?;
-        if !is_formatted(&path)? {
-            refuse_foreign(&path)?;
+    pub(crate) fn lock(&self) -> Result<DirectoryLock> {
+        self.files.create_directory(&self.path)?;
+        // The lock file is created first, so it marks a directory whose initialization was interrupted.
+        let names = self.files.list(&self.path)?;
+        if !self.is_formatted()? && !is_empty(&names) && !names.iter().any(|name| name == LOCK_FILE) {
+            return Err(self.not_empty(", and is not a Freshet data directory"));
         }
-        let lock_path = path.join(LOCK_FILE);
-        let lock = File::options().create(true).append(true).open(&lock_path).on_file("open file", &lock_path)?;
-        match lock.try_lock() {
-            Ok(()) => files::sync_name(&lock_path).map(|()| Self { path, lock }),
-            Err(TryLockError::Error(error)) => Err(error).on_file("lock file", &lock_path),
-            Err(TryLockError::WouldBlock) => {
-                let message = format!("data directory \"{}\" is in use by another server", path.display());
-                Err(Error::new(SqlState::OBJECT_IN_USE, message)
-                    .with_hint("Stop that server, or choose another directory."))
-            }
+        // It is opened close-on-exec, like every file, so a child process does not keep the lock.
+        let path = self.path.join(LOCK_FILE);
+        let file = self.files.0.create(&path).on_file("open file", &path)?;
+        if !file.try_lock().on_file("lock file", &path)? {
+            let message = format!("data directory \"{}\" is in use by another server", self.path.display());
+            return Err(Error::new(SqlState::OBJECT_IN_USE, message)
+                .with_hint("Stop that server, or choose another directory."));
         }
+        let lock = DirectoryLock(file);
+        self.files.sync_name(&path).map(|()| lock)
     }
 
-    /// In a new directory, calls `initialize` and then records the format. After a crash between the two, it is called
-    /// again.
-    pub(crate) fn format_if_new(&self, initialize: impl FnOnce() -> Result<()>) -> Result<()> {
-        if is_formatted(&self.path)? {
-            return Ok(());
-        }
-        initialize()?;
-        record_format(&self.path)
+    pub(crate) fn require_empty(&self) -> Result<()> {
+        if is_empty(&self.files.list(&self.path)?) { Ok(()) } else { Err(self.not_empty("")) }
     }
 
-    /// Has `write` put a store's files in a new or empty directory. Until it has succeeded the directory has neither a
-    /// format nor a lock file, so [`Self::claim`] refuses it.
-    pub(crate) fn fill<T>(path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let path = path::absolute(path).on_file("find directory", path)?;
-        files::create_directory(&path)?;
-        if !is_empty(&files::list(&path)?) {
-            let message = format!("directory \"{}\" is not empty", path.display());
-            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-                .with_hint("Choose a new or an empty directory."));
-        }
-        let written = write(&path)?;
-        record_format(&path).map(|()| written)
+    fn not_empty(&self, and: &str) -> Error {
+        let message = format!("directory \"{}\" is not empty{and}", self.path.display());
+        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Choose a new or an empty directory.")
     }
 
-    pub(crate) fn blobs(&self) -> PathBuf {
-        self.path.join(BLOBS)
+    pub(crate) fn create_subdirectories(&self) -> Result<()> {
+        [BLOBS, LOG, SECRETS].into_iter().try_for_each(|name| self.files.create_directory(&self.path.join(name)))
     }
 
-    pub(crate) fn log(&self) -> PathBuf {
-        self.path.join(LOG)
+    /// The last step in making a store.
+    pub(crate) fn record_format(&self) -> Result<()> {
+        self.files.replace(&self.path.join(FORMAT_FILE), format!("freshet {FORMAT_VERSION}\n").as_bytes())
+    }
+
+    /// Fails if the directory has a format that this build cannot read.
+    pub(crate) fn is_formatted(&self) -> Result<bool> {
+        let path = self.path.join(FORMAT_FILE);
+        self.files.read(&path)?.map_or(Ok(false), |contents| check_format(path.display(), &contents).map(|()| true))
+    }
+
+    pub(crate) fn require_formatted(&self) -> Result<()> {
+        self.is_formatted()?.then_some(()).ok_or_else(|| {
+            let message = format!("\"{}\" is not a Freshet data directory", self.path.display());
+            Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Name one with --data-dir.")
+        })
+    }
+
+    pub(crate) fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.path.join(name)
     }
 }
 
-impl Drop for DataDirectory {
+impl Drop for DirectoryLock {
     fn drop(&mut self) {
         // Closing would not be enough while a child, between its fork and its exec, shares the descriptor.
-        if let Err(error) = self.lock.unlock() {
-            tracing::warn!("could not unlock \"{}\": {error}", self.path.display());
+        if let Err(error) = self.0.unlock() {
+            tracing::warn!("could not unlock the data directory: {error}");
         }
     }
 }
@@ -89,48 +96,17 @@ fn is_empty(names: &[String]) -> bool {
     names.iter().all(|name| name == "lost+found")
 }
 
-fn record_format(directory: &Path) -> Result<()> {
-    let mut file = NewFile::create(directory.join(FORMAT_FILE))?;
-    file.append(format!("freshet {FORMAT_VERSION}\n").as_bytes())?;
-    file.publish()
-}
-
-/// Fails unless the directory holds a store that this build can read.
-pub(crate) fn require_formatted(directory: &Path) -> Result<()> {
-    is_formatted(directory)?.then_some(()).ok_or_else(|| {
-        let message = format!("\"{}\" is not a Freshet data directory", directory.display());
-        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Name one with --data-dir.")
-    })
-}
-
-/// Fails if the directory has a format that this build cannot read.
-fn is_formatted(directory: &Path) -> Result<bool> {
-    let path = directory.join(FORMAT_FILE);
-    let contents = match fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-        result => result.on_file("read file", &path)?,
-    };
-    match String::from_utf8_lossy(&contents).trim_end().strip_prefix("freshet ").map(str::parse::<u32>) {
-        Some(Ok(FORMAT_VERSION)) => Ok(true),
+/// Fails unless the first line of a `FORMAT` file names the version that this build reads.
+pub(crate) fn check_format(file: impl Display, contents: &[u8]) -> Result<()> {
+    let text = String::from_utf8_lossy(contents);
+    match text.lines().next().and_then(|line| line.strip_prefix("freshet ")).map(str::parse::<u32>) {
+        Some(Ok(FORMAT_VERSION)) => Ok(()),
         Some(Ok(version)) if version > FORMAT_VERSION => {
-            let message = format!(
-                "data directory \"{}\" has format version {version}, newer than this server's {FORMAT_VERSION}",
-                directory.display()
-            );
+            let message =
+                format!("\"{file}\" says format version {version}, newer than this server's {FORMAT_VERSION}");
             Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-                .with_hint("Run the version of Freshet that last used it, or a later one."))
+                .with_hint("Run the version of Freshet that last used the store, or a later one."))
         }
-        _ => Err(damaged(path.display(), "it names no format version")),
+        _ => Err(damaged(file, "it names no format version")),
     }
-}
-
-/// The lock file is created first, so it marks a directory whose initialization was interrupted.
-fn refuse_foreign(directory: &Path) -> Result<()> {
-    let names = files::list(directory)?;
-    if names.iter().any(|name| name == LOCK_FILE) || is_empty(&names) {
-        return Ok(());
-    }
-    let message = format!("directory \"{}\" is not empty, and is not a Freshet data directory", directory.display());
-    Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-        .with_hint("Choose a new or an empty directory."))
 }

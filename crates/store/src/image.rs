@@ -1,101 +1,100 @@
-//! A data directory as it was at one moment, read from its files alone, whether or not a server is using it.
+//! A store as it was at one moment, read from outside, whether or not a server is using it: to copy it, or check it.
 //!
-//! The log is read before the manifest, so the manifest covers every entry that a checkpoint removed in between: the
-//! two are what recovery would find after a crash. Then every blob that they name is opened. An open file outlives its
-//! deletion, so from there on the server can do nothing to the image. A blob that went first means trying again.
+//! It is what recovery would find after a crash. Every blob that it names is then held. An open file outlives its
+//! deletion, so from there on the server can do nothing to the image of a directory. S3 has no such hold.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Seek;
-use std::path::Path;
 use std::time::Duration;
 
-use freshet_value::{Id, Result, SqlState};
+use freshet_value::{Error, Id, Result, SqlState};
 
-use crate::blob_store::BlobName;
-use crate::directory::{self, DataDirectory};
-use crate::files::{self, NewFile, OnFile};
-use crate::log::LogCopy;
+use crate::location::Media;
 use crate::manifest::Manifest;
-use crate::recovery::decode_entry;
+use crate::recovery::{Replayed, replay};
 use crate::run::Contents;
-use crate::state::State;
-use crate::{BlobLocation, BlobStore, LocalBlobs, Run, Snapshot, codec};
+use crate::run_blob::RunBlob;
+use crate::{BlobStore, Limits, Location, Secrets, Snapshot};
 
 /// Real damage looks like a race that is lost every time.
 const ATTEMPTS: usize = 20;
 const PAUSE_BETWEEN_ATTEMPTS: Duration = Duration::from_millis(10);
+const COPY_BYTES: u64 = 1 << 20;
 
 /// Holds every commit that was acknowledged before it was captured, and each later one wholly or not at all.
 pub struct Image {
-    blobs: BlobStore,
+    pub blobs: BlobStore,
+    /// These are not held.
+    pub secrets: Secrets,
+    /// With the log's entries applied.
     manifest: Manifest,
-    log: LogCopy,
-    state: State,
-    open_blobs: BTreeMap<BlobName, File>,
 }
 
 impl Image {
-    /// Writes nothing to `directory`, and takes no lock.
-    pub fn capture(directory: &Path) -> Result<Self> {
-        directory::require_formatted(directory)?;
+    pub fn capture(location: &Location) -> Result<Self> {
         for _ in 1..ATTEMPTS {
-            match Self::attempt(directory) {
+            match Self::attempt(location) {
                 Err(error) if error.code == SqlState::DATA_CORRUPTED => std::thread::sleep(PAUSE_BETWEEN_ATTEMPTS),
                 outcome => return outcome,
             }
         }
-        Self::attempt(directory)
+        Self::attempt(location)
     }
 
-    fn attempt(directory: &Path) -> Result<Self> {
-        let blob_directory = directory.join(directory::BLOBS);
-        let blobs = BlobStore::open(&BlobLocation::Directory(blob_directory.clone()), "image")?;
-        let mut log = LogCopy::read(&directory.join(directory::LOG))?;
-        let manifest = Manifest::read(blobs.raw())?;
-
-        let mut open_blobs = BTreeMap::new();
-        let mut hold = |run: &Run| -> Result<()> {
-            let Contents::Blob(blob) = run.contents() else { return Ok(()) };
-            let path = blob_directory.join(&*blob.name);
-            let file = files::open_if_present(&path)?.ok_or_else(|| codec::damaged(path.display(), "it is missing"))?;
-            open_blobs.insert(blob.name.clone(), file);
-            blob.check_present(&blobs)
+    fn attempt(location: &Location) -> Result<Self> {
+        let Media { blobs, log, .. } = location.inspect()?;
+        let Replayed { state, last_entry, .. } = replay(&*log, Limits::default(), |_| {})?;
+        let manifest = Manifest {
+            through: last_entry,
+            last_time: state.last_time(),
+            collections: state.ids().into_iter().map(|id| (id, state.snapshot(id).runs)).collect(),
+            written_through: state.ids().into_iter().map(|id| (id, state.written_through(id))).collect(),
         };
-        manifest.collections.iter().flat_map(|(_, runs)| runs).try_for_each(&mut hold)?;
-        let mut state = State::new(*blobs.limits(), manifest.clone());
-        log.keep_after(manifest.through, &mut |sequence, entry| {
-            let commits = decode_entry(sequence, entry)?;
-            commits.iter().flat_map(|commit| &commit.writes).try_for_each(|(_, run)| hold(run))?;
-            state.apply(sequence, entry.len(), commits);
-            Ok(())
-        })?;
-        Ok(Self { blobs, manifest, log, state, open_blobs })
+        let blobs = BlobStore::over(blobs, location.blobs(), "image", Limits::default())?;
+        let image = Self { blobs, secrets: Secrets(log), manifest };
+        for blob in image.run_blobs() {
+            image.blobs.raw().hold(&blob.name)?;
+            blob.check_present(&image.blobs)?;
+        }
+        Ok(image)
     }
 
-    /// To be read at once: a running server may delete its blobs.
+    fn run_blobs(&self) -> impl Iterator<Item = &RunBlob> + use<'_> {
+        let blobs = self.manifest.runs().filter_map(|run| match run.contents() {
+            Contents::Blob(blob) => Some((&blob.name, blob)),
+            Contents::Memory(_) => None,
+        });
+        blobs.collect::<BTreeMap<_, _>>().into_values()
+    }
+
     pub fn snapshot(&self, id: Id) -> Snapshot {
-        self.state.snapshot(id)
+        let found = self.manifest.collections.iter().find(|(collection, _)| *collection == id);
+        Snapshot { runs: found.map(|(_, runs)| runs.clone()).unwrap_or_default() }
     }
 
-    pub fn blobs(&self) -> &BlobStore {
-        &self.blobs
+    /// The size of its blobs, and of the runs that have none.
+    pub fn bytes(&self) -> u64 {
+        let in_memory = self.manifest.runs().filter(|run| !run.is_blob()).map(|run| run.bytes() as u64);
+        in_memory.chain(self.run_blobs().map(RunBlob::size)).sum()
     }
 
-    /// Makes a new or empty directory a data directory with these contents, durably, and returns the bytes of its
-    /// blobs and log. `add_files` is given the directory before it can be served, which an interrupted copy cannot.
-    pub fn copy_to(&self, destination: &Path, add_files: impl FnOnce(&Path) -> Result<()>) -> Result<u64> {
-        DataDirectory::fill(destination, |destination| {
-            let blob_directory = destination.join(directory::BLOBS);
-            self.manifest.write(&LocalBlobs::open(&blob_directory)?)?;
-            let mut bytes = self.log.write(&destination.join(directory::LOG))?;
-            for (name, mut file) in &self.open_blobs {
-                let mut copy = NewFile::create(blob_directory.join(&**name))?;
-                file.rewind().on_file("read file", Path::new(&**name))?;
-                bytes += copy.append_file(file)?;
-                copy.publish()?;
+    /// Reads every block of every blob, and gives the first error of each blob that has one. The manifest and the log
+    /// were checked as they were captured.
+    pub fn check(&self) -> Vec<Error> {
+        self.run_blobs().filter_map(|blob| blob.check_blocks(&self.blobs).err()).collect()
+    }
+
+    /// Durably makes a store of it and of `secrets`, where there is nothing. An interrupted copy cannot be served.
+    pub fn copy_to(&self, destination: &Location, secrets: &[(Id, String)]) -> Result<()> {
+        destination.fill(|Media { blobs, log, .. }| {
+            for blob in self.run_blobs() {
+                let mut copy = blobs.put(&blob.name)?;
+                for start in (0..blob.size()).step_by(COPY_BYTES as usize) {
+                    copy.write(&self.blobs.raw().read(&blob.name, start..blob.size().min(start + COPY_BYTES))?)?;
+                }
+                copy.finish()?;
             }
-            add_files(destination).map(|()| bytes)
+            secrets.iter().try_for_each(|(file, text)| Secrets(log.clone()).write(*file, text))?;
+            self.manifest.write(&**log)
         })
     }
 }

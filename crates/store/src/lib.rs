@@ -4,6 +4,8 @@
 //! and the [`Store`] records them in the [`Log`]. A read merges the runs of a [`Snapshot`], and needs only a
 //! [`BlobStore`], so any process can do it. In the background, checkpoints move runs from memory to [`Blobs`], and
 //! merges keep them few and free of history that no one may read.
+//!
+//! A [`Location`] says what the two are: files in a directory, or PostgreSQL and S3.
 
 mod background;
 mod blob_store;
@@ -13,9 +15,11 @@ mod checkpoint;
 mod codec;
 mod cursor;
 mod directory;
+mod disk;
 mod files;
 mod image;
 mod limits;
+mod location;
 mod log;
 mod manifest;
 mod merge;
@@ -25,6 +29,7 @@ mod recovery;
 mod run;
 mod run_blob;
 mod run_reader;
+mod secrets;
 mod shared;
 mod snapshot;
 mod sorter;
@@ -33,13 +38,16 @@ mod store;
 mod updates;
 
 pub use blob_store::BlobStore;
-pub use blobs::{BlobLocation, Blobs, LocalBlobs, Upload};
+pub use blobs::{BlobLocation, Blobs, S3Url, Upload};
 pub use bound::Part;
 pub use cursor::{Changes, CountedRow, Cursor};
+pub use disk::{Disk, DiskFile};
 pub use image::Image;
 pub use limits::Limits;
-pub use log::{LocalLog, Log, Sequence};
+pub use location::{Location, Media};
+pub use log::{Document, Log, PostgresUrl, Sequence};
 pub use run::Run;
+pub use secrets::Secrets;
 pub use snapshot::Snapshot;
 pub use sorter::Sorter;
 pub use store::{Commit, Logged, Store};

@@ -15,6 +15,8 @@ pub struct Limits {
     pub block_bytes: usize,
     /// Blocks and block indexes kept in memory.
     pub cache_bytes: usize,
+    /// What a process keeps on its own disk of blobs that are in S3.
+    pub disk_cache_bytes: u64,
     /// A sorter spills its buffer at this size.
     pub sort_buffer_bytes: usize,
     /// A sorter's result stays in memory up to this size.
@@ -35,6 +37,8 @@ pub struct Limits {
     pub segment_bytes: usize,
     /// The pause before failed background work is tried again.
     pub retry_delay: Duration,
+    /// How long the writer of a shared store may be silent before another takes over.
+    pub lease: Duration,
 }
 
 impl Default for Limits {
@@ -42,6 +46,7 @@ impl Default for Limits {
         Self {
             block_bytes: 32 * KIB,
             cache_bytes: 128 * MIB,
+            disk_cache_bytes: 4 << 30,
             sort_buffer_bytes: 16 * MIB,
             small_result_bytes: 2 * MIB,
             foreground_merge_bytes: 16 * KIB,
@@ -52,6 +57,7 @@ impl Default for Limits {
             memory_bytes: 64 * MIB,
             segment_bytes: 16 * MIB,
             retry_delay: Duration::from_secs(5),
+            lease: Duration::from_secs(3),
         }
     }
 }

@@ -1,41 +1,64 @@
 //! Rebuilding the state from the manifest and the log, after a clean stop or a crash alike.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use freshet_value::{Error, Result, SqlState};
+use freshet_value::Result;
 use parking_lot::Mutex;
 
+use crate::codec::{self, damaged};
 use crate::manifest::Manifest;
 use crate::pin::Pin;
 use crate::shared::Shared;
 use crate::state::State;
-use crate::{BlobStore, Commit, Log, Run, Sequence};
+use crate::{BlobStore, Commit, Document, Limits, Log, Run, Sequence};
 
-/// Deletes the blobs that the durable state does not name, and on failure deletes none that it does.
-pub(crate) fn recover(blobs: BlobStore, log: Box<dyn Log>) -> Result<Shared> {
-    let mut manifest = Manifest::read(blobs.raw())?;
-    // A killed process may have renamed the manifest into place without making that durable.
-    manifest.write(blobs.raw())?;
-    let mut pins = Vec::new();
-    let mut own = |run: &mut Run| {
-        *run = run.clone().owned_by(&blobs);
-        pins.extend(Pin::new(run));
-    };
+/// What the durable state amounts to.
+pub(crate) struct Replayed {
+    pub(crate) manifest: Manifest,
+    pub(crate) state: State,
+    pub(crate) last_entry: Sequence,
+}
 
+/// Shows `visit` every run that the durable state names.
+///
+/// The log is read before the manifest, which therefore covers any entry that a running writer truncated meanwhile.
+pub(crate) fn replay(log: &dyn Log, limits: Limits, mut visit: impl FnMut(&mut Run)) -> Result<Replayed> {
+    let entries = log.entries()?;
+    let mut manifest: Manifest = codec::read_document(log, Document::Manifest)?;
     for run in manifest.collections.iter_mut().flat_map(|(_, runs)| runs) {
         // Derived updates may be later than any commit.
         manifest.last_time = manifest.last_time.max(*run.times().end());
-        own(run);
+        visit(run);
     }
-    let (through, mut state) = (manifest.through, State::new(*blobs.limits(), manifest));
-    log.replay(through, &mut |sequence, entry| {
-        let mut commits = decode_entry(sequence, entry)?;
-        commits.iter_mut().flat_map(|commit| &mut commit.writes).for_each(|(_, run)| own(run));
+    let (mut state, mut last_entry) = (State::new(limits, manifest.clone()), manifest.through);
+    for (sequence, entry) in entries.into_iter().filter(|(sequence, _)| *sequence > manifest.through) {
+        last_entry = last_entry.next();
+        let damage = |how| damaged(log.address(None), format_args!("entry {} {how}", last_entry.0));
+        if sequence != last_entry {
+            return Err(damage("is missing"));
+        }
+        let mut commits: Vec<Commit> = postcard::from_bytes(&entry).map_err(|_| damage("cannot be decoded"))?;
+        commits.iter_mut().flat_map(|commit| &mut commit.writes).for_each(|(_, run)| visit(run));
         state.apply(sequence, entry.len(), commits);
-        Ok(())
+    }
+    Ok(Replayed { manifest, state, last_entry })
+}
+
+/// Deletes the blobs that the durable state does not name, and on failure deletes none that it does.
+pub(crate) fn recover(blobs: BlobStore, log: Arc<dyn Log>) -> Result<Shared> {
+    let mut pins = Vec::new();
+    let Replayed { manifest, mut state, last_entry } = replay(&*log, *blobs.limits(), |run| {
+        *run = run.clone().owned_by(&blobs);
+        pins.extend(Pin::new(run));
     })?;
     state.forget_drops();
-    blobs.remove_unowned("")?;
+    let unowned = blobs.unowned("")?;
+    // A killed process may have renamed the manifest into place without making that durable. And once this has
+    // succeeded, no later writer can have made any of the blobs that were listed.
+    manifest.write(&*log)?;
+    log.resume(last_entry)?;
+    unowned.iter().try_for_each(|name| blobs.raw().delete(name))?;
 
     Ok(Shared {
         blobs,
@@ -47,11 +70,5 @@ pub(crate) fn recover(blobs: BlobStore, log: Box<dyn Log>) -> Result<Shared> {
         work: Default::default(),
         room: Default::default(),
         stopping: AtomicBool::new(false),
-    })
-}
-
-pub(crate) fn decode_entry(sequence: Sequence, entry: &[u8]) -> Result<Vec<Commit>> {
-    postcard::from_bytes(entry).map_err(|error| {
-        Error::new(SqlState::DATA_CORRUPTED, format!("entry {} of the log cannot be decoded: {error}", sequence.0))
     })
 }

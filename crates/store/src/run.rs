@@ -128,7 +128,7 @@ impl Run {
     }
 
     /// This run, keeping its blob alive on behalf of `owner`.
-    pub(crate) fn owned_by(mut self, owner: &BlobStore) -> Self {
+    pub fn owned_by(mut self, owner: &BlobStore) -> Self {
         if let Contents::Blob(blob) = self.contents() {
             let lease = owner.lease(&blob.name);
             if let Some(former) = self.lease.take().filter(|former| !Arc::ptr_eq(former, &lease)) {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blob_store::{Access, BlobName, Lease};
 use crate::bound::Bound;
+use crate::codec::{CUT_SHORT, MISSING};
 use crate::run::{Contents, Summary};
 use crate::{BlobStore, Run, Update, Updates, Upload, codec};
 
@@ -32,7 +33,20 @@ impl RunBlob {
 
     /// Fails unless the blob is there at its full length.
     pub(crate) fn check_present(&self, blobs: &BlobStore) -> Result<()> {
-        blobs.raw().read(&self.name, self.index.end.saturating_sub(1)..self.index.end).map(drop)
+        match blobs.raw().size(&self.name)? {
+            Some(size) if size >= self.size() => Ok(()),
+            found => Err(codec::damaged(blobs.raw().address(&self.name), found.map_or(MISSING, |_| CUT_SHORT))),
+        }
+    }
+
+    /// Fails unless every block is as it was written.
+    pub(crate) fn check_blocks(&self, blobs: &BlobStore) -> Result<()> {
+        let index = self.index(blobs)?;
+        (0..index.entries().len()).try_for_each(|it| blobs.block(&self.name, index.range(it), Access::Scan).map(drop))
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.index.end
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the store's callers and its background threads share, and how they wake each other.
 
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -12,7 +13,7 @@ use crate::{BlobStore, Log, Sequence};
 
 pub(crate) struct Shared {
     pub(crate) blobs: BlobStore,
-    pub(crate) log: Box<dyn Log>,
+    pub(crate) log: Arc<dyn Log>,
     /// Never held across I/O. A blob's run is not dropped under it either, unless another clone is at hand.
     pub(crate) state: Mutex<State>,
     /// The blobs that the manifest names, or may name after a failed write. Held by whoever claims in-memory

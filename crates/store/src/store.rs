@@ -1,5 +1,6 @@
-//! The durable collections of one data directory, as the server sees them.
+//! The durable collections of one store, as the server sees them.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,13 +11,15 @@ use serde::{Deserialize, Serialize};
 use crate::background::Background;
 use crate::blob_store::writer_prefix;
 use crate::checkpoint::checkpoint;
-use crate::directory::DataDirectory;
-use crate::manifest::Manifest;
+use crate::directory::DirectoryLock;
 use crate::pin::Pin;
 use crate::recovery::recover;
 use crate::run::Contents;
 use crate::shared::Shared;
-use crate::{BlobLocation, BlobStore, Limits, LocalLog, Run, Sequence, Snapshot};
+use crate::{BlobStore, Limits, Location, Media, Run, Secrets, Sequence, Snapshot};
+
+/// Far more than can end while the blobs of one are deleted.
+const REMEMBERED_WRITERS: usize = 1024;
 
 /// An atomic change to any number of collections.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,7 +40,7 @@ pub struct Logged {
     commits: Vec<Commit>,
 }
 
-/// The durable collections of one data directory.
+/// The durable collections, as their one writer has them.
 ///
 /// Dropping it without [`Store::close`] loses what a crash would: derived updates since the last checkpoint.
 pub struct Store {
@@ -45,9 +48,9 @@ pub struct Store {
     /// The time of the last commit logged, or why no more can be. Held during an append.
     writer: Mutex<Result<Timestamp>>,
     /// `None` once closed. Read-locked by what needs the directory to stay ours.
-    running: RwLock<Option<(Background, DataDirectory)>>,
-    /// Keeps a blob from being adopted while it is being deleted as an orphan.
-    adoption: Mutex<()>,
+    running: RwLock<Option<(Background, Option<DirectoryLock>)>>,
+    /// The prefixes of the latest, whose blobs are being deleted and must not be adopted.
+    ended_writers: Mutex<VecDeque<String>>,
 }
 
 impl Store {
@@ -57,18 +60,34 @@ impl Store {
     }
 
     pub fn open_with(directory: &Path, limits: Limits) -> Result<Store> {
-        let directory = DataDirectory::claim(directory)?;
-        let blobs = BlobStore::open_with(&BlobLocation::Directory(directory.blobs()), "store", limits)?;
-        let log = LocalLog::open(&directory.log(), limits.segment_bytes)?;
-        directory.format_if_new(|| Manifest::initialize(blobs.raw()))?;
-        let shared = Arc::new(recover(blobs, Box::new(log))?);
+        Self::open_at(&Location::directory(directory)?, limits)
+    }
+
+    /// If the store is shared and another server has it, stands by until that one has ended or gone silent.
+    pub fn open_at(location: &Location, limits: Limits) -> Result<Store> {
+        let Media { blobs, log, lock } = location.claim(&limits)?;
+        let shared = Arc::new(recover(BlobStore::over(blobs, location.blobs(), "store", limits)?, log)?);
         let last_time = shared.state.lock().last_time();
         Ok(Self {
             writer: Mutex::new(Ok(last_time)),
-            running: RwLock::new(Some((Background::start(&shared)?, directory))),
-            adoption: Mutex::new(()),
+            running: RwLock::new(Some((Background::start(&shared)?, lock))),
+            ended_writers: Mutex::default(),
             shared,
         })
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets(self.shared.log.clone())
+    }
+
+    /// Succeeds only if no other server had taken over when it was called, so that no write is unknown to this one.
+    pub fn confirm_writer(&self) -> Result<()> {
+        self.shared.log.confirm_writer()
+    }
+
+    /// Blocks until the store is lost to another server, and says why. Nothing if it is closed first, or is not shared.
+    pub fn await_takeover(&self) -> Option<Error> {
+        self.shared.log.await_takeover()
     }
 
     /// For reading snapshots and for sorters; `blobs().location()` is what replicas need.
@@ -79,7 +98,7 @@ impl Store {
     /// Makes a group of commits durable, all or none, with one sync. Times must not decrease. One caller at a time,
     /// who applies the results in the order logged.
     ///
-    /// After an I/O error the group may or may not be there at the next start, and every later call fails.
+    /// On `Err` the group is not there, unless the error is 08007: then it may be at the next start.
     pub fn log(&self, commits: &[Commit]) -> Result<Logged> {
         let mut writer = self.writer.lock();
         let last_time = commits.iter().try_fold(writer.clone()?, |previous, commit| {
@@ -91,15 +110,17 @@ impl Store {
         let entry = postcard::to_stdvec(&commits).map_err(Error::internal)?;
         let appended = self.shared.log.append(&entry);
 
-        // No checkpoint can tell whether a failed append will be replayed, so its blobs stay.
-        let needed_through = *appended.as_ref().unwrap_or(&Sequence(u64::MAX));
+        let needed_through = match &appended {
+            Ok(sequence) => *sequence,
+            // No checkpoint can tell whether it will be replayed, so its blobs stay.
+            Err(error) if error.code == SqlState::TRANSACTION_RESOLUTION_UNKNOWN => Sequence(u64::MAX),
+            Err(error) => return Err(error.clone()),
+        };
         let pins = commits.iter().flat_map(|commit| &commit.writes).filter_map(|(_, run)| Pin::new(run));
         self.shared.log_pins.lock().extend(pins.map(|pin| (needed_through, pin)));
-        *writer = appended.as_ref().map(|_| last_time).map_err(|cause| {
-            Error::new(cause.code, "the store takes no more writes, because writing its log failed")
-                .with_detail(cause.message.clone())
-                .with_hint("Remove the cause, and restart the server.")
-        });
+        if appended.is_ok() {
+            *writer = Ok(last_time);
+        }
         Ok(Logged { sequence: appended?, entry_bytes: entry.len(), commits })
     }
 
@@ -139,8 +160,11 @@ impl Store {
     /// Fails if it is gone. An in-memory run is returned as it is.
     pub fn adopt(&self, run: Run) -> Result<Run> {
         let Contents::Blob(blob) = run.contents() else { return Ok(run) };
-        let _adoption = self.adoption.lock();
         blob.check_present(self.blobs())?;
+        let ended_writers = self.ended_writers.lock();
+        if ended_writers.iter().any(|prefix| blob.name.starts_with(prefix)) {
+            return Err(Error::new(SqlState::IO_ERROR, "the replica that wrote a blob has ended"));
+        }
         Ok(run.owned_by(self.blobs()))
     }
 
@@ -148,8 +172,11 @@ impl Store {
     pub fn remove_orphans(&self, writer_name: &str) -> Result<()> {
         let running = self.running.read();
         running.as_ref().ok_or_else(closed)?;
-        let _adoption = self.adoption.lock();
-        self.blobs().remove_unowned(&writer_prefix(writer_name)?)
+        let (prefix, mut ended_writers) = (writer_prefix(writer_name)?, self.ended_writers.lock());
+        ended_writers.truncate(REMEMBERED_WRITERS);
+        ended_writers.push_front(prefix.clone());
+        drop(ended_writers);
+        self.blobs().unowned(&prefix)?.iter().try_for_each(|name| self.blobs().raw().delete(name))
     }
 
     /// Empty for a collection that was never written, or was dropped.
@@ -190,14 +217,15 @@ impl Store {
         checkpoint(&self.shared)
     }
 
-    /// Checkpoints, stops, and unlocks the directory. Later writes fail.
+    /// Checkpoints, stops, and lets another server have the store. Later writes fail.
     pub fn close(&self) -> Result<()> {
         let mut running = self.running.write();
-        let Some((background, directory)) = running.take() else { return Ok(()) };
+        let Some((background, lock)) = running.take() else { return Ok(()) };
         *self.writer.lock() = Err(closed());
         drop(background);
         let result = checkpoint(&self.shared);
-        drop(directory);
+        self.shared.log.release();
+        drop(lock);
         result
     }
 }

@@ -30,20 +30,20 @@ pub(super) const RELATIONS: &[Relation] = &[
         REPLICA_STATUSES,
         "mz_cluster_replica_statuses",
         "replica_id text, process_id int8, status text, reason text, updated_at timestamptz",
-        "Whether each replica is `online` or `offline`, and why.",
+        "Whether each process of each replica is `online` or `offline`, and why.",
     ),
     status(
         REPLICA_PROCESSES,
         "mz_cluster_replica_processes",
         "replica_id text, process_id int8, pid int8, address text, enforcement text",
-        "The process of each online replica, and what holds it to its size.",
+        "The processes of each online replica, and what holds them to its size. A pod has no `pid`.",
     ),
     status(
         REPLICA_METRICS,
         "mz_cluster_replica_metrics",
         "replica_id text, process_id int8, cpu_nano_cores int8, memory_bytes int8, disk_bytes int8, heap_bytes int8, \
          heap_limit int8, cluster_id text",
-        "What each replica uses; NULL until it has reported. `memory_bytes` is resident and not backed by a file; \
+        "What each process uses; NULL until it has reported. `memory_bytes` is resident and not backed by a file; \
          `disk_bytes` is on its scratch disk.",
     ),
     status(

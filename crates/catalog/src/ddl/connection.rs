@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use freshet_connect::{ConnectionKind, Options, Secrets};
+use freshet_connect::{ConnectionKind, Options};
 use freshet_sql::ast::{self, Name, NamedOption, ObjectKind, OptionValue, SecretText};
+use freshet_store::Secrets;
 use freshet_value::{Error, Id, Result, SqlState};
 
 use super::{Ddl, resolve};

@@ -17,9 +17,9 @@ mod view;
 
 use std::sync::Arc;
 
-use freshet_connect::Secrets;
 use freshet_plan::Query;
 use freshet_sql::ast::{self, Identifier, Name, ObjectKind};
+use freshet_store::Secrets;
 use freshet_value::{Error, Id, Result, SqlState};
 
 use crate::names::schema_part;

@@ -46,9 +46,9 @@ impl Accounting {
         let tallies = self.tallies.lock().clone();
         let mut accounts = Accounts {
             process: reported.process.is_none_or(|before| process.supersedes(&before)).then_some(process),
-            dataflows: Vec::new(),
             dropped: reported.dataflows.extract_if(|id, _| !tallies.contains_key(id)).map(|(id, _)| id).collect(),
             indexes_read: self.indexes_read.lock().take(),
+            ..Accounts::default()
         };
         reported.process = accounts.process.or(reported.process);
         for (id, tally) in tallies {

@@ -19,6 +19,8 @@ const SYSTEM_CPU_FLOOR_NS: u64 = 100_000_000;
 /// What has changed since the previous report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Accounts {
+    /// Which of the replica's processes they are of.
+    pub process_id: usize,
     pub process: Option<ProcessAccount>,
     pub dataflows: Vec<(Id, DataflowAccount)>,
     pub dropped: Vec<Id>,
@@ -48,7 +50,8 @@ pub struct DataflowAccount {
     /// The most that it held since the previous report.
     pub peak_bytes: u64,
     pub cpu_ns: u64,
-    pub error_count: u64,
+    /// Below zero for a process that has seen only the retraction of an error.
+    pub error_count: i64,
     pub first_error: Option<String>,
     /// Each after its inputs, but for those of a recursion. The last one is the output.
     pub operators: Vec<OperatorAccount>,
@@ -87,7 +90,32 @@ impl ProcessAccount {
     }
 }
 
+impl Held {
+    pub(super) fn add(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.records += other.records;
+        self.batches += other.batches;
+    }
+}
+
 impl DataflowAccount {
+    /// Adds the account that another process has of the same dataflow.
+    pub fn add(&mut self, other: &Self) {
+        self.hydration = self.hydration.zip(other.hydration).map(|(own, other)| own.max(other));
+        self.rows_read += other.rows_read;
+        self.rows_total = self.rows_read.max(self.rows_total + other.rows_total);
+        self.held.add(other.held);
+        self.peak_bytes += other.peak_bytes;
+        self.cpu_ns += other.cpu_ns;
+        self.error_count += other.error_count;
+        self.first_error = self.first_error.take().or_else(|| other.first_error.clone());
+        for (own, other) in self.operators.iter_mut().zip(&other.operators) {
+            own.held.add(other.held);
+            own.cpu_ns += other.cpu_ns;
+            own.rows_received += other.rows_received;
+        }
+    }
+
     pub(super) fn supersedes(&self, before: &Self, is_echo: bool) -> bool {
         let (floor, cpu_floor_ns) = if is_echo { (SYSTEM_FLOOR_BYTES, SYSTEM_CPU_FLOOR_NS) } else { (0, CPU_FLOOR_NS) };
         let exact = |it: &Self| (it.created, it.hydration, it.rows_read, it.rows_total, it.error_count);

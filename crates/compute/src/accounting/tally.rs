@@ -82,10 +82,7 @@ impl Tally {
         let (hydration, rows_read) = (self.hydration.get().copied(), self.rows_read.load(Relaxed));
         let (mut held, mut cpu_ns) = (Held::default(), 0);
         for meter in self.meters.lock().iter() {
-            let own = meter.held();
-            held.bytes += own.bytes;
-            held.records += own.records;
-            held.batches += own.batches;
+            held.add(meter.held());
             cpu_ns += meter.cpu_ns();
         }
         let errors = self.errors.lock();
@@ -97,7 +94,7 @@ impl Tally {
             held,
             peak_bytes: self.total.peak_bytes.load(Relaxed).max(held.bytes),
             cpu_ns,
-            error_count: errors.count.max(0) as u64,
+            error_count: errors.count,
             first_error: errors.kept.keys().next().and_then(|packed| Some(row::as_error(packed)?.message.clone())),
             operators: Vec::new(),
         }
@@ -138,7 +135,7 @@ mod tests {
         let tally = Tally::new(Arc::default(), false);
         let errors: Vec<_> = (0..2 * KEPT_ERRORS).map(|it| row::pack_error(&Error::internal(it))).collect();
         errors.iter().for_each(|error| tally.count_error(error, 1));
-        assert_eq!(tally.summary().error_count, errors.len() as u64);
+        assert_eq!(tally.summary().error_count, errors.len() as i64);
         errors.iter().for_each(|error| tally.count_error(error, -1));
         assert_eq!((tally.summary().error_count, tally.summary().first_error), (0, None));
     }

@@ -12,10 +12,11 @@ mod release;
 mod scratch;
 mod shared;
 
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use freshet_store::Limits;
+use freshet_store::{BlobLocation, Limits};
 
 use self::account::Account;
 pub use self::allocator::Allocator;
@@ -38,6 +39,7 @@ const SMALLEST_BUNCH_BYTES: usize = 64 << 10;
 /// A bunch takes several times its size while it is sorted, and many are in flight at once.
 const BUNCHES_IN_FREE_MEMORY: usize = 64;
 const CACHES_IN_MEMORY: usize = 16;
+const CACHES_ON_DISK: u64 = 4;
 /// A sorter has two buffers, and needs as much again to sort one.
 const SORT_BUFFERS_IN_MEMORY: usize = 32;
 /// A smaller hash table frees too little by being evicted.
@@ -65,10 +67,15 @@ pub fn scratch_bytes() -> usize {
 }
 
 /// Holds the whole process to a replica's size from now on.
-pub(crate) fn enforce(config: &ReplicaConfig) {
+pub(crate) fn enforce(config: &ReplicaConfig, scratch_directory: &Path) {
     huge_pages::resume();
     ACCOUNT.set_limit(addressable(config.memory_limit_bytes));
-    SCRATCH.get_or_init(|| Scratch::new(config.scratch_directory.clone(), addressable(config.disk_limit_bytes)));
+    let spill_bytes = config.disk_limit_bytes - disk_cache_bytes(config);
+    SCRATCH.get_or_init(|| Scratch::new(scratch_directory.to_owned(), addressable(spill_bytes)));
+}
+
+fn disk_cache_bytes(config: &ReplicaConfig) -> u64 {
+    if matches!(config.blobs, BlobLocation::S3 { .. }) { config.disk_limit_bytes / CACHES_ON_DISK } else { 0 }
 }
 
 /// The store's limits, lowered for a small replica.
@@ -78,6 +85,7 @@ pub(crate) fn store_limits(config: &ReplicaConfig) -> Limits {
     let sort_buffer_bytes = sort_share.clamp(SMALLEST_BUNCH_BYTES, usual.sort_buffer_bytes);
     Limits {
         cache_bytes: usual.cache_bytes.min(memory_bytes / CACHES_IN_MEMORY),
+        disk_cache_bytes: disk_cache_bytes(config),
         sort_buffer_bytes,
         small_result_bytes: usual.small_result_bytes.min(sort_buffer_bytes),
         ..usual

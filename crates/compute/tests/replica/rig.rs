@@ -40,10 +40,10 @@ pub fn config(workers: usize, directory: &TempDir) -> ReplicaConfig {
         workers,
         blobs,
         writer_name: "replica".into(),
-        tokens: freshet_compute::Tokens { server: "secret".into(), replica: "answer".into() },
+        addresses: Vec::new(),
+        process: 0,
         memory_limit_bytes: 1 << 30,
         disk_limit_bytes: 0,
-        scratch_directory: directory.path().into(),
         lends_indexes: true,
     }
 }

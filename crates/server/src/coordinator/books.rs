@@ -17,8 +17,8 @@ const RECENT_MS: u64 = 1000;
 pub struct Books {
     /// When the server began to watch the replica.
     pub opened: Timestamp,
-    /// Of the replica's present life.
-    pub process: Option<ProcessAccount>,
+    pub processes: Vec<ProcessBooks>,
+    /// Over all its processes, in its present life.
     pub dataflows: HashMap<Id, Arc<DataflowAccount>>,
     pub last_query: Timestamp,
     /// When a query last read each index.
@@ -27,13 +27,20 @@ pub struct Books {
     pub exits: VecDeque<(Timestamp, Exit)>,
     pub exit_count: u64,
     peak_sizes: HashMap<Id, u64>,
-    past_loads: VecDeque<Load>,
-    load: Load,
-    /// How far `load` reaches.
+    /// How far the processes' loads reach.
     loaded_until: Timestamp,
 }
 
-/// What a replica used over some time.
+#[derive(Clone, Default)]
+pub struct ProcessBooks {
+    /// Of the replica's present life.
+    pub account: Option<ProcessAccount>,
+    dataflows: HashMap<Id, Arc<DataflowAccount>>,
+    past_loads: VecDeque<Load>,
+    load: Load,
+}
+
+/// What a process used over some time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub period: Duration,
@@ -49,27 +56,44 @@ impl Load {
 }
 
 impl Books {
-    pub fn open(now: Timestamp) -> Self {
-        Self { opened: now, loaded_until: now, ..Self::default() }
+    pub fn open(processes: usize, now: Timestamp) -> Self {
+        Self { processes: vec![ProcessBooks::default(); processes], opened: now, loaded_until: now, ..Self::default() }
     }
 
     pub fn enter(&mut self, accounts: Accounts, now: Timestamp) {
         self.extend_load(now);
-        self.process = accounts.process.or(self.process);
-        self.extend_load(now);
+        let Some(process) = self.processes.get_mut(accounts.process_id) else { return };
+        process.account = accounts.process.or(process.account);
+        let changed: Vec<Id> = accounts.dataflows.iter().map(|(id, _)| *id).collect();
+        process.dataflows.extend(accounts.dataflows.into_iter().map(|(id, account)| (id, Arc::new(account))));
         for id in accounts.dropped {
+            process.dataflows.remove(&id);
             self.dataflows.remove(&id);
             self.peak_sizes.remove(&id);
             self.last_reads.remove(&id);
         }
-        for (id, account) in accounts.dataflows {
+        self.extend_load(now);
+        for id in changed {
+            let Some(account) = self.sum_of_processes(id) else { continue };
             let peak = self.peak_sizes.entry(id).or_default();
             *peak = account.peak_bytes.max(*peak);
-            self.dataflows.insert(id, Arc::new(account));
+            self.dataflows.insert(id, account);
         }
         if let Some(indexes) = accounts.indexes_read {
             self.enter_query(indexes, now);
         }
+    }
+
+    /// Nothing until each has reported the dataflow.
+    fn sum_of_processes(&self, dataflow: Id) -> Option<Arc<DataflowAccount>> {
+        let mut parts = self.processes.iter().map(|process| process.dataflows.get(&dataflow));
+        let mut sum = parts.next()??.clone();
+        parts.try_for_each(|part| part.map(|part| Arc::make_mut(&mut sum).add(part))).map(|()| sum)
+    }
+
+    /// The sum of one figure over the processes, once each has reported.
+    pub fn total(&self, figure: fn(ProcessAccount) -> u64) -> Option<u64> {
+        self.processes.iter().map(|process| process.account.map(figure)).sum()
     }
 
     pub fn enter_query(&mut self, indexes: impl IntoIterator<Item = Id>, now: Timestamp) {
@@ -85,7 +109,7 @@ impl Books {
     /// Peaks are kept, since they may be why the life ended.
     pub fn end_life(&mut self, exit: Exit, now: Timestamp) {
         self.extend_load(now);
-        self.process = None;
+        self.processes.iter_mut().for_each(|it| (it.account, it.dataflows) = Default::default());
         self.dataflows.clear();
         self.exit_count += 1;
         push_within(&mut self.exits, KEPT_EXITS, (now, exit));
@@ -97,28 +121,33 @@ impl Books {
         std::mem::replace(&mut self.peak_sizes, present)
     }
 
-    /// The load since the previous call.
-    pub fn take_load(&mut self, now: Timestamp) -> Load {
+    /// Each process's load since the previous call.
+    pub fn take_loads(&mut self, now: Timestamp) -> Vec<Load> {
         self.extend_load(now);
-        let load = std::mem::take(&mut self.load);
+        let end = |process: &mut ProcessBooks| {
+            push_within(&mut process.past_loads, KEPT_LOADS, process.load);
+            std::mem::take(&mut process.load)
+        };
+        let loads = self.processes.iter_mut().map(end).collect();
         self.extend_load(now);
-        push_within(&mut self.past_loads, KEPT_LOADS, load);
-        load
+        loads
     }
 
-    /// The recent loads, and the one under way.
+    /// The recent loads, and those under way.
     pub fn loads(&self) -> impl Iterator<Item = &Load> {
-        self.past_loads.iter().chain([&self.load])
+        self.processes.iter().flat_map(|process| process.past_loads.iter().chain([&process.load]))
     }
 
-    /// A replica reports only changes, so its last account has been true until `now`.
+    /// A process reports only changes, so its last account has been true until `now`.
     fn extend_load(&mut self, now: Timestamp) {
         let elapsed = Duration::from_millis(now.0.saturating_sub(std::mem::replace(&mut self.loaded_until, now).0));
-        let (load, process) = (&mut self.load, self.process.unwrap_or_default());
-        load.period += elapsed;
-        load.cpu_ns += (process.cpu_nano_cores as f64 * elapsed.as_secs_f64()) as u64;
-        load.peak_memory_bytes = load.peak_memory_bytes.max(process.memory_bytes).max(process.heap_bytes);
-        load.peak_disk_bytes = load.peak_disk_bytes.max(process.disk_bytes);
+        for ProcessBooks { account, load, .. } in &mut self.processes {
+            let account = account.unwrap_or_default();
+            load.period += elapsed;
+            load.cpu_ns += (account.cpu_nano_cores as f64 * elapsed.as_secs_f64()) as u64;
+            load.peak_memory_bytes = load.peak_memory_bytes.max(account.memory_bytes).max(account.heap_bytes);
+            load.peak_disk_bytes = load.peak_disk_bytes.max(account.disk_bytes);
+        }
     }
 }
 
@@ -139,12 +168,12 @@ mod tests {
             process: Some(ProcessAccount { cpu_nano_cores, memory_bytes, ..Default::default() }),
             ..Default::default()
         };
-        let mut books = Books::open(Timestamp(0));
+        let mut books = Books::open(1, Timestamp(0));
         books.enter(process(1000, 900), Timestamp(0));
         books.end_life(Exit::OutOfMemory, Timestamp(1000));
         books.enter(process(0, 10), Timestamp(2000));
-        let load = books.take_load(Timestamp(4000));
+        let load = books.take_loads(Timestamp(4000))[0];
         assert_eq!((load.mean_nano_cores(), load.peak_memory_bytes), (250, 900));
-        assert_eq!(books.take_load(Timestamp(5000)).peak_memory_bytes, 10);
+        assert_eq!(books.take_loads(Timestamp(5000))[0].peak_memory_bytes, 10);
     }
 }

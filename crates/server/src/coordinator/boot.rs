@@ -1,16 +1,14 @@
-//! From a data directory to a running coordinator.
+//! From a store to a running coordinator.
 //!
 //! Tables come back from the store as they were. Everything derived is computed again at the time of the start, and
 //! only its difference from what the store kept is written: built-in relations here, materialized views by their
 //! replicas. So no history has to survive a restart.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use freshet_catalog::ddl::Ddl;
 use freshet_catalog::{Catalog, Draft, Namespace, TEMPORARY_PREFIX, builtin};
 use freshet_cluster::{Controller, Orchestrator};
-use freshet_connect::Secrets;
 use freshet_store::Store;
 use freshet_value::{Diff, Id, KeyRange, Result, Row, Timestamp};
 use parking_lot::Mutex;
@@ -22,13 +20,12 @@ use crate::settings::Values;
 
 impl Coordinator {
     pub fn open(
-        directory: &Path,
+        store: Store,
         orchestrator: Arc<dyn Orchestrator>,
         availability_zones: Vec<String>,
         defaults: Values,
         last_rung: Option<u32>,
     ) -> Result<Arc<Self>> {
-        let store = Store::open(directory)?;
         let Upgraded { catalog, counters, jobs, .. } = upgrade::climb(&store, &availability_zones, last_rung)?;
 
         let start = wall_clock().max(store.last_time().next());
@@ -61,13 +58,13 @@ impl Coordinator {
             compaction_due: None,
         };
         let coordinator = Arc::new(Self {
+            secrets: store.secrets(),
             store,
             availability_zones,
             defaults,
             counters,
             status_changed: Default::default(),
             connectors_changed: Default::default(),
-            secrets: Secrets::new(directory),
             orchestrator,
             state: Mutex::new(state),
             changed: Default::default(),
@@ -75,6 +72,7 @@ impl Coordinator {
             reservations: Default::default(),
             sessions: Default::default(),
             pacer: Default::default(),
+            replica_dropped: Default::default(),
             stopping: Default::default(),
         });
         coordinator.run(catalog.clone(), start)?;
@@ -97,6 +95,8 @@ impl Coordinator {
         drop(state);
         let pacer = self.clone();
         crate::spawn("pacer", move || pacer.pace())?;
+        let sweeper = self.clone();
+        crate::spawn("orphans", move || sweeper.keep_removing_orphans())?;
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Draft, Entry, builtin};
-use freshet_store::{Commit, Run, Snapshot, Updates};
+use freshet_store::{Commit, Logged, Run, Snapshot, Updates};
 use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, Timestamp, datetime};
 
 use super::install::CatalogChange;
@@ -149,7 +149,7 @@ impl Coordinator {
         if let Some(last) = group.commits.last_mut() {
             last.writes.extend(self.counters.take_changes().map(|run| (builtin::COUNTERS, run)));
         }
-        let logged = (!group.commits.is_empty()).then(|| self.store.log(&group.commits)).transpose();
+        let logged = (!group.commits.is_empty()).then(|| self.log(&group.commits)).transpose();
 
         let mut state = self.lock();
         let Ok(Some(logged)) = logged else {
@@ -173,6 +173,12 @@ impl Coordinator {
         state.expect_history();
         self.dispatch(&mut state);
         results
+    }
+
+    fn log(&self, commits: &[Commit]) -> Result<Logged> {
+        let logged = self.store.log(commits);
+        self.counters.settle(logged.is_ok());
+        logged
     }
 
     /// Adds the request to the group, if nothing before it stands in its way.

@@ -23,6 +23,10 @@ struct Values {
     last: BTreeMap<Counter, i64>,
     stored: BTreeMap<Counter, i64>,
     changed: BTreeSet<Counter>,
+    /// The changes that have been taken, and are not yet known to be in the log.
+    unlogged: Updates,
+    /// What the restarts among them have replaced.
+    displaced: Vec<(Counter, i64)>,
 }
 
 impl Counters {
@@ -35,7 +39,7 @@ impl Counters {
             };
             stored.insert((table.parse()?, column as usize), last);
         }
-        Ok(Self(Mutex::new(Values { last: stored.clone(), stored, changed: BTreeSet::new() })))
+        Ok(Self(Mutex::new(Values { last: stored.clone(), stored, ..Values::default() })))
     }
 
     pub fn new_id(&self) -> Id {
@@ -69,17 +73,19 @@ impl Counters {
 
     /// Makes a table's columns start again, and go on from where they are in `restarted`.
     pub(super) fn restart(&self, table: Id, restarted: &Self) {
-        let Values { last, changed, .. } = &mut *self.0.lock();
-        changed.extend(last.extract_if((table, 0)..=(table, usize::MAX), |_, _| true).map(|(counter, _)| counter));
+        let Values { last, changed, displaced, .. } = &mut *self.0.lock();
+        for (counter, value) in last.extract_if((table, 0)..=(table, usize::MAX), |_, _| true) {
+            changed.insert(counter);
+            displaced.push((counter, value));
+        }
         let restarted = restarted.0.lock();
         last.extend(&restarted.last);
         changed.extend(restarted.last.keys());
     }
 
-    /// The changes since the last call, which must be logged.
+    /// The changes that the next commit has to log. To be followed by [`Self::settle`].
     pub(super) fn take_changes(&self) -> Option<Run> {
-        let Values { last, stored, changed } = &mut *self.0.lock();
-        let mut updates = Updates::new();
+        let Values { last, stored, changed, unlogged: updates, .. } = &mut *self.0.lock();
         while let Some(counter @ (table, column)) = changed.pop_first() {
             let (old, new) = (stored.remove(&counter), last.get(&counter).copied());
             stored.extend(new.map(|new| (counter, new)));
@@ -88,6 +94,18 @@ impl Counters {
                 updates.push(&[], &packed, Timestamp::MIN, diff);
             }
         }
-        (!updates.is_empty()).then(|| Run::new(updates))
+        (!updates.is_empty()).then(|| Run::new(updates.clone()))
+    }
+
+    /// If the commit has failed, its restarts are undone, and the next one has the other changes too.
+    pub(super) fn settle(&self, is_logged: bool) {
+        let Values { last, changed, unlogged, displaced, .. } = &mut *self.0.lock();
+        for (counter, value) in displaced.drain(..).rev().filter(|_| !is_logged) {
+            changed.insert(counter);
+            last.insert(counter, value);
+        }
+        if is_logged {
+            unlogged.clear();
+        }
     }
 }

@@ -11,6 +11,7 @@ mod counters;
 mod install;
 mod job;
 mod loading;
+mod orphans;
 mod pacer;
 mod read;
 mod remote;
@@ -30,8 +31,7 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Namespace};
 use freshet_cluster::{Controller, Orchestrator, Storage};
-use freshet_connect::Secrets;
-use freshet_store::{Run, Snapshot, Store};
+use freshet_store::{Run, Secrets, Snapshot, Store};
 use freshet_value::{Error, Id, Result, Timestamp};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -94,6 +94,7 @@ pub struct Coordinator {
     reservations: reservations::Reservations,
     sessions: Mutex<sessions::Sessions>,
     pacer: pacer::Alarm,
+    replica_dropped: pacer::Alarm,
     stopping: AtomicBool,
 }
 

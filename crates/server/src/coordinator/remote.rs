@@ -103,8 +103,8 @@ impl RemoteQuery {
                         |(_, endpoint): &Candidate| !self.lost.iter().any(|it| Arc::ptr_eq(&it.0, endpoint));
                     self.ask(spare.filter(is_untried).ok_or(error)?);
                 }
-                Answers::Answer(answer) => return self.accept(answer).map(Some),
-                Answers::Lost => {
+                Answers::Answer(answer) if !is_ending(&answer) => return self.accept(answer).map(Some),
+                Answers::Answer(_) | Answers::Lost => {
                     self.lost.extend(self.asked.iter().map(|(_, endpoint)| (endpoint.clone(), Instant::now())));
                     if self.lost.len() >= MAX_LOSSES {
                         return Err(lost("the replicas that ran this query keep ending"));
@@ -266,6 +266,11 @@ impl State {
         }
         Ok(None)
     }
+}
+
+/// Whether the replica has lost another of its processes, and so is about to end.
+fn is_ending(answer: &Answer) -> bool {
+    matches!(answer, Answer::Done(Err(error)) if error.code == SqlState::CRASH_SHUTDOWN)
 }
 
 fn lost(message: &str) -> Error {

@@ -23,6 +23,8 @@ pub struct ReplicaState {
 #[derive(Clone, Copy, Debug)]
 pub struct StatusChange {
     pub replica: Id,
+    /// They come and go together.
+    pub processes: usize,
     pub online: bool,
     /// Why it is offline, unless it is starting for the first time.
     pub reason: Option<Exit>,
@@ -42,15 +44,19 @@ impl ReplicaState {
 impl Coordinator {
     pub(super) fn start_replica(self: &Arc<Self>, state: &mut State, entry: &Entry) {
         let (Some(replica), Some(cluster)) = (entry.as_replica(), entry.record.parent()) else { return };
-        let (id, coordinator) = (entry.id, self.clone());
-        let link = Size::parse(&replica.size).and_then(|size| {
-            let spec = ReplicaSpec { id, size, blobs: self.store.blobs().location().clone() };
-            Link::start(self.orchestrator.clone(), spec, move |event| coordinator.replica_event(cluster, id, event))
+        let (id, coordinator, writer) = (entry.id, self.clone(), self.clone());
+        let size = Size::parse(&replica.size);
+        let processes = size.as_ref().map_or(1, |size| size.processes);
+        let link = size.and_then(|size| {
+            let (zone, blobs) = (replica.zone.clone(), self.store.blobs().location().clone());
+            let (spec, confirm) =
+                (ReplicaSpec { id, cluster, size, zone, blobs }, move || writer.store.confirm_writer());
+            Link::start(self.orchestrator.clone(), spec, confirm, move |it| coordinator.replica_event(cluster, id, it))
         });
         let link = link.inspect_err(|error| tracing::error!(replica = %id, "cannot start: {error}")).ok();
         let reason = link.is_none().then_some(Exit::FailedToStart);
-        let status = StatusChange { replica: id, online: false, reason, at: wall_clock() };
-        let books = Arc::new(Books::open(status.at));
+        let status = StatusChange { replica: id, processes, online: false, reason, at: wall_clock() };
+        let books = Arc::new(Books::open(processes, status.at));
         let replica =
             ReplicaState { cluster, online: None, status, out_of_memory_count: 0, books, outrun: false, link };
         state.replicas.insert(id, replica);
@@ -65,7 +71,13 @@ impl Coordinator {
             LinkEvent::Online(_) | LinkEvent::Lost => Ok(()),
         };
         let state = &mut *self.lock();
-        let Some(replica) = state.replicas.get_mut(&id) else { return };
+        let Some(replica) = state.replicas.get_mut(&id) else {
+            if matches!(event, LinkEvent::Ended { .. }) {
+                // The orchestrator may have been creating it while it was dropped.
+                self.replica_dropped.ring();
+            }
+            return;
+        };
         if let Err(error) = done {
             tracing::error!(replica = %id, "{error}");
             if let (LinkEvent::Reports(_), Some(online)) = (&event, &replica.online) {
@@ -75,7 +87,7 @@ impl Coordinator {
             }
         }
         let mut set_status = |replica: &mut ReplicaState, reason: Option<Exit>| {
-            replica.status = StatusChange { replica: id, online: reason.is_none(), reason, at: wall_clock() };
+            replica.status = StatusChange { online: reason.is_none(), reason, at: wall_clock(), ..replica.status };
             state.status_changes.push(replica.status);
             self.status_changed.ring();
         };

@@ -1,29 +1,28 @@
 //! Climbing the upgrade ladder. Nothing else runs meanwhile, so each rung goes straight to the store, as one commit
 //! with the version that it reaches. After a crash the next start finds a whole version, and goes on from there.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_catalog::ddl::Ddl;
 use freshet_catalog::ddl::ladder::{self, Rung};
 use freshet_catalog::{Catalog, DEFAULT_CLUSTER, Draft, builtin};
-use freshet_store::{BlobStore, Commit, Image, Snapshot, Store};
+use freshet_store::{BlobStore, Commit, Image, Limits, Location, Snapshot, Store};
 use freshet_value::{Datum, Error, KeyRange, Result, Row, SqlState, TimeZone, Timestamp, row};
 
 use super::boot::contents;
 use super::counters::Counters;
 use super::{CommitRequest, Job, wall_clock};
 
-/// The rungs that the next start on `directory` would climb. Changes nothing, and works while a server runs.
-pub fn pending_rungs(directory: &Path) -> Result<&'static [Rung]> {
-    let image = Image::capture(directory)?;
-    ladder::pending(version(&image.snapshot(builtin::VERSION), image.blobs())?)
+/// The rungs that the next start would climb. Changes nothing, and works while a server runs.
+pub fn pending_rungs(location: &Location) -> Result<&'static [Rung]> {
+    let image = Image::capture(location)?;
+    ladder::pending(version(&image.snapshot(builtin::VERSION), &image.blobs)?)
 }
 
 /// Upgrades a store that no server is using, no further than `last_rung`, and returns the rungs climbed.
-pub fn migrate(directory: &Path, zones: &[String], last_rung: Option<u32>) -> Result<&'static [Rung]> {
-    let store = Store::open(directory)?;
+pub fn migrate(location: &Location, zones: &[String], last_rung: Option<u32>) -> Result<&'static [Rung]> {
+    let store = Store::open_at(location, Limits::default())?;
     let climbed = climb(&store, zones, last_rung)?.climbed;
     store.close().map(|()| climbed)
 }
@@ -88,6 +87,7 @@ fn climb_one(
         drops: draft.dropped().flat_map(|entry| entry.stored_collections()).collect(),
     };
     store.apply(store.log(&[commit])?);
+    counters.settle(true);
     Ok(draft.catalog().clone())
 }
 

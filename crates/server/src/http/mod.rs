@@ -66,15 +66,19 @@ pub fn serve(
 }
 
 /// This endpoint starts after the SQL one.
-async fn ready() -> &'static str {
-    "ready\n"
+async fn ready(State(coordinator): State<Arc<Coordinator>>) -> (StatusCode, String) {
+    verdict("ready", move || coordinator.store.confirm_writer()).await
 }
 
 /// Goes the whole way: through the planner to a replica, and back.
 async fn health(State(coordinator): State<Arc<Coordinator>>) -> (StatusCode, String) {
     let probe = move || Session::internal_query(coordinator, "mz_probe", "SELECT count(*) FROM mz_catalog.mz_clusters");
+    verdict("healthy", move || probe().map(drop)).await
+}
+
+async fn verdict(good: &str, probe: impl FnOnce() -> Result<()> + Send + 'static) -> (StatusCode, String) {
     match tokio::task::spawn_blocking(probe).await {
-        Ok(Ok(_)) => (StatusCode::OK, "healthy\n".into()),
+        Ok(Ok(())) => (StatusCode::OK, format!("{good}\n")),
         Ok(Err(error)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
     }

@@ -102,6 +102,7 @@ impl Session {
             return Ok(());
         }
         self.check_not_aborted()?;
+        self.coordinator.store.confirm_writer()?;
         self.refresh_catalog()
     }
 

@@ -117,7 +117,8 @@ impl Demand {
 
 fn resize(subject: &Subject) -> Option<Advice> {
     let replicas = &subject.cluster.replicas;
-    let (present, mut demand) = (&replicas.first()?.size, Demand::default());
+    // The named sizes, among which it chooses, are of one process.
+    let (present, mut demand) = (&replicas.first().filter(|it| it.size.processes == 1)?.size, Demand::default());
     for load in replicas.iter().flat_map(|replica| replica.books.loads()) {
         demand.memory_bytes = demand.memory_bytes.max(load.peak_memory_bytes + load.peak_disk_bytes);
         demand.nano_cores = demand.nano_cores.max(if load.period >= SUSTAINED { load.mean_nano_cores() } else { 0 });

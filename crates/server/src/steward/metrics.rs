@@ -26,13 +26,23 @@ type Reading = fn(&Replica) -> Option<f64>;
 
 const REPLICA_GAUGES: &[(&str, &str, Reading)] = &[
     ("replica_online", "Whether the replica is online", |it| Some(it.status.online.into())),
-    ("replica_cpu_cores", "The CPU that the replica uses", |it| Some(it.books.process?.cpu_nano_cores as f64 / 1e9)),
-    ("replica_cpu_limit_cores", "The CPU of the replica's size", |it| Some(it.size.cores as f64)),
-    ("replica_memory_bytes", "The replica's resident memory", |it| Some(it.books.process?.memory_bytes as f64)),
-    ("replica_heap_bytes", "The replica's heap", |it| Some(it.books.process?.heap_bytes as f64)),
-    ("replica_memory_limit_bytes", "The memory of the replica's size", |it| Some(it.size.memory_bytes as f64)),
-    ("replica_disk_bytes", "What the replica has on its scratch disk", |it| Some(it.books.process?.disk_bytes as f64)),
-    ("replica_disk_limit_bytes", "The scratch disk of the replica's size", |it| Some(it.size.disk_bytes as f64)),
+    ("replica_cpu_cores", "The CPU that the replica uses", |it| {
+        Some(it.books.total(|it| it.cpu_nano_cores)? as f64 / 1e9)
+    }),
+    ("replica_cpu_limit_cores", "The CPU of the replica's size", |it| {
+        Some(it.size.cores as f64 * it.size.processes as f64)
+    }),
+    ("replica_memory_bytes", "The replica's resident memory", |it| Some(it.books.total(|it| it.memory_bytes)? as f64)),
+    ("replica_heap_bytes", "The replica's heap", |it| Some(it.books.total(|it| it.heap_bytes)? as f64)),
+    ("replica_memory_limit_bytes", "The memory of the replica's size", |it| {
+        Some(it.size.memory_bytes as f64 * it.size.processes as f64)
+    }),
+    ("replica_disk_bytes", "What the replica has on its scratch disk", |it| {
+        Some(it.books.total(|it| it.disk_bytes)? as f64)
+    }),
+    ("replica_disk_limit_bytes", "The scratch disk of the replica's size", |it| {
+        Some(it.size.disk_bytes as f64 * it.size.processes as f64)
+    }),
     ("replica_arrangement_bytes", "The heap that the replica's indexes and views take", |it| {
         Some(it.books.dataflows.values().map(|account| account.held.bytes).sum::<u64>() as f64)
     }),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_catalog::Catalog;
-use freshet_cluster::{Enforcement, Size, Stall};
+use freshet_cluster::{Placement, Size, Stall};
 use freshet_compute::accounting::DataflowAccount;
 use freshet_compute::protocol::Dataflow;
 use freshet_value::{Id, Timestamp};
@@ -32,16 +32,11 @@ pub struct Replica {
     pub id_text: String,
     pub size: Size,
     pub status: StatusChange,
-    pub process: Option<Process>,
+    /// While it is online.
+    pub placement: Option<Arc<Placement>>,
     pub books: Arc<Books>,
     /// For each of the cluster's objects.
     pub hydrated: Vec<bool>,
-}
-
-pub struct Process {
-    pub pid: u32,
-    pub address: String,
-    pub enforcement: Enforcement,
 }
 
 /// An index or a materialized view.
@@ -104,11 +99,7 @@ impl Observation {
                 id_text: id.to_string(),
                 size,
                 status: replica.status,
-                process: replica.online.as_ref().map(|online| Process {
-                    pid: online.pid,
-                    address: online.endpoint.address().to_string(),
-                    enforcement: online.enforcement,
-                }),
+                placement: replica.online.as_ref().map(|online| online.placement.clone()),
                 books: replica.books.clone(),
                 hydrated: cluster.objects.iter().map(|object| upper(object) > Timestamp::MIN).collect(),
             });

@@ -65,7 +65,7 @@ impl Steward {
             self.collectors_due.iter().for_each(|alarm| alarm.ring());
         }
         for change in status_changes {
-            unwritten.push(REPLICA_STATUS_HISTORY, &status::status_row(&change.replica.to_string(), &change));
+            status::push_status(unwritten, REPLICA_STATUS_HISTORY, &change);
         }
         jobs.list(&seen, ended_jobs, &self.identity, unwritten);
         unwritten.0.truncate(MAX_UNWRITTEN_ROWS);

@@ -8,9 +8,6 @@ use freshet_value::{Datum, Id, Interval, Result, Row, Timestamp, datetime};
 
 use crate::coordinator::{CommitRequest, Coordinator, Patient};
 
-/// A replica has one process.
-pub const PROCESS_ID: Datum = Datum::Int(0);
-
 /// Rows, each for some relation.
 #[derive(Default)]
 pub struct Rows(pub Vec<(Id, Row)>);

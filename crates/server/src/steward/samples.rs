@@ -12,7 +12,7 @@ use freshet_value::{Id, Result};
 use super::Steward;
 use super::collectors::Run;
 use super::observation::Observation;
-use super::rows::{PROCESS_ID, count, instant, maybe_count, maybe_interval};
+use super::rows::{count, instant, maybe_count, maybe_interval};
 
 /// By the account itself, which is what makes its figures final.
 fn hydration_complete(account: Option<&DataflowAccount>) -> Datum<'static> {
@@ -59,13 +59,14 @@ pub fn lag(steward: &Steward, run: &mut Run) -> Result<()> {
 
 pub fn replica_metrics(steward: &Steward, run: &mut Run) -> Result<()> {
     for (id, replica) in &mut steward.coordinator.lock().replicas {
-        let load = Arc::make_mut(&mut replica.books).take_load(run.time);
-        let figures = [load.mean_nano_cores(), load.peak_memory_bytes, load.peak_disk_bytes];
-        let has_reported = load.peak_memory_bytes > 0;
-        let [cpu, memory, disk] = if has_reported { figures.map(count) } else { [Datum::Null; 3] };
         let (id, cluster) = (id.to_string(), replica.cluster.to_string());
-        let row = [Text(&id), PROCESS_ID, cpu, memory, disk, instant(run.time), Text(&cluster)];
-        run.rows.push(REPLICA_METRICS_HISTORY, &row);
+        for (process, load) in (0..).zip(Arc::make_mut(&mut replica.books).take_loads(run.time)) {
+            let figures = [load.mean_nano_cores(), load.peak_memory_bytes, load.peak_disk_bytes];
+            let has_reported = load.peak_memory_bytes > 0;
+            let [cpu, memory, disk] = if has_reported { figures.map(count) } else { [Datum::Null; 3] };
+            let row = [Text(&id), count(process), cpu, memory, disk, instant(run.time), Text(&cluster)];
+            run.rows.push(REPLICA_METRICS_HISTORY, &row);
+        }
     }
     Ok(())
 }

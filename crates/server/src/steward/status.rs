@@ -1,46 +1,53 @@
 //! The status relations that follow from an observation alone.
 
 use freshet_catalog::builtin::status::*;
-use freshet_value::Datum::{self, Bool, Float, Int, Null, Text};
+use freshet_value::Datum::{Bool, Float, Null, Text};
+use freshet_value::Id;
 
 use super::observation::{Health, Observation};
-use super::rows::{PROCESS_ID, Rows, count, instant, maybe_count, maybe_text};
+use super::rows::{Rows, count, instant, maybe_count, maybe_text};
 use crate::coordinator::StatusChange;
 
 pub const LISTINGS: &[fn(&Observation, &mut Rows)] = &[replicas, metrics, hydration, costs, dataflows];
 
 /// The same in the status and in its history.
-pub fn status_row<'a>(replica: &'a str, change: &StatusChange) -> [Datum<'a>; 5] {
-    let status = Text(if change.online { "online" } else { "offline" });
-    [Text(replica), PROCESS_ID, status, maybe_text(change.reason.map(|exit| exit.name())), instant(change.at)]
+pub fn push_status(rows: &mut Rows, relation: Id, change: &StatusChange) {
+    let (replica, status) = (change.replica.to_string(), Text(if change.online { "online" } else { "offline" }));
+    for process in 0..change.processes as u64 {
+        let reason = maybe_text(change.reason.map(|exit| exit.name()));
+        rows.push(relation, &[Text(&replica), count(process), status, reason, instant(change.at)]);
+    }
 }
 
 fn replicas(seen: &Observation, rows: &mut Rows) {
     for (_, replica) in seen.replicas() {
-        rows.push(REPLICA_STATUSES, &status_row(&replica.id_text, &replica.status));
-        if let Some(process) = &replica.process {
-            let (pid, enforcement) = (Int(process.pid.into()), Text(process.enforcement.name()));
-            rows.push(
-                REPLICA_PROCESSES,
-                &[Text(&replica.id_text), PROCESS_ID, pid, Text(&process.address), enforcement],
-            );
+        push_status(rows, REPLICA_STATUSES, &replica.status);
+        let Some(placement) = &replica.placement else { continue };
+        for (number, process) in (0..).zip(&placement.processes) {
+            let (pid, address) = (maybe_count(process.pid.map(u64::from)), process.address.to_string());
+            let row = [Text(&replica.id_text), count(number), pid, Text(&address), Text(placement.enforcement.name())];
+            rows.push(REPLICA_PROCESSES, &row);
         }
     }
 }
 
 fn metrics(seen: &Observation, rows: &mut Rows) {
     for (cluster, replica) in seen.replicas() {
-        let (id, size) = (Text(&replica.id_text), &replica.size);
+        let (id, size, cluster) = (Text(&replica.id_text), &replica.size, cluster.to_string());
         let limits = [size.cores * 1_000_000_000, size.memory_bytes, size.disk_bytes, size.memory_bytes];
-        let used = replica.books.process.map(|it| [it.cpu_nano_cores, it.memory_bytes, it.disk_bytes, it.heap_bytes]);
-        let [cpu, memory, disk, heap] = used.map_or([Null; 4], |used| used.map(count));
-        let limit = count(size.memory_bytes);
-        rows.push(REPLICA_METRICS, &[id, PROCESS_ID, cpu, memory, disk, heap, limit, Text(&cluster.to_string())]);
-        let [cpu, memory, disk, heap] = std::array::from_fn(|place| match used {
-            Some(used) if limits[place] > 0 => Float(100.0 * used[place] as f64 / limits[place] as f64),
-            _ => Null,
-        });
-        rows.push(REPLICA_UTILIZATION, &[id, PROCESS_ID, cpu, memory, disk, heap]);
+        for (number, process) in (0..).map(count).zip(&replica.books.processes) {
+            let used = process.account.map(|it| [it.cpu_nano_cores, it.memory_bytes, it.disk_bytes, it.heap_bytes]);
+            let [cpu, memory, disk, heap] = used.map_or([Null; 4], |used| used.map(count));
+            rows.push(
+                REPLICA_METRICS,
+                &[id, number, cpu, memory, disk, heap, count(size.memory_bytes), Text(&cluster)],
+            );
+            let [cpu, memory, disk, heap] = std::array::from_fn(|place| match used {
+                Some(used) if limits[place] > 0 => Float(100.0 * used[place] as f64 / limits[place] as f64),
+                _ => Null,
+            });
+            rows.push(REPLICA_UTILIZATION, &[id, number, cpu, memory, disk, heap]);
+        }
     }
 }
 
@@ -71,7 +78,7 @@ fn costs(seen: &Observation, rows: &mut Rows) {
             push(OBJECT_SIZES, account.held.bytes);
         }
         if account.error_count > 0 {
-            push(ERROR_COUNTS, account.error_count);
+            push(ERROR_COUNTS, account.error_count.cast_unsigned());
         }
     }
 }

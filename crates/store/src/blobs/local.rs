@@ -1,65 +1,77 @@
 //! Blobs as the files of one directory.
 //!
-//! A file is open only during a read. That costs little beside a block's checksum, bounds the open files by the
-//! threads, and means that no process keeps the space of a deleted blob.
+//! Unless it is held, a file is open only during a read. That costs little beside a block's checksum, bounds the open
+//! files by the threads, and means that no process keeps the space of a deleted blob.
 
-use std::fs::{self, File};
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{self, Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use freshet_value::Result;
+use parking_lot::RwLock;
 
 use super::{Blobs, Upload};
-use crate::codec::damaged;
-use crate::files::{self, NewFile, OnFile};
+use crate::DiskFile;
+use crate::codec::{CUT_SHORT, MISSING, damaged};
+use crate::files::{Files, NewFile, OnFile};
 
-#[derive(Debug)]
-pub struct LocalBlobs {
+pub(crate) struct LocalBlobs {
+    files: Files,
     directory: PathBuf,
+    held: RwLock<HashMap<String, Arc<dyn DiskFile>>>,
 }
 
 impl LocalBlobs {
-    /// Creates the directory if need be.
-    pub fn open(directory: &Path) -> Result<Self> {
-        let directory = path::absolute(directory).on_file("find directory", directory)?;
-        files::create_directory(&directory)?;
-        Ok(Self { directory })
+    pub(crate) fn new(files: Files, directory: PathBuf) -> Self {
+        Self { files, directory, held: RwLock::default() }
+    }
+
+    fn open(&self, name: &str) -> Result<Option<Arc<dyn DiskFile>>> {
+        let held = self.held.read().get(name).cloned();
+        if held.is_some() { Ok(held) } else { Ok(self.files.open(&self.directory.join(name))?.map(Arc::from)) }
     }
 }
 
 impl Blobs for LocalBlobs {
     fn put(&self, name: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(NewFile::create(self.directory.join(name))?))
+        Ok(Box::new(NewFile::create(&self.files, self.directory.join(name))?))
     }
 
     fn read(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
-        let path = self.directory.join(name);
-        let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
-        match File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, range.start)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(damaged(path.display(), "it is missing")),
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(damaged(path.display(), "it is cut short")),
-            result => result.map(|()| bytes).on_file("read file", &path),
+        const TRUSTED_BYTES: u64 = 1 << 20;
+        let file = self.open(name)?.ok_or_else(|| damaged(self.address(name), MISSING))?;
+        let length = range.end.saturating_sub(range.start);
+        if length > TRUSTED_BYTES && self.size(name)? < Some(range.end) {
+            return Err(damaged(self.address(name), CUT_SHORT));
+        }
+        let mut bytes = vec![0; length as usize];
+        match file.read(&mut bytes, range.start) {
+            Ok(()) => Ok(bytes),
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(damaged(self.address(name), CUT_SHORT)),
+            Err(error) => Err(error).on_file("read file", &self.directory.join(name)),
         }
     }
 
     fn size(&self, name: &str) -> Result<Option<u64>> {
-        let path = self.directory.join(name);
-        match fs::metadata(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            result => result.map(|metadata| Some(metadata.len())).on_file("inspect file", &path),
-        }
+        self.open(name)?.map(|file| file.size()).transpose().on_file("inspect file", &self.directory.join(name))
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        files::remove(&self.directory.join(name))
+        self.files.remove(&self.directory.join(name))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        let mut names = files::list(&self.directory)?;
+        let mut names = self.files.list(&self.directory)?;
         names.retain(|name| name.starts_with(prefix));
         Ok(names)
+    }
+
+    fn hold(&self, name: &str) -> Result<()> {
+        let file = self.open(name)?;
+        self.held.write().extend(file.map(|file| (name.to_owned(), file)));
+        Ok(())
     }
 
     fn address(&self, name: &str) -> String {

@@ -1,6 +1,9 @@
 //! Named, immutable byte strings: all that the store asks of a disk or an object store, apart from the log.
 
+mod cache;
 mod local;
+mod s3;
+mod s3_url;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,10 +11,15 @@ use std::path::PathBuf;
 use freshet_value::Result;
 use serde::{Deserialize, Serialize};
 
-pub use local::LocalBlobs;
+pub(crate) use self::cache::CachedBlobs;
+pub(crate) use self::local::LocalBlobs;
+pub(crate) use self::s3::S3Blobs;
+pub use self::s3_url::S3Url;
+use crate::Limits;
+use crate::files::Files;
 
 pub trait Blobs: Send + Sync {
-    /// Starts to write a blob. It appears, replacing any of that name, only when the upload is finished.
+    /// Starts to write a blob, under a name that none has had. It appears only when the upload is finished.
     fn put(&self, name: &str) -> Result<Box<dyn Upload>>;
 
     /// Exactly the bytes in `range`. A blob that is missing or too short is damaged (XX001).
@@ -20,11 +28,16 @@ pub trait Blobs: Send + Sync {
     /// The blob's length, or `None` if there is none.
     fn size(&self, name: &str) -> Result<Option<u64>>;
 
-    /// Succeeds if the blob is already gone. Need not be durable.
+    /// Succeeds if the blob is already gone. Waits for no network, so the blob may go only later; a crash may keep it.
     fn delete(&self, name: &str) -> Result<()>;
 
-    /// The names that start with `prefix`, in any order, with what unfinished uploads have left behind.
+    /// The names that start with `prefix`, in any order, with any that unfinished uploads have left behind.
     fn list(&self, prefix: &str) -> Result<Vec<String>>;
+
+    /// Where that can be done, keeps the blob readable through `self` even if another process deletes it.
+    fn hold(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// Where an operator finds the blob, for messages.
     fn address(&self, name: &str) -> String;
@@ -42,12 +55,20 @@ pub trait Upload: Send {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BlobLocation {
     Directory(PathBuf),
+    /// With a directory of the process that opens it, for a cache.
+    S3 {
+        url: S3Url,
+        cache_directory: PathBuf,
+    },
 }
 
 impl BlobLocation {
-    pub(crate) fn open(&self) -> Result<Box<dyn Blobs>> {
-        match self {
-            Self::Directory(path) => Ok(Box::new(LocalBlobs::open(path)?)),
-        }
+    pub(crate) fn open(&self, limits: &Limits) -> Result<Box<dyn Blobs>> {
+        Ok(match self {
+            Self::Directory(path) => Box::new(LocalBlobs::new(Files::system(), path.clone())),
+            Self::S3 { url, cache_directory } => {
+                Box::new(CachedBlobs::new(S3Blobs::open(url)?, cache_directory, limits.disk_cache_bytes)?)
+            }
+        })
     }
 }

@@ -10,6 +10,16 @@ pub(super) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// Follows the last entry once that is synced, until the next one overwrites it. So damage to the last entry is not
+    /// taken for an append that a crash cut short.
+    pub(super) fn seal(last: Sequence) -> Frame<'static> {
+        Frame { sequence: last.next(), entry: &[] }
+    }
+
+    pub(super) fn is_seal(&self) -> bool {
+        self.entry.is_empty()
+    }
+
     pub(super) fn bytes(&self) -> usize {
         HEADER_BYTES + self.entry.len()
     }

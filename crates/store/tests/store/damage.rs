@@ -44,7 +44,7 @@ fn a_torn_tail_is_dropped_and_the_log_goes_on() {
         let (directory, segments) = crashed_after(kept + 1);
         let torn_at = offset_of(&segments[0], &format!("row {kept}"));
         let mut bytes = fs::read(&segments[0]).unwrap();
-        bytes[torn_at..torn_at + 4].fill(0);
+        bytes[torn_at..].fill(0);
         bytes.truncate(if is_cut { torn_at } else { usize::MAX });
         fs::write(&segments[0], bytes).unwrap();
 
@@ -57,10 +57,9 @@ fn a_torn_tail_is_dropped_and_the_log_goes_on() {
 }
 
 #[test]
-fn any_damage_to_an_entry_before_the_last_is_an_error() {
+fn any_damage_to_an_entry_is_an_error() {
     let (directory, segments) = crashed_after(3);
-    fs::File::options().write(true).open(&segments[0]).unwrap().set_len(1000).unwrap();
-    for offset in 0..offset_of(&segments[0], "row 1") {
+    for offset in 0..offset_of(&segments[0], "row 2") + 5 {
         flip(&segments[0], offset);
         assert_damaged(reopen(&directory), &segments[0]);
         flip(&segments[0], offset);
@@ -72,10 +71,10 @@ fn any_damage_to_an_entry_before_the_last_is_an_error() {
 fn a_gap_between_segments_is_an_error() {
     let (directory, segments) = crashed_after(60);
     assert!(segments.len() >= 3);
-    fs::remove_file(&segments[1]).unwrap();
-    assert_damaged(reopen(&directory), &segments[0]);
-    fs::remove_file(&segments[0]).unwrap();
-    assert_damaged(reopen(&directory), &segments[2]);
+    for lost in [1, 0] {
+        fs::remove_file(&segments[lost]).unwrap();
+        assert_damaged(reopen(&directory), &directory.path().join("log"));
+    }
 }
 
 #[test]
@@ -122,7 +121,7 @@ fn a_damaged_or_missing_manifest_is_an_error() {
 }
 
 #[test]
-fn a_failed_append_stops_all_later_ones() {
+fn writes_go_on_after_a_failed_append() {
     let (directory, store) = new_store(manual_limits());
     write(&store, TABLE, 1, &numbered([1], 1)).unwrap();
     store.checkpoint().unwrap();
@@ -130,8 +129,9 @@ fn a_failed_append_stops_all_later_ones() {
     fs::remove_dir(&log).unwrap();
     assert_eq!(write(&store, TABLE, 2, &numbered([2], 1)).unwrap_err().code, SqlState::IO_ERROR);
     fs::create_dir(&log).unwrap();
-    assert!(write(&store, TABLE, 3, &numbered([3], 1)).unwrap_err().message.contains("no more writes"));
-    assert_eq!(contents(&store, TABLE), numbered([1], 1));
+    write(&store, TABLE, 3, &numbered([3], 1)).unwrap();
+    drop(store);
+    assert_eq!(contents(&reopen(&directory).unwrap(), TABLE), numbered([1, 3], 1));
 }
 
 #[test]

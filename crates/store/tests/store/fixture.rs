@@ -27,6 +27,7 @@ pub fn tiny_limits() -> Limits {
         memory_bytes: 6000,
         segment_bytes: 1000,
         retry_delay: Duration::from_millis(5),
+        ..Limits::default()
     }
 }
 
