@@ -91,6 +91,17 @@ need_clients() {
     has git || install_package git
 }
 
+# S3 and Kubernetes for the tests, and the means to put hosts in network namespaces.
+need_tools() {
+    if [[ ! -x target/tools/bin/helm ]]; then
+        has micromamba || fail "install micromamba, then run this again"
+        micromamba create --yes --quiet --prefix "$PWD/target/tools" --channel conda-forge \
+            minio-server etcd kubernetes-server kubernetes-helm
+    fi
+    has ip || install_package iproute2
+    has nft || install_package nftables
+}
+
 lint_clients() {
     need_python_packages
     target/clients/python/bin/ruff check --quiet tests
@@ -153,7 +164,13 @@ test)
     lint
     need_postgres
     need_clients
-    cargo test --workspace "$@"
+    need_tools
+    if [[ $EUID -ne 0 && $# -eq 0 ]]; then
+        echo "x: skipping the tests in network namespaces, which need root" >&2
+        cargo test --workspace -- --skip in_namespaces
+    else
+        cargo test --workspace "$@"
+    fi
     if [[ $# -eq 0 ]]; then
         test_console
     fi
@@ -184,6 +201,7 @@ archive)
 bench)
     need_rust
     need_postgres
+    need_tools
     if measures nexmark "$@"; then need_dbsp; fi
     if measures tpch "$@"; then need_duckdb; fi
     cargo build --release --package freshet

@@ -90,6 +90,10 @@ impl Freshet {
     /// Sends SIGTERM, and waits for the server to end.
     pub fn stop(&mut self) -> ExitStatus {
         kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        self.await_end()
+    }
+
+    pub fn await_end(&mut self) -> ExitStatus {
         eventually("the server has stopped", || self.process.try_wait().unwrap())
     }
 

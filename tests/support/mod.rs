@@ -1,23 +1,29 @@
 //! Servers to test, and ways to ask them things. It is a crate, which the benchmarks use too.
 
+mod daemon;
 mod form;
 mod freshet;
 mod kafka;
+mod network;
 mod parallel;
 mod postgres;
 mod session;
+mod shared_storage;
 mod subscriber;
 
 use std::fmt::Debug;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+pub use self::daemon::{Daemon, succeed, tool};
 pub use self::form::Form;
 pub use self::freshet::Freshet;
 pub use self::kafka::Kafka;
+pub use self::network::{Host, Network};
 pub use self::parallel::in_parallel;
 pub use self::postgres::Postgres;
 pub use self::session::{Failure, Outcome, Session};
+pub use self::shared_storage::{S3Gate, SharedStorage};
 pub use self::subscriber::Subscriber;
 
 /// How long anything may take before a test calls it stuck. Generous, since passing tests never wait it out.

@@ -16,6 +16,7 @@ mod newest;
 mod nexmark;
 mod postgres_source;
 mod scaling;
+mod shared;
 mod tpch;
 
 use crate::figure::Figure;
@@ -48,5 +49,6 @@ pub const BENCHMARKS: &[Benchmark] = &[
     benchmark("newest", newest::run, "The newest rows of each key from ordered indexes, beside PostgreSQL"),
     benchmark("history", history::run, "One object's history of sizes, among many objects and among few"),
     benchmark("postgres-source", postgres_source::run, "A source's snapshot and latency, beside PostgreSQL's own"),
+    benchmark("shared", shared::run, "A store in S3 and PostgreSQL, beside an embedded one"),
     benchmark("kafka-source", kafka_source::run, "Ingesting JSON, beside a bare consumer"),
 ];

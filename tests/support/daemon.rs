@@ -1,0 +1,50 @@
+//! A program from conda-forge that runs for the length of a test.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+/// One that `./x test` has installed. It sees none of this process's variables.
+pub fn tool(name: &str) -> Command {
+    let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/bin").join(name);
+    assert!(program.exists(), "{name} is missing: `./x test` installs it");
+    let mut command = Command::new(program);
+    command.env_clear().stdin(Stdio::null());
+    command
+}
+
+/// Runs a command to its end, which has to be a success.
+#[track_caller]
+pub fn succeed(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Killed when dropped. If a test panics, the end of its log is printed.
+pub struct Daemon {
+    pub process: Child,
+    log: PathBuf,
+}
+
+impl Daemon {
+    pub fn start(command: &mut Command, log: PathBuf) -> Self {
+        let file = File::options().create(true).append(true).open(&log).unwrap();
+        Self { process: command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("{} ends with:\n{}", self.log.display(), lines[lines.len().saturating_sub(8)..].join("\n"));
+        }
+    }
+}
