@@ -39,7 +39,7 @@ const fn route(name: &'static str, cluster: Option<&'static str>, from: &'static
 pub const BY_KEY: Route = route("a primary key", None, "busy WHERE key");
 pub const BY_VIEW: Route = route("a materialized view", Some("ingest"), "copied WHERE key");
 const BY_LOAN: Route = Route { shelf: Shelf::Quiet, ..route("a quiet index", Some("serving"), "quiet WHERE key") };
-const ROUTES: &[Route] = &[
+pub const ROUTES: &[Route] = &[
     BY_KEY,
     route("a scan", None, "busy WHERE key + 0"),
     BY_VIEW,
@@ -73,17 +73,22 @@ impl<'a> Appender<'a> {
         let longest_pause_ms = if shelf == Shelf::Busy { 120 } else { 1000 };
         while self.link.stage.works_after(self.rng.u64(..longest_pause_ms)) {
             let (key, route) = (self.key(shelf), &ROUTES[self.rng.usize(..ROUTES.len())]);
-            match self.rng.u8(..10) {
-                0..2 => self.append_alone(key),
-                2..5 => self.read_alone(route, None),
-                _ => self.transact(shelf),
+            if self.rng.u8(..3) > 0 {
+                self.transact(shelf);
+                continue;
+            }
+            self.append_alone(key);
+            // The likeliest read to be stale.
+            if route.shelf == shelf {
+                self.read_alone(route, Some(key));
             }
         }
     }
 
-    pub fn borrow(mut self) {
-        while self.link.stage.works_after(self.rng.u64(..1000)) {
-            (0..READS_PER_BURST).for_each(|_| self.read_alone(&BY_LOAN, None));
+    pub fn watch(mut self, route: &Route) {
+        let (reads, longest_pause_ms) = if route.shelf == Shelf::Quiet { (READS_PER_BURST, 1000) } else { (1, 400) };
+        while self.link.stage.works_after(self.rng.u64(..longest_pause_ms)) {
+            (0..reads).for_each(|_| self.read_alone(route, None));
         }
     }
 
