@@ -71,7 +71,7 @@ impl<'a> Appender<'a> {
 
     pub fn work(mut self, shelf: Shelf) {
         let longest_pause_ms = if shelf == Shelf::Busy { 120 } else { 1000 };
-        while self.link.stage.works_after(self.rng.u64(..longest_pause_ms)) {
+        while self.link.stage.writes_after(self.rng.u64(..longest_pause_ms)) {
             let (key, route) = (self.key(shelf), &ROUTES[self.rng.usize(..ROUTES.len())]);
             if self.rng.u8(..3) > 0 {
                 self.transact(shelf);

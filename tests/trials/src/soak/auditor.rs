@@ -46,6 +46,7 @@ pub fn audit(link: &mut Link, bank: Bank, views: Vec<usize>, rng: &mut Rng) -> O
     rows.sort_unstable();
     stage.history().bank(bank).audits.push(Audit { views, rows: rows.clone(), span });
     stage.succeed(stage::of(bank, WORK));
+    stage.note_audit(bank);
     Some(rows)
 }
 

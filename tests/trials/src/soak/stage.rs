@@ -1,7 +1,7 @@
 //! What the threads of a soak share.
 
 use std::net::SocketAddr;
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -10,6 +10,9 @@ use freshet_support::PATIENCE;
 
 use crate::bank::{Bank, Row};
 use crate::history::{History, Span};
+
+/// Without a bound, views on a slow machine fall behind for good, and no read of them ends.
+const MAX_UNAUDITED_WRITES: u32 = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -30,6 +33,8 @@ pub struct Stage {
     pub appends: [AtomicI32; 2],
     /// By bank, what its views have in the end.
     pub last_rows: [OnceLock<Vec<Row>>; 2],
+    /// By bank, how many writes of any kind have been tried since its last audit.
+    unaudited: [AtomicU32; 2],
     began: Instant,
     phase: Mutex<Phase>,
     history: Mutex<History>,
@@ -37,8 +42,17 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Self {
-        let (server, upstream, appends, last_rows, history) = Default::default();
-        Self { server, upstream, appends, last_rows, began: Instant::now(), phase: Mutex::new(Phase::Working), history }
+        let (server, upstream, appends, last_rows, unaudited, history) = Default::default();
+        Self {
+            server,
+            upstream,
+            appends,
+            last_rows,
+            unaudited,
+            began: Instant::now(),
+            phase: Mutex::new(Phase::Working),
+            history,
+        }
     }
 
     pub fn now(&self) -> Duration {
@@ -62,6 +76,22 @@ impl Stage {
     pub fn works_after(&self, pause_ms: u64) -> bool {
         sleep(Duration::from_millis(pause_ms));
         self.phase() == Phase::Working
+    }
+
+    /// The same for a writer, which also waits until the audits have kept up.
+    pub fn writes_after(&self, pause_ms: u64) -> bool {
+        while self.works_after(pause_ms) {
+            if self.unaudited.iter().all(|writes| writes.load(Ordering::Relaxed) < MAX_UNAUDITED_WRITES) {
+                self.unaudited.iter().for_each(|writes| _ = writes.fetch_add(1, Ordering::Relaxed));
+                return true;
+            }
+            sleep(Duration::from_millis(10));
+        }
+        false
+    }
+
+    pub fn note_audit(&self, bank: Bank) {
+        self.unaudited[bank as usize].store(0, Ordering::Relaxed);
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {

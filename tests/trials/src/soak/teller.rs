@@ -13,7 +13,7 @@ pub const WORK: &str = "transfer";
 pub fn work(stage: &Stage, bank: Bank, teller: usize, mut rng: Rng) {
     let mut link = if bank == Bank::Local { Link::to_server(stage) } else { Link::to_upstream(stage) };
     for number in 0.. {
-        if !stage.works_after(rng.u64(..300)) {
+        if !stage.writes_after(rng.u64(..300)) {
             return;
         }
         let payer = rng.usize(..ACCOUNTS);
