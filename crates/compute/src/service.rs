@@ -47,7 +47,8 @@ pub struct Launch {
 /// listens on. Returns when its life is over or standard input closes. The caller is then to end the process.
 pub fn run_child() -> Result<()> {
     let launch = frame::read(&mut io::stdin())?;
-    let service = Service::start(launch.ok_or_else(|| Error::internal("the server did not launch its replica"))?)?;
+    let orphaned = || Error::new(SqlState::CONNECTION_FAILURE, "the server did not launch its replica");
+    let service = Service::start(launch.ok_or_else(orphaned)?)?;
     let ended = service.end.clone();
     spawn("stdin", move || {
         let _ = ended.try_send(io::copy(&mut io::stdin(), &mut io::sink()).map(drop).map_err(Error::from));

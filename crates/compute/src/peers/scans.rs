@@ -154,7 +154,7 @@ impl Parts {
 }
 
 /// The code by which the server knows to ask another replica.
-fn lost(cause: Error) -> Error {
+fn lost(cause: impl std::fmt::Display) -> Error {
     Error::new(SqlState::CRASH_SHUTDOWN, format!("a process of the replica cannot be reached: {cause}"))
 }
 
@@ -186,9 +186,10 @@ impl io::Read for Patient<'_> {
 impl OpenParts<'_> {
     fn ask<T: DeserializeOwned>(&self, peers: std::ops::Range<usize>, request: &Request) -> Result<Vec<T>> {
         let mut connections = self.connections.take();
-        let asked = connections.get_mut(peers).ok_or_else(|| lost(Error::internal("an earlier request failed")))?;
+        let asked = connections.get_mut(peers).ok_or_else(|| lost("an earlier request failed"))?;
         let sent = asked.iter_mut().try_for_each(|peer| frame::write(peer.get_mut(), request));
-        let read = |peer| frame::read(&mut Patient(peer, self.interrupt))?.ok_or_else(|| Error::internal("it ended"));
+        let ended = || Error::new(SqlState::CONNECTION_FAILURE, "it ended");
+        let read = |peer| frame::read(&mut Patient(peer, self.interrupt))?.ok_or_else(ended);
         let answers = sent.and_then(|()| asked.iter_mut().map(read).collect());
         let answers = answers.map_err(|cause| (self.interrupt)().err().unwrap_or_else(|| lost(cause)))?;
         self.connections.replace(connections);
