@@ -9,6 +9,7 @@ usage: ./x COMMAND [ARGUMENTS]
 
   test    lint, then run every test; with arguments, only `cargo test`, which gets them
   lint    check formatting and types, and run clippy, eslint, ruff and shellcheck
+  fuzz    fuzz TARGET, or each of tests/fuzz in turn, for SECONDS (600): ./x fuzz [TARGET] [SECONDS]
   fmt     format the code
   console build console/ into crates/freshet/assets, which is committed
   demo    start a server with a live pipeline; arguments go to `freshet demo`
@@ -151,7 +152,7 @@ lint() {
     has shellcheck || install_package shellcheck
     cargo fmt --all --check
     rustfmt --edition 2024 --check bench/peers/dbsp/src/main.rs
-    shellcheck x .ci/run deploy/archive
+    shellcheck x .ci/run deploy/archive tests/fuzz/run tests/fuzz/instrument
     cargo clippy --workspace --all-targets -- -D warnings
     in_console lint
     lint_clients
@@ -177,6 +178,10 @@ test)
     ;;
 lint)
     lint
+    ;;
+fuzz)
+    need_rust
+    exec tests/fuzz/run "$@"
     ;;
 fmt)
     need_rust

@@ -178,7 +178,7 @@ pub fn stored_secret_file(packed: &[u8]) -> Result<Option<Id>> {
 
 pub(crate) fn decode_record(packed: &[u8]) -> Result<(Id, Record)> {
     let damaged = |why: String| Error::new(SqlState::DATA_CORRUPTED, format!("a catalog record is damaged: {why}"));
-    let mut datums = row::iter(packed);
+    let mut datums = row::iter(if row::is_well_formed(packed) && !row::is_error(packed) { packed } else { &[] });
     let (Some(Datum::Text(id)), Some(Datum::Text(json))) = (datums.next(), datums.next()) else {
         return Err(damaged("it is not two texts".into()));
     };

@@ -1,7 +1,7 @@
 //! What the body of a function is given: its arguments, their types, and somewhere to put its result.
 
 use freshet_value::{
-    Arena, Array, Datum, Error, Interval, Jsonb, Numeric, Result, SqlState, TimeZone, Type, row, text,
+    Arena, Array, Datum, Error, Interval, Jsonb, Numeric, Result, SqlState, TimeZone, Type, allowance, row, text,
 };
 
 use crate::definition::Set;
@@ -142,7 +142,7 @@ pub(crate) fn narrow_float(value: f64) -> Result<f64> {
 #[inline]
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_VALUE_BYTES {
-        return Ok(());
+        return allowance::check_bytes(bytes);
     }
     Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "requested length too large")
         .with_detail(format!("A value may take at most {} MB.", MAX_VALUE_BYTES >> 20)))

@@ -1,6 +1,6 @@
 //! Evaluation: a walk over an expression, on a row that is already unpacked.
 
-use freshet_value::{Arena, Array, Datum, Error, Result, SqlState, row};
+use freshet_value::{Arena, Array, Datum, Error, Result, SqlState, allowance, row};
 
 use crate::call::{Call, pack_array};
 use crate::definition::Body;
@@ -120,11 +120,13 @@ impl Function {
             return Ok(Datum::Null);
         }
         let present = || arguments.iter().copied().filter(|argument| !argument.is_null());
+        let packed = || pack_array(arguments.iter().copied(), env.arena);
         Ok(match (&self.0, arguments) {
             (Form::Declared(overload), _) if let Body::Scalar(body) = overload.definition.body => {
-                return body(&Call { arguments, overload, context: env.context, arena: env.arena });
+                let result = body(&Call { arguments, overload, context: env.context, arena: env.arena });
+                return charged(arguments, result, env.arena);
             }
-            (Form::Cast(cast), [value]) => return cast.apply(*value, env),
+            (Form::Cast(cast), [value]) => return charged(arguments, cast.apply(*value, env), env.arena),
             (Form::Compare(comparison), [left, right]) => Datum::Bool(comparison.holds(left.cmp(right))),
             (Form::Not, [Datum::Bool(value)]) => Datum::Bool(!value),
             (Form::IsNull, [value]) => Datum::Bool(value.is_null()),
@@ -137,8 +139,8 @@ impl Function {
             (Form::Quantified { all, test }, [value, Datum::Array(array)]) => {
                 connect(array.iter().map(|element| test.apply(&[*value, element], env)), !all)?
             }
-            (Form::Array, _) => Datum::Array(pack_array(arguments.iter().copied(), env.arena)?),
-            (Form::Record, _) => Datum::Record(pack_array(arguments.iter().copied(), env.arena)?),
+            (Form::Array, _) => return charged(&[], packed().map(Datum::Array), env.arena),
+            (Form::Record, _) => return charged(&[], packed().map(Datum::Record), env.arena),
             (Form::Field(index), [Datum::Record(fields)]) => fields.get(*index).unwrap_or_default(),
             (Form::Subscript, [Datum::Array(array), Datum::Int(position)]) => {
                 usize::try_from(position.saturating_sub(1)).ok().and_then(|index| array.get(index)).unwrap_or_default()
@@ -153,6 +155,17 @@ impl Function {
             _ => return Err(Error::internal(format_args!("{} cannot take {arguments:?}", self.name()))),
         })
     }
+}
+
+/// Counts a call that read or made large values against the thread's allowance.
+#[inline]
+fn charged<'a>(arguments: &[Datum], result: Result<Datum<'a>>, arena: &Arena) -> Result<Datum<'a>> {
+    let bytes = arguments.iter().chain(&result).map(Datum::borrowed_bytes).sum();
+    if bytes > allowance::FREE_BYTES {
+        allowance::check_bytes(arena.allocated_bytes())?;
+        allowance::spend(bytes)?;
+    }
+    result
 }
 
 /// The elements from position `low` to position `high`, as far as there are any.

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 use std::mem::{replace, take};
 
-use freshet_value::{Arena, Datum, datetime};
+use freshet_value::{Arena, Datum, SqlState, allowance, datetime};
 
 use crate::function::Form;
 use crate::{Comparison, Context, Env, Function, Scalar, Volatility};
+
+/// A call that makes much more than it is given is left to where the plan runs, if it needs more than this.
+const FOLDED_BYTES: usize = 1 << 20;
 
 impl Scalar {
     /// Evaluates what is constant whatever the context, and simplifies: flattens AND and OR, pushes NOT down, drops
@@ -22,11 +25,8 @@ impl Scalar {
 
     fn fold_in(&mut self, context: Option<&Context>) {
         self.visit_mut(&mut |node| {
-            if node.is_constant_in(context) {
-                *node = node.evaluated(context);
-            } else {
-                *node = replace(node, Self::Column(0)).simplified();
-            }
+            let value = node.is_constant_in(context).then(|| node.evaluated(context)).flatten();
+            *node = value.unwrap_or_else(|| replace(node, Self::Column(0)).simplified());
         });
     }
 
@@ -43,10 +43,16 @@ impl Scalar {
             }
     }
 
-    fn evaluated(&self, context: Option<&Context>) -> Self {
-        let arena = Arena::new();
-        let evaluate = |context| self.eval(&[], &Env::new(context, &arena)).map_or_else(Self::Failure, Self::literal);
-        context.map_or_else(|| evaluate(&NO_CONTEXT), evaluate)
+    /// Nothing if the value is too large to keep in a plan, or if the statement is to end.
+    fn evaluated(&self, context: Option<&Context>) -> Option<Self> {
+        let (arena, context) = (Arena::new(), context.unwrap_or(&NO_CONTEXT));
+        let arguments = if let Self::Call(_, arguments) = self { arguments.as_slice() } else { &[] };
+        let given: usize = arguments.iter().filter_map(Self::as_literal).map(|it| it.borrowed_bytes() + 8).sum();
+        match allowance::narrowed(FOLDED_BYTES + 4 * given, || self.eval(&[], &Env::new(context, &arena))) {
+            Ok(value) => Some(Self::literal(value)),
+            Err(error) if error.code == SqlState::OUT_OF_MEMORY || allowance::poll().is_err() => None,
+            Err(error) => Some(Self::Failure(error)),
+        }
     }
 
     fn is_null_literal(&self) -> bool {

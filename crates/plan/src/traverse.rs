@@ -7,6 +7,8 @@ use crate::{ApplyKind, JoinKind, Relation};
 /// The direct inputs of `$relation`, borrowed as it is.
 macro_rules! inputs {
     ($relation:expr, $unbox:ident, $iter:ident) => {{
+        // Every pass comes by here, and so can be cancelled.
+        freshet_value::allowance::step();
         let (first, second, rest) = match $relation {
             Relation::Values { .. } | Relation::Get { .. } | Relation::Local { .. } => (None, None, None),
             Relation::Map { input, .. }

@@ -18,7 +18,7 @@ mod transform;
 
 use freshet_expr::Context;
 use freshet_plan::Plan;
-use freshet_value::{Diff, Result};
+use freshet_value::{Diff, Result, allowance};
 
 use crate::analyze::Tallies;
 pub use crate::analyze::analysis;
@@ -46,7 +46,8 @@ pub fn run(
 /// Gives the plan's rows to `emit`, in the plan's order, with positive counts. Equal rows may come more than once.
 ///
 /// `interrupt` is polled after a bounded amount of work; an error from it or from `emit` ends the run. The run fails
-/// with 53200 if its hash tables, sorts and shared results together need more than `memory_bytes`.
+/// with 53200 if its hash tables, sorts and shared results together need more than `memory_bytes`, or if the values
+/// that are computed for one row do.
 pub fn run_within(
     memory_bytes: usize,
     plan: &Plan,
@@ -58,5 +59,6 @@ pub fn run_within(
     let runtime = Runtime::new(plan, context, sources, interrupt, memory_bytes);
     let tallies = Tallies::new(plan);
     let mut root = Builder::new(&runtime, &tallies).build(plan)?;
-    run_to_end(&mut *root, Scope { runtime: &runtime, outer: None, locals: None }, emit)
+    let scope = Scope { runtime: &runtime, outer: None, locals: None };
+    allowance::within(memory_bytes, interrupt, || run_to_end(&mut *root, scope, emit))
 }

@@ -7,7 +7,6 @@ mod access;
 mod backup;
 mod connectors;
 mod coordinator;
-mod copy;
 mod http;
 #[cfg(test)]
 mod reference;
@@ -28,7 +27,6 @@ use crate::access::{Gate, Tls};
 pub use crate::backup::{backup, check};
 use crate::coordinator::Coordinator;
 pub use crate::coordinator::{migrate, pending_rungs};
-pub use crate::copy::{Decoder, Encoding};
 pub use crate::http::Asset;
 use crate::steward::Steward;
 

@@ -5,14 +5,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use crate::datum::compare_by_ord;
-use crate::{Arena, Datum, Error, Result, SqlState, row};
+use crate::{Arena, Datum, Error, Result, SqlState, allowance, row};
 
 /// The size of the largest array or `jsonb` that input makes. A few characters, such as `1e100000`, can take much room.
 const MAX_INPUT_BYTES: usize = 256 << 20;
 
 pub(crate) fn check_input_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_INPUT_BYTES {
-        return Ok(());
+        return allowance::check_bytes(bytes);
     }
     Err(Error::new(
         SqlState::PROGRAM_LIMIT_EXCEEDED,

@@ -41,6 +41,18 @@ pub enum Datum<'a> {
 const _: () = assert!(size_of::<Datum>() == 24);
 
 impl Datum<'_> {
+    /// The size of what it points to.
+    #[inline]
+    pub fn borrowed_bytes(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Char(text) => text.len(),
+            Self::Bytes(bytes) | Self::Numeric(Numeric(crate::numeric::Repr::Large { digits: bytes, .. })) => bytes.len(),
+            Self::Jsonb(value) => value.packed().len(),
+            Self::Array(members) | Self::Record(members) => members.packed().len(),
+            _ => 0,
+        }
+    }
+
     #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)

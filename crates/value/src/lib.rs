@@ -4,6 +4,7 @@
 //! hashes as SQL does without knowing its [`Type`], which only the [`text`] and [`binary`] forms need. A [`key`] is a
 //! third form, whose byte order is SQL order.
 
+pub mod allowance;
 mod array;
 pub mod binary;
 pub mod datetime;

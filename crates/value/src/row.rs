@@ -6,6 +6,8 @@
 //!
 //! Whatever reads a row trusts it to be one. Bytes from a disk are checksummed before they get here.
 
+mod check;
+
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;
@@ -13,6 +15,7 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::check::is_well_formed;
 use crate::numeric::Repr;
 use crate::{Array, Datum, Error, Interval, Jsonb, Numeric};
 

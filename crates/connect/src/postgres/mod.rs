@@ -5,6 +5,7 @@
 //! tables that come before that place. So the first snapshot, one that was interrupted, and one of a table added later
 //! are all the same act.
 
+mod changes;
 mod client;
 mod connect;
 mod pgoutput;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Result, SqlState};
 
+pub use self::changes::replay;
 use self::client::Client;
 use self::connect::Mode;
 pub(crate) use self::connect::Settings;

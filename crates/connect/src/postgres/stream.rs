@@ -1,20 +1,20 @@
 //! Following the slot. Commits fall only between upstream transactions: one each while the source keeps up, and many
 //! at once while it does not.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use freshet_value::{Arena, Result};
+use freshet_value::Result;
 use postgres_protocol::escape::escape_identifier;
 use postgres_protocol::message::frontend::CopyData;
 
+use super::changes::Changes;
 use super::client::{Client, broken, unanswered};
 use super::connect::Mode;
-use super::pgoutput::{self, Message};
+use super::pgoutput;
 use super::publication::{self, Published};
 use super::rows::{Table, Trouble};
 use super::{Lsn, Position, briefly};
-use crate::{Connection, Output, PostgresSource, Writer};
+use crate::{Connection, Output, PostgresSource};
 
 /// While more is waiting to be read, transactions gather for this long before a commit.
 const GATHER: Duration = Duration::from_millis(50);
@@ -40,18 +40,6 @@ pub struct Stream<'a> {
     inspected: Option<(Instant, Lsn)>,
 }
 
-/// What the messages so far come to.
-struct Changes<'a> {
-    tables: Vec<Table<'a>>,
-    /// The places in `tables` of each upstream table.
-    by_oid: HashMap<u32, Vec<usize>>,
-    position: Position,
-    /// Where the transaction that is being received commits.
-    transaction: Option<Lsn>,
-    owes_reply: bool,
-    arena: Arena,
-}
-
 impl<'a> Stream<'a> {
     pub fn start(
         mut client: Client<'a>,
@@ -66,14 +54,11 @@ impl<'a> Stream<'a> {
         let options = format!("proto_version '1', publication_names '{names}'");
         client.start(&format!("START_REPLICATION SLOT {slot} LOGICAL {durable} ({options})"))?;
         while client.next()?.0 != b'W' {}
-        let mut by_oid = HashMap::<_, Vec<_>>::new();
-        tables.iter().enumerate().for_each(|(place, table)| by_oid.entry(table.upstream.oid).or_default().push(place));
-        let changes = Changes { tables, by_oid, position, transaction: None, owes_reply: true, arena: Arena::new() };
         Ok(Self {
             client,
             source,
             connection,
-            changes,
+            changes: Changes::new(tables, position),
             visible_from,
             stored: (now, durable),
             committed_at: now,
@@ -153,53 +138,3 @@ impl<'a> Stream<'a> {
 
 const LOG_END: &str =
     "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
-
-impl Changes<'_> {
-    fn take(&mut self, body: &[u8], output: &mut Output) -> Result<()> {
-        match pgoutput::parse(body)? {
-            Message::Keepalive { end, wants_reply } => {
-                self.owes_reply |= wants_reply;
-                if self.transaction.is_none() {
-                    self.position.lsn = self.position.lsn.max(end);
-                }
-            }
-            Message::Begin { commit } => self.transaction = Some(commit),
-            Message::Commit { end } => (self.transaction, self.position.lsn) = (None, self.position.lsn.max(end)),
-            Message::Relation(relation) => {
-                let places = self.by_oid.get(&relation.table).into_iter().flatten();
-                places.for_each(|place| self.tables[*place].describe(&relation));
-            }
-            Message::Change { table, old, new, is_insert } => {
-                output.statistics.messages += 1;
-                output.statistics.bytes += body.len() as u64;
-                let change = (old.as_ref(), new.as_ref(), is_insert);
-                self.apply(table, output, |table, writer, arena| table.change(change, writer, arena))?;
-            }
-            Message::Truncate(tables) => {
-                for table in tables {
-                    self.apply(table, output, |_, writer, _| Ok(writer.truncate()?))?;
-                }
-            }
-            Message::Other => {}
-        }
-        Ok(())
-    }
-
-    /// Makes a change to each table that follows the upstream one, and does not have the change from its snapshot.
-    fn apply(
-        &mut self,
-        oid: u32,
-        output: &mut Output,
-        change: impl Fn(&Table, &mut Writer, &Arena) -> Result<(), Trouble>,
-    ) -> Result<()> {
-        self.arena.reset();
-        for place in self.by_oid.get(&oid).into_iter().flatten().copied() {
-            let table = &mut self.tables[place];
-            if !table.has_failed && self.transaction >= Some(table.from) {
-                let outcome = change(table, &mut output.writers[place], &self.arena);
-                table.settle(outcome, place, output)?;
-            }
-        }
-        Ok(())
-    }
-}

@@ -9,6 +9,12 @@ pub enum Format {
     Binary,
 }
 
+impl Format {
+    pub fn of_copy(options: &freshet_copy::Options) -> Self {
+        if options.is_binary() { Self::Binary } else { Self::Text }
+    }
+}
+
 /// A message that is not an error.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {

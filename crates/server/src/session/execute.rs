@@ -16,7 +16,6 @@ use super::stream::{Demand, Stream, Wait};
 use super::watch::Watch;
 use super::{Session, TransactionStatus};
 use crate::coordinator::Waiter;
-use crate::copy;
 
 /// A statement that has lost so often reserves its tables. It can then lose only to commits already under way, and to DDL.
 const ATTEMPTS_BEFORE_RESERVING: u32 = 2;
@@ -130,10 +129,10 @@ impl Session {
                 Outcome::Done("DECLARE CURSOR".into())
             }
             Statement::CopyTo { options, .. } => {
-                let options = copy::Options::for_writing(options, columns)?;
+                let options = freshet_copy::Options::for_writing(options, columns)?;
                 stream.start(watch)?;
-                watch.client.begin_copy_out(options.format(), columns.len())?;
-                let mut writer = copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
+                watch.client.begin_copy_out(super::Format::of_copy(&options), columns.len())?;
+                let mut writer = freshet_copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
                 writer.header()?.map_or(Ok(()), |header| watch.client.copy_out(header))?;
                 let total =
                     stream.send(Demand::default(), watch, |client, packed| client.copy_out(writer.row(packed)?))?;

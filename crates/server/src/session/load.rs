@@ -11,7 +11,6 @@ use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Result, Row, SqlSta
 use super::Session;
 use super::watch::Watch;
 use crate::coordinator::{TableRead, Waiter};
-use crate::copy;
 
 const ROWS_BETWEEN_CHECKS: u64 = 4096;
 
@@ -33,7 +32,7 @@ impl Session {
         let missing: Vec<_> = (0..table.arity()).filter(|column| !given.contains(column)).collect();
         let is_whole = missing.is_empty() && given.is_sorted() && !table.rounds();
         let columns: Vec<_> = given.iter().map(|column| table.entry.columns()[*column].clone()).collect();
-        let options = copy::Options::for_reading(options, &columns)?;
+        let options = freshet_copy::Options::for_reading(options, &columns)?;
         if options.freeze {
             self.check_freezable(&table.entry)?;
         }
@@ -42,9 +41,9 @@ impl Session {
             bind::scalar(filter, name, columns, Some(&Type::Bool), "COPY FROM WHERE conditions")
         };
         let (filter, context) = (filter.map(bind).transpose()?, self.context(Row::default(), true));
-        watch.client.begin_copy_in(options.format(), columns.len())?;
+        watch.client.begin_copy_in(super::Format::of_copy(&options), columns.len())?;
 
-        let mut reader = copy::Reader::new(options, table.entry.name(), columns, self.time_zone().clone());
+        let mut reader = freshet_copy::Reader::new(options, table.entry.name(), columns, self.time_zone().clone());
         let (mut arena, mut total) = (Arena::new(), 0u64);
         let mut add = |datums: &[Datum]| {
             arena.reset();

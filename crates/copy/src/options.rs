@@ -4,7 +4,6 @@ use freshet_sql::ast::{NamedOption, OptionValue};
 use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, Type, text};
 
 use super::Encoding;
-use crate::session::Format;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Layout {
@@ -59,8 +58,8 @@ impl Options {
         Self::new(options, columns, Direction::To)
     }
 
-    pub fn format(&self) -> Format {
-        if self.layout == Layout::Binary { Format::Binary } else { Format::Text }
+    pub fn is_binary(&self) -> bool {
+        self.layout == Layout::Binary
     }
 
     fn new(given: &[NamedOption], columns: &[Column], direction: Direction) -> Result<Self> {
