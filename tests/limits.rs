@@ -1,6 +1,11 @@
-//! Statements at and beyond the limits of docs/sql.md: answered or refused, and never the end of a process.
+//! Statements at and beyond docs/limits.md: answered or refused, and never the end of a process.
 
-use crate::support::Freshet;
+use std::io::Write;
+
+use postgres::types::ToSql;
+use rustix::process::{Resource, Rlimit, prlimit};
+
+use crate::support::{Freshet, Session};
 
 /// `seed`, wrapped `times` times.
 fn nested(times: usize, seed: &str, wrap: impl Fn(&str) -> String) -> String {
@@ -11,11 +16,31 @@ fn listed(length: usize, separator: &str, item: impl Fn(usize) -> String) -> Str
     (0..length).map(item).collect::<Vec<_>>().join(separator)
 }
 
-#[test]
-fn large_statements_are_answered_or_refused() {
+/// A server that the kernel ends if it takes too much processor time or heap, and a session with a table `t`.
+fn capped() -> (Freshet, Session) {
     let server = Freshet::start();
     let mut session = server.connect();
     session.run("CREATE TABLE t (a int); INSERT INTO t VALUES (1)");
+    // Threads' stacks count as data, though they are hardly touched.
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid().as_raw_pid())).unwrap();
+    let data_kb = status.lines().find_map(|line| line.strip_prefix("VmData:")?.trim().strip_suffix(" kB"));
+    let data_bytes = data_kb.unwrap().parse::<u64>().unwrap() << 10;
+    for (resource, most) in [(Resource::Cpu, 120), (Resource::Data, data_bytes + (4 << 30))] {
+        prlimit(Some(server.pid()), resource, Rlimit { current: Some(most), maximum: Some(most) }).unwrap();
+    }
+    (server, session)
+}
+
+#[track_caller]
+fn assert_refused(session: &mut Session, sql: &str, code: &str, words: &str) {
+    let start = &sql[..sql.len().min(60)];
+    let failure = session.execute(sql).expect_err(start);
+    assert!(failure.code == code && failure.message.contains(words), "{start}: {:.200}", failure.to_string());
+}
+
+#[test]
+fn large_statements_are_answered() {
+    let (_server, mut session) = capped();
     let doubling = listed(40, ", ", |n| format!("c{} AS (SELECT a FROM c{n} x JOIN c{n} y USING (a))", n + 1));
     for query in [
         format!("SELECT a{} AS a FROM t", " * a".repeat(990)),
@@ -30,17 +55,132 @@ fn large_statements_are_answered_or_refused() {
         session.run("DROP MATERIALIZED VIEW m");
     }
 
+    let values: Vec<i32> = (0..65_535).collect();
+    let parameters: Vec<_> = values.iter().map(|value| value as &(dyn ToSql + Sync)).collect();
+    let insert = format!("INSERT INTO t VALUES {}", listed(values.len(), ",", |n| format!("(${})", n + 1)));
+    session.client().execute(&insert, &parameters[..]).unwrap();
+    assert_eq!(session.rows("SELECT count(DISTINCT a), max(a) FROM t"), ["65535 | 65534"]);
+}
+
+#[test]
+fn statements_past_a_limit_are_refused() {
+    let (_server, mut session) = capped();
     session.run("CREATE VIEW v0 AS TABLE t");
     for n in 0..30 {
         let query = nested(200, &format!("TABLE v{n}"), |inner| format!("SELECT DISTINCT -a AS a FROM ({inner}) x"));
         session.run(&format!("CREATE VIEW v{} AS {query}", n + 1));
     }
-    for query in [
-        "TABLE v30".to_owned(),
-        format!("SELECT {}", nested(2000, "1", |inner| format!("({inner})"))),
-        format!("SELECT {}", nested(11, "1", |inner| format!("ROW({inner})"))),
-        format!("SELECT FROM {}", listed(501, ", ", |n| format!("t t{n}"))),
+    let table = |elements: String| format!("CREATE TABLE u ({elements})");
+    for (sql, code, words) in [
+        (format!("SELECT '{}'", "x".repeat(32 << 20)), "54001", "statement"),
+        (format!("SELECT {}", nested(2000, "1", |inner| format!("({inner})"))), "54001", "1000"),
+        (format!("SELECT FROM {}", listed(501, ", ", |n| format!("t t{n}"))), "54001", "500"),
+        ("TABLE v30".into(), "54001", "10000"),
+        (format!("SELECT FROM t GROUP BY {}", ["CUBE (a, a, a, a, a, a, a)"; 2].join(", ")), "54001", "4096"),
+        (format!("SELECT {}", nested(11, "1", |inner| format!("ROW({inner})"))), "54001", "10"),
+        (format!("SELECT '{}'::jsonb", nested(501, "1", |inner| format!("[{inner}]"))), "54001", "500"),
+        ("SELECT $65536".into(), "42P02", "$65536"),
+        (format!("SELECT {}", listed(1665, ", ", |n| n.to_string())), "54011", "1664"),
+        (table(listed(1601, ", ", |n| format!("c{n} int"))), "54011", "1600"),
+        (table(format!("a int{}", " CHECK (a > 0)".repeat(501))), "54000", "500"),
+        ("SELECT repeat('x', 300000000)".into(), "54000", "too large"),
+        ("SELECT '1e131072'::numeric".into(), "22003", "numeric"),
+        ("SELECT 'a' ~ repeat('a', 2000000)".into(), "2201B", "regular expression"),
+        (format!("CREATE SECRET s AS '{}'", "x".repeat(600_000)), "54000", "secret"),
+        ("CREATE CLUSTER c SIZE = '25cc', REPLICATION FACTOR = 17".into(), "22023", "REPLICATION FACTOR"),
+        ("CREATE CLUSTER c SIZE = 'workers=257'".into(), "22023", "size"),
+        (format!("BEGIN; {}", "SAVEPOINT s;".repeat(10_001)), "54000", "10000 savepoints"),
+        (
+            format!("BEGIN; {}", listed(1001, ";", |n| format!("DECLARE c{n} CURSOR FOR SELECT"))),
+            "54000",
+            "1000 cursors",
+        ),
     ] {
-        assert_eq!(session.code(&query), "54001");
+        assert_refused(&mut session, &sql, code, words);
+        session.run("ROLLBACK");
     }
+    assert_eq!(session.describe(&format!("SELECT 1 AS {}", "x".repeat(64))).unwrap()[0].name, "x".repeat(63));
+}
+
+#[test]
+fn a_message_or_a_line_without_end_is_refused() {
+    let (server, mut session) = capped();
+    let (mut copy, piece) = (session.client().copy_in("COPY t FROM STDIN").unwrap(), vec![b'1'; 1 << 20]);
+    let _ = (0..257).try_for_each(|_| copy.write_all(&piece));
+    assert_eq!(copy.finish().unwrap_err().code().unwrap().code(), "54000");
+    // The connection may be closed before the client has sent it all, and reads why.
+    let failure = session.execute(&" ".repeat(65 << 20)).unwrap_err();
+    assert!(["54000", "08006"].contains(&&*failure.code), "{failure}");
+    assert_eq!(server.connect().rows("TABLE t"), ["1"]);
+}
+
+/// Each of `depth` subqueries reads all the rows around it.
+fn correlated(depth: usize) -> String {
+    (0..depth).rfold("1".to_owned(), |inner, n| {
+        let outer = (0..n).map(|outer| format!(" AND t{n}.a <= t{outer}.a")).collect::<String>();
+        format!("(SELECT max({inner}) + max(t{n}.a) FROM t t{n} WHERE true{outer})")
+    })
+}
+
+#[test]
+fn the_server_stops_planning_and_evaluating_when_time_is_up() {
+    let (_server, mut session) = capped();
+    session.run("CREATE TABLE u (v text)");
+    let slow = format!("concat({})", ["md5(v)"; 90].join(", "));
+    let slow = format!("concat({})", [slow.as_str(); 90].join(", "));
+    let large = "(SELECT repeat('x', 5000000) AS v OFFSET 0) large";
+    session.run("SET statement_timeout = '500ms'");
+    for sql in [
+        format!("SELECT {}", correlated(200)),
+        format!("CREATE MATERIALIZED VIEW m AS SELECT {}", correlated(200)),
+        format!("SUBSCRIBE (SELECT {})", correlated(200)),
+        format!("SELECT {slow} FROM {large}"),
+        format!("INSERT INTO u SELECT repeat('x', 5000000) RETURNING {slow}"),
+        "WITH RECURSIVE r AS (SELECT 1 UNION ALL TABLE r) SELECT count(*) FROM r".into(),
+    ] {
+        assert_refused(&mut session, &sql, "57014", "statement timeout");
+    }
+}
+
+#[test]
+fn one_expression_cannot_take_all_the_servers_memory() {
+    let (_server, mut session) = capped();
+    let lengths = ["length(repeat(repeat('x', 1000), 100000))"; 100].join(" + ");
+    assert_refused(&mut session, &format!("SELECT {lengths}"), "53200", "out of memory");
+}
+
+#[test]
+fn a_runaway_fails_and_the_indexes_stay_up() {
+    let (server, mut session) = capped();
+    session.run("CREATE CLUSTER small SIZE = 'workers=2,mem=48MiB,disk=0'; SET cluster = small");
+    session.run("CREATE TABLE u AS SELECT k, repeat(md5(k::text), 100) AS v FROM generate_series(1, 1000) k");
+    session.run("CREATE INDEX ON u (k)");
+    let replica = server.replica_pids("small");
+    let lookup = "SELECT length(v) FROM u WHERE k = 1";
+    for runaway in [
+        "SELECT DISTINCT a.v || b.v FROM u a, u b",
+        "WITH RECURSIVE r (k, v) AS (TABLE u UNION SELECT k + 1000, v FROM r) SELECT count(*) FROM r",
+        "SELECT length(repeat(v, 50000)) FROM u WHERE k = 1",
+        "SELECT length(string_agg(a.v, '')) FROM u a, u b WHERE a.k <> b.k",
+    ] {
+        // So that the index is on loan, and the query is first tried in the server.
+        (0..50).for_each(|_| assert_eq!(session.rows(lookup), ["3200"]));
+        assert_refused(&mut session, runaway, "53200", "out of memory");
+        assert_refused(&mut session, &format!("SUBSCRIBE ({runaway})"), "53200", "out of memory");
+    }
+    let flood = "SUBSCRIBE (SELECT g, repeat('x', 1000) FROM generate_series(1, 1000000000) g)";
+    assert_refused(&mut session, flood, "53400", "too many changes");
+    assert_eq!(session.rows(lookup), ["3200"]);
+    assert_eq!(server.replica_pids("small"), replica);
+}
+
+/// Pairing them would take ten billion steps, which the session's timeout does not allow.
+#[test]
+fn null_keys_are_not_paired() {
+    let (_server, mut session) = capped();
+    session.run("CREATE TABLE u AS SELECT g, CASE WHEN g < 3 THEN g END AS k FROM generate_series(1, 100000) g");
+    session.run("CREATE INDEX ON u (k DESC)");
+    session.run("CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM u a JOIN u b USING (k)");
+    assert_eq!(session.rows("TABLE m"), ["2"]);
+    assert_eq!(session.rows("SELECT count(*) FROM u a FULL JOIN u b USING (k)"), ["199998"]);
 }

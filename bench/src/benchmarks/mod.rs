@@ -11,6 +11,7 @@ mod inserts;
 mod isolation;
 mod join;
 mod kafka_source;
+mod limits;
 mod lookups;
 mod newest;
 mod nexmark;
@@ -48,6 +49,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
     benchmark("index-memory", index_memory::run, "An index's bytes a row, and reported sizes against the heap"),
     benchmark("newest", newest::run, "The newest rows of each key from ordered indexes, beside PostgreSQL"),
     benchmark("history", history::run, "One object's history of sizes, among many objects and among few"),
+    benchmark("limits", limits::run, "Large statements, values and catalogs, beside ones of a tenth the size"),
     benchmark("postgres-source", postgres_source::run, "A source's snapshot and latency, beside PostgreSQL's own"),
     benchmark("shared", shared::run, "A store in S3 and PostgreSQL, beside an embedded one"),
     benchmark("kafka-source", kafka_source::run, "Ingesting JSON, beside a bare consumer"),

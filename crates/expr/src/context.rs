@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use freshet_value::{Arena, Error, Result, Row, TimeZone, Timestamp};
+use freshet_value::{Arena, Datum, Error, Result, Row, TimeZone, Timestamp, row};
 use serde::{Deserialize, Serialize};
 
 use crate::Directory;
@@ -16,8 +16,34 @@ pub struct Context {
     pub now: i64,
     /// The time at which the statement reads. Without one, `mz_now()` fails.
     pub mz_now: Option<Timestamp>,
-    pub parameters: Row,
+    pub parameters: Parameters,
     pub session: Arc<Session>,
+}
+
+/// The values of `$1`, `$2` and so on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parameters {
+    values: Row,
+    /// Where each full stride of values ends, so that thousands of them are not each sought from the first.
+    stride_ends: Vec<usize>,
+}
+
+impl Parameters {
+    const STRIDE: usize = 16;
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<Datum<'_>> {
+        let start = (index / Self::STRIDE).checked_sub(1).map_or(Some(&0), |stride| self.stride_ends.get(stride))?;
+        row::iter(&self.values[*start..]).nth(index % Self::STRIDE)
+    }
+}
+
+impl From<Row> for Parameters {
+    fn from(values: Row) -> Self {
+        let mut rest = values.iter();
+        let next_end = || rest.nth(Self::STRIDE - 1).map(|_| values.len() - rest.rest().len());
+        Self { stride_ends: std::iter::from_fn(next_end).collect(), values }
+    }
 }
 
 /// What functions tell of the session. It changes rarely, so statements share it.

@@ -132,6 +132,7 @@ pub(crate) struct Definition {
     pub strict: bool,
     pub fallible: bool,
     pub safe_if: Option<ArgumentTest>,
+    pub overflows: bool,
     pub mixes_floats: bool,
 }
 
@@ -158,6 +159,7 @@ pub(crate) const fn declare(
         strict: true,
         fallible: true,
         safe_if: None,
+        overflows: false,
         mixes_floats: false,
     }
 }
@@ -237,6 +239,11 @@ impl Definition {
     /// It is [infallible](Self::infallible) where its arguments and their types pass `test`.
     pub const fn safe_if(self, test: ArgumentTest) -> Self {
         Self { safe_if: Some(test), ..self }
+    }
+
+    /// It fails at the ends of its type's range, even where it counts as [infallible](Self::infallible).
+    pub const fn overflowing(self) -> Self {
+        Self { overflows: true, ..self }
     }
 
     /// Adds the overloads that take a `float4` with a `float8`, either way round, and compute in `float8`. They are

@@ -62,7 +62,7 @@ impl Scalar {
                 let mut values = values.iter().map(|value| value.eval(columns, env));
                 values.find(|value| !matches!(value, Ok(Datum::Null))).unwrap_or(Ok(Datum::Null))
             }
-            Self::Parameter(index) => env.context.parameters.iter().nth(*index).ok_or_else(|| {
+            Self::Parameter(index) => env.context.parameters.get(*index).ok_or_else(|| {
                 Error::new(SqlState::UNDEFINED_PARAMETER, format!("there is no parameter ${}", index + 1))
             }),
             Self::Outer { level, column, .. } => std::iter::successors(env.outer, |outer| outer.parent)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::mem::{replace, take};
 
-use freshet_value::{Arena, Datum, SqlState, allowance, datetime};
+use freshet_value::{Arena, Datum, allowance, datetime};
 
 use crate::function::Form;
 use crate::{Comparison, Context, Env, Function, Scalar, Volatility};
@@ -48,11 +48,8 @@ impl Scalar {
         let (arena, context) = (Arena::new(), context.unwrap_or(&NO_CONTEXT));
         let arguments = if let Self::Call(_, arguments) = self { arguments.as_slice() } else { &[] };
         let given: usize = arguments.iter().filter_map(Self::as_literal).map(|it| it.borrowed_bytes() + 8).sum();
-        match allowance::narrowed(FOLDED_BYTES + 4 * given, || self.eval(&[], &Env::new(context, &arena))) {
-            Ok(value) => Some(Self::literal(value)),
-            Err(error) if error.code == SqlState::OUT_OF_MEMORY || allowance::poll().is_err() => None,
-            Err(error) => Some(Self::Failure(error)),
-        }
+        let value = allowance::narrowed(FOLDED_BYTES + 4 * given, || self.eval(&[], &Env::new(context, &arena)))?;
+        Some(value.map_or_else(Self::Failure, Self::literal))
     }
 
     fn is_null_literal(&self) -> bool {

@@ -173,6 +173,11 @@ impl Function {
         }
     }
 
+    /// Whether it fails at the ends of its type's range, which [`Scalar::can_fail`] may leave out.
+    pub fn overflows(&self) -> bool {
+        matches!(&self.0, Form::Declared(overload) if overload.definition.overflows)
+    }
+
     pub(crate) fn reads_zone(&self) -> bool {
         match &self.0 {
             Form::Declared(overload) => overload.arguments.iter().chain([&overload.result]).any(holds_zone),

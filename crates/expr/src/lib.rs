@@ -26,7 +26,7 @@ mod zone;
 
 pub use aggregate::{Accumulator, Aggregate, AggregateFunction, AggregateState, Strategy};
 pub use cast::{CastContext, can_cast, cast};
-pub use context::{Assignments, Context, Env, OuterRow, Session};
+pub use context::{Assignments, Context, Env, OuterRow, Parameters, Session};
 pub use definition::Volatility;
 pub use directory::{Directory, Facts, Topic};
 pub use eval::unpack;

@@ -30,7 +30,7 @@ pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape
 pub use explain::{Examined, explain_analyzed, explain_plan};
 pub use inspect::KeyReads;
 pub use physical::{
-    Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source,
+    Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source, UnmatchedKeys,
 };
 pub use relation::{ApplyKind, JoinKind, LocalId, Relation};
 pub use statement::*;

@@ -3,7 +3,7 @@
 //! Both read the same operators. A few belong to one of them alone, and say so.
 
 use freshet_expr::{Aggregate, Linear, Scalar, SortKey, TableFunction, Window};
-use freshet_value::{Id, Order};
+use freshet_value::{Id, Order, key};
 use serde::{Deserialize, Serialize};
 
 use crate::relation::{ApplyKind, JoinKind, LocalId};
@@ -180,12 +180,37 @@ pub struct Join {
     /// Run once, it streams past a hash table of `right`.
     pub left: JoinInput,
     pub right: JoinInput,
+    /// The parts of the key in which a NULL gets as far as the join, and then fails `on` or `linear` in every pair.
+    pub unmatched_nulls: Vec<usize>,
     /// Always `Inner` in a dataflow.
     pub kind: JoinKind,
     /// What else a pair needs in order to match. Empty in an inner join, where `linear` filters.
     pub on: Vec<Scalar>,
     /// Reads the left columns, then the right ones unless the join is `Semi` or `Anti`.
     pub linear: Linear,
+}
+
+impl Join {
+    /// Tells the encoded keys that need not be looked up, because they have one of [`Self::unmatched_nulls`].
+    pub fn unmatched_keys(&self) -> UnmatchedKeys {
+        let parts = self.left.key.iter().take(self.unmatched_nulls.iter().max().map_or(0, |last| last + 1));
+        UnmatchedKeys(parts.enumerate().map(|(at, part)| (part.order, self.unmatched_nulls.contains(&at))).collect())
+    }
+}
+
+/// For each leading part of a key, its order, and whether a NULL in it matches nothing.
+#[derive(Default)]
+pub struct UnmatchedKeys(Vec<(Order, bool)>);
+
+impl UnmatchedKeys {
+    #[inline]
+    pub fn contains(&self, mut key: &[u8]) -> bool {
+        self.0.iter().any(|&(order, is_strict)| {
+            let part;
+            (part, key) = key.split_at(key::datum_len(key, order));
+            is_strict && key::is_null(part, order)
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

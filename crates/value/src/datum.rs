@@ -46,7 +46,9 @@ impl Datum<'_> {
     pub fn borrowed_bytes(&self) -> usize {
         match self {
             Self::Text(text) | Self::Char(text) => text.len(),
-            Self::Bytes(bytes) | Self::Numeric(Numeric(crate::numeric::Repr::Large { digits: bytes, .. })) => bytes.len(),
+            Self::Bytes(bytes) | Self::Numeric(Numeric(crate::numeric::Repr::Large { digits: bytes, .. })) => {
+                bytes.len()
+            }
             Self::Jsonb(value) => value.packed().len(),
             Self::Array(members) | Self::Record(members) => members.packed().len(),
             _ => 0,

@@ -183,6 +183,12 @@ fn invert(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 
+/// Whether the first datum of `key`, which was pushed with `order`, is NULL.
+#[inline]
+pub fn is_null(key: &[u8], order: Order) -> bool {
+    key.first() == Some(&if order.nulls_first { NULL_FIRST } else { NULL_LAST })
+}
+
 /// The length of the first datum of `key`, which was pushed with `order`.
 #[inline]
 pub fn datum_len(key: &[u8], order: Order) -> usize {

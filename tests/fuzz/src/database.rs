@@ -89,7 +89,12 @@ impl Database {
     }
 
     fn names(&self) -> SearchPath<'_> {
-        SearchPath { catalog: self.draft.catalog(), schemas: &*SCHEMAS, temporary_schema: "pg_temp_1", role: FIRST_ROLE }
+        SearchPath {
+            catalog: self.draft.catalog(),
+            schemas: &*SCHEMAS,
+            temporary_schema: "pg_temp_1",
+            role: FIRST_ROLE,
+        }
     }
 
     fn edit(&mut self, text: &str, edit: impl FnOnce(&mut Ddl) -> Result<()>) -> Result<()> {
@@ -140,13 +145,20 @@ impl Database {
     /// Shows the rows as a client is shown them.
     fn run(&self, plan: &Plan, columns: &[Column]) -> Result<()> {
         let rows_left = cancel_after(100);
-        freshet_query::run_within(MEMORY_BYTES, plan, &Context::default(), self, &cancel_after(POLLS), &mut |packed, _| {
-            assert!(row::is_well_formed(packed));
-            for (value, column) in row::iter(packed).zip(columns) {
-                text::to_string(value, &column.ty, &TimeZone::UTC);
-            }
-            rows_left()
-        })
+        freshet_query::run_within(
+            MEMORY_BYTES,
+            plan,
+            &Context::default(),
+            self,
+            &cancel_after(POLLS),
+            &mut |packed, _| {
+                assert!(row::is_well_formed(packed));
+                for (value, column) in row::iter(packed).zip(columns) {
+                    text::to_string(value, &column.ty, &TimeZone::UTC);
+                }
+                rows_left()
+            },
+        )
     }
 }
 

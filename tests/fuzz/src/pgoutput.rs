@@ -17,8 +17,12 @@ static BLOBS: LazyLock<BlobStore> = LazyLock::new(|| {
 });
 
 fn target(oid: u32, key: Vec<usize>) -> Target {
-    let column =
-        |(name, ty): (&str, Type)| UpstreamColumn { name: name.into(), number: 0, type_oid: ty.oid(), type_modifier: -1 };
+    let column = |(name, ty): (&str, Type)| UpstreamColumn {
+        name: name.into(),
+        number: 0,
+        type_oid: ty.oid(),
+        type_modifier: -1,
+    };
     let upstream = UpstreamTable {
         schema: "public".into(),
         name: "t".into(),

@@ -86,7 +86,8 @@ fn framed(entry: &[u8]) -> Vec<u8> {
 
 fn read(snapshot: &Snapshot, store: &Store) -> Result<()> {
     let (blobs, some_keys) = (store.blobs(), KeyRange { start: vec![3], end: Some(vec![9]) });
-    let mut cursors = vec![snapshot.narrowed(std::slice::from_ref(&some_keys)).read_at(blobs, Timestamp::MAX, &some_keys)?];
+    let mut cursors =
+        vec![snapshot.narrowed(std::slice::from_ref(&some_keys)).read_at(blobs, Timestamp::MAX, &some_keys)?];
     for part in snapshot.split(blobs, 3)? {
         cursors.push(snapshot.read_part(blobs, store.last_time(), &part)?);
     }
@@ -152,7 +153,8 @@ fn seed_directory() -> Result<Vec<u8>> {
     store.checkpoint()?;
     write(&store, 4..6, -1)?;
     let file = |directory: &str, name: &str| fs::read(Path::new(home.path()).join(directory).join(name));
-    let mut names = fs::read_dir(home.path().join("blobs"))?.flat_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut names =
+        fs::read_dir(home.path().join("blobs"))?.flat_map(|entry| entry.ok()?.file_name().into_string().ok());
     let name = names.find(|name| name != "manifest").expect("the first run is in a blob");
     let (manifest, blob) = (file("blobs", "manifest")?, file("blobs", &name)?);
     let segment = file("log", &format!("{SEGMENT:020}"))?;

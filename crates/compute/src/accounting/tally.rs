@@ -100,6 +100,10 @@ impl Tally {
         }
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.total.bytes.load(Relaxed) as usize
+    }
+
     /// Starts a new peak.
     pub(super) fn account(&self) -> DataflowAccount {
         let mut account = self.summary();

@@ -89,6 +89,7 @@ impl Operator for ChangeSink {
                     Sorting { time, sorter, share: SortShare::claim(), second_pass: None }
                 });
                 for chunk in &bunch.chunks {
+                    self.shard.clock.tether.count_output(&self.shard, chunk.bytes())?;
                     chunk.rows().try_for_each(|(row, diff)| sorter.push_at(&[], row, time, diff))?;
                 }
                 sorter.keep_below(share.buffer_bytes())?;

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use freshet_expr::Evaluator;
+use freshet_plan::UnmatchedKeys;
 use freshet_value::{Error, Result, SqlState, Timestamp};
 
 use super::inbox::Bunch;
@@ -54,6 +55,7 @@ pub struct Pairing {
     pub linear: Evaluator,
     /// The columns to take of left rows that may have more.
     pub left_arity: Option<usize>,
+    pub unmatched: UnmatchedKeys,
 }
 
 /// One side's changes, part of the way through being looked up.
@@ -105,7 +107,10 @@ impl Probe {
                 if self.keys == self.changes.key_count() {
                     return true;
                 }
-                self.lookup.find(self.changes.key(self.keys));
+                let key = self.changes.key(self.keys);
+                if !pairing.unmatched.contains(key) {
+                    self.lookup.find(key);
+                }
                 self.updates = self.changes.updates(self.keys);
                 self.keys += 1;
                 turn.fuel.spend(1);

@@ -29,6 +29,7 @@ mod shard;
 mod source;
 mod supply;
 mod temporal;
+mod tether;
 mod time;
 
 pub use index::Index;

@@ -145,12 +145,14 @@ pub fn install<'scope>(
     let shard = shard.clone();
     let (mut inbox, mut output) = (Inbox::default(), Output::new(shard.worker, shard.workers, shard.ledger.clone()));
     let mut has_failed = false;
+    shard.clock.tether.attach(&activator);
     builder.build(|mut initial| {
         // One capability stands for everything that the operator may still emit.
         let mut capability = initial.pop();
         move |frontiers| {
             let received: usize = receivers.iter_mut().map(|receive| receive(&mut inbox, &mut capability)).sum();
-            if has_failed {
+            if has_failed || shard.clock.tether.has_snapped() {
+                operator = super::rowwise::forward();
                 return inbox = Inbox::default();
             }
             let frontier = frontiers.iter().filter_map(|input| input.frontier().first().copied()).min();
@@ -164,9 +166,11 @@ pub fn install<'scope>(
                 activator: &activator,
             };
             let began = Instant::now();
-            let outcome = operator.run(&mut turn);
+            let (outcome, _memory) = shard.clock.tether.hold(&shard, || operator.run(&mut turn));
             meter.charge(began, received);
             if let Err(error) = outcome {
+                output.drain().for_each(drop);
+                (operator, inbox) = (super::rowwise::forward(), Inbox::default());
                 // The capability stays, so that nothing downstream takes the time for complete.
                 has_failed = true;
                 return shard.ledger.fail(error);

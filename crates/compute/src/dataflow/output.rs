@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use freshet_value::{Diff, Error, Result, row};
+use freshet_value::{Diff, Error, Result, allowance, row};
 
 use super::time::Time;
 use crate::chunk::Chunk;
@@ -107,6 +107,7 @@ impl Output {
     fn send_if_full(&mut self, worker: usize) {
         let buffer = &mut self.buffers[worker];
         if buffer.bytes() >= CHUNK_BYTES {
+            allowance::step_over(buffer.bytes());
             let chunk = std::mem::replace(buffer, buffer.with_same_capacity());
             self.parcels.push((self.time, Parcel { worker, chunk }));
         }

@@ -23,7 +23,8 @@ impl<'scope> Renderer<'_, 'scope> {
         let changes = vec![self.join_changes(&join.left, left_leads)?, self.join_changes(&join.right, right_leads)?];
         let (left, right) = (self.join_side(&join.left, left_leads)?, self.join_side(&join.right, right_leads)?);
         let left_arity = left_is_index.then_some(join.left.arity);
-        let pairing = Pairing { linear: join.linear.compile(self.context), left_arity };
+        let pairing =
+            Pairing { linear: join.linear.compile(self.context), left_arity, unmatched: join.unmatched_keys() };
         let join = Join::new([left, right], pairing, self.shard.as_of);
         Ok(self.install("join", changes, Box::new(join)))
     }
@@ -59,7 +60,8 @@ impl<'scope> Renderer<'_, 'scope> {
             let changes = self.route(rows, route_rows(Evaluator::for_keys(&step.key, self.context), None));
             let index = Side { memory: Memory::Shared(self.import(step.index)?), lags: step.input > position };
             let sides = [Side { memory: Memory::Nowhere, lags: false }, index];
-            let pairing = Pairing { linear: step.linear.compile(self.context), left_arity: None };
+            let pairing =
+                Pairing { linear: step.linear.compile(self.context), left_arity: None, unmatched: Default::default() };
             rows = self.install("delta join", vec![changes], Box::new(Join::new(sides, pairing, self.shard.as_of)));
         }
         Ok(rows)

@@ -60,11 +60,14 @@ fn count(bytes: isize) {
 }
 
 thread_local! {
-    static TALLY: Tally = const { Tally { unsettled: Cell::new(0), query: Cell::new(None), is_overdrawn: Cell::new(false) } };
+    static TALLY: Tally = const {
+        Tally { unsettled: Cell::new(0), settled: Cell::new(0), query: Cell::new(None), is_overdrawn: Cell::new(false) }
+    };
 }
 
 struct Tally {
     unsettled: Cell<isize>,
+    settled: Cell<isize>,
     /// What the query that this thread is running holds.
     query: Cell<Option<isize>>,
     is_overdrawn: Cell<bool>,
@@ -83,6 +86,7 @@ impl Tally {
     #[cold]
     fn settle(&self) {
         let bytes = self.unsettled.take();
+        self.settled.update(|settled| settled.wrapping_add(bytes));
         // A query may free more than it allocated, by being the last to hold a batch.
         let of_query = self.query.get().map_or(0, |held| bytes.max(-held));
         self.query.update(|held| held.map(|held| held.saturating_add(of_query)));
@@ -102,6 +106,11 @@ impl Drop for Tally {
     fn drop(&mut self) {
         ACCOUNT.add(0, self.unsettled.take());
     }
+}
+
+/// What the calling thread has allocated, less what it has freed. Only a difference of two readings means anything.
+pub fn thread_heap_bytes() -> isize {
+    TALLY.with(|tally| tally.settled.get().wrapping_add(tally.unsettled.get()))
 }
 
 /// While it lives, what its thread allocates is a query's. A thread has one at a time.

@@ -19,8 +19,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use freshet_store::{BlobLocation, Limits};
 
 use self::account::Account;
-pub use self::allocator::Allocator;
 pub(crate) use self::allocator::QueryMemory;
+pub use self::allocator::{Allocator, thread_heap_bytes};
 pub(crate) use self::buffer::Buffer;
 pub use self::huge_pages::forgo_huge_pages;
 pub use self::release::release_in_background;
@@ -64,6 +64,16 @@ pub fn heap_limit_bytes() -> Option<usize> {
 /// The bytes that this process has on its scratch disk.
 pub fn scratch_bytes() -> usize {
     SCRATCH.get().map_or(0, Scratch::used_bytes)
+}
+
+/// What is left of the heap's limit.
+pub(crate) fn free_bytes() -> usize {
+    ACCOUNT.free_bytes()
+}
+
+/// What the process may hold, in memory and on its scratch disk together.
+pub(crate) fn capacity_bytes() -> usize {
+    ACCOUNT.limit_bytes().saturating_add(SCRATCH.get().map_or(0, Scratch::limit_bytes))
 }
 
 /// Holds the whole process to a replica's size from now on.

@@ -31,6 +31,10 @@ impl Scratch {
         Self { directory, limit_bytes, used_bytes: AtomicUsize::new(0), warning: Once::new() }
     }
 
+    pub fn limit_bytes(&self) -> usize {
+        self.limit_bytes
+    }
+
     pub fn used_bytes(&self) -> usize {
         self.used_bytes.load(Relaxed)
     }

@@ -151,7 +151,7 @@ fn what_is_evaluated_on_packed_columns_agrees_at_the_edges_of_each_type() {
 
 #[test]
 fn keys_read_columns_parameters_and_outer_rows() {
-    let context = Context { parameters: Row::from_iter([Datum::Int(10)]), ..Context::default() };
+    let context = Context { parameters: Row::from_iter([Datum::Int(10)]).into(), ..Context::default() };
     let (arena, outer) = (Arena::new(), row::pack([Datum::Null, Datum::Int(100)]));
     let far = OuterRow { row: &outer, parent: None };
     let env = Env { context: &context, arena: &arena, outer: Some(&OuterRow { row: &[], parent: Some(&far) }) };

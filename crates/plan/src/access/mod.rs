@@ -31,12 +31,8 @@ pub(crate) struct Access {
 impl IndexShape {
     /// One row whose key fails makes the whole index unreadable, so such an index must offer more than the others.
     pub(crate) fn can_fail(&self) -> bool {
-        // These count as infallible, but do fail at the ends of their types' ranges.
-        let fails_rarely = |node: &Scalar| match node {
-            Scalar::Call(function, _) => matches!(function.name(), "+" | "-" | "*" | "date_trunc" | "date_bin"),
-            _ => false,
-        };
-        self.key.iter().any(|part| part.value.can_fail() || part.value.contains(&fails_rarely))
+        let overflows = |node: &Scalar| matches!(node, Scalar::Call(function, _) if function.overflows());
+        self.key.iter().any(|part| part.value.can_fail() || part.value.contains(&overflows))
     }
 }
 

@@ -120,14 +120,18 @@ impl Binder<'_> {
         };
         let call = WindowCall { function: resolved.function, arguments, filter, frame: frame.unwrap_or_default() };
 
-        let depth = self.depth();
+        let (depth, known) = (self.depth(), &self.variables);
+        let is_same = |first: &Scalar, second: &Scalar| known.are_equivalent(first, second);
+        let is_same_key =
+            |first: &SortKey, second: &SortKey| first.order == second.order && is_same(&first.value, &second.value);
         let windows = &mut self.level.windows;
         super::check_width(windows.iter().map(|(variables, _)| variables.len()).sum())?;
-        let at =
-            windows.iter().position(|(_, it)| it.partition == partition && it.order == order).unwrap_or_else(|| {
-                windows.push((Vec::new(), Window { partition, order, calls: Vec::new() }));
-                windows.len() - 1
-            });
+        let is_this =
+            |it: &Window| are_alike(&it.partition, &partition, is_same) && are_alike(&it.order, &order, is_same_key);
+        let at = windows.iter().position(|(_, it)| is_this(it)).unwrap_or_else(|| {
+            windows.push((Vec::new(), Window { partition, order, calls: Vec::new() }));
+            windows.len() - 1
+        });
         let (variables, window) = &mut windows[at];
         let at = window.calls.iter().position(|earlier| *earlier == call).unwrap_or_else(|| {
             variables.push(self.variables.add(Origin::Window, resolved.result.clone(), depth, position));
@@ -147,6 +151,10 @@ impl Binder<'_> {
             rows.extend(&variables, |relation| relation.window(window));
         }
     }
+}
+
+fn are_alike<T>(first: &[T], second: &[T], is_same: impl Fn(&T, &T) -> bool) -> bool {
+    first.len() == second.len() && first.iter().zip(second).all(|(first, second)| is_same(first, second))
 }
 
 fn windowing_error(message: String, position: usize) -> Error {

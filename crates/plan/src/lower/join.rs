@@ -58,6 +58,8 @@ impl Planner<'_> {
                 residual.push(key.left.clone().is_not_null());
             }
         }
+        let is_unmatched = |part: &usize| drops_nulls == [false, false] && !keys[layout[*part].0].matches_nulls;
+        let unmatched_nulls = (0..layout.len()).filter(is_unmatched).collect();
         let (above, on) = match kind {
             JoinKind::Inner => (Linear::identity(arity + right_arity).filter(residual).then(above), Vec::new()),
             _ => (above, residual),
@@ -83,7 +85,7 @@ impl Planner<'_> {
         let restore = restore_left.clone().beside(restore_right);
         let on = on.into_iter().map(|predicate| predicate.renumbered(|column| restore.projection[column])).collect();
         let linear = if kind.keeps_right() { restore } else { restore_left }.then(above);
-        Ok(Plan::Join(Box::new(Join { left, right, kind, on, linear })))
+        Ok(Plan::Join(Box::new(Join { left, right, unmatched_nulls, kind, on, linear })))
     }
 
     /// The rows for which no operand is NULL. A dataflow appends the computed ones, so as not to compute them again.

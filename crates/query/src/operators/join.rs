@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 
 use freshet_expr::{Linear, Scalar};
-use freshet_plan::{Join, JoinInput, JoinKind, JoinRows, Plan};
+use freshet_plan::{Join, JoinInput, JoinKind, JoinRows, Plan, UnmatchedKeys};
 use freshet_value::{Diff, Result};
 
 use super::{Builder, dataflow_only};
@@ -25,7 +25,7 @@ pub(super) struct HashJoin<'a> {
 
 impl<'a> HashJoin<'a> {
     pub fn new(join: &'a Join, builder: Builder<'a>) -> Result<Self> {
-        let Join { left, right, kind, on, linear } = join;
+        let Join { left, right, kind, on, linear, .. } = join;
         let context = builder.context();
         let condition = (!on.is_empty()).then(|| {
             let filter =
@@ -45,6 +45,7 @@ impl<'a> HashJoin<'a> {
             prober: Prober {
                 kind: *kind,
                 key: Transform::sort_key(&left.key, context),
+                unmatched: join.unmatched_keys(),
                 arity: left.arity,
                 condition,
                 linear: Transform::linear(linear, context),
@@ -135,6 +136,7 @@ impl<'a> RightSide<'a> {
 struct Prober {
     kind: JoinKind,
     key: Transform,
+    unmatched: UnmatchedKeys,
     arity: usize,
     condition: Option<Transform>,
     linear: Transform,
@@ -150,7 +152,8 @@ impl Prober {
 
     #[inline]
     fn probe(&mut self, row: &[u8], count: Diff, table: &RowsByKey, scope: Scope, emit: &mut Emit) -> Flow {
-        let group = table.find(self.key.compute(row, scope)?);
+        let key = self.key.compute(row, scope)?;
+        let group = if self.unmatched.contains(key) { None } else { table.find(key) };
         if group.is_none() && self.needs_a_match() {
             return Ok(());
         }

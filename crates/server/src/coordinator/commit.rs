@@ -98,7 +98,7 @@ impl Coordinator {
         drop(queue);
         loop {
             if leads {
-                self.lead();
+                freshet_value::allowance::lifted(|| self.lead());
             }
             match turns.recv().map_err(Error::internal)? {
                 Turn::Lead => leads = true,

@@ -12,6 +12,7 @@ use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 use parking_lot::Mutex;
 
 use super::analyze::analyzed_query;
+use super::leash::Leash;
 use super::others::{Signal, Signalling};
 use super::subscribe::SubscribePlan;
 use super::{Description, Session, TransactionStatus};
@@ -82,9 +83,10 @@ impl Session {
         text: Arc<str>,
         statement: Option<Statement>,
         mut parameters: Vec<Type>,
+        leash: &Leash,
     ) -> Result<Arc<Prepared>> {
         self.check_usable(statement.as_ref())?;
-        let compiled = Arc::new(self.compile(statement.as_ref(), &mut parameters)?);
+        let compiled = Arc::new(leash.plan(|| self.compile(statement.as_ref(), &mut parameters))?);
         if let Some(place) = parameters.iter().position(|ty| *ty == Type::Unknown) {
             let message = format!("could not determine data type of parameter ${}", place + 1);
             return Err(Error::new(SqlState::INDETERMINATE_DATATYPE, message));
@@ -115,14 +117,15 @@ impl Session {
     }
 
     /// The statement's plan for the transaction as it is now.
-    pub(super) fn compiled(&self, prepared: &Prepared) -> Result<Arc<Compiled>> {
+    pub(super) fn compiled(&self, prepared: &Prepared, leash: &Leash) -> Result<Arc<Compiled>> {
         let mut cache = prepared.cache.lock();
         let writes = &self.transaction.changes.writes;
         let is_current = Arc::ptr_eq(&cache.catalog, self.transaction.catalog())
             && Arc::ptr_eq(&cache.settings, self.settings())
             && cache.bypassed.as_ref().is_some_and(|tables| !writes.keys().any(|table| tables.contains(table)));
         if !is_current {
-            let compiled = self.compile(prepared.statement.as_ref(), &mut prepared.description.parameters.clone())?;
+            let parameters = &mut prepared.description.parameters.clone();
+            let compiled = leash.plan(|| self.compile(prepared.statement.as_ref(), parameters))?;
             let types = |it: &Compiled| it.columns.iter().flatten().map(|column| column.ty.clone()).collect::<Vec<_>>();
             if types(&compiled) != types(&cache.compiled) {
                 return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, "cached plan must not change result type"));

@@ -40,8 +40,8 @@ impl Session {
             Ok((ddl.run(checked.as_ref().unwrap_or(definition))?, ddl.notices))
         };
         let (follow_up, notices) =
-            self.coordinator.edit_catalog(&mut draft, text, self.role(), self.settings(), run)?;
-        self.check_maintainable(&draft)?;
+            watch.leash.plan(|| self.coordinator.edit_catalog(&mut draft, text, self.role(), self.settings(), run))?;
+        watch.leash.plan(|| self.check_maintainable(&draft))?;
         self.adopt(draft);
         notices.into_iter().try_for_each(|notice| watch.notice(notice))?;
         match follow_up {
@@ -49,7 +49,7 @@ impl Session {
             FollowUp::Fill { table, query } => {
                 return Ok(Outcome::Done(format!("SELECT {}", self.fill(table, query, watch)?)));
             }
-            FollowUp::Rewrite { before } => self.rewrite(&before, watch)?,
+            FollowUp::Rewrite { before } => watch.leash.clone().evaluate(|| self.rewrite(&before, watch))?,
             FollowUp::Hydrate { view } => {
                 let changes = &mut self.transaction.changes;
                 let successor = self.coordinator.hydrate_successor(&changes.draft, view, watch)?;
@@ -100,11 +100,8 @@ impl Session {
         changes.draft = draft;
     }
 
-    /// The commit plans new dataflows, and would refuse them too; but in a longer transaction the error belongs here.
+    /// The commit plans new dataflows, and would refuse them too; but it cannot be cancelled, and others wait for it.
     fn check_maintainable(&self, draft: &Draft) -> Result<()> {
-        if self.transaction.lone {
-            return Ok(());
-        }
         let new = draft.created().filter(|entry| !self.transaction.catalog().contains(entry.id));
         self.coordinator.plan_dataflows(draft.catalog(), new).map(drop)
     }

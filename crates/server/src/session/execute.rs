@@ -79,11 +79,11 @@ impl Session {
     fn run_once(&mut self, prepared: &Prepared, parameters: &Row, watch: &mut Watch) -> Result<Outcome> {
         loop {
             self.check_usable(prepared.statement.as_ref())?;
-            let compiled = self.compiled(prepared)?;
+            let compiled = self.compiled(prepared, &watch.leash)?;
             let outcome = match (&compiled.work, &prepared.statement) {
                 (_, None) => Some(Outcome::Done(String::new())),
                 (Work::Write(write, planned), _) => {
-                    let written = self.write(write, planned, parameters, watch);
+                    let written = watch.leash.clone().evaluate(|| self.write(write, planned, parameters, watch));
                     written.map_err(|error| self.without_unreadable_row(write, error))?
                 }
                 (Work::Analyze(planned), _) => self.analyze(planned, parameters, watch)?,
@@ -151,7 +151,10 @@ impl Session {
         let tag = match statement {
             Statement::Definition(definition) => return self.define(definition, &prepared.text, watch),
             Statement::CopyFrom { table, columns, options, filter } => {
-                return self.copy_from(table, columns, options, filter.as_deref(), watch).map(Outcome::Done);
+                let leash = watch.leash.clone();
+                return leash
+                    .evaluate(|| self.copy_from(table, columns, options, filter.as_deref(), watch))
+                    .map(Outcome::Done);
             }
             Statement::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
             Statement::Fetch { cursor, count, options } => {
@@ -163,7 +166,7 @@ impl Session {
             }
             Statement::Explain(explain) => {
                 let mut rows = Rows::new();
-                let text = self.explain(explain, &mut prepared.description.parameters.clone())?;
+                let text = watch.leash.plan(|| self.explain(explain, &mut prepared.description.parameters.clone()))?;
                 text.lines().for_each(|line| rows.push(&row::pack([Datum::Text(line)]), 1));
                 return Ok(Outcome::Rows(Stream::of(rows), Some("EXPLAIN".into())));
             }
@@ -176,7 +179,7 @@ impl Session {
             Statement::ResetAll => self.reset_all().map(|()| "RESET")?,
             Statement::Discard(what) => self.discard(*what)?,
             Statement::Prepare { name, types, statement } => {
-                self.prepare_by_name(name, types, statement, &prepared.text).map(|()| "PREPARE")?
+                self.prepare_by_name(name, types, statement, &prepared.text, watch).map(|()| "PREPARE")?
             }
             Statement::Deallocate(Some(name)) => self
                 .statement(&name.text)
@@ -212,9 +215,10 @@ impl Session {
         types: &[ast::TypeName],
         parsed: &Parsed,
         text: &Arc<str>,
+        watch: &Watch,
     ) -> Result<()> {
         let types = types.iter().map(bind::data_type).collect::<Result<_>>()?;
-        let prepared = self.prepare_statement(text.clone(), Some(parsed.statement.clone()), types)?;
+        let prepared = self.prepare_statement(text.clone(), Some(parsed.statement.clone()), types, &watch.leash)?;
         self.keep_statement(&name.text, prepared)
     }
 
@@ -235,7 +239,7 @@ impl Session {
         let (context, arena, mut parameters) = (self.context(Row::default(), true), Arena::new(), Row::default());
         for (argument, ty) in arguments.iter().zip(types) {
             let (scalar, _) = bind::scalar(argument, "", &[], Some(ty), "EXECUTE parameters")?;
-            parameters.push(scalar.eval(&[], &Env::new(&context, &arena))?);
+            parameters.push(watch.leash.evaluate(|| scalar.eval(&[], &Env::new(&context, &arena)))?);
         }
         // A position would be in the text that prepared it.
         self.run_once(&prepared, &parameters, watch).map_err(Error::without_position)

@@ -105,7 +105,7 @@ impl Session {
     /// CREATE TABLE AS. The transaction has its time. Returns the number of rows.
     pub(super) fn fill(&mut self, table: Id, query: Query, watch: &mut Watch) -> Result<Diff> {
         let (table, mut writer) = self.open_table(table, Default::default(), "CREATE TABLE AS")?;
-        let rows = self.select(&self.plan_query(query)?, &Row::default(), true, watch)?;
+        let rows = self.select(&watch.leash.plan(|| self.plan_query(query))?, &Row::default(), true, watch)?;
         let mut total = 0;
         rows.ok_or_else(|| Error::internal("a pinned catalog changed"))?.drain(watch, |packed, count, _| {
             total += count;

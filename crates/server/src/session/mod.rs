@@ -13,6 +13,7 @@ mod execute;
 mod explain;
 mod internal;
 mod introspection;
+mod leash;
 mod load;
 mod others;
 mod portal;

@@ -64,7 +64,7 @@ impl Session {
         for (place, parsed) in statements.into_iter().enumerate() {
             let mut watch = self.watch(client, Some(text.clone()));
             let mut portal = Portal::new(
-                self.prepare_statement(text.clone(), Some(parsed.statement), Vec::new())?,
+                self.prepare_statement(text.clone(), Some(parsed.statement), Vec::new(), &watch.leash)?,
                 Row::default(),
                 &[],
             )?;
@@ -87,7 +87,8 @@ impl Session {
                 "cannot insert multiple commands into a prepared statement",
             ));
         }
-        let prepared = self.prepare_statement(text.into(), statements.pop().map(|parsed| parsed.statement), types)?;
+        let (statement, leash) = (statements.pop().map(|parsed| parsed.statement), self.leash());
+        let prepared = self.prepare_statement(text.into(), statement, types, &leash)?;
         self.keep_statement(name, prepared)
     }
 

@@ -9,7 +9,7 @@ use freshet_compute::protocol::Query;
 use freshet_expr::{Context, Env};
 use freshet_plan::{KeyReads, Source};
 use freshet_query::{Rows, StoredSources};
-use freshet_value::{Arena, Result, Row, Timestamp};
+use freshet_value::{Arena, Result, Row, Timestamp, allowance};
 
 use super::Session;
 use super::compile::Planned;
@@ -35,7 +35,7 @@ impl Session {
             zone: self.time_zone().clone(),
             now: self.transaction.began.unwrap_or(0),
             mz_now: None,
-            parameters,
+            parameters: parameters.into(),
             session,
         }
     }
@@ -88,7 +88,7 @@ impl Session {
             watch.interruptible(|interrupt| {
                 freshet_query::run(&planned.plan, &context, &sources, interrupt, &mut |row, count| {
                     rows.push(row, count);
-                    Ok(())
+                    allowance::check_bytes(rows.bytes())
                 })
             })?;
             self.assign(&context, watch)?;

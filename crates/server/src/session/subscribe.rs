@@ -101,12 +101,15 @@ impl Session {
             let message = "SUBSCRIBE cannot follow a write or DDL in the same transaction";
             return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message).with_hint("COMMIT first."));
         }
-        let time = |expression: &Option<ast::Expr>| expression.as_ref().map(|it| self.time_of(it)).transpose();
+        let time = |expression: &Option<ast::Expr>| {
+            expression.as_ref().map(|it| watch.leash.evaluate(|| self.time_of(it))).transpose()
+        };
         let (as_of, up_to) = (time(&plan.as_of)?.or(self.transaction.time()), time(&plan.up_to)?);
         let mut relation = plan.relation.clone();
         relation.bind_parameters(parameters);
         let named = named_relations(&relation);
-        let dataflow = self.with_scope_for(&named, |scope| freshet_plan::plan_dataflow(relation, &scope))?;
+        let dataflow =
+            watch.leash.plan(|| self.with_scope_for(&named, |scope| freshet_plan::plan_dataflow(relation, &scope)))?;
         let request = SubscriptionRequest {
             cluster: self.cluster_for(&Vec::from_iter(dataflow.sources()))?,
             plan: dataflow,

@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Result, SqlState};
 
+use super::leash::Leash;
 use super::{Client, Notice, Session};
-use crate::coordinator::{Activity, Presence, Reservation, Waiter};
+use crate::coordinator::{Activity, Reservation, Waiter};
 use crate::settings::Values;
 
 /// Asking whether the client has left is a system call.
@@ -20,22 +20,19 @@ pub struct Watch<'a> {
     /// Given up if the statement stalls, so that other writers do not stall with it.
     pub reservation: Option<Reservation>,
     settings: Arc<Values>,
-    presence: Arc<Presence>,
-    began: Instant,
+    pub leash: Leash,
     client_seen: Instant,
     /// What it was last known to wait for.
     stall: Option<Error>,
 }
 
 impl Session {
-    /// A cancel that came before the statement does not count.
     pub(super) fn watch<'a>(&self, client: &'a mut dyn Client, text: Option<Arc<str>>) -> Watch<'a> {
-        let (presence, began) = (self.registration.presence.clone(), Instant::now());
-        presence.canceled.store(false, Ordering::Relaxed);
-        let settings = self.settings().clone();
-        let statement = text.map(|text| (text, began));
-        *presence.activity.lock() = Activity { state: "active", settings: settings.clone(), statement };
-        Watch { client, reservation: None, settings, presence, began, client_seen: began, stall: None }
+        let (leash, settings) = (self.leash(), self.settings().clone());
+        let statement = text.map(|text| (text, leash.began));
+        *self.registration.presence.activity.lock() =
+            Activity { state: "active", settings: settings.clone(), statement };
+        Watch { client, reservation: None, settings, client_seen: leash.began, leash, stall: None }
     }
 }
 
@@ -58,9 +55,8 @@ impl Watch<'_> {
         work(&|| watch.borrow_mut().check())
     }
 
-    fn canceled(&self, cause: &str) -> Error {
-        let mut error = Error::new(SqlState::QUERY_CANCELED, format!("canceling statement due to {cause}"));
-        if let Some(stall) = &self.stall {
+    fn with_stall(&self, mut error: Error) -> Error {
+        if let Some(stall) = self.stall.as_ref().filter(|_| error.code == SqlState::QUERY_CANCELED) {
             error.message = format!("{}, while {}", error.message, stall.message);
             error.hint.clone_from(&stall.hint);
         }
@@ -70,14 +66,8 @@ impl Watch<'_> {
 
 impl Waiter for Watch<'_> {
     fn check(&mut self) -> Result<()> {
-        self.presence.check_alive()?;
-        if self.presence.canceled.load(Ordering::Relaxed) {
-            return Err(self.canceled("user request"));
-        }
+        self.leash.check().map_err(|error| self.with_stall(error))?;
         let now = Instant::now();
-        if self.settings.timeout.is_some_and(|timeout| now - self.began >= timeout) {
-            return Err(self.canceled("statement timeout"));
-        }
         if now - self.client_seen >= HANGUP_CHECK_INTERVAL {
             self.client_seen = now;
             if self.client.is_gone() {

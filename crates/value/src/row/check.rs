@@ -38,7 +38,9 @@ fn is_payload_of(tag: u8, payload: &[u8], depth: usize) -> bool {
         JSONB => members() == Some(1),
         ARRAY | RECORD => members().is_some(),
         WIDE_NUMERIC => !payload.starts_with(&i128::MIN.to_le_bytes()),
-        LARGE_NUMERIC => matches!(payload, [0 | 1, _, _, b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit)),
+        LARGE_NUMERIC => {
+            matches!(payload, [0 | 1, _, _, b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit))
+        }
         ERROR => false,
         _ => tag < WIDE_NUMERIC || (INT..LARGE_NUMERIC).contains(&tag) || tag >= SHORT_NUMERIC,
     }

@@ -57,7 +57,7 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
         justify_interval),
     function("date_bin", &[Interval, T, T], T,
         "The start of the stride, counted from the last argument, that a timestamp falls in.",
-        date_bin).over(TIMESTAMPS).safe_if(has_valid_bins),
+        date_bin).over(TIMESTAMPS).safe_if(has_valid_bins).overflowing(),
     function("timezone", &[Text, TimestampTz], Timestamp, "`AT TIME ZONE`: what the clocks of a zone show.",
         |call| at_zone(call, TimeZone::to_local)),
     function("timezone", &[Text, Timestamp], TimestampTz, "`AT TIME ZONE`: when the clocks of a zone show a time.",

@@ -18,7 +18,7 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
         |call| ok(extract(call, call.arguments[1])?)).over(TEMPORAL).safe_if(has_unit),
     function("date_part", &[Text, T], Float8, "`extract`, as a float.", date_part).over(TEMPORAL),
     function("date_trunc", &[Text, T], T, "The start of the hour, day, month or other unit.",
-        |call| truncate(call, zone_of(call, 1))).over(TIMESTAMPS).safe_if(has_unit),
+        |call| truncate(call, zone_of(call, 1))).over(TIMESTAMPS).safe_if(has_unit).overflowing(),
     function("date_trunc", &[Text, TimestampTz, Text], TimestampTz, "The start of the unit in a time zone.",
         |call| truncate(call, &TimeZone::lookup(call.text(2))?)),
     function("date_trunc", &[Text, Interval], Interval, "Without the fields below a unit.", truncate_interval),
