@@ -104,14 +104,12 @@ fn statements_past_a_limit_are_refused() {
 
 #[test]
 fn a_message_or_a_line_without_end_is_refused() {
-    let (server, mut session) = capped();
+    let (_server, mut session) = capped();
     let (mut copy, piece) = (session.client().copy_in("COPY t FROM STDIN").unwrap(), vec![b'1'; 1 << 20]);
     let _ = (0..257).try_for_each(|_| copy.write_all(&piece));
     assert_eq!(copy.finish().unwrap_err().code().unwrap().code(), "54000");
-    // The connection may be closed before the client has sent it all, and reads why.
-    let failure = session.execute(&" ".repeat(65 << 20)).unwrap_err();
-    assert!(["54000", "08006"].contains(&&*failure.code), "{failure}");
-    assert_eq!(server.connect().rows("TABLE t"), ["1"]);
+    assert_refused(&mut session, &" ".repeat(65 << 20), "54000", "message is longer");
+    assert_eq!(session.rows("TABLE t"), ["1"]);
 }
 
 /// Each of `depth` subqueries reads all the rows around it.

@@ -19,6 +19,7 @@ pub struct Catalog {
     names: OrdMap<Namespace, OrdMap<String, Id>>,
     /// Pairs of an object and one that uses it.
     users: OrdSet<(Id, Id)>,
+    pub(crate) memo: builtin::postgres::Memo,
 }
 
 impl Catalog {
@@ -134,6 +135,7 @@ impl Catalog {
     }
 
     pub(crate) fn remove(&mut self, id: Id) {
+        self.memo = Default::default();
         let Some(entry) = self.entries.remove(&id) else { return };
         let Record { namespace, name, .. } = &entry.record;
         // In the middle of a swap the name may be another's already.

@@ -1,6 +1,7 @@
 //! What functions know of the catalog's objects. A statement takes along only the topics that its functions read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use freshet_value::{Datum, Error, Result, Row};
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,7 @@ pub enum Topic {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Directory(BTreeMap<Topic, Facts>);
+pub struct Directory(BTreeMap<Topic, Arc<Facts>>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Facts {
@@ -58,12 +59,12 @@ impl Facts {
 }
 
 impl Directory {
-    pub fn add(&mut self, topic: Topic) -> &mut Facts {
-        self.0.entry(topic).or_default()
+    pub fn add(&mut self, topic: Topic, facts: Arc<Facts>) {
+        self.0.insert(topic, facts);
     }
 
     pub(crate) fn facts(&self, topic: Topic) -> Result<&Facts> {
         let absent = || Error::unsupported("looking up an object in this place").with_hint("Do it in a SELECT.");
-        self.0.get(&topic).ok_or_else(absent)
+        self.0.get(&topic).map(Arc::as_ref).ok_or_else(absent)
     }
 }

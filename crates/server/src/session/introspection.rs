@@ -7,7 +7,7 @@ use freshet_catalog::builtin::status::SESSIONS;
 use freshet_expr::{Assignments, Context};
 use freshet_sql::ast::Identifier;
 use freshet_store::{Run, Updates};
-use freshet_value::{Id, Result, Timestamp};
+use freshet_value::{Id, Result, Row, Timestamp};
 
 use super::Session;
 use super::compile::Planned;
@@ -20,11 +20,14 @@ impl Session {
         if id == SESSIONS {
             return Some(self.list_sessions());
         }
-        let (relation, mut updates) = (postgres::find(id)?, Updates::new());
-        for row in self.with_viewer(|viewer| relation.rows(viewer)) {
-            updates.push(&[], &row, Timestamp::MIN, 1);
-        }
-        (!updates.is_empty()).then(|| Run::new(updates))
+        let relation = postgres::find(id).filter(|relation| !relation.is_empty())?;
+        let sorted = |rows: Vec<Row>| {
+            let mut updates = Updates::new();
+            rows.iter().for_each(|row| updates.push(&[], row, Timestamp::MIN, 1));
+            Run::new(updates)
+        };
+        let run = self.with_viewer(|viewer| viewer.rows(relation, sorted));
+        (!run.is_empty()).then(|| Run::clone(&run))
     }
 
     /// Adds what the plan's functions need to a context that describes the session.

@@ -6,6 +6,7 @@ use freshet_value::Datum::{Bool, Int, Text};
 use freshet_value::Id;
 
 use super::class::{Kind, classes, constraints, readable};
+use super::memo::Subject;
 use super::relations::{listing, number};
 use super::roles::{grant_facts, role_facts};
 use super::{Viewer, oid};
@@ -28,7 +29,12 @@ impl Viewer<'_> {
                 Topic::Size => sizes,
                 Topic::Sequence => sequences,
             };
-            gather(self, directory.add(topic));
+            let gathered = |viewer: &Viewer| {
+                let mut facts = Facts::default();
+                gather(viewer, &mut facts);
+                facts
+            };
+            directory.add(topic, self.remembered(Subject::Topic(topic), gathered));
         }
         directory
     }

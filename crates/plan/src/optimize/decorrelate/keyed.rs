@@ -152,7 +152,7 @@ impl Keyed {
         if is_global { self.restore_empty_groups(relation) } else { relation }
     }
 
-    /// A subquery that stays a nested loop finds the keys in its own outer row. It reads no local.
+    /// A subquery that is still an `Apply` finds the keys in its own outer row. It reads no local.
     fn rebase_nested_loop(&self, subquery: &mut Relation) {
         subquery.visit_scalars_mut(0, &mut |scalar, depth| match scalar {
             Scalar::Outer { level, column, .. } if *level == depth => *column += self.width,

@@ -15,6 +15,10 @@ use crate::planner::Planner;
 use crate::scalars::{ScalarExt, column_range};
 use crate::{ApplyKind, JoinKind, Relation};
 
+/// Innermost first, each subquery adds its keys to all the joins inside it, so the plan grows with the square of their
+/// depth. Around this many levels, the outermost goes first.
+const DEEP_NESTING: usize = 4;
+
 pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
     if relation.contains(&|operator| matches!(operator, Relation::Apply { .. })) {
         rewrite(planner, relation);
@@ -43,7 +47,31 @@ fn rewrite(planner: &mut Planner, relation: &mut Relation) {
 
 /// Returns whether the `Apply` is gone. If so, an `Exists` has only the rows whose answer is `wanted`, if that is given.
 fn replace_apply(planner: &mut Planner, apply: &mut Relation, wanted: Option<bool>) -> bool {
-    planner.descend(apply, rewrite);
+    if !is_deep(planner, apply) {
+        planner.descend(apply, rewrite);
+        return replace_alone(planner, apply, wanted);
+    }
+    let is_gone = replace_alone(planner, apply, wanted);
+    if is_gone {
+        rewrite(planner, apply);
+    } else {
+        planner.descend(apply, rewrite);
+    }
+    is_gone
+}
+
+/// Whether to replace it before those inside it. Keys cannot be pushed to a local that such a one reads.
+fn is_deep(planner: &mut Planner, apply: &Relation) -> bool {
+    fn depth(relation: &Relation) -> usize {
+        relation.children().enumerate().map(|(at, child)| depth(child) + relation.nesting_of(at)).max().unwrap_or(0)
+    }
+    let Relation::Apply { input, subquery, .. } = apply else { return false };
+    depth(subquery) >= std::env::var("DEEP").map_or(DEEP_NESTING, |_| 1)
+        && !subquery.contains(&|operator| matches!(operator, Relation::Let { .. } | Relation::Recursive { .. }))
+        && !nested_loop::is_better(planner, input, subquery)
+}
+
+fn replace_alone(planner: &mut Planner, apply: &mut Relation, wanted: Option<bool>) -> bool {
     let Relation::Apply { input, subquery, kind } = apply else { return false };
     if *kind == ApplyKind::Exists {
         strip_columns(subquery);
