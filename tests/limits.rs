@@ -41,12 +41,14 @@ fn assert_refused(session: &mut Session, sql: &str, code: &str, words: &str) {
 #[test]
 fn large_statements_are_answered() {
     let (_server, mut session) = capped();
+    let chained = |inner, n| format!("(SELECT {inner} FROM t t{n} WHERE t{n}.a = t{}.a)", n - 1);
     let doubling = listed(40, ", ", |n| format!("c{} AS (SELECT a FROM c{n} x JOIN c{n} y USING (a))", n + 1));
     for query in [
         format!("SELECT a{} AS a FROM t", " * a".repeat(990)),
         format!("SELECT a FROM t WHERE a IN ({})", listed(20_000, ",", |n| n.to_string())),
         format!("SELECT a FROM t {}", listed(60, " ", |n| format!("JOIN t t{n} USING (a)"))),
         format!("WITH c0 AS (TABLE t), {doubling} TABLE c40"),
+        format!("SELECT {} AS a FROM t t0", (1..=60).rfold("1".to_owned(), chained)),
         nested(100, "TABLE t", |inner| format!("SELECT a * a AS a FROM ({inner}) x")),
     ] {
         session.run(&format!("CREATE MATERIALIZED VIEW m AS {query}"));
@@ -159,7 +161,7 @@ fn a_runaway_fails_and_the_indexes_stay_up() {
         "SELECT DISTINCT a.v || b.v FROM u a, u b",
         "WITH RECURSIVE r (k, v) AS (TABLE u UNION SELECT k + 1000, v FROM r) SELECT count(*) FROM r",
         "SELECT length(repeat(v, 50000)) FROM u WHERE k = 1",
-        "SELECT length(string_agg(a.v, '')) FROM u a, u b WHERE a.k <> b.k",
+        "SELECT length(string_agg(a.v || b.k, '')) FROM u a, u b",
     ] {
         // So that the index is on loan, and the query is first tried in the server.
         (0..50).for_each(|_| assert_eq!(session.rows(lookup), ["3200"]));

@@ -1,4 +1,4 @@
-//! Replaces each `Apply` by joins, innermost first.
+//! Replaces each `Apply` by joins, as a rule innermost first.
 //!
 //! The cheap ways come first: a subquery that reads no outer row, or only in filters that can be [pulled up](pull_up),
 //! is joined as it is. That computes it for rows that no one asked about, so it must not be able to fail. Any other
@@ -66,7 +66,7 @@ fn is_deep(planner: &mut Planner, apply: &Relation) -> bool {
         relation.children().enumerate().map(|(at, child)| depth(child) + relation.nesting_of(at)).max().unwrap_or(0)
     }
     let Relation::Apply { input, subquery, .. } = apply else { return false };
-    depth(subquery) >= std::env::var("DEEP").map_or(DEEP_NESTING, |_| 1)
+    depth(subquery) >= DEEP_NESTING
         && !subquery.contains(&|operator| matches!(operator, Relation::Let { .. } | Relation::Recursive { .. }))
         && !nested_loop::is_better(planner, input, subquery)
 }
