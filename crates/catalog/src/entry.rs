@@ -161,6 +161,12 @@ fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
         });
     }
     for key in &table.keys {
+        if key.columns.iter().any(|column| *column >= columns.len()) {
+            return Err(Error::new(
+                SqlState::DATA_CORRUPTED,
+                format!("key \"{}\" has a column that its table lacks", key.name),
+            ));
+        }
         rules.keys.push(UniqueKey { name: key.name.clone(), columns: key.columns.clone(), primary: key.primary });
     }
     for (name, check) in &table.checks {

@@ -24,9 +24,25 @@ pub struct Run {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(try_from = "(Summary, Contents)")]
 struct Body {
     summary: Summary,
     contents: Contents,
+}
+
+/// Merging goes by the summary, and deleting by the blob's name, so neither is taken on trust.
+impl TryFrom<(Summary, Contents)> for Body {
+    type Error = &'static str;
+
+    fn try_from((mut summary, contents): (Summary, Contents)) -> Result<Self, Self::Error> {
+        match &contents {
+            Contents::Memory(updates) => summary = Summary::of(updates),
+            Contents::Blob(blob) if blob.name.contains('/') => return Err("a blob's name is a path"),
+            Contents::Blob(_) if !summary.is_possible() => return Err("a run's summary is impossible"),
+            Contents::Blob(_) => {}
+        }
+        Ok(Self { summary, contents })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +59,20 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
+    fn of(updates: &Updates) -> Self {
+        let mut summary = Self::default();
+        updates.iter().for_each(|update| summary.add(update));
+        summary
+    }
+
+    fn is_possible(&self) -> bool {
+        /// Sizes of many runs can still be added up.
+        const MOST_BYTES: u64 = 1 << 50;
+        let is_possible =
+            |it: &Extent| it.count <= it.bytes && it.bytes as u64 <= MOST_BYTES && it.earliest <= it.latest;
+        is_possible(&self.all) && is_possible(&self.retractions) && self.retractions.bytes <= self.all.bytes
+    }
+
     pub(crate) fn add(&mut self, update: Update) {
         self.all.add(update);
         if update.diff < 0 {
@@ -78,9 +108,7 @@ impl Run {
     pub fn new(mut updates: Updates) -> Self {
         updates.consolidate();
         updates.shrink_to_fit();
-        let mut summary = Summary::default();
-        updates.iter().for_each(|update| summary.add(update));
-        Self::from_parts(summary, Contents::Memory(Arc::new(updates)), None)
+        Self::from_parts(Summary::of(&updates), Contents::Memory(Arc::new(updates)), None)
     }
 
     pub(crate) fn from_parts(summary: Summary, contents: Contents, lease: Option<Arc<Lease>>) -> Self {

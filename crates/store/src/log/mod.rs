@@ -21,7 +21,7 @@ pub struct Sequence(pub u64);
 
 impl Sequence {
     pub(crate) fn next(self) -> Self {
-        Self(self.0 + 1)
+        Self(self.0.saturating_add(1))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The store through its public interface, on real files.
 
 mod damage;
+mod decoding;
 mod directory;
 mod fixture;
 mod garbage;
