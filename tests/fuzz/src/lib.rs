@@ -13,7 +13,7 @@ pub struct Target {
     pub name: &'static str,
     /// Takes any bytes. An error is the product's refusal of them, and a panic is a fault.
     pub run: fn(&[u8]) -> Result<()>,
-    /// Inputs to start from, nearly all of which are accepted.
+    /// Inputs to start from, most of which are accepted.
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 

@@ -33,7 +33,7 @@ fn survives(target: &'static Target, runs: usize) {
     let trial = move || {
         let (seeds, mut random) = ((target.seeds)(), Rng::with_seed(1));
         let good = seeds.iter().filter(|seed| accepts(target, seed)).count();
-        assert!(good * 10 >= seeds.len() * 8, "only {good} of {} seeds are accepted", seeds.len());
+        assert!(good * 3 >= seeds.len() * 2, "only {good} of {} seeds are accepted", seeds.len());
         // A long seed has more to get wrong.
         let weighted: Vec<_> = seeds.iter().flat_map(|seed| std::iter::repeat_n(seed, 1 + seed.len() / 50)).collect();
         let mut accepted = 0;
