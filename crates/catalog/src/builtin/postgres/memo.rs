@@ -49,7 +49,11 @@ impl Viewer<'_> {
         self.remembered(Subject::Relation(relation.id), |viewer| prepare(relation.rows(viewer)))
     }
 
-    pub(super) fn remembered<T: Any + Send + Sync>(&self, subject: Subject, compute: impl FnOnce(&Viewer) -> T) -> Arc<T> {
+    pub(super) fn remembered<T: Any + Send + Sync>(
+        &self,
+        subject: Subject,
+        compute: impl FnOnce(&Viewer) -> T,
+    ) -> Arc<T> {
         let (names, temporary_schema) = (self.names, self.names.temporary().map(|schema| schema.id));
         let key = Key { subject, role: names.role, schemas: names.schemas.into(), temporary_schema };
         let memo = || self.catalog().memo.0.lock().unwrap_or_else(PoisonError::into_inner);
