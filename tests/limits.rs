@@ -143,10 +143,12 @@ fn the_server_stops_planning_and_evaluating_when_time_is_up() {
 }
 
 #[test]
-fn one_expression_cannot_take_all_the_servers_memory() {
+fn one_statement_cannot_take_all_the_servers_memory() {
     let (_server, mut session) = capped();
     let lengths = ["length(repeat(repeat('x', 1000), 100000))"; 100].join(" + ");
     assert_refused(&mut session, &format!("SELECT {lengths}"), "53200", "out of memory");
+    let constants = listed(3000, ", ", |n| format!("repeat(repeat('x', 1000), 500) || {n}"));
+    assert_refused(&mut session, &format!("SELECT FROM t WHERE a::text IN ({constants})"), "54001", "planning");
 }
 
 #[test]

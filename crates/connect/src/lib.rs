@@ -20,7 +20,6 @@ mod writer;
 pub use options::Options;
 pub use output::{MAX_REJECT_BYTES, MAX_REJECTS, Output};
 pub use postgres::replay;
-pub use secrets::Secrets;
 pub use spec::*;
 pub use task::*;
 pub use writer::Writer;

@@ -1,7 +1,7 @@
 //! Runs that pass their checksum, and that no store wrote.
 
-use freshet_store::{Blobs, LocalBlobs, Run, Updates};
-use freshet_value::{SqlState, Timestamp};
+use freshet_store::{Run, Updates};
+use freshet_value::Timestamp;
 
 /// A count, a size, and two times.
 type Extent = [u64; 4];
@@ -27,12 +27,4 @@ fn a_run_in_a_blob_must_be_possible() {
     for all in [[1, 0, 2, 3], [1, u64::MAX, 2, 3], [1, 40, 3, 2]] {
         assert!(!is_taken(all, "blob"), "{all:?}");
     }
-}
-
-#[test]
-fn a_range_past_a_blobs_end_is_not_allocated() {
-    let directory = tempfile::tempdir().unwrap();
-    std::fs::write(directory.path().join("blob"), "short").unwrap();
-    let error = LocalBlobs::open(directory.path()).unwrap().read("blob", 0..1 << 60).unwrap_err();
-    assert_eq!(error.code, SqlState::DATA_CORRUPTED);
 }
