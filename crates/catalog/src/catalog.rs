@@ -36,7 +36,10 @@ impl Catalog {
         while !unbound.is_empty() {
             let before = unbound.len();
             for (id, record) in std::mem::take(&mut unbound) {
-                if record.uses().iter().all(|used| catalog.contains(*used)) {
+                if catalog.get(id).is_some_and(|earlier| earlier.shape.is_some()) {
+                    // What is bound to the first could not read the second, which might even read itself.
+                    return Err(Error::new(SqlState::DATA_CORRUPTED, format!("the catalog has relation {id} twice")));
+                } else if record.uses().iter().all(|used| catalog.contains(*used)) {
                     let context = format!("loading {} \"{}\"", record.noun(), record.name);
                     let entry = Entry::bind(id, record, &catalog).map_err(|error| error.with_context(context))?;
                     catalog.insert(Arc::new(entry));

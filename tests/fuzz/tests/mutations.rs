@@ -73,3 +73,14 @@ fn pgoutput() {
 fn stored() {
     survives(&STORED, 500);
 }
+
+#[test]
+fn a_catalog_whose_records_cannot_both_be_true_is_refused() {
+    let is_catalog = |seed: &Vec<u8>| seed.starts_with(b"\x01u");
+    let catalog = String::from_utf8((STORED.seeds)().into_iter().find(is_catalog).unwrap()).unwrap();
+    let view = catalog.lines().find(|record| record.contains(r#""name":"v","definition""#)).unwrap();
+    let key_past_columns = catalog.replace(r#""columns":[0]"#, r#""columns":[9]"#);
+    for damaged in [format!("{catalog}\n{view}"), key_past_columns] {
+        assert_eq!((STORED.run)(damaged.as_bytes()).unwrap_err().code.to_string(), "XX001");
+    }
+}
