@@ -230,6 +230,7 @@ impl State {
         let replicas = || self.replicas.values().filter(|replica| replica.cluster == cluster);
         let object = match self.controller.succeeds(dataflow) {
             Some(view) => format!("the new definition of \"{}\"", self.catalog.name(view)),
+            None if matches!(dataflow, Id::Transient(_)) => "the subscription".into(),
             None => self.catalog.get(dataflow).map_or("a dropped index".into(), |entry| entry.describe()),
         };
         let name = self.catalog.name(cluster);
