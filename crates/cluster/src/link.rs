@@ -1,13 +1,13 @@
 //! Keeps one replica running: starts it, listens to it, and starts it again when it ends.
 
 use std::io::BufReader;
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use freshet_compute::protocol::{Command, Purpose, ReplicaConfig, Report};
-use freshet_compute::{await_start, frame};
+use freshet_compute::{await_end, await_start, frame};
 use freshet_value::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
@@ -27,7 +27,7 @@ pub enum LinkEvent {
     Reports(Vec<Report>),
     /// The connection has ended. Comes before `Ended`, which waits for the process.
     Lost,
-    /// The process is gone, and will write no more blobs under this name.
+    /// The life is over. Only a process that was cut off may still write a blob under this name.
     Ended {
         exit: Exit,
         writer_name: String,
@@ -160,7 +160,8 @@ impl Supervisor<'_> {
         if let (Err(error), false) = (listened, stopped) {
             tracing::warn!(replica = %self.spec.id, "{error}");
         }
-        let exit = instance.stop(match (stopped, overflowed || never_answered) {
+        let is_stuck = (overflowed || never_answered) && (self.confirm)().is_ok();
+        let exit = instance.stop(match (stopped, is_stuck) {
             (true, _) => Ending::Unwanted,
             (false, true) => Ending::Stuck,
             (false, false) => Ending::Lost,
@@ -200,9 +201,22 @@ impl Supervisor<'_> {
 
     /// Passes reports on until the connection ends.
     fn listen(&self, placement: Arc<Placement>, socket: TcpStream, outbox: Arc<Outbox>) -> Result<()> {
-        let endpoint = Arc::new(Endpoint::new(placement.processes[0].address, placement.tokens.clone()));
+        let (address, tokens) = (placement.processes[0].address, placement.tokens.clone());
+        let watch =
+            (!placement.is_local).then(|| tokens.connect(address, Purpose::Watch, START_TIMEOUT)).transpose()?;
+        let endpoint = Arc::new(Endpoint::new(address, tokens));
         thread::scope(|scope| {
-            thread::Builder::new().name("outbox".into()).spawn_scoped(scope, || outbox.drain())?;
+            thread::Builder::new().name("outbox".into()).spawn_scoped(scope, || {
+                outbox.drain();
+                watch.as_ref().map(|watch| watch.shutdown(Shutdown::Both))
+            })?;
+            if let Some(watch) = &watch {
+                let watcher = thread::Builder::new().name("watch".into()).spawn_scoped(scope, || {
+                    await_end(watch);
+                    outbox.close();
+                });
+                watcher.inspect_err(|_| outbox.close())?;
+            }
             (self.events)(LinkEvent::Online(Online { placement, endpoint: endpoint.clone(), outbox: outbox.clone() }));
             let result = forward_reports(socket, &endpoint, self.events);
             outbox.close();

@@ -16,6 +16,7 @@ pub mod loan;
 pub mod memory;
 mod peers;
 pub mod protocol;
+mod queries;
 mod reading;
 mod replica;
 mod service;
@@ -28,7 +29,7 @@ pub use dataflow::MAX_ROUNDS;
 pub use peers::await_start;
 pub use replica::Replica;
 pub use service::{Launch, Service, run_child};
-pub use tokens::{KEY_VARIABLE, Tokens};
+pub use tokens::{Tokens, await_end};
 
 /// Plans and expressions are walked recursively, and may be deep. Only the pages that are touched cost memory.
 const THREAD_STACK_BYTES: usize = 256 << 20;

@@ -42,6 +42,9 @@ pub struct Hello {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Purpose {
     Control,
+    /// Carries nothing, and ends the life when it ends. The kernel probes only an idle connection: on one with data, a
+    /// host that is gone cannot be told from a process that is slow to read.
+    Watch,
     Queries,
     /// One connector task: see [`freshet_connect::Task`].
     Task,

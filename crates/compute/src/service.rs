@@ -1,36 +1,28 @@
 //! A replica as a process: its standard streams, its listening socket, and a thread for each connection.
 
-use std::cell::Cell;
 use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use freshet_query::Rows;
 use freshet_store::BlobLocation;
 use freshet_value::{Error, Result, SqlState};
 use parking_lot::Mutex;
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, recv};
 use serde::{Deserialize, Serialize};
 
 use crate::peers::Peers;
 use crate::peers::exchange::{self, Caller};
 use crate::peers::scans::{self, Parts};
-use crate::protocol::{Answer, Hello, Purpose, Query, ReplicaConfig, Report};
-use crate::{Replica, THREAD_STACK_BYTES, Tokens, frame, memory, tokens};
+use crate::protocol::{Hello, Purpose, ReplicaConfig, Report};
+use crate::{Replica, THREAD_STACK_BYTES, Tokens, await_end, frame, memory, queries, tasks, tokens};
 
 /// A connection has this long, and this many bytes, to say who it is.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 const HELLO_BYTES: u64 = 4096;
-/// An answer is sent in parts of about this size.
-const ANSWER_BYTES: usize = 64 << 10;
-/// How often a running query looks whether its connection is still open.
-const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(10);
+const READ_BYTES: usize = 64 << 10;
 /// How long to leave the listener alone when it fails, as it does while there are too many open files.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
@@ -109,18 +101,23 @@ impl Service {
 
 impl Shared {
     fn serve(self: &Arc<Self>, stream: &TcpStream) {
-        let mut reader = BufReader::with_capacity(ANSWER_BYTES, stream);
+        let mut reader = BufReader::with_capacity(READ_BYTES, stream);
         let served = self.greet(&mut reader).and_then(|purpose| match purpose {
             Purpose::Control => {
                 self.end(self.serve_control(&mut reader));
                 Ok(())
             }
+            Purpose::Watch => {
+                await_end(stream);
+                self.end(Ok(()));
+                Ok(())
+            }
             Purpose::Exchange { life, process } => {
                 self.callers.0.send(Caller { life, process, socket: stream.try_clone()? }).map_err(Error::internal)
             }
-            Purpose::Queries => self.serve_queries(&mut reader),
-            Purpose::Scans => scans::serve(&mut reader, self.replica()?, &while_open(stream)),
-            Purpose::Task => crate::tasks::serve(&mut reader, &self.replica()?.blobs),
+            Purpose::Queries => queries::serve(&mut reader, self.replica()?),
+            Purpose::Scans => scans::serve(&mut reader, self.replica()?, &queries::while_open(stream)),
+            Purpose::Task => tasks::serve(&mut reader, &self.replica()?.blobs),
         });
         if let Err(error) = served {
             tracing::debug!(%error, "a connection ended");
@@ -161,6 +158,13 @@ impl Shared {
             let (shared, peers) = (self.clone(), peers.clone());
             spawn("peer", move || shared.end(shared.replica().and_then(|replica| peers.gather(place, replica))))?;
         }
+        for watch in peers.watch(&self.launch.tokens)? {
+            let shared = self.clone();
+            spawn("watch", move || {
+                await_end(&watch);
+                shared.end(Ok(()));
+            })?;
+        }
         let shared = self.clone();
         spawn("accountant", move || shared.replica().into_iter().for_each(Replica::keep_accounts))?;
         while let Some(commands) = frame::read(reader)? {
@@ -195,43 +199,5 @@ impl Shared {
         let replica = Replica::start_among(&config, channels, parts, reporter)?;
         self.replica.get_or_init(|| replica);
         peers.await_start().map(|()| peers)
-    }
-
-    fn serve_queries(&self, reader: &mut BufReader<&TcpStream>) -> Result<()> {
-        let mut stream = *reader.get_ref();
-        while let Some(query) = frame::read(reader)? {
-            let answer = catch_unwind(AssertUnwindSafe(|| self.answer(query, stream)));
-            let answer = answer.unwrap_or_else(|_| Err(Error::internal("the query made the replica panic")));
-            frame::write(&mut stream, &Answer::Done(answer))?;
-        }
-        Ok(())
-    }
-
-    /// Sends all but the last part of the answer.
-    fn answer(&self, query: Query, stream: &TcpStream) -> Result<Rows> {
-        let mut rows = Rows::new();
-        self.replica()?.query(query, &while_open(stream), &mut |row, count| {
-            rows.push(row, count);
-            if rows.bytes() < ANSWER_BYTES {
-                return Ok(());
-            }
-            frame::write(&mut &*stream, &Answer::Rows(std::mem::take(&mut rows)))
-        })?;
-        Ok(rows)
-    }
-}
-
-/// Interrupts a query once its connection has been closed.
-fn while_open(stream: &TcpStream) -> impl Fn() -> Result<()> {
-    let checked = Cell::new(Instant::now());
-    move || {
-        if checked.get().elapsed() < CANCEL_CHECK_INTERVAL {
-            return Ok(());
-        }
-        checked.set(Instant::now());
-        match recv(stream, &mut [0_u8][..], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
-            Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => Ok(()),
-            _ => Err(Error::new(SqlState::QUERY_CANCELED, "the query's connection was closed")),
-        }
     }
 }

@@ -16,10 +16,12 @@ use crate::frame;
 use crate::protocol::{Hello, Purpose};
 
 /// Where the server and the replicas that it does not start itself find the key that they share.
-pub const KEY_VARIABLE: &str = "FRESHET_REPLICA_KEY";
+const KEY_VARIABLE: &str = "FRESHET_REPLICA_KEY";
 const SHORTEST_KEY_BYTES: usize = 16;
-/// A connection ends when the other host has acknowledged nothing for this long.
-const HOST_SILENCE: Duration = Duration::from_secs(5);
+/// An idle connection ends after five seconds without a sign of the other host.
+const IDLE_BEFORE_PROBES: Duration = Duration::from_secs(2);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const PROBES: u32 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tokens {
@@ -76,11 +78,17 @@ impl Tokens {
 pub(crate) fn tune(socket: &TcpStream) -> io::Result<()> {
     if !socket.peer_addr()?.ip().to_canonical().is_loopback() {
         sockopt::set_socket_keepalive(socket, true)?;
-        sockopt::set_tcp_keepidle(socket, HOST_SILENCE / 2)?;
-        sockopt::set_tcp_keepintvl(socket, Duration::from_secs(1))?;
-        sockopt::set_tcp_user_timeout(socket, HOST_SILENCE.as_millis() as u32)?;
+        sockopt::set_tcp_keepidle(socket, IDLE_BEFORE_PROBES)?;
+        sockopt::set_tcp_keepintvl(socket, PROBE_INTERVAL)?;
+        sockopt::set_tcp_keepcnt(socket, PROBES)?;
     }
     socket.set_nodelay(true)
+}
+
+/// Blocks until a [`Purpose::Watch`] connection ends.
+pub fn await_end(mut watch: &TcpStream) {
+    // However it ends, that is all that it has to say.
+    let _ = io::copy(&mut watch, &mut io::sink());
 }
 
 /// Takes as long wherever the two differ.
