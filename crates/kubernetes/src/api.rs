@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use freshet_value::{Error, Result, SqlState};
 use k8s_openapi::api::{apps, core};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::Value;
@@ -85,11 +85,14 @@ impl Api {
         objects.items.iter().map(|object| serde_json::to_value(object).map_err(Error::internal)).collect()
     }
 
-    /// Succeeds if it is already gone.
-    pub fn delete(&self, kind: Kind, name: &str) -> Result<()> {
+    /// Succeeds if it is already gone, or another has its name. A pod goes at once, since it holds nothing.
+    pub fn delete(&self, kind: Kind, object: &Value) -> Result<()> {
+        let (name, uid) = (name(object), object["metadata"]["uid"].as_str().map(String::from));
+        let parameters =
+            DeleteParams::background().grace_period(0).preconditions(Preconditions { uid, resource_version: None });
         self.wait(format_args!("delete {kind:?} {name}"), async {
-            match self.of(kind).delete(name, &DeleteParams::background()).await {
-                Err(kube::Error::Api(refusal)) if refusal.code == 404 => Ok(()),
+            match self.of(kind).delete(name, &parameters).await {
+                Err(kube::Error::Api(refusal)) if [404, 409].contains(&refusal.code) => Ok(()),
                 deleted => deleted.map(drop),
             }
         })

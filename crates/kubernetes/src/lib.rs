@@ -24,6 +24,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// After this long without pods, the manifests are applied again, in case somebody has deleted them.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// A dead node never confirms that its pod has ended, and until then the StatefulSet makes no other.
+const DELETION_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a kubelet is given to say why a container has ended.
 const NEWS_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -42,12 +44,16 @@ impl Kubernetes {
 
     fn await_pods(&self, spec: &ReplicaSpec, is_wanted: &dyn Fn() -> bool) -> Result<Pods, (Exit, Error)> {
         let failed = |error| (Exit::FailedToStart, error);
-        let (selector, manifests) = (self.pattern.selector(Some(spec.id)), self.pattern.manifests(spec));
+        let (selector, manifests) = (self.pattern.selector(Some(spec.id)), self.pattern.manifests(spec, &self.tokens));
         self.api.apply(Kind::Service, &manifests.service).map_err(failed)?;
         self.api.apply(Kind::StatefulSet, &manifests.stateful_set).map_err(failed)?;
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
         while is_wanted() && began.elapsed() < START_TIMEOUT {
             let mut pods = list_pods(&self.api, &selector).map_err(failed)?;
+            if began.elapsed() > DELETION_TIMEOUT {
+                let mut lingering = pods.iter().filter(|pod| pod.is_deleted());
+                lingering.try_for_each(|pod| self.api.delete(Kind::Pod, &pod.0)).map_err(failed)?;
+            }
             pods.retain(|pod| pod.revision() == Some(&manifests.revision));
             if let Some((exit, why)) = pods.iter().find_map(Pod::obstacle) {
                 return Err((exit, Error::new(SqlState::INSUFFICIENT_RESOURCES, why)));
@@ -89,7 +95,7 @@ impl Orchestrator for Kubernetes {
                 if let Some(replica) = replica
                     && !exists(replica)?
                 {
-                    self.api.delete(kind, api::name(&object))?;
+                    self.api.delete(kind, &object)?;
                 }
             }
         }
@@ -126,7 +132,7 @@ impl Instance for Pods {
     }
 
     fn stop(self: Box<Self>, ending: Ending) -> Exit {
-        let delete = || self.at_start.iter().try_for_each(|pod| self.api.delete(Kind::Pod, pod.name()));
+        let delete = || self.at_start.iter().try_for_each(|pod| self.api.delete(Kind::Pod, &pod.0));
         let exit = match ending {
             Ending::Unwanted => Ok(Exit::Disconnected),
             Ending::Stuck => delete().map(|()| Exit::Disconnected),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use freshet_cluster::ReplicaSpec;
+use freshet_compute::Tokens;
 use freshet_value::{Error, Id, Result, SqlState};
 use serde_json::{Value, json};
 
@@ -80,7 +81,7 @@ impl Pattern {
         format!("{DEPLOYMENT_LABEL}={},{REPLICA_LABEL}{replica}", api::name(&self.0))
     }
 
-    pub fn manifests(&self, replica: &ReplicaSpec) -> Manifests {
+    pub fn manifests(&self, replica: &ReplicaSpec, tokens: &Tokens) -> Manifests {
         let (deployment, id) = (api::name(&self.0), replica.id.to_string());
         let (name, selector) =
             (format!("{deployment}-{id}"), json!({ DEPLOYMENT_LABEL: deployment, REPLICA_LABEL: id }));
@@ -95,7 +96,9 @@ impl Pattern {
             "metadata": { "labels": labels, "annotations": self.0["metadata"]["annotations"] },
             "spec": self.pod_spec(replica),
         });
-        let revision = format!("{:08x}", crc32fast::hash(pod.to_string().as_bytes()));
+        // A pod keeps the key that it started with, and its image's tag may have been moved.
+        let identity = format!("{pod} {} {}", tokens.replica, env!("CARGO_PKG_VERSION"));
+        let revision = format!("{:08x}", crc32fast::hash(identity.as_bytes()));
         pod["metadata"]["annotations"][REVISION_ANNOTATION] = revision.clone().into();
         let stateful_set = json!({
             "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata,

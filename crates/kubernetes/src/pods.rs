@@ -35,8 +35,12 @@ impl Pod {
         conditions.find(|it| it["type"] == condition && it["status"] == "False")
     }
 
+    pub fn is_deleted(&self) -> bool {
+        !self.0["metadata"]["deletionTimestamp"].is_null()
+    }
+
     fn is_leaving(&self) -> bool {
-        !self.0["metadata"]["deletionTimestamp"].is_null() || self.0["status"]["phase"] == "Failed"
+        self.is_deleted() || self.0["status"]["phase"] == "Failed"
     }
 
     /// Nothing unless it is running, on a node that has been heard from.

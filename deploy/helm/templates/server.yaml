@@ -44,6 +44,8 @@ spec:
         - name: server
           {{- include "freshet.containerSettings" . | nindent 10 }}
           {{- include "freshet.env" (list . "blob-url" "metadata-url" "password" "replica-key") | nindent 10 }}
+            # For `freshet backup` and `freshet check`.
+            - { name: TMPDIR, value: /scratch }
           args:
             - serve
             - --data-dir=/scratch/data
