@@ -3,7 +3,7 @@
 //! Garbage collection is reference counting. A blob has at most one [`Lease`] in a process, shared by every run that
 //! names it, and the durable state counts as a holder too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -124,12 +124,17 @@ impl BlobStore {
         lease
     }
 
-    /// The blobs of runs whose names start with `prefix` and that this process does not own.
-    pub(crate) fn unowned(&self, prefix: &str) -> Result<Vec<String>> {
-        let mut names = self.raw().list(prefix)?;
+    /// One of the blobs that this process owns, if they are not all among `names`.
+    pub(crate) fn missing_from(&self, names: &[String]) -> Option<BlobName> {
+        let names: HashSet<&str> = names.iter().map(String::as_str).collect();
+        self.0.leases.lock().keys().find(|owned| !names.contains(&***owned)).cloned()
+    }
+
+    /// Deletes the blobs of runs among `names` that this process does not own.
+    pub(crate) fn remove_unowned(&self, mut names: Vec<String>) -> Result<()> {
         // Only the name of a run or of an unfinished upload has a dot.
         names.retain(|name| name.contains('.') && !self.0.leases.lock().contains_key(name.as_str()));
-        Ok(names)
+        names.iter().try_for_each(|name| self.raw().delete(name))
     }
 }
 

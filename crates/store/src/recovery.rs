@@ -11,7 +11,7 @@ use crate::manifest::Manifest;
 use crate::pin::Pin;
 use crate::shared::Shared;
 use crate::state::State;
-use crate::{BlobStore, Commit, Document, Limits, Log, Run, Sequence};
+use crate::{BlobLocation, BlobStore, Commit, Document, Limits, Log, Run, Sequence};
 
 /// What the durable state amounts to.
 pub(crate) struct Replayed {
@@ -53,12 +53,17 @@ pub(crate) fn recover(blobs: BlobStore, log: Arc<dyn Log>) -> Result<Shared> {
         pins.extend(Pin::new(run));
     })?;
     state.forget_drops();
-    let unowned = blobs.unowned("")?;
+    let listed = blobs.raw().list("")?;
+    // Nothing else shows that the log is an old copy, for which the blobs of the real one would look unused.
+    if let (BlobLocation::S3 { .. }, Some(name)) = (blobs.location(), blobs.missing_from(&listed)) {
+        return Err(damaged(blobs.raw().address(&name), codec::MISSING)
+            .with_detail("The metadata database may be an old copy, or a standby that was behind."));
+    }
     // A killed process may have renamed the manifest into place without making that durable. And once this has
     // succeeded, no later writer can have made any of the blobs that were listed.
     manifest.write(&*log)?;
     log.resume(last_entry)?;
-    unowned.iter().try_for_each(|name| blobs.raw().delete(name))?;
+    blobs.remove_unowned(listed)?;
 
     Ok(Shared {
         blobs,

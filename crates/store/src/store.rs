@@ -176,7 +176,7 @@ impl Store {
         ended_writers.truncate(REMEMBERED_WRITERS);
         ended_writers.push_front(prefix.clone());
         drop(ended_writers);
-        self.blobs().unowned(&prefix)?.iter().try_for_each(|name| self.blobs().raw().delete(name))
+        self.blobs().remove_unowned(self.blobs().raw().list(&prefix)?)
     }
 
     /// Empty for a collection that was never written, or was dropped.

@@ -99,6 +99,8 @@ impl Driver {
                 connections = revealed;
                 let (replica, endpoint) = self.await_replica(&catalog, previous)?;
                 previous = Some(replica);
+                // A task takes its slot or its topic from whoever has it, which must not be a later server's task.
+                self.coordinator.store.confirm_writer()?;
                 let mut remote = Remote::connect(self, catalog.clone(), replica, &endpoint)?;
                 let Err(end) = job.run(&mut remote, &catalog, connections.clone());
                 remote.hang_up(&end);

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use freshet_catalog::ddl::Ddl;
 use freshet_catalog::{Catalog, Draft, Namespace, TEMPORARY_PREFIX, builtin};
 use freshet_cluster::{Controller, Orchestrator};
-use freshet_store::Store;
+use freshet_store::{Commit, Store};
 use freshet_value::{Diff, Id, KeyRange, Result, Row, Timestamp};
 use parking_lot::Mutex;
 
 use super::timeline::Timeline;
 use super::upgrade::{self, Upgraded};
-use super::{CommitRequest, Coordinator, Patient, State, wall_clock};
+use super::{CommitRequest, Coordinator, Patient, State, runs_of, wall_clock};
 use crate::settings::Values;
 
 impl Coordinator {
@@ -29,19 +29,13 @@ impl Coordinator {
         let Upgraded { catalog, counters, jobs, .. } = upgrade::climb(&store, &availability_zones, last_rung)?;
 
         let start = wall_clock().max(store.last_time().next());
-        let mut request = CommitRequest::default();
+        let mut changes = Vec::new();
         for relation in builtin::relations() {
             let Some(rows) = relation.initial_rows(&catalog) else { continue };
-            let stale = contents(&store, relation.id)?.into_iter().map(|(row, count)| (relation.id, row, -count));
-            request.write_rows(stale.chain(rows.into_iter().map(|row| (relation.id, row, 1))));
+            changes.extend(contents(&store, relation.id)?.into_iter().map(|(row, count)| (relation.id, row, -count)));
+            changes.extend(rows.into_iter().map(|row| (relation.id, row, 1)));
         }
-        let writes =
-            request.writes.into_iter().flat_map(|(id, write)| write.runs.into_iter().map(move |run| (id, run)));
-        store.apply(store.log(&[freshet_store::Commit {
-            time: start,
-            writes: writes.collect(),
-            drops: Vec::new(),
-        }])?);
+        store.apply(store.log(&[Commit { time: start, writes: runs_of(changes).collect(), drops: Vec::new() }])?);
 
         let state = State {
             catalog: catalog.clone(),
@@ -72,7 +66,7 @@ impl Coordinator {
             reservations: Default::default(),
             sessions: Default::default(),
             pacer: Default::default(),
-            replica_dropped: Default::default(),
+            orphans: Default::default(),
             stopping: Default::default(),
         });
         coordinator.run(catalog.clone(), start)?;

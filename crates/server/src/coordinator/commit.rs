@@ -45,21 +45,22 @@ pub struct PendingWrite {
 impl CommitRequest {
     /// Adds changes to collections that have no key.
     pub fn write_rows(&mut self, changes: impl IntoIterator<Item = (Id, Row, Diff)>) {
-        let mut grouped = BTreeMap::<Id, Updates>::new();
-        for (id, row, diff) in changes {
-            grouped.entry(id).or_default().push(&[], &row, Timestamp::MIN, diff);
-        }
-        for (id, run) in
-            grouped.into_iter().map(|(id, updates)| (id, Run::new(updates))).filter(|(_, run)| !run.is_empty())
-        {
-            self.write_run(id, run);
-        }
+        runs_of(changes).for_each(|(id, run)| self.write_run(id, run));
     }
 
     /// Adds a run whose keys need no check.
     pub fn write_run(&mut self, id: Id, run: Run) {
         self.writes.entry(id).or_insert(PendingWrite { table: None, runs: Vec::new(), checked: None }).runs.push(run);
     }
+}
+
+/// One run for each collection that the changes, which have no keys, make a difference to.
+pub fn runs_of(changes: impl IntoIterator<Item = (Id, Row, Diff)>) -> impl Iterator<Item = (Id, Run)> {
+    let mut grouped = BTreeMap::<Id, Updates>::new();
+    for (id, row, diff) in changes {
+        grouped.entry(id).or_default().push(&[], &row, Timestamp::MIN, diff);
+    }
+    grouped.into_iter().map(|(id, updates)| (id, Run::new(updates))).filter(|(_, run)| !run.is_empty())
 }
 
 #[derive(Default)]

@@ -108,7 +108,7 @@ impl Coordinator {
             state.forget_beginning(entry.id);
             if let Some(replica) = state.replicas.remove(&entry.id) {
                 state.controller.replica_lost(replica.cluster, entry.id);
-                self.replica_dropped.ring();
+                self.orphans.due.ring();
             }
             if entry.as_cluster().is_some() {
                 state.controller.remove_cluster(entry.id);

@@ -37,7 +37,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use books::Books;
 pub use boot::contents;
-pub use commit::{CommitRequest, PendingWrite, conflict};
+pub use commit::{CommitRequest, PendingWrite, conflict, runs_of};
 pub use counters::Counters;
 pub use job::Job;
 pub use loading::Obstacle;
@@ -94,7 +94,7 @@ pub struct Coordinator {
     reservations: reservations::Reservations,
     sessions: Mutex<sessions::Sessions>,
     pacer: pacer::Alarm,
-    replica_dropped: pacer::Alarm,
+    orphans: orphans::Orphans,
     stopping: AtomicBool,
 }
 

@@ -48,7 +48,9 @@ impl Coordinator {
         let size = Size::parse(&replica.size);
         let processes = size.as_ref().map_or(1, |size| size.processes);
         let link = size.and_then(|size| {
-            let (zone, blobs) = (replica.zone.clone(), self.store.blobs().location().clone());
+            // The store may have come from a deployment with other zones.
+            let zone = self.availability_zones.iter().find(|zone| **zone == replica.zone).cloned().unwrap_or_default();
+            let blobs = self.store.blobs().location().clone();
             let (spec, confirm) =
                 (ReplicaSpec { id, cluster, size, zone, blobs }, move || writer.store.confirm_writer());
             Link::start(self.orchestrator.clone(), spec, confirm, move |it| coordinator.replica_event(cluster, id, it))
@@ -65,26 +67,17 @@ impl Coordinator {
     }
 
     fn replica_event(&self, cluster: Id, id: Id, mut event: LinkEvent) {
-        let done = match &mut event {
-            LinkEvent::Reports(reports) => self.adopt(reports),
-            LinkEvent::Ended { writer_name, .. } => self.store.remove_orphans(writer_name),
-            LinkEvent::Online(_) | LinkEvent::Lost => Ok(()),
-        };
+        let adopted = if let LinkEvent::Reports(reports) = &mut event { self.adopt(reports) } else { Ok(()) };
+        if let LinkEvent::Ended { writer_name, .. } = &event {
+            self.orphans.expect_of(writer_name);
+        }
         let state = &mut *self.lock();
-        let Some(replica) = state.replicas.get_mut(&id) else {
-            if matches!(event, LinkEvent::Ended { .. }) {
-                // The orchestrator may have been creating it while it was dropped.
-                self.replica_dropped.ring();
-            }
-            return;
-        };
-        if let Err(error) = done {
+        let Some(replica) = state.replicas.get_mut(&id) else { return };
+        if let (Err(error), Some(online)) = (adopted, &replica.online) {
             tracing::error!(replica = %id, "{error}");
-            if let (LinkEvent::Reports(_), Some(online)) = (&event, &replica.online) {
-                // Its later reports would leave a gap, so none is taken before it has started again.
-                online.restart();
-                event = LinkEvent::Lost;
-            }
+            // Its later reports would leave a gap, so none is taken before it has started again.
+            online.restart();
+            event = LinkEvent::Lost;
         }
         let mut set_status = |replica: &mut ReplicaState, reason: Option<Exit>| {
             replica.status = StatusChange { online: reason.is_none(), reason, at: wall_clock(), ..replica.status };

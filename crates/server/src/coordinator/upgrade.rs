@@ -12,7 +12,7 @@ use freshet_value::{Datum, Error, KeyRange, Result, Row, SqlState, TimeZone, Tim
 
 use super::boot::contents;
 use super::counters::Counters;
-use super::{CommitRequest, Job, wall_clock};
+use super::{Job, runs_of, wall_clock};
 
 /// The rungs that the next start would climb. Changes nothing, and works while a server runs.
 pub fn pending_rungs(location: &Location) -> Result<&'static [Rung]> {
@@ -77,10 +77,8 @@ fn climb_one(
         secrets: None,
         notices: Vec::new(),
     })?;
-    let mut request = CommitRequest::default();
-    request.write_rows(draft.row_changes());
-    request.write_rows([(builtin::VERSION, Row::from_iter([Datum::Int(rung.number.into())]), 1)]);
-    let runs = request.writes.into_iter().flat_map(|(id, write)| write.runs.into_iter().map(move |run| (id, run)));
+    let version = (builtin::VERSION, Row::from_iter([Datum::Int(rung.number.into())]), 1);
+    let runs = runs_of(draft.row_changes().into_iter().chain([version]));
     let commit = Commit {
         time: wall_clock().max(store.last_time()),
         writes: runs.chain(counters.take_changes().map(|run| (builtin::COUNTERS, run))).collect(),

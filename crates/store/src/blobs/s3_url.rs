@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use freshet_value::{Error, Result, SqlState};
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
@@ -63,14 +63,19 @@ impl FromStr for S3Url {
 
 impl S3Url {
     pub(super) fn client(&self) -> AmazonS3Builder {
-        // A URL that says everything is not mixed with the variables, whose token would be another key's.
-        let is_complete = self.credentials.is_some() && self.endpoint.is_some();
-        let mut client = if is_complete { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
-        if let Some([key, secret]) = &self.credentials {
-            client = client.with_access_key_id(key).with_secret_access_key(secret);
-        }
+        let variables = AmazonS3Builder::from_env();
+        let mut client = match &self.credentials {
+            None => variables,
+            // The variables' session token would be another key's, so only the place is taken from them.
+            Some([key, secret]) => {
+                let place = [AmazonS3ConfigKey::Region, AmazonS3ConfigKey::Endpoint, AmazonS3ConfigKey::S3Endpoint];
+                let place = place.into_iter().filter_map(|name| Some((name, variables.get_config_value(&name)?)));
+                let client = AmazonS3Builder::new().with_access_key_id(key).with_secret_access_key(secret);
+                place.fold(client, |client, (name, value)| client.with_config(name, value))
+            }
+        };
         if let Some(endpoint) = &self.endpoint {
-            client = client.with_endpoint(endpoint);
+            client = client.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint);
         }
         if let Some(region) = &self.region {
             client = client.with_region(region);

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Id, Result, SqlState};
 use parking_lot::Mutex;
@@ -127,7 +127,7 @@ impl PostgresLog {
         values: Parameters,
         limit: Duration,
     ) -> Result<Vec<Row>> {
-        let mut is_in_doubt = false;
+        let (began, mut is_in_doubt) = (Instant::now(), false);
         loop {
             let error = match connection.query(sql, values, limit) {
                 Ok(rows) => return Ok(rows),
@@ -135,6 +135,10 @@ impl PostgresLog {
                 Err(failure) => Error::from(failure),
             };
             let Some(lease) = &self.lease else { return Err(error) };
+            if began.elapsed() > LONG_TIMEOUT + limit {
+                // Only a recovery can settle the doubt.
+                lease.finish(Some(error.clone()));
+            }
             lease.check_open().map_err(in_doubt)?;
             if !std::mem::replace(&mut is_in_doubt, true) {
                 tracing::warn!("trying again: {error}");
