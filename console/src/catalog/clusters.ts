@@ -45,14 +45,19 @@ const CLUSTERS = `
   FROM mz_catalog.mz_clusters c LEFT JOIN mz_internal.mz_cluster_resizes z ON z.cluster_id = c.id
   ORDER BY c.name, z.status`;
 
+/** A replica of several processes is as full as its fullest. They share their status. */
 const REPLICAS = `
   SELECT r.id, r.name, r.cluster_id, r.size, r.availability_zone AS zone, s.status, s.reason,
          u.cpu_percent, u.memory_percent, u.disk_percent, m.cpu_nano_cores, m.memory_bytes, m.disk_bytes,
          h.objects, h.hydrated
   FROM mz_catalog.mz_cluster_replicas r
-  LEFT JOIN mz_internal.mz_cluster_replica_statuses s ON s.replica_id = r.id
-  LEFT JOIN mz_internal.mz_cluster_replica_utilization u ON u.replica_id = r.id
-  LEFT JOIN mz_internal.mz_cluster_replica_metrics m ON m.replica_id = r.id
+  LEFT JOIN mz_internal.mz_cluster_replica_statuses s ON s.replica_id = r.id AND s.process_id = 0
+  LEFT JOIN (SELECT replica_id, max(cpu_percent) AS cpu_percent, max(memory_percent) AS memory_percent,
+                    max(disk_percent) AS disk_percent
+             FROM mz_internal.mz_cluster_replica_utilization GROUP BY replica_id) u ON u.replica_id = r.id
+  LEFT JOIN (SELECT replica_id, max(cpu_nano_cores) AS cpu_nano_cores, max(memory_bytes) AS memory_bytes,
+                    max(disk_bytes) AS disk_bytes
+             FROM mz_internal.mz_cluster_replica_metrics GROUP BY replica_id) m ON m.replica_id = r.id
   LEFT JOIN (SELECT replica_id, count(*) AS objects, count(*) FILTER (WHERE hydrated) AS hydrated
              FROM mz_internal.mz_hydration_statuses GROUP BY replica_id) h ON h.replica_id = r.id
   ORDER BY r.name`;
