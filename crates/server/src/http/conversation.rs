@@ -164,10 +164,6 @@ impl Events {
     }
 }
 
-fn no_copy<T>() -> Result<T> {
-    Err(Error::unsupported("COPY over HTTP").with_hint("Use INSERT, SELECT or SUBSCRIBE, or a PostgreSQL client."))
-}
-
 impl Client for Events {
     fn describe(&mut self, columns: &[Column]) -> Result<()> {
         self.send(Event::Columns { columns: columns.iter().map(Heading::from).collect() })
@@ -205,26 +201,6 @@ impl Client for Events {
             Notice::Info(notice) => Report::new("notice", notice, None),
             Notice::Warning(warning) => Report::new("warning", warning, None),
         }))
-    }
-
-    fn begin_copy_in(&mut self, _: Format, _: usize) -> Result<()> {
-        no_copy()
-    }
-
-    fn copy_data(&mut self) -> Result<Option<&[u8]>> {
-        no_copy()
-    }
-
-    fn begin_copy_out(&mut self, _: Format, _: usize) -> Result<()> {
-        no_copy()
-    }
-
-    fn copy_out(&mut self, _: &[u8]) -> Result<()> {
-        no_copy()
-    }
-
-    fn end_copy_out(&mut self) -> Result<()> {
-        no_copy()
     }
 
     fn flush(&mut self) -> Result<()> {

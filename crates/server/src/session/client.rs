@@ -36,18 +36,36 @@ pub trait Client {
     fn empty(&mut self) -> Result<()>;
     fn notice(&mut self, notice: &Notice) -> Result<()>;
 
-    /// Asks the client for COPY data.
-    fn begin_copy_in(&mut self, format: Format, columns: usize) -> Result<()>;
+    /// Asks the client for COPY data. Only the PostgreSQL protocol can carry it.
+    fn begin_copy_in(&mut self, _: Format, _columns: usize) -> Result<()> {
+        no_copy()
+    }
+
     /// The next piece of it, or `None` at its end. Fails with 57014 if the client gives up. If the session stops
     /// asking before the end, the rest is discarded.
-    fn copy_data(&mut self) -> Result<Option<&[u8]>>;
-    fn begin_copy_out(&mut self, format: Format, columns: usize) -> Result<()>;
+    fn copy_data(&mut self) -> Result<Option<&[u8]>> {
+        no_copy()
+    }
+
+    fn begin_copy_out(&mut self, _: Format, _columns: usize) -> Result<()> {
+        no_copy()
+    }
+
     /// Sends one row (or a header or trailer) of COPY data.
-    fn copy_out(&mut self, data: &[u8]) -> Result<()>;
-    fn end_copy_out(&mut self) -> Result<()>;
+    fn copy_out(&mut self, _data: &[u8]) -> Result<()> {
+        no_copy()
+    }
+
+    fn end_copy_out(&mut self) -> Result<()> {
+        no_copy()
+    }
 
     /// Sends what is buffered. Called before the session waits for more of a subscription.
     fn flush(&mut self) -> Result<()>;
     /// Whether the client has hung up. Never blocks; called a few times a second while a statement runs.
     fn is_gone(&self) -> bool;
+}
+
+fn no_copy<T>() -> Result<T> {
+    Err(Error::unsupported("COPY over HTTP").with_hint("Use INSERT, SELECT or SUBSCRIBE, or a PostgreSQL client."))
 }

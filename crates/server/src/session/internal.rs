@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_catalog::builtin::roles::FIRST_ROLE;
-use freshet_value::{Column, Error, Result, Row, TimeZone};
+use freshet_value::{Column, Result, Row, TimeZone};
 
 use super::{Client, Format, Notice, Session};
 use crate::coordinator::{Caller, Coordinator};
@@ -33,10 +33,6 @@ impl Session {
 
 struct Collector(Vec<Row>);
 
-fn no_copy<T>() -> Result<T> {
-    Err(Error::internal("the server's own queries do not use COPY"))
-}
-
 impl Client for Collector {
     fn row(&mut self, row: &[u8], _: &[Column], _: &[Format], _: &TimeZone) -> Result<()> {
         self.0.push(row.into());
@@ -61,26 +57,6 @@ impl Client for Collector {
 
     fn notice(&mut self, _: &Notice) -> Result<()> {
         Ok(())
-    }
-
-    fn begin_copy_in(&mut self, _: Format, _: usize) -> Result<()> {
-        no_copy()
-    }
-
-    fn copy_data(&mut self) -> Result<Option<&[u8]>> {
-        no_copy()
-    }
-
-    fn begin_copy_out(&mut self, _: Format, _: usize) -> Result<()> {
-        no_copy()
-    }
-
-    fn copy_out(&mut self, _: &[u8]) -> Result<()> {
-        no_copy()
-    }
-
-    fn end_copy_out(&mut self) -> Result<()> {
-        no_copy()
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -13,7 +13,7 @@ use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, datetime};
 use super::variables::Variables;
 use super::{Session, TransactionStatus};
 use crate::coordinator::{
-    CommitRequest, Counters, Hold, PendingWrite, Seen, Successor, TableRead, Waiter, check_unique, conflict,
+    CommitRequest, Counters, Hold, PendingWrite, Seen, Successor, TableRead, Waiter, check_unique, conflict, runs_of,
 };
 
 /// So many runs of about one size are merged, so that a long series of small statements stays quick.
@@ -108,9 +108,8 @@ impl Transaction {
     /// Its own changes to a stored collection.
     pub fn own_runs(&self, id: Id) -> Vec<Run> {
         if matches!(id, Id::System(_)) && !self.changes.draft.is_empty() {
-            let mut listed = CommitRequest::default();
-            listed.write_rows(self.changes.draft.row_changes().into_iter().filter(|(relation, ..)| *relation == id));
-            return listed.writes.into_values().flat_map(|write| write.runs).collect();
+            let listed = self.changes.draft.row_changes().into_iter().filter(|(relation, ..)| *relation == id);
+            return runs_of(listed).map(|(_, run)| run).collect();
         }
         self.changes.writes.get(&id).map(|write| write.runs.clone()).unwrap_or_default()
     }
