@@ -3,18 +3,19 @@
 use fastrand::Rng;
 use postgres::types::{ToSql, Type};
 
-use crate::support::{Freshet, Session};
+use crate::support::{Freshet, Session, sql_examples};
 
 type Argument<'a> = &'a (dyn ToSql + Sync);
 
-const WATERMARK: &str = "SELECT c.name, (SELECT l.collection_time FROM log l
-    WHERE l.server_id = $1 AND l.collector_name = c.name AND l.collection_time >= $2
-    ORDER BY l.collection_time DESC LIMIT 1) FROM unnest($3::text[]) AS c (name)";
-const GROUPED: &str = "SELECT collector_name, max(collection_time) FROM log
-    WHERE server_id = $1 AND collection_time >= $2 GROUP BY collector_name";
-const NEWEST_JOBS: &str = "SELECT j.* FROM servers s CROSS JOIN LATERAL (SELECT * FROM jobs j WHERE j.server_id = s.id
-    ORDER BY j.run_datetime DESC, j.instance_id DESC LIMIT $1) j
-    ORDER BY j.run_datetime DESC, j.instance_id DESC LIMIT $1";
+/// The examples of the manual, by their places in it.
+const INDEXES: usize = 0;
+const WATERMARK: usize = 1;
+const GROUPED: usize = 2;
+const NEWEST_JOBS: usize = 3;
+
+fn example(place: usize) -> &'static str {
+    sql_examples(include_str!("../docs/indexes.md")).nth(place).unwrap()
+}
 
 /// Three servers, each with four collectors that have run 500 times, and 400 jobs.
 fn fleet(server: &Freshet) -> Session {
@@ -26,9 +27,7 @@ fn fleet(server: &Freshet) -> Session {
         "INSERT INTO servers VALUES (0), (1), (2)",
         "INSERT INTO log SELECT g % 3, 'c' || g % 4, g FROM generate_series(1, 6000) g",
         "INSERT INTO jobs SELECT g % 3, g / 300, g, 'OK' FROM generate_series(1, 1200) g",
-        "CREATE INDEX watermark ON log (server_id, collector_name, collection_time DESC)",
-        "CREATE INDEX server_run ON jobs (server_id, run_datetime DESC, instance_id DESC)",
-        "CREATE INDEX by_status ON jobs (lower(status), instance_id)",
+        example(INDEXES),
     ] {
         session.run(statement);
     }
@@ -77,9 +76,9 @@ fn plans_have_exactly_these_shapes_and_lose_them_without_lookups() {
 /// The statement, which may be one of the reads above, by its name.
 fn named(statement: &str) -> &str {
     match statement {
-        "WATERMARK" => WATERMARK,
-        "GROUPED" => GROUPED,
-        "NEWEST_JOBS" => NEWEST_JOBS,
+        "WATERMARK" => example(WATERMARK),
+        "GROUPED" => example(GROUPED),
+        "NEWEST_JOBS" => example(NEWEST_JOBS),
         other => other,
     }
 }
@@ -96,17 +95,17 @@ fn a_read_is_one_descent_for_each_outer_row() {
     let server = Freshet::start();
     let mut session = fleet(&server);
     let names = vec!["c0", "c1", "c2", "c3", "never"];
-    let watermark = examined(&mut session, WATERMARK, &[&1, &100_i64, &names]);
+    let watermark = examined(&mut session, example(WATERMARK), &[&1, &100_i64, &names]);
     assert_eq!(watermark, ["descents 5, rows examined 4", "Rows returned: 5"]);
-    let jobs = examined(&mut session, NEWEST_JOBS, &[&10_i64]);
+    let jobs = examined(&mut session, example(NEWEST_JOBS), &[&10_i64]);
     assert_eq!(jobs, ["descents 1, rows examined 3", "descents 3, rows examined 30", "Rows returned: 10"]);
-    let many = examined(&mut session, NEWEST_JOBS, &[&100_i64]);
+    let many = examined(&mut session, example(NEWEST_JOBS), &[&100_i64]);
     assert_eq!(many[1], "descents 3, rows examined 230", "a server's rows end where the merge has no use for them");
     let page = "SELECT * FROM jobs WHERE server_id = 1 AND (run_datetime, instance_id) < (2, 604)
                 ORDER BY run_datetime DESC, instance_id DESC LIMIT 5";
     assert_eq!(examined(&mut session, page, &[]), ["descents 1, rows examined 5", "Rows returned: 5"]);
 
-    let grouped = |session: &mut Session| examined(session, GROUPED, &[&1, &100_i64]);
+    let grouped = |session: &mut Session| examined(session, example(GROUPED), &[&1, &100_i64]);
     assert_eq!(grouped(&mut session), ["descents 5, rows examined 16", "Rows returned: 4"]);
     assert_eq!(by_scanning(&mut session, grouped), ["descents 1, rows examined 6000", "Rows returned: 4"]);
 
@@ -138,12 +137,12 @@ fn the_watermark_read_agrees_with_group_by() {
         ),
     ] {
         session.run(change);
-        let oracle = by_scanning(&mut session, |session| newest(session, GROUPED, 2));
+        let oracle = by_scanning(&mut session, |session| newest(session, example(GROUPED), 2));
         let (found, missing): (Vec<_>, Vec<_>) =
-            newest(&mut session, WATERMARK, 3).into_iter().partition(|(_, time)| time.is_some());
+            newest(&mut session, example(WATERMARK), 3).into_iter().partition(|(_, time)| time.is_some());
         assert_eq!(found, oracle, "{change}");
         assert_eq!(missing.iter().map(|(name, _)| name).collect::<Vec<_>>(), absent, "{change}");
-        assert_eq!(newest(&mut session, GROUPED, 2), oracle, "{change}");
+        assert_eq!(newest(&mut session, example(GROUPED), 2), oracle, "{change}");
     }
 }
 
