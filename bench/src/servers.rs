@@ -47,6 +47,11 @@ pub fn processes(server: &Freshet) -> Vec<Pid> {
     pids.iter().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).chain([server.pid()]).collect()
 }
 
+/// The server's process and those of one cluster's replicas.
+pub fn processes_for(server: &Freshet, cluster: &str) -> Vec<Pid> {
+    [server.replica_pids(cluster), vec![server.pid()]].concat()
+}
+
 /// The answer to a query of what replicas report, once there is one.
 pub fn await_number(session: &mut Session, sql: &str) -> f64 {
     eventually("a replica has reported", || session.rows(sql).first()?.parse().ok())

@@ -10,7 +10,7 @@ use crate::differential::{self, BATCHES_IN_FLIGHT, Phase};
 use crate::figure::{Figure, Unit};
 use crate::measure::Effort;
 use crate::process::{Cost, cores};
-use crate::servers::{copy_in, enter_cluster, prepare};
+use crate::servers::{copy_in, enter_cluster, prepare, processes_for};
 use crate::shop::{COPY_ORDERS, Shop, await_revenue, index_revenue};
 
 const PHASES: [&str; 3] = ["hydration", "500 batches of 1,000 inserts", "500 batches of 1,000 deletes"];
@@ -49,7 +49,7 @@ fn in_sql(server: &Freshet, shop: Shop, batches: &[Range<u32>], writers: usize) 
     enter_cluster(&mut session, "joining", cores(), 1);
     let mut writers: Vec<_> = (0..writers).map(|_| Writer::new(server)).collect();
     let batches: Vec<_> = batches.iter().map(|ids| (ids.clone(), shop.order_lines(ids.clone()))).collect();
-    let pids = [server.replica_pids("joining"), vec![server.pid()]].concat();
+    let pids = processes_for(server, "joining");
 
     let mut phase = |step: &mut dyn FnMut(&mut _)| {
         let cost = Cost::of(&pids, || step(&mut session));

@@ -10,7 +10,7 @@ use crate::figure::{Figure, Unit};
 use crate::measure::{Effort, geometric_means, is_chosen};
 use crate::nexmark::{Dbsp, Piece, QUERIES, Query, SCHEMA, Table, pieces};
 use crate::process::{Cost, cores};
-use crate::servers::{analytic_postgres, copy_in, enter_cluster, without_timeout};
+use crate::servers::{analytic_postgres, copy_in, enter_cluster, processes_for, without_timeout};
 
 const EVENTS: u32 = 1_000_000;
 const BATCH_EVENTS: usize = 100_000;
@@ -78,7 +78,7 @@ fn in_sql(server: &Freshet, stream: &Stream, query: &Query, answer: Digest, hydr
     let mut session = without_timeout(server.connect());
     let mut clients: Vec<_> = (0..CLIENTS_PER_CORE * cores()).map(|_| server.connect()).collect();
     enter_cluster(&mut session, "auctions", cores(), 1);
-    let pids = [server.replica_pids("auctions"), vec![server.pid()]].concat();
+    let pids = processes_for(server, "auctions");
     let index = format!("CREATE INDEX kept ON result ({})", query.key);
     let await_result = |session: &mut Session| _ = session.rows("SELECT FROM result LIMIT 1");
     let check = |session: &mut Session| {

@@ -7,6 +7,15 @@ use crate::definition::Body;
 use crate::function::Form;
 use crate::{Env, Function, Scalar};
 
+/// How many of a row's first columns have to be [unpacked](unpack) to evaluate `scalars`.
+pub fn columns_needed<'s>(scalars: impl IntoIterator<Item = &'s Scalar>) -> usize {
+    let mut arity = 0;
+    for scalar in scalars {
+        scalar.visit(&mut |node| arity = arity.max(node.as_column().map_or(0, |column| column + 1)));
+    }
+    arity
+}
+
 /// The first `arity` datums of a packed row, in the arena. Columns that the row lacks are NULL.
 pub fn unpack<'a>(row: &'a [u8], arity: usize, arena: &'a Arena) -> &'a [Datum<'a>] {
     let mut datums = row::iter(row);

@@ -29,7 +29,7 @@ pub use cast::{CastContext, can_cast, cast};
 pub use context::{Assignments, Context, Env, OuterRow, Parameters, Session};
 pub use definition::Volatility;
 pub use directory::{Directory, Facts, Topic};
-pub use eval::unpack;
+pub use eval::{columns_needed, unpack};
 pub use evaluator::Evaluator;
 pub use function::{Comparison, Function};
 pub use functions::{PRIVILEGE_LETTERS, function_reference, round_seconds};

@@ -82,15 +82,6 @@ pub(crate) fn first_columns(row: &[u8], arity: usize) -> &[u8] {
     &row[..row.len() - columns.rest().len()]
 }
 
-/// How many of a row's first columns have to be unpacked to evaluate `scalars`.
-pub(crate) fn columns_needed<'s>(scalars: impl Iterator<Item = &'s Scalar>) -> usize {
-    let mut arity = 0;
-    for scalar in scalars {
-        scalar.visit(&mut |node: &Scalar| arity = arity.max(node.as_column().map_or(0, |column| column + 1)));
-    }
-    arity
-}
-
 pub(crate) fn nulls(arity: usize) -> Vec<u8> {
     row::pack(std::iter::repeat_n(Datum::Null, arity))
 }

@@ -4,7 +4,7 @@
 //! else, so their memory follows the groups and not the input. The values of the other aggregates are arranged in the
 //! order that they care about. A minimum is then the first value present, and only a `Whole` aggregate reads them all.
 
-use freshet_expr::{Accumulator, Aggregate, Context, Env, Evaluator, Scalar, Strategy, unpack};
+use freshet_expr::{Accumulator, Aggregate, Context, Env, Evaluator, Scalar, Strategy, columns_needed, unpack};
 use freshet_value::{Datum, Diff, Order, Result, Timestamp, key, row};
 use smallvec::SmallVec;
 
@@ -59,15 +59,6 @@ pub fn takes_distinct_values(aggregate: &Aggregate) -> bool {
     aggregate.distinct && aggregate.strategy() == Strategy::Accumulate
 }
 
-/// How many of a row's columns the aggregates need unpacked.
-pub fn columns_read<'a>(aggregates: impl IntoIterator<Item = &'a Aggregate>) -> usize {
-    let mut arity = 0;
-    for scalar in aggregates.into_iter().flat_map(Aggregate::scalars) {
-        scalar.visit(&mut |node| arity = arity.max(node.as_column().map_or(0, |column| column + 1)));
-    }
-    arity
-}
-
 fn counts_rows(aggregate: &Aggregate) -> bool {
     aggregate.arguments.is_empty() && aggregate.filter.is_none()
 }
@@ -92,8 +83,9 @@ impl Inputs {
     pub fn new(group: &[Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
         let fed = fed(aggregates).into_iter().map(|position| aggregates[position].clone());
         let (whole, others): (Vec<_>, Vec<_>) = fed.partition(|aggregate| aggregate.strategy() == Strategy::Whole);
-        let leading: Vec<_> = group.iter().cloned().chain(others.iter().map(Aggregate::value_scalar)).collect();
-        Self { leading: Evaluator::for_scalars(&leading, context), arity: columns_read(&whole), whole }
+        let leading: Vec<_> = group.iter().cloned().chain(others.iter().map(Aggregate::value)).collect();
+        let arity = columns_needed(whole.iter().flat_map(Aggregate::scalars));
+        Self { leading: Evaluator::for_scalars(&leading, context), arity, whole }
     }
 
     #[inline]

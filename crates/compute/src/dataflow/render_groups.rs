@@ -1,6 +1,6 @@
 //! The operators that work on groups: how each one's rows are keyed, and what is kept as their values.
 
-use freshet_expr::{Aggregate, Evaluator, Scalar, SortKey, Window, unpack};
+use freshet_expr::{Aggregate, Evaluator, Scalar, SortKey, Window};
 use freshet_plan::Plan;
 use freshet_value::{Order, Result, row};
 
@@ -8,7 +8,7 @@ use super::group_functions::{self, KEPT, SUBTRACTED};
 use super::neighbourhood::Neighbourhood;
 use super::operator::Collection;
 use super::output::owner;
-use super::reduce::{Inputs, Reduce, columns_read, takes_distinct_values};
+use super::reduce::{Inputs, Reduce, takes_distinct_values};
 use super::regroup::{Extent, GroupFunction, Regroup};
 use super::render::{Renderer, union};
 use super::rowwise::{push_whole_key, route, route_rows, split_row};
@@ -44,7 +44,7 @@ impl<'scope> Renderer<'_, 'scope> {
             return Ok(self.regroup(inputs, group_functions::first(Vec::new())));
         }
         inputs.extend(all.iter().map(|aggregate| match takes_distinct_values(aggregate) {
-            true => self.distinct_values(rows.clone(), group, aggregate.clone()),
+            true => self.distinct_values(rows.clone(), group, aggregate),
             false => Collection::default(),
         }));
         let (mut reduce, settling, mut due) = (Reduce::new(self.shard, group.len(), all), self.settling(), None);
@@ -56,15 +56,13 @@ impl<'scope> Renderer<'_, 'scope> {
     }
 
     /// One of each of the values that a group gives `aggregate`, routed by the group.
-    fn distinct_values(&self, rows: Collection<'scope>, group: &[Scalar], aggregate: Aggregate) -> Collection<'scope> {
-        let (columns, arity) = (Evaluator::for_scalars(group, self.context), columns_read([&aggregate]));
+    fn distinct_values(&self, rows: Collection<'scope>, group: &[Scalar], aggregate: &Aggregate) -> Collection<'scope> {
         // The value comes first, so that the least bytes are its own.
+        let columns = Evaluator::for_scalars(&[&[aggregate.value()], group].concat(), self.context);
         let by_value = route(move |row, env, key, value| {
-            let datum = aggregate.value(unpack(row, arity, env.arena), env)?;
-            row::push(value, datum);
             columns.apply(row, env, value)?;
             push_whole_key(key, value);
-            Ok(!datum.is_null())
+            Ok(!value.starts_with(row::ONE_NULL))
         });
         let distinct = self.regroup(vec![self.route(rows, by_value)], group_functions::first(Vec::new()));
         let by_group = route(|row, _, key, value| {

@@ -177,17 +177,7 @@ impl Aggregate {
     }
 
     /// What a row gives an `Accumulate` or `Extreme` aggregate: NULL, which they ignore, if the filter drops it.
-    #[inline]
-    pub fn value<'a>(&'a self, columns: &[Datum<'a>], env: &Env<'a>) -> Result<Datum<'a>> {
-        match (&self.filter, self.arguments.first()) {
-            (Some(filter), _) if !filter.holds(columns, env)? => Ok(Datum::Null),
-            (_, Some(argument)) => argument.eval(columns, env),
-            (_, None) => Ok(Datum::Bool(true)),
-        }
-    }
-
-    /// [`Self::value`] as an expression.
-    pub fn value_scalar(&self) -> Scalar {
+    pub fn value(&self) -> Scalar {
         let value = self.arguments.first().cloned().unwrap_or_else(|| Scalar::literal(Datum::Bool(true)));
         match &self.filter {
             Some(filter) => Scalar::Case(vec![(filter.clone(), value)], Box::new(Scalar::null())),

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use freshet_value::{Datum, Diff, Order, Result, row};
 
 use super::{Accumulator, Aggregate, Strategy, compare_extremes};
-use crate::Env;
+use crate::{Env, Scalar};
 
 /// One group of an aggregate that is computed once, whatever its strategy: rows come, and never go.
 #[derive(Clone, Debug)]
@@ -38,15 +38,22 @@ impl Aggregate {
 }
 
 impl AggregateState {
-    /// Adds `count` copies of a row, which is positive.
+    /// Adds `count` copies of a row, which is positive. `value` is [`Aggregate::value`].
     #[inline]
-    pub fn update(&mut self, aggregate: &Aggregate, columns: &[Datum], count: Diff, env: &Env) -> Result<()> {
+    pub fn update(
+        &mut self,
+        aggregate: &Aggregate,
+        value: &Scalar,
+        columns: &[Datum],
+        count: Diff,
+        env: &Env,
+    ) -> Result<()> {
         match &mut self.0 {
             State::Total(total) => {
-                aggregate.accumulate(total, aggregate.value(columns, env)?, count, env.arena)?;
+                aggregate.accumulate(total, value.eval(columns, env)?, count, env.arena)?;
             }
             State::Best(order, best) => {
-                let value = aggregate.value(columns, env)?;
+                let value = value.eval(columns, env)?;
                 if compare_extremes(*order, value, row::iter(best).next().unwrap_or_default()).is_lt() {
                     best.clear();
                     row::push(best, value);

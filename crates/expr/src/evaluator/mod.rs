@@ -17,7 +17,7 @@ use freshet_value::{Datum, Error, Order, Result, key, row};
 use self::formula::Formula;
 use self::test::Test;
 use self::walk::Walk;
-use crate::{Context, Env, Linear, Scalar, SortKey};
+use crate::{Context, Env, Linear, Scalar, SortKey, columns_needed};
 
 /// Goes from a packed row to a packed row or a key. It unpacks only the columns that it computes with, and copies
 /// the bytes of those that it passes on. Its scratch space is in the arena of the [`Env`]: reset that between rows.
@@ -295,9 +295,7 @@ impl<'c> Compiler<'c> {
 
     /// How many input columns there are up to the last that `scalar` reads, if it reads some of them and no map.
     fn inputs_read(&self, scalar: &Scalar) -> Option<usize> {
-        let mut last = None;
-        scalar.visit(&mut |node| last = last.max(node.as_column()));
-        last.filter(|last| *last < self.input_arity).map(|last| last + 1)
+        Some(columns_needed([scalar])).filter(|arity| (1..=self.input_arity).contains(arity))
     }
 
     fn slot_of(&mut self, column: usize) -> usize {

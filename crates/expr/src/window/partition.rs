@@ -6,7 +6,7 @@ use std::ops::Range;
 use freshet_value::{Datum, Diff, Error, Result, SqlState};
 
 use super::Window;
-use crate::{Env, SortKey, unpack};
+use crate::{Env, SortKey, columns_needed, unpack};
 
 /// The most rows that one partition may have.
 const MAX_ROWS: usize = 50_000_000;
@@ -31,11 +31,7 @@ pub(super) struct Partition<'a> {
 
 impl<'a> Partition<'a> {
     pub fn new(window: &'a Window, unsorted: &[(&'a [u8], Diff)], env: &Env<'a>) -> Result<Self> {
-        let mut arity = 0;
-        for scalar in window.scalars() {
-            scalar.visit(&mut |node| arity = arity.max(node.as_column().map_or(0, |column| column + 1)));
-        }
-        let order = &window.order[..];
+        let (arity, order) = (columns_needed(window.scalars()), &window.order[..]);
         let mut rows = Vec::with_capacity(unsorted.len());
         for &(packed, count) in unsorted.iter().filter(|(_, count)| *count > 0) {
             let columns = unpack(packed, arity, env.arena);

@@ -9,10 +9,12 @@ use freshet_value::{Datum, Order, Result, row};
 use super::frame::Stretches;
 use super::partition::Partition;
 use crate::aggregate::compare_extremes;
-use crate::{Accumulator, Aggregate, Env, Strategy};
+use crate::{Accumulator, Aggregate, Env, Scalar, Strategy};
 
 pub(super) struct Sliding {
     aggregate: Aggregate,
+    /// What a row gives it.
+    value: Scalar,
     stretches: [Stretch; 3],
     /// The packed result for where the stretches are; empty before the first.
     result: Vec<u8>,
@@ -28,17 +30,17 @@ struct Stretch {
 
 impl Sliding {
     pub fn new(aggregate: Aggregate) -> Self {
-        Self { aggregate, stretches: Default::default(), result: Vec::new() }
+        Self { value: aggregate.value(), aggregate, stretches: Default::default(), result: Vec::new() }
     }
 
     /// The packed result for `frame`.
     pub fn over(&mut self, frame: Stretches, partition: &Partition, env: &Env) -> Result<&[u8]> {
-        let Self { aggregate, stretches, result } = self;
+        let Self { aggregate, value, stretches, result } = self;
         if !result.is_empty() && stretches.iter().map(|stretch| &stretch.range).eq(&frame) {
             return Ok(result);
         }
         for (stretch, range) in stretches.iter_mut().zip(&frame) {
-            stretch.advance(range.clone(), aggregate, partition, env)?;
+            stretch.advance(range.clone(), aggregate, value, partition, env)?;
         }
         let value = match aggregate.strategy() {
             Strategy::Accumulate => {
@@ -74,13 +76,20 @@ fn unpacked(packed: &[u8]) -> Datum<'_> {
 }
 
 impl Stretch {
-    fn advance(&mut self, to: Range<usize>, aggregate: &Aggregate, partition: &Partition, env: &Env) -> Result<()> {
+    fn advance(
+        &mut self,
+        to: Range<usize>,
+        aggregate: &Aggregate,
+        value: &Scalar,
+        partition: &Partition,
+        env: &Env,
+    ) -> Result<()> {
         // It moves back only where an offset in months or days meets an uneven calendar.
         if to.start >= self.range.end || to.start < self.range.start || to.end < self.range.end {
             *self = Self { range: to.start..to.start, ..Self::default() };
         }
         let (leaving, entering) = (self.range.start..to.start, self.range.end..to.end);
-        let value = |position| aggregate.value(partition.columns(position), env);
+        let value = |position| value.eval(partition.columns(position), env);
         match aggregate.strategy() {
             Strategy::Accumulate => {
                 for (position, count) in

@@ -76,7 +76,7 @@ fn a_running_state_agrees_with_the_whole_group_in_any_order() {
         let (mut state, mut inputs) = (aggregate.start(), Vec::new());
         for _ in 0..random.u8(..10) {
             let (columns, count) = ([value(random, &ty), Datum::Bool(random.u8(..4) > 0)], random.i64(1..3));
-            state.update(&aggregate, &columns, count, &env).unwrap();
+            state.update(&aggregate, &aggregate.value(), &columns, count, &env).unwrap();
             let mut input = Vec::new();
             if aggregate.input(&columns, &env, &mut input).unwrap() {
                 inputs.push((&*arena.alloc_slice_copy(&input), count));

@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use freshet_expr::{Context, Linear, Scalar, TableFunction, unpack};
+use freshet_expr::{Context, Linear, Scalar, TableFunction, columns_needed, unpack};
 use freshet_value::{Arena, row};
 
 use crate::flow::{Emit, Flow, Node, Operator, Relay, Scope};
-use crate::transform::{Transform, columns_needed};
+use crate::transform::Transform;
 
 pub(super) struct Values<'a> {
     rows: &'a [Vec<Scalar>],

@@ -1,18 +1,20 @@
 //! GROUP BY and DISTINCT, by hashing.
 
-use freshet_expr::{Aggregate, AggregateState, Context, Scalar, unpack};
+use freshet_expr::{Aggregate, AggregateState, Context, Scalar, columns_needed, unpack};
 use freshet_value::{Arena, Result, row};
 
 use crate::flow::{Buffer, Emit, Flow, Node, Operator, Scope, has_rows, run_to_end};
 use crate::hash::KeySet;
 use crate::runtime::Runtime;
-use crate::transform::{Transform, columns_needed, whole_key};
+use crate::transform::{Transform, whole_key};
 
 pub(super) struct Reduce<'a> {
     input: Node<'a>,
     /// Gives a row's group columns, unless all rows are one group.
     group: Option<Transform>,
     aggregates: Vec<Aggregate>,
+    /// What a row gives each of them.
+    values: Vec<Scalar>,
     columns_needed: usize,
     arena: Arena,
     output: Vec<u8>,
@@ -20,11 +22,13 @@ pub(super) struct Reduce<'a> {
 
 impl<'a> Reduce<'a> {
     pub fn new(input: Node<'a>, group: &[Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
+        let aggregates: Vec<_> = aggregates.iter().map(|aggregate| aggregate.specialized(context)).collect();
         Self {
             input,
             group: (!group.is_empty()).then(|| Transform::values(group, context)),
-            aggregates: aggregates.iter().map(|aggregate| aggregate.specialized(context)).collect(),
+            values: aggregates.iter().map(Aggregate::value).collect(),
             columns_needed: columns_needed(aggregates.iter().flat_map(Aggregate::scalars)),
+            aggregates,
             arena: Arena::new(),
             output: Vec::new(),
         }
@@ -33,7 +37,7 @@ impl<'a> Reduce<'a> {
 
 impl Operator for Reduce<'_> {
     fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        let Self { input, group, aggregates, columns_needed, arena, output } = self;
+        let Self { input, group, aggregates, values, columns_needed, arena, output } = self;
         if group.is_none() && aggregates.is_empty() {
             return if has_rows(&mut **input, scope)? { emit(&[], 1) } else { Ok(()) };
         }
@@ -55,9 +59,9 @@ impl Operator for Reduce<'_> {
             }
             let env = scope.env(arena);
             let columns = unpack(row, *columns_needed, env.arena);
-            for (state, aggregate) in states[number * width..].iter_mut().zip(&*aggregates) {
+            for ((state, aggregate), value) in states[number * width..].iter_mut().zip(&*aggregates).zip(&*values) {
                 let before = state.heap_bytes();
-                state.update(aggregate, columns, count, &env)?;
+                state.update(aggregate, value, columns, count, &env)?;
                 heap_bytes = (heap_bytes + state.heap_bytes()).saturating_sub(before);
             }
             memory.resize(size_of_val(&states[..]) + heap_bytes)
