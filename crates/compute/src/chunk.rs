@@ -27,6 +27,7 @@ impl<'a> Change<'a> {
 /// Changes that happen at one time, in no particular order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     entries: Vec<Entry>,
 }

@@ -23,6 +23,7 @@ use super::time::{PackedTime, Time};
 
 /// The rows that an operator handles before it lets others run.
 pub const TURN_FUEL: usize = 8192;
+const WORD_BYTES: usize = size_of::<u64>();
 
 pub type Scope<'scope> = timely::dataflow::Scope<'scope, PackedTime>;
 pub type Stream<'scope> = timely::dataflow::Stream<'scope, PackedTime, Parcel>;
@@ -233,26 +234,44 @@ impl Accountable for Parcel {
     }
 }
 
-/// Timely asks this of whatever is exchanged, although threads of one process pass parcels as they are.
+/// For a worker in another process: the threads of one pass parcels as they are. Timely wants whole words.
 impl ContainerBytes for Parcel {
     fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
-        let (worker, chunk) = postcard::from_bytes(&bytes).expect("a peer sent a parcel");
-        Self { worker, chunk }
+        postcard::from_bytes(&bytes).expect("a peer sent a parcel")
     }
 
     fn length_in_bytes(&self) -> usize {
-        self.encode().len()
+        self.unpadded_bytes().next_multiple_of(WORD_BYTES)
     }
 
     fn into_bytes<W: std::io::Write>(&self, writer: &mut W) {
-        writer.write_all(&self.encode()).expect("timely made room for the parcel");
+        let padding = &[0; WORD_BYTES][..self.unpadded_bytes().wrapping_neg() % WORD_BYTES];
+        let is_written = postcard::to_io(self, writer).is_ok_and(|writer| writer.write_all(padding).is_ok());
+        assert!(is_written, "timely made room for the parcel");
     }
 }
 
 impl Parcel {
-    fn encode(&self) -> Vec<u8> {
-        let mut bytes = postcard::to_stdvec(&(self.worker, &self.chunk)).expect("a chunk is plain data");
-        bytes.resize(bytes.len().next_multiple_of(size_of::<u64>()), 0);
-        bytes
+    /// Counts without copying.
+    fn unpadded_bytes(&self) -> usize {
+        postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default()).expect("a chunk is plain data")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parcel_fills_the_words_that_it_asks_for_and_comes_back() {
+        let mut parcel = Parcel { worker: 300, ..Parcel::default() };
+        for len in 0..40 {
+            let mut bytes = Vec::new();
+            parcel.into_bytes(&mut bytes);
+            assert_eq!((bytes.len(), bytes.len() % WORD_BYTES), (parcel.length_in_bytes(), 0));
+            let received = Parcel::from_bytes(timely::bytes::arc::BytesMut::from(bytes).freeze());
+            assert_eq!((received.worker, &received.chunk), (300, &parcel.chunk));
+            parcel.chunk.push(&vec![1; len % 3], &vec![2; len], 5 - (1 << len));
+        }
     }
 }

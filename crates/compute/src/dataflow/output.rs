@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use freshet_value::{Diff, Error, Result, allowance, row};
+use serde::{Deserialize, Serialize};
 
 use super::time::Time;
 use crate::chunk::Chunk;
@@ -13,7 +14,7 @@ use crate::ledger::Ledger;
 pub const CHUNK_BYTES: usize = 64 << 10;
 
 /// A chunk on its way to a worker.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Parcel {
     pub worker: usize,
     pub chunk: Chunk,
