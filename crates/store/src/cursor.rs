@@ -12,6 +12,9 @@ use crate::run_reader::RunReader;
 use crate::updates::rank;
 use crate::{BlobStore, Part, Run, Update};
 
+/// How many rows [`Cursor::visit_some`] visits at most.
+const VISITED_AT_ONCE: usize = 256;
+
 /// What a merge does with times.
 #[derive(Clone, Copy)]
 pub(crate) struct Times {
@@ -180,6 +183,21 @@ impl Cursor {
     #[expect(clippy::should_implement_trait, reason = "an iterator cannot lend")]
     pub fn next(&mut self) -> Result<Option<CountedRow<'_>>> {
         Ok(self.0.next()?.map(|update| (update.key, update.row, update.diff)))
+    }
+
+    /// Visits what the next few calls of [`Self::next`] would give, at a lower cost, since no other run is looked at
+    /// while one stays the least. Returns false once there is nothing left.
+    #[inline]
+    pub fn visit_some(&mut self, mut visit: impl FnMut(CountedRow)) -> Result<bool> {
+        self.0.leave_spent()?;
+        let Changes { least: Some(least), others, is_spent, times, end, .. } = &mut self.0 else { return Ok(false) };
+        let limits = [others.peek().map(|other| other.rank), end.as_ref().map(|(rank, _)| *rank)];
+        let limit = limits.into_iter().flatten().fold(u128::MAX, u128::min);
+        *is_spent = least.reader.visit_lone(limit, VISITED_AT_ONCE, |update| match times.diff_of(update) {
+            0 => {}
+            count => visit((update.key, update.row, count)),
+        });
+        Ok(*is_spent || self.next()?.map(visit).is_some())
     }
 
     /// Skips the rows whose key is below `key`. Never moves back.

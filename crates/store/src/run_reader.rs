@@ -77,6 +77,25 @@ impl RunReader {
         (self.position + 1 < self.block.len()).then(|| self.block.get(self.position + 1).rank())
     }
 
+    /// Visits this update and those after it, at most `most` in all, while the next is in the same block and has another
+    /// rank, and their own is below `limit`. Stands at the last one visited, and returns whether there was any.
+    #[inline]
+    pub(crate) fn visit_lone(&mut self, limit: u128, most: usize, mut visit: impl FnMut(Update)) -> bool {
+        let (block, stamp, start) = (&*self.block, self.run.stamp(), self.position);
+        let mut update = block.get(start);
+        let (mut rank, mut visited) = (update.rank(), 0);
+        for next in (start + 1..block.len()).take(most).map(|position| block.get(position)) {
+            let next_rank = next.rank();
+            if rank >= limit || rank == next_rank {
+                break;
+            }
+            visit(Update { time: stamp.unwrap_or(update.time), ..update });
+            (update, rank, visited) = (next, next_rank, visited + 1);
+        }
+        self.position = start + usize::saturating_sub(visited, 1);
+        visited > 0
+    }
+
     #[inline]
     pub(crate) fn advance(&mut self) -> Result<bool> {
         if self.position + 1 < self.block.len() {

@@ -36,12 +36,15 @@ pub struct Output {
     /// One for each worker.
     buffers: Vec<Chunk>,
     parcels: Vec<(Time, Parcel)>,
+    /// The size of all the chunks that it has filled or flushed.
+    pub sent_bytes: usize,
     ledger: Arc<Ledger>,
 }
 
 impl Output {
     pub fn new(worker: usize, workers: usize, ledger: Arc<Ledger>) -> Self {
-        Self { time: Time::default(), worker, buffers: vec![Chunk::default(); workers], parcels: Vec::new(), ledger }
+        let buffers = vec![Chunk::default(); workers];
+        Self { time: Time::default(), worker, buffers, parcels: Vec::new(), sent_bytes: 0, ledger }
     }
 
     /// Sets the time of what follows.
@@ -109,6 +112,7 @@ impl Output {
         let buffer = &mut self.buffers[worker];
         if buffer.bytes() >= CHUNK_BYTES {
             allowance::step_over(buffer.bytes());
+            self.sent_bytes += buffer.bytes();
             let chunk = std::mem::replace(buffer, buffer.with_same_capacity());
             self.parcels.push((self.time, Parcel { worker, chunk }));
         }
@@ -116,6 +120,7 @@ impl Output {
 
     fn flush(&mut self) {
         for (worker, buffer) in self.buffers.iter_mut().enumerate().filter(|(_, buffer)| !buffer.is_empty()) {
+            self.sent_bytes += buffer.bytes();
             self.parcels.push((self.time, Parcel { worker, chunk: std::mem::take(buffer) }));
         }
     }

@@ -1,12 +1,12 @@
 //! Where rows enter a dataflow: from the store, from an index, or from the plan itself.
 //!
-//! A source reads its backlog in time order. It counts what it reads in pieces, starts a new round with each, and
+//! A source reads its backlog in time order. It counts what it emits in pieces, starts a new round with each, and
 //! stays within two pieces of the dataflow's output. So the rows in flight are few, whatever the size of the input.
 
 use std::rc::Rc;
 
 use freshet_expr::Evaluator;
-use freshet_store::{Changes, Cursor, Snapshot, Update};
+use freshet_store::{Changes, CountedRow, Cursor, Snapshot, Update};
 use freshet_value::{Diff, Error, KeyRange, Result, Timestamp, row};
 
 use super::operator::{Operator, Turn};
@@ -17,8 +17,6 @@ use crate::arrangement::{Batch, Scan};
 use crate::chunk::Chunk;
 use crate::memory::bunch_bytes;
 
-/// What a row is taken to cost besides its bytes, in measuring a piece: enough for a piece to stay one bunch.
-const ROW_OVERHEAD_BYTES: usize = 40;
 /// Fewer stored rows than this are not worth sharing out among the workers.
 const SHARED_ROWS: usize = 256;
 
@@ -39,7 +37,8 @@ pub struct Source {
     /// The time being read, or the start of the next one.
     time: Time,
     reader: Option<Reader>,
-    piece_bytes: usize,
+    /// How much had been sent when the piece started.
+    earlier_bytes: usize,
     piece_start: Time,
     /// Where the previous piece started. The output must get there before this one is read.
     awaited: Time,
@@ -65,7 +64,7 @@ impl Source {
             reading,
             time,
             reader: None,
-            piece_bytes: 0,
+            earlier_bytes: 0,
             piece_start: Time::default(),
             awaited: Time::default(),
             is_registered: false,
@@ -117,32 +116,31 @@ impl Source {
         let Some(reader) = &mut self.reader else { return Ok(()) };
         turn.output.at(self.time);
         let (tally, mut rows_read) = (&self.shard.ledger.tally, 0);
-        let full_piece_bytes = bunch_bytes();
-        while turn.fuel.remains() && self.piece_bytes < full_piece_bytes {
-            turn.fuel.spend(1);
-            match reader.next(&self.shard, &self.backlog)? {
-                Step::Row(key, row, diff) => {
-                    self.piece_bytes += row.len() + ROW_OVERHEAD_BYTES;
-                    rows_read += 1;
-                    if matches!(self.reading, Reading::Negated) && row::is_error(row) {
-                        // The output is about to report only the difference from this error, which it has all the same.
-                        tally.count_error(row, diff);
-                    }
-                    self.reading.emit(key, row, diff, turn);
+        // A piece stays one bunch when its rows are given keys.
+        let piece_end_bytes = self.earlier_bytes + bunch_bytes() / 4 * 3;
+        while turn.fuel.remains() && turn.output.sent_bytes < piece_end_bytes {
+            let rows_before = rows_read;
+            let has_more = reader.visit_some(&self.shard, &self.backlog, |(key, row, diff)| {
+                rows_read += 1;
+                if matches!(self.reading, Reading::Negated) && row::is_error(row) {
+                    // The output is about to report only the difference from this error, which it has all the same.
+                    tally.count_error(row, diff);
                 }
-                Step::Deferred => {}
-                Step::End => {
-                    self.reader = None;
-                    break;
-                }
+                self.reading.emit(key, row, diff, turn);
+            })?;
+            turn.fuel.spend(usize::max(rows_read - rows_before, 1));
+            if !has_more {
+                self.reader = None;
+                break;
             }
         }
         if self.time.timestamp == self.shard.as_of {
             tally.note_rows_read(rows_read);
         }
-        if self.piece_bytes >= full_piece_bytes {
+        if turn.output.sent_bytes >= piece_end_bytes {
             self.time.round = self.time.round.saturating_add(1);
-            (self.piece_bytes, self.awaited, self.piece_start) = (0, self.piece_start, self.time);
+            (self.earlier_bytes, self.awaited, self.piece_start) =
+                (turn.output.sent_bytes, self.piece_start, self.time);
         }
         Ok(())
     }
@@ -167,30 +165,24 @@ impl Operator for Source {
     }
 }
 
-enum Step<'a> {
-    Row(&'a [u8], &'a [u8], Diff),
-    /// An update was left for its own time, or for another worker.
-    Deferred,
-    End,
-}
-
 impl Reader {
+    /// Visits the next few rows, or leaves an update for its own time or another worker. Returns false at the end.
     #[inline]
-    fn next(&mut self, shard: &Shard, backlog: &Backlog) -> Result<Step<'_>> {
+    fn visit_some(&mut self, shard: &Shard, backlog: &Backlog, visit: impl FnMut(CountedRow)) -> Result<bool> {
         let row = match self {
             Self::Rows(chunk, next) => (*next < chunk.len()).then(|| {
                 let change = chunk.get(std::mem::replace(next, *next + 1));
                 (change.key(), change.value(), change.diff)
             }),
-            Self::Stored(cursor) => cursor.next()?,
+            Self::Stored(cursor) => return cursor.visit_some(visit),
             Self::Arranged(scan) => scan.next_row(),
             Self::StoredHistory { changes, position } => {
-                let Some(update) = changes.next()? else { return Ok(Step::End) };
+                let Some(update) = changes.next()? else { return Ok(false) };
                 if *position % shard.workers == shard.worker {
                     backlog.push_update(Update { key: &[], ..update });
                 }
                 *position += 1;
-                return Ok(Step::Deferred);
+                return Ok(true);
             }
             Self::BatchHistory { batch, update, .. } if *update == batch.len() => None,
             Self::BatchHistory { batch, key, update } => {
@@ -200,10 +192,10 @@ impl Reader {
                     backlog.push_update(Update { key: batch.key(*key), row: batch.value(*update), time, diff });
                 }
                 *update += 1;
-                return Ok(Step::Deferred);
+                return Ok(true);
             }
         };
-        Ok(row.map_or(Step::End, |(key, row, diff)| Step::Row(key, row, diff)))
+        Ok(row.map(visit).is_some())
     }
 }
 

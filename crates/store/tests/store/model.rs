@@ -73,6 +73,13 @@ fn check(rng: &mut Rng, store: &Store, snapshot: &Snapshot, history: &History, n
     assert_eq!(rows.collect::<Rows>(), expected);
     assert!(snapshot.len() >= expected.len());
 
+    let mut visited = Rows::new();
+    for part in &parts {
+        let mut cursor = snapshot.read_part(blobs, Timestamp(time), part).unwrap();
+        while cursor.visit_some(|(key, row, count)| visited.push((key.into(), row.into(), count))).unwrap() {}
+    }
+    assert_eq!(visited, expected);
+
     let mut changes = snapshot.changes(blobs, Timestamp(time + 1)).unwrap();
     for ((key, row, at), diff) in history.updates.iter().filter(|((.., at), diff)| *at > time && **diff != 0) {
         let update = changes.next().unwrap().unwrap();
