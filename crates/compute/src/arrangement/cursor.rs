@@ -7,7 +7,7 @@ use freshet_value::{Diff, KeyRange, Timestamp};
 use smallvec::SmallVec;
 
 use super::batch::{Batch, Batches};
-use super::order::compare;
+use super::order::{compare, prefix};
 
 /// Some positions in one batch.
 struct Stretch {
@@ -134,13 +134,20 @@ pub struct Lookup {
     pub values: Values,
     /// How many keys it was asked for.
     pub sought: usize,
-    /// The keys not yet passed.
-    ahead: Vec<Stretch>,
+    ahead: Vec<Ahead>,
+}
+
+/// The keys of one batch that a lookup has not yet passed.
+struct Ahead {
+    batch: usize,
+    start: usize,
+    /// No more than the prefix of the first. A batch that has nothing near a key costs only a comparison with this.
+    prefix: u64,
 }
 
 impl Lookup {
     pub fn new(batches: Batches, time: Timestamp) -> Self {
-        let ahead = begun(&batches, time).map(|(index, batch)| Stretch { batch: index, range: 0..batch.key_count() });
+        let ahead = begun(&batches, time).map(|(batch, _)| Ahead { batch, start: 0, prefix: 0 });
         Self { ahead: ahead.collect(), sought: 0, values: Values::new(batches, time) }
     }
 
@@ -149,12 +156,15 @@ impl Lookup {
     pub fn find(&mut self, key: &[u8]) -> &mut Values {
         self.sought += 1;
         self.values.stretches.clear();
-        for Stretch { batch: index, range } in &mut self.ahead {
+        let sought = prefix(key);
+        for Ahead { batch: index, start, prefix } in self.ahead.iter_mut().filter(|ahead| ahead.prefix <= sought) {
             let batch = &self.values.batches[*index];
-            range.start =
-                if range.start == 0 { batch.search(range.clone(), key) } else { batch.gallop(range.start, key) };
-            if range.start < range.end && compare(batch.key(range.start), key).is_eq() {
-                self.values.stretches.push(Stretch { batch: *index, range: batch.updates(range.start) });
+            *start =
+                if *prefix == 0 { batch.search(*start..batch.key_count(), key) } else { batch.gallop(*start, key) };
+            let found = (*start < batch.key_count()).then(|| batch.key_slice(*start));
+            *prefix = found.map_or(u64::MAX, |found| found.prefix());
+            if found.is_some_and(|found| *prefix == sought && compare(found.bytes(), key).is_eq()) {
+                self.values.stretches.push(Stretch { batch: *index, range: batch.updates(*start) });
             }
         }
         &mut self.values

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 /// The first eight bytes as a big-endian number, padded with zeros.
 #[inline(always)]
-fn prefix(bytes: &[u8]) -> u64 {
+pub fn prefix(bytes: &[u8]) -> u64 {
     if let Some(first) = bytes.first_chunk() {
         return u64::from_be_bytes(*first);
     }

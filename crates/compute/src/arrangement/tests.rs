@@ -144,6 +144,21 @@ fn merges_wait_until_readers_pay_for_them() {
 }
 
 #[test]
+fn large_batches_that_were_set_aside_are_read_and_swept() {
+    let ((trace, chores), len) = (new_trace(), 1 << 15);
+    let (rows, retractions) = (numbered(0..len, 0, 1), numbered(1..len, 0, -1));
+    (0..17).for_each(|_| trace.insert_lazily(rows.clone()));
+    rest(&chores);
+    assert_eq!(trace.batches().len(), 17);
+    assert_eq!(Lookup::new(trace.batches(), Timestamp::MIN).find(&[0, 0, 0, 9]).next_value().unwrap().1, 17);
+
+    (0..17).for_each(|_| trace.insert(retractions.clone()));
+    rest(&chores);
+    assert_eq!(drain(Scan::all(trace.batches(), Timestamp::MIN)), [(vec![0; 4], vec![7; 20], 17)]);
+    assert_eq!(trace.len(), 1);
+}
+
+#[test]
 fn an_index_merges_its_recent_batches_when_changes_pause() {
     let (trace, chores) = new_trace();
     trace.watch(drop);

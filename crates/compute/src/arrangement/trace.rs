@@ -38,6 +38,11 @@ const ROOM_WHILE_READ: usize = 2;
 /// A trace is being read if it is asked for a key as often as it takes this many updates.
 const UPDATES_PER_KEY_SOUGHT: usize = 8;
 
+/// A batch of so many updates costs little more on its own than as part of a larger one, until it is searched.
+const SMALLEST_SET_ASIDE: usize = 1 << 15;
+/// The first reader has to search them all.
+const MOST_SET_ASIDE: usize = 64;
+
 /// The traces of one worker that have merging left to do.
 #[derive(Clone, Default)]
 pub struct Chores(Rc<RefCell<VecDeque<Weak<RefCell<State>>>>>);
@@ -71,6 +76,8 @@ struct State {
     /// Set by the spine, whenever it asks whether to exert itself.
     is_merging: Arc<AtomicBool>,
     sweep: Option<Sweep>,
+    /// Batches that only a sweep merges.
+    aside: Vec<Batch>,
     since: Timestamp,
     batches: Batches,
     /// How many of `batches` are there only because a merge was put off.
@@ -105,6 +112,7 @@ impl Trace {
             spans: 0,
             is_merging,
             sweep: None,
+            aside: Vec::new(),
             since: Timestamp::MIN,
             batches: Batches::default(),
             deferred: 0,
@@ -141,6 +149,20 @@ impl Trace {
                 state.list_batches();
             });
         }
+    }
+
+    /// As [`Self::insert`], for a trace that may never be read. A large batch then need never be merged.
+    pub fn insert_lazily(&self, batch: Batch) {
+        let state = self.0.borrow();
+        let may_wait = batch.len() >= SMALLEST_SET_ASIDE && state.sought == 0 && state.aside.len() < MOST_SET_ASIDE;
+        drop(state);
+        if !may_wait {
+            return self.insert(batch);
+        }
+        self.update(|state| {
+            state.aside.push(batch);
+            state.list_batches();
+        });
     }
 
     /// Promises that later snapshots are not read before `since`.
@@ -222,7 +244,8 @@ impl State {
 
     fn list_batches(&mut self) {
         let mut batches = self.sweep.as_ref().map_or_else(Vec::new, |sweep| sweep.batches.clone());
-        self.deferred = 0;
+        batches.extend_from_slice(&self.aside);
+        self.deferred = self.aside.len().saturating_sub(ROOM_WHILE_READ);
         self.spine.map_spans(|span| {
             let bound = span.inner.as_ref().map_or(&[][..], |sheaf| &sheaf.batches);
             self.deferred += bound.len().saturating_sub(ROOM_WHILE_READ);
@@ -262,7 +285,7 @@ impl State {
         };
         let left_out = batches.iter().take_while(is_left_out).count();
         self.sweep = Some(Sweep { batches: batches.split_off(left_out), merge: None, is_whole: left_out == 0 });
-        (self.spine, self.spans) = (new_spine(&self.is_merging, self.since), 0);
+        (self.spine, self.spans, self.aside) = (new_spine(&self.is_merging, self.since), 0, Vec::new());
         batches.into_iter().for_each(|batch| self.insert(batch, 1));
     }
 

@@ -90,7 +90,7 @@ impl Join {
         let changes = Batch::sort(&bunch.chunks, time);
         if let Memory::Own(trace) = &own.memory {
             trace.compact(self.seen_at(own, time));
-            trace.insert(changes.clone());
+            trace.insert_lazily(changes.clone());
         }
         let batches = Some(other.trace()?.batches()).filter(|batches| !batches.is_empty())?;
         let lookup = Lookup::new(batches, self.seen_at(other, time));
