@@ -11,6 +11,9 @@ use crate::pile::Pile;
 use crate::snapshot::total_bytes;
 use crate::{Commit, Limits, Run, Sequence, Snapshot, merge};
 
+/// Larger runs are few, since a checkpoint soon takes them, and merges them as it does.
+const LARGEST_MEMORY_MERGE_BYTES: usize = 2 << 20;
+
 /// Where a run is. Each place has its own background thread, so a long merge of blobs delays no checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -43,7 +46,7 @@ impl Collection {
         let pile = &self.piles[place as usize];
         match place {
             // Retractions in memory mostly cancel rows in blobs, so they are no sign of garbage here.
-            Place::Memory => pile.due_by_size(usize::MAX),
+            Place::Memory => pile.due_by_size(LARGEST_MEMORY_MERGE_BYTES),
             Place::Blobs => pile.due(self.since).min(MERGE_WIDTH),
         }
     }
