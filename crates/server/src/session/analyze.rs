@@ -9,8 +9,8 @@ use freshet_sql::ast::{self, Explain, ExplainStage, ExplainSubject, Statement};
 use freshet_value::{Datum, Error, Result, Row, Type, row};
 
 use super::Session;
-use super::compile::Planned;
 use super::execute::Outcome;
+use super::placement::Planned;
 use super::stream::Stream;
 use super::watch::Watch;
 

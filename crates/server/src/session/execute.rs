@@ -11,7 +11,8 @@ use freshet_query::Rows;
 use freshet_sql::ast::{self, Identifier, Parsed, Statement};
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, row};
 
-use super::compile::{Compiled, Prepared, Work};
+use super::compile::{Compiled, Work};
+use super::prepared::Prepared;
 use super::stream::{Demand, Stream, Wait};
 use super::watch::Watch;
 use super::{Session, TransactionStatus};

@@ -7,7 +7,7 @@ use freshet_sql::ast::{Explain, ExplainStage, ExplainSubject, Name, ObjectKind, 
 use freshet_value::{Column, Error, Id, Result, Type};
 
 use super::Session;
-use super::compile::named_relations;
+use super::placement::named_relations;
 
 impl Session {
     pub(super) fn explain(&self, explain: &Explain, parameters: &mut Vec<Type>) -> Result<String> {

@@ -10,7 +10,7 @@ use freshet_store::{Run, Updates};
 use freshet_value::{Id, Result, Row, Timestamp};
 
 use super::Session;
-use super::compile::Planned;
+use super::placement::Planned;
 use super::watch::Watch;
 use crate::settings::SETTINGS;
 

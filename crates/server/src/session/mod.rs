@@ -16,7 +16,9 @@ mod introspection;
 mod leash;
 mod load;
 mod others;
+mod placement;
 mod portal;
+mod prepared;
 mod role;
 mod select;
 mod stream;
@@ -38,8 +40,8 @@ use freshet_value::{Column, Error, Id, Result, SqlState, TimeZone, Type};
 
 pub use client::{Client, Format, Notice};
 
-use self::compile::Prepared;
 use self::portal::Portal;
+use self::prepared::Prepared;
 use self::temporary::TemporarySchema;
 use self::transaction::Transaction;
 use self::variables::Variables;

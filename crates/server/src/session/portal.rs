@@ -5,8 +5,8 @@ use std::sync::Arc;
 use freshet_sql::ast::Identifier;
 use freshet_value::{Column, Error, Result, Row, SqlState, Type};
 
-use super::compile::Prepared;
 use super::execute::Outcome;
+use super::prepared::Prepared;
 use super::stream::{Demand, Stream};
 use super::watch::Watch;
 use super::{Client, Description, Format, Session, TransactionStatus};

@@ -9,13 +9,14 @@ use freshet_compute::protocol::Query;
 use freshet_expr::{Context, Env};
 use freshet_plan::{KeyReads, Source};
 use freshet_query::{Rows, StoredSources};
-use freshet_value::{Arena, Result, Row, Timestamp, allowance};
+use freshet_store::Snapshot;
+use freshet_value::{Arena, Id, Result, Row, Timestamp, allowance};
 
 use super::Session;
-use super::compile::Planned;
+use super::placement::Planned;
 use super::stream::Stream;
 use super::watch::Watch;
-use crate::coordinator::{Read, ReadRequest, RemoteQuery, TableRead, Target, When};
+use crate::coordinator::{Read, ReadRequest, RemoteQuery, Seen, TableRead, Target, When};
 use crate::settings::SETTINGS;
 
 impl Session {
@@ -48,9 +49,8 @@ impl Session {
         writes: bool,
         watch: &mut Watch,
     ) -> Result<Option<Stream>> {
-        let tracked = writes || !self.transaction.lone;
         let Some(read) = self.read(&planned.sources, planned.reads_clock, writes, watch)? else { return Ok(None) };
-        let Read { time, mut stored, indexes, upstream, hold } = read;
+        let Read { time, stored, indexes, upstream, hold } = read;
         let mut context = self.context(parameters.clone(), planned.reads_session);
         context.mz_now = planned.reads_clock.then_some(time);
         if planned.reads_session {
@@ -58,29 +58,7 @@ impl Session {
         }
 
         upstream.into_iter().for_each(|read| self.transaction.record_read(read));
-        let mut snapshots = BTreeMap::new();
-        for (id, keys) in &planned.key_reads {
-            let seen = stored.remove(id);
-            let is_table = self.transaction.catalog().get(*id).is_some_and(|entry| entry.relation.is_none());
-            let ranges = match keys {
-                // Bounds that fail to evaluate fail the plan too, if it gets that far.
-                KeyReads::Ranges(bounds) if tracked || planned.cluster.is_some() => {
-                    freshet_query::key_ranges(bounds, &Env::new(&context, &Arena::new())).ok()
-                }
-                _ => None,
-            };
-            if let Some(seen) = seen.as_ref().filter(|_| tracked && is_table) {
-                let by_key = ranges.clone().map(|ranges| (seen.clone(), ranges));
-                self.transaction.record_read(TableRead { table: *id, version: seen.version, by_key });
-            }
-            let mut snapshot = seen.unwrap_or_default().snapshot;
-            snapshot.runs.extend(self.transaction.own_runs(*id));
-            snapshot.runs.extend(self.computed_rows(*id));
-            if let Some(ranges) = ranges.filter(|_| planned.cluster.is_some()) {
-                snapshot = snapshot.narrowed(&ranges);
-            }
-            snapshots.insert(*id, snapshot);
-        }
+        let snapshots = self.snapshots(planned, stored, &context, writes);
 
         let Some(cluster) = planned.cluster else {
             let (sources, mut rows) =
@@ -105,6 +83,41 @@ impl Session {
         let query =
             Query { plan: planned.plan.clone(), context, time, stored: snapshots.into_iter().collect(), indexes };
         Ok(Some(Stream::remote(RemoteQuery::new(self.coordinator.clone(), target, query, hold)?)))
+    }
+
+    /// The stored collections as the transaction sees them. It remembers which of a table's rows it has read.
+    fn snapshots(
+        &mut self,
+        planned: &Planned,
+        mut stored: BTreeMap<Id, Seen>,
+        context: &Context,
+        writes: bool,
+    ) -> BTreeMap<Id, Snapshot> {
+        let tracked = writes || !self.transaction.lone;
+        let mut snapshots = BTreeMap::new();
+        for (id, keys) in &planned.key_reads {
+            let seen = stored.remove(id);
+            let is_table = self.transaction.catalog().get(*id).is_some_and(|entry| entry.relation.is_none());
+            let ranges = match keys {
+                // Bounds that fail to evaluate fail the plan too, if it gets that far.
+                KeyReads::Ranges(bounds) if tracked || planned.cluster.is_some() => {
+                    freshet_query::key_ranges(bounds, &Env::new(context, &Arena::new())).ok()
+                }
+                _ => None,
+            };
+            if let Some(seen) = seen.as_ref().filter(|_| tracked && is_table) {
+                let by_key = ranges.clone().map(|ranges| (seen.clone(), ranges));
+                self.transaction.record_read(TableRead { table: *id, version: seen.version, by_key });
+            }
+            let mut snapshot = seen.unwrap_or_default().snapshot;
+            snapshot.runs.extend(self.transaction.own_runs(*id));
+            snapshot.runs.extend(self.computed_rows(*id));
+            if let Some(ranges) = ranges.filter(|_| planned.cluster.is_some()) {
+                snapshot = snapshot.narrowed(&ranges);
+            }
+            snapshots.insert(*id, snapshot);
+        }
+        snapshots
     }
 
     /// Reads the committed ones among `sources`, giving the transaction its time if it needs one.

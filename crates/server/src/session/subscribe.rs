@@ -15,7 +15,7 @@ use freshet_value::{
 };
 
 use super::Session;
-use super::compile::named_relations;
+use super::placement::named_relations;
 use super::role::Readership;
 use super::stream::Stream;
 use super::watch::Watch;

@@ -6,8 +6,8 @@ use freshet_query::Rows;
 use freshet_value::{Arena, Datum, Diff, Error, Result, Row, SqlState, row};
 
 use super::Session;
-use super::compile::Planned;
 use super::execute::Outcome;
+use super::placement::Planned;
 use super::stream::Stream;
 use super::table_writer::{TableRows, TableWriter};
 use super::upsert::Upsert;

@@ -1,0 +1,108 @@
+//! A prepared statement keeps its plan for as long as the catalog and the settings last.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_catalog::Catalog;
+use freshet_sql::ast::{self, Statement};
+use freshet_value::{Error, Id, Result, SqlState, Type};
+use parking_lot::Mutex;
+
+use super::compile::{Compiled, Work};
+use super::leash::Leash;
+use super::{Description, Session, TransactionStatus};
+use crate::settings::Values;
+
+pub struct Prepared {
+    /// What the statement's positions are in.
+    pub text: Arc<str>,
+    /// Absent for a text with no statement.
+    pub statement: Option<Statement>,
+    pub description: Arc<Description>,
+    cache: Mutex<Cache>,
+}
+
+struct Cache {
+    catalog: Arc<Catalog>,
+    settings: Arc<Values>,
+    compiled: Arc<Compiled>,
+    /// The tables that the plan reads through views and indexes, which do not have a transaction's own writes.
+    /// Absent if the plan was made for one transaction's writes.
+    bypassed: Option<BTreeSet<Id>>,
+}
+
+impl Session {
+    pub(super) fn prepare_statement(
+        &mut self,
+        text: Arc<str>,
+        statement: Option<Statement>,
+        mut parameters: Vec<Type>,
+        leash: &Leash,
+    ) -> Result<Arc<Prepared>> {
+        self.check_usable(statement.as_ref())?;
+        let compiled = Arc::new(leash.plan(|| self.compile(statement.as_ref(), &mut parameters))?);
+        if let Some(place) = parameters.iter().position(|ty| *ty == Type::Unknown) {
+            let message = format!("could not determine data type of parameter ${}", place + 1);
+            return Err(Error::new(SqlState::INDETERMINATE_DATATYPE, message));
+        }
+        let returns_rows = !matches!(statement, Some(Statement::CopyTo { .. } | Statement::Declare { .. }));
+        let description =
+            Arc::new(Description { parameters, columns: compiled.columns.clone().filter(|_| returns_rows) });
+        Ok(Arc::new(Prepared { text, statement, description, cache: Mutex::new(self.cache(compiled)) }))
+    }
+
+    /// Fails in an aborted transaction, unless the statement leaves it; and brings the catalog up to date.
+    pub(super) fn check_usable(&mut self, statement: Option<&Statement>) -> Result<()> {
+        use ast::Transaction::{Commit, Rollback, RollbackTo};
+        if matches!(statement, None | Some(Statement::Transaction(Commit | Rollback | RollbackTo(_)))) {
+            return Ok(());
+        }
+        self.check_not_aborted()?;
+        self.coordinator.store.confirm_writer()?;
+        self.refresh_catalog()
+    }
+
+    pub(super) fn check_not_aborted(&self) -> Result<()> {
+        if self.transaction.status == TransactionStatus::Failed {
+            let message = "current transaction is aborted, commands ignored until end of transaction block";
+            return Err(Error::new(SqlState::IN_FAILED_SQL_TRANSACTION, message));
+        }
+        Ok(())
+    }
+
+    /// The statement's plan for the transaction as it is now.
+    pub(super) fn compiled(&self, prepared: &Prepared, leash: &Leash) -> Result<Arc<Compiled>> {
+        let mut cache = prepared.cache.lock();
+        let writes = &self.transaction.changes.writes;
+        let is_current = Arc::ptr_eq(&cache.catalog, self.transaction.catalog())
+            && Arc::ptr_eq(&cache.settings, self.settings())
+            && cache.bypassed.as_ref().is_some_and(|tables| !writes.keys().any(|table| tables.contains(table)));
+        if !is_current {
+            let parameters = &mut prepared.description.parameters.clone();
+            let compiled = leash.plan(|| self.compile(prepared.statement.as_ref(), parameters))?;
+            let types = |it: &Compiled| it.columns.iter().flatten().map(|column| column.ty.clone()).collect::<Vec<_>>();
+            if types(&compiled) != types(&cache.compiled) {
+                return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, "cached plan must not change result type"));
+            }
+            *cache = self.cache(Arc::new(compiled));
+        }
+        Ok(cache.compiled.clone())
+    }
+
+    fn cache(&self, compiled: Arc<Compiled>) -> Cache {
+        let catalog = self.transaction.catalog().clone();
+        let sources = match &compiled.work {
+            Work::Query(planned) | Work::Analyze(planned) | Work::Write(_, planned) => planned.sources.as_slice(),
+            Work::Subscribe(_) | Work::Direct => &[],
+        };
+        let ids = sources.iter().map(|source| source.id());
+        let maintained = ids.filter(|id| catalog.get(*id).is_some_and(|entry| entry.record.placement().is_some()));
+        let is_general = sources.is_empty() || self.transaction.changes.writes.is_empty();
+        Cache {
+            bypassed: is_general.then(|| catalog.with_inputs(maintained)),
+            catalog,
+            settings: self.settings().clone(),
+            compiled,
+        }
+    }
+}
