@@ -20,6 +20,10 @@ use crate::memory::bunch_bytes;
 /// Fewer stored rows than this are not worth sharing out among the workers.
 const SHARED_ROWS: usize = 256;
 
+/// A piece is at least this large for each row read. Behind a selective filter, one piece would else be most of the
+/// input, and workers that are at different pieces wait for each other.
+const BYTES_PER_ROW_READ: usize = 8;
+
 /// What a source makes of each row.
 pub enum Reading {
     Rows,
@@ -39,6 +43,7 @@ pub struct Source {
     reader: Option<Reader>,
     /// How much had been sent when the piece started.
     earlier_bytes: usize,
+    piece_rows: usize,
     piece_start: Time,
     /// Where the previous piece started. The output must get there before this one is read.
     awaited: Time,
@@ -65,6 +70,7 @@ impl Source {
             time,
             reader: None,
             earlier_bytes: 0,
+            piece_rows: 0,
             piece_start: Time::default(),
             awaited: Time::default(),
             is_registered: false,
@@ -117,8 +123,11 @@ impl Source {
         turn.output.at(self.time);
         let (tally, mut rows_read) = (&self.shard.ledger.tally, 0);
         // A piece stays one bunch when its rows are given keys.
-        let piece_end_bytes = self.earlier_bytes + bunch_bytes() / 4 * 3;
-        while turn.fuel.remains() && turn.output.sent_bytes < piece_end_bytes {
+        let (piece_bytes, earlier_bytes) = (bunch_bytes() / 4 * 3, self.earlier_bytes);
+        let is_full = |turn: &Turn, rows: usize| {
+            usize::max(turn.output.sent_bytes - earlier_bytes, rows * BYTES_PER_ROW_READ) >= piece_bytes
+        };
+        while turn.fuel.remains() && !is_full(turn, self.piece_rows + rows_read) {
             let rows_before = rows_read;
             let has_more = reader.visit_some(&self.shard, &self.backlog, |(key, row, diff)| {
                 rows_read += 1;
@@ -137,7 +146,9 @@ impl Source {
         if self.time.timestamp == self.shard.as_of {
             tally.note_rows_read(rows_read);
         }
-        if turn.output.sent_bytes >= piece_end_bytes {
+        self.piece_rows += rows_read;
+        if is_full(turn, self.piece_rows) {
+            self.piece_rows = 0;
             self.time.round = self.time.round.saturating_add(1);
             (self.earlier_bytes, self.awaited, self.piece_start) =
                 (turn.output.sent_bytes, self.piece_start, self.time);
