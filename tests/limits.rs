@@ -149,6 +149,9 @@ fn one_statement_cannot_take_all_the_servers_memory() {
     assert_refused(&mut session, &format!("SELECT {lengths}"), "53200", "out of memory");
     let constants = listed(3000, ", ", |n| format!("repeat(repeat('x', 1000), 500) || {n}"));
     assert_refused(&mut session, &format!("SELECT FROM t WHERE a::text IN ({constants})"), "54001", "planning");
+    let keys = listed(100, ", ", |n| format!("repeat(repeat('x', 1000), 100000) || {n}"));
+    session.run("CREATE TABLE keyed (k text PRIMARY KEY); BEGIN");
+    assert_refused(&mut session, &format!("SELECT FROM keyed WHERE k IN ({keys})"), "53200", "out of memory");
 }
 
 #[test]
@@ -172,6 +175,7 @@ fn a_runaway_fails_and_the_indexes_stay_up() {
     }
     let flood = "SUBSCRIBE (SELECT g, repeat('x', 1000) FROM generate_series(1, 1000000000) g)";
     assert_refused(&mut session, flood, "53400", "too many changes");
+    assert_refused(&mut session, "SUBSCRIBE (VALUES (repeat(repeat('x', 1000), 200000)))", "53200", "out of memory");
     assert_eq!(session.rows(lookup), ["3200"]);
     assert_eq!(server.replica_pids("small"), replica);
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use freshet_expr::{Context, Env, Evaluator, Linear, Scalar};
 use freshet_plan::{LocalId, Plan, Source as PlanSource};
 use freshet_store::Snapshot;
-use freshet_value::{Arena, Error, Id, Order, Result, Timestamp, row};
+use freshet_value::{Arena, Error, Id, Order, Result, Timestamp, allowance, row};
 use timely::dataflow::operators::core::{ConnectLoop, Feedback};
 
 use super::changes::{ChangeSink, FirstChanges};
@@ -140,11 +140,19 @@ impl<'scope> Renderer<'_, 'scope> {
 
     fn values(&self, rows: &[Vec<Scalar>]) -> Collection<'scope> {
         let mut chunk = Chunk::default();
-        for scalars in rows.iter().filter(|_| self.shard.worker == 0) {
-            let arena = Arena::new();
-            let datums = scalars.iter().map(|scalar| scalar.eval(&[], &Env::new(self.context, &arena)));
-            let row = datums.collect::<Result<Vec<_>>>().map_or_else(|error| row::pack_error(&error), row::pack);
-            chunk.push(&[], &row, 1);
+        let (outcome, _memory) = self.shard.clock.tether.hold(self.shard, || {
+            for scalars in rows.iter().filter(|_| self.shard.worker == 0) {
+                let arena = Arena::new();
+                let datums = scalars.iter().map(|scalar| scalar.eval(&[], &Env::new(self.context, &arena)));
+                let row = datums.collect::<Result<Vec<_>>>().map_or_else(|error| row::pack_error(&error), row::pack);
+                allowance::spend(row.len())?;
+                chunk.push(&[], &row, 1);
+            }
+            Ok(())
+        });
+        if let Err(error) = outcome {
+            chunk = Chunk::default();
+            self.shard.ledger.fail(error);
         }
         let backlog = self.shard.new_backlog();
         backlog.start_with(Supply::Rows(chunk));

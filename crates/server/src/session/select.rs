@@ -13,6 +13,7 @@ use freshet_store::Snapshot;
 use freshet_value::{Arena, Id, Result, Row, Timestamp, allowance};
 
 use super::Session;
+use super::leash::Leash;
 use super::placement::Planned;
 use super::stream::Stream;
 use super::watch::Watch;
@@ -58,7 +59,7 @@ impl Session {
         }
 
         upstream.into_iter().for_each(|read| self.transaction.record_read(read));
-        let snapshots = self.snapshots(planned, stored, &context, writes);
+        let snapshots = self.snapshots(planned, stored, &context, writes, &watch.leash)?;
 
         let Some(cluster) = planned.cluster else {
             let (sources, mut rows) =
@@ -92,7 +93,8 @@ impl Session {
         mut stored: BTreeMap<Id, Seen>,
         context: &Context,
         writes: bool,
-    ) -> BTreeMap<Id, Snapshot> {
+        leash: &Leash,
+    ) -> Result<BTreeMap<Id, Snapshot>> {
         let tracked = writes || !self.transaction.lone;
         let mut snapshots = BTreeMap::new();
         for (id, keys) in &planned.key_reads {
@@ -101,7 +103,7 @@ impl Session {
             let ranges = match keys {
                 // Bounds that fail to evaluate fail the plan too, if it gets that far.
                 KeyReads::Ranges(bounds) if tracked || planned.cluster.is_some() => {
-                    freshet_query::key_ranges(bounds, &Env::new(context, &Arena::new())).ok()
+                    leash.evaluate(|| Ok(freshet_query::key_ranges(bounds, &Env::new(context, &Arena::new())).ok()))?
                 }
                 _ => None,
             };
@@ -117,7 +119,7 @@ impl Session {
             }
             snapshots.insert(*id, snapshot);
         }
-        snapshots
+        Ok(snapshots)
     }
 
     /// Reads the committed ones among `sources`, giving the transaction its time if it needs one.
