@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_store::{BlobStore, Run, Snapshot, Sorter};
-use freshet_value::{Diff, Error, Id, KeyRange, Result, Timestamp};
+use freshet_store::{BlobStore, Run, Snapshot};
+use freshet_value::{Diff, Error, Id, Result, Timestamp};
 use parking_lot::Mutex;
 
 use crate::accounting::Tally;
@@ -148,9 +148,5 @@ fn combine(runs: Vec<Run>, time: Timestamp, blobs: &BlobStore) -> Result<Vec<Run
     if runs.len() == 1 || runs.iter().any(Run::is_blob) {
         return Ok(runs);
     }
-    let (mut cursor, mut sorter) = (Snapshot { runs }.read_at(blobs, time, &KeyRange::all())?, Sorter::new(blobs));
-    while let Some((key, row, diff)) = cursor.next()? {
-        sorter.push_at(key, row, time, diff)?;
-    }
-    sorter.finish()
+    Snapshot { runs }.merged_at(blobs, time)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::bound::Bound;
 use crate::cursor::Times;
 use crate::run::Contents;
-use crate::{BlobStore, Changes, Cursor, Part, Run};
+use crate::{BlobStore, Changes, Cursor, Part, Run, Sorter};
 
 /// How many places of an in-memory run are considered for each cut of a split.
 const SAMPLES_PER_PART: usize = 16;
@@ -31,6 +31,15 @@ impl Snapshot {
     /// The updates at times from `from` on. For these to be the times written, `from` must be after the since.
     pub fn changes(&self, blobs: &BlobStore, from: Timestamp) -> Result<Changes> {
         Changes::open(&self.runs, blobs, Times { from, ..Times::UNCHANGED }, Part::default())
+    }
+
+    /// The rows that it has at `time`, as updates at that time.
+    pub fn merged_at(&self, blobs: &BlobStore, time: Timestamp) -> Result<Vec<Run>> {
+        let (mut cursor, mut sorter) = (self.read_at(blobs, time, &KeyRange::all())?, Sorter::new(blobs));
+        while let Some((key, row, diff)) = cursor.next()? {
+            sorter.push_at(key, row, time, diff)?;
+        }
+        sorter.finish()
     }
 
     /// Exactly `count` (at least one) disjoint parts of about equal size that cover everything, in order. They depend

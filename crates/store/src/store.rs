@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use parking_lot::{Mutex, RwLock};
@@ -20,6 +21,7 @@ use crate::{BlobStore, Limits, Location, Media, Run, Secrets, Sequence, Snapshot
 
 /// Far more than can end while the blobs of one are deleted.
 const REMEMBERED_WRITERS: usize = 1024;
+const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// An atomic change to any number of collections.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -198,14 +200,15 @@ impl Store {
     }
 
     /// Blocks while too much waits in memory for a checkpoint, and fails if checkpoints do. Call it before a write,
-    /// holding no lock.
-    pub fn wait_for_room(&self) -> Result<()> {
+    /// holding no lock. It calls `check` now and then, whose error ends the wait.
+    pub fn wait_for_room(&self, mut check: impl FnMut() -> Result<()>) -> Result<()> {
         let mut state = self.shared.state.lock();
         while !state.has_room() {
             if let Some(error) = state.checkpoint_failure.clone().or_else(|| self.shared.is_stopping().then(closed)) {
                 return Err(error);
             }
-            self.shared.room.wait(&mut state);
+            self.shared.room.wait_for(&mut state, ROOM_CHECK_INTERVAL);
+            parking_lot::MutexGuard::unlocked(&mut state, &mut check)?;
         }
         Ok(())
     }

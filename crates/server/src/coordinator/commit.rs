@@ -1,67 +1,21 @@
 //! Group commit. Whoever finds no commit under way *leads*: it validates every waiting request, writes them with one
 //! fsync, makes them visible, and passes the lead on. A lone writer therefore never changes threads.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use freshet_catalog::{Catalog, Draft, Entry, builtin};
-use freshet_store::{Commit, Logged, Run, Snapshot, Updates};
-use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, Timestamp, datetime};
+use freshet_catalog::{Catalog, Draft, builtin};
+use freshet_store::{Commit, Logged, Run};
+use freshet_value::{Datum, Error, Id, Result, Timestamp, datetime};
 
 use super::install::CatalogChange;
-use super::{Coordinator, Counters, Patient, TableRead, Waiter, check_unique, wall_clock};
+use super::{CommitRequest, Coordinator, Counters, Patient, Waiter, wall_clock};
 
 /// A write moves frontiers, which the steward need not hear of more often than this.
 const FRONTIER_NEWS_DELAY: Duration = Duration::from_secs(1);
-
-#[derive(Default)]
-pub struct CommitRequest {
-    pub draft: Option<Draft>,
-    pub reads: Vec<TableRead>,
-    /// By collection.
-    pub writes: BTreeMap<Id, PendingWrite>,
-    /// The tables whose serial columns start again, with the values that the transaction has taken since.
-    pub restarts: BTreeMap<Id, Arc<Counters>>,
-    /// The objects that must still exist.
-    pub requires: Vec<Id>,
-    /// The materialized views that the draft replaces, each with its successor.
-    pub successors: Vec<(Id, Id)>,
-    /// The session has reserved its tables.
-    pub reserved: bool,
-}
-
-#[derive(Clone)]
-pub struct PendingWrite {
-    /// The table as it was when its rows were made. Absent for the system's own writes.
-    pub table: Option<Arc<Entry>>,
-    pub runs: Vec<Run>,
-    /// The version of the collection against which all their keys were found unique.
-    pub checked: Option<u64>,
-}
-
-impl CommitRequest {
-    /// Adds changes to collections that have no key.
-    pub fn write_rows(&mut self, changes: impl IntoIterator<Item = (Id, Row, Diff)>) {
-        runs_of(changes).for_each(|(id, run)| self.write_run(id, run));
-    }
-
-    /// Adds a run whose keys need no check.
-    pub fn write_run(&mut self, id: Id, run: Run) {
-        self.writes.entry(id).or_insert(PendingWrite { table: None, runs: Vec::new(), checked: None }).runs.push(run);
-    }
-}
-
-/// One run for each collection that the changes, which have no keys, make a difference to.
-pub fn runs_of(changes: impl IntoIterator<Item = (Id, Row, Diff)>) -> impl Iterator<Item = (Id, Run)> {
-    let mut grouped = BTreeMap::<Id, Updates>::new();
-    for (id, row, diff) in changes {
-        grouped.entry(id).or_default().push(&[], &row, Timestamp::MIN, diff);
-    }
-    grouped.into_iter().map(|(id, updates)| (id, Run::new(updates))).filter(|(_, run)| !run.is_empty())
-}
 
 #[derive(Default)]
 pub struct Queue {
@@ -88,7 +42,7 @@ struct Group {
 impl Coordinator {
     /// On `Ok` the request is durable and visible. A conflict is 40001, and a key that another took first 23505.
     pub fn commit(self: &Arc<Self>, request: CommitRequest, waiter: &mut dyn Waiter) -> Result<()> {
-        self.store.wait_for_room()?;
+        self.store.wait_for_room(|| waiter.check())?;
         if !request.reserved {
             drop(self.reservations.wait_until_free(request.writes.keys().copied(), waiter)?);
         }
@@ -109,7 +63,7 @@ impl Coordinator {
     }
 
     /// Closes a time at or after the wall clock's.
-    pub fn tick(self: &Arc<Self>) -> Result<()> {
+    pub fn close_present(self: &Arc<Self>) -> Result<()> {
         if self.lock().closed() >= wall_clock() {
             return Ok(());
         }
@@ -196,7 +150,7 @@ impl Coordinator {
             .chain(draft.iter().flat_map(Draft::dropped_keys))
             .collect();
         request.writes.retain(|id, _| !drops.contains(id));
-        self.validate(&request, &catalog, group)?;
+        self.validate(&request, &catalog, &group.written)?;
         let change = draft.as_ref().map(|draft| self.plan_change(draft, &request.successors)).transpose()?;
 
         if let Some(draft) = &draft {
@@ -217,43 +171,4 @@ impl Coordinator {
         group.changes.push(change);
         Ok(())
     }
-
-    fn validate(&self, request: &CommitRequest, catalog: &Catalog, group: &Group) -> Result<()> {
-        // The collection as it is now, unless it is still at the given version.
-        let changed_since = |id: Id, version: Option<u64>| -> Option<Snapshot> {
-            let in_group = group.written.get(&id);
-            (in_group.is_some() || version != Some(self.lock().version(id))).then(|| {
-                let mut latest = self.store.snapshot(id);
-                latest.runs.extend(in_group.into_iter().flatten().cloned());
-                latest
-            })
-        };
-        if !request.requires.iter().all(|id| catalog.contains(*id)) {
-            return Err(conflict("DROP"));
-        }
-        for read in &request.reads {
-            if let Some(latest) = changed_since(read.table, read.version)
-                && !read.survives(self.store.blobs(), &latest)?
-            {
-                return Err(conflict("update"));
-            }
-        }
-        for (id, write) in &request.writes {
-            let Some(table) = &write.table else { continue };
-            let now = catalog.get(table.id).filter(|now| now.stores_like(table));
-            let keys =
-                &now.and_then(|now| now.as_table()).ok_or_else(|| conflict("change to a table's definition"))?.keys;
-            if let Some(key) = keys.iter().find(|key| key.collection == *id)
-                && let Some(latest) = changed_since(*id, write.checked)
-            {
-                check_unique(self.store.blobs(), table, key, &latest, Timestamp::MAX, &write.runs)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-pub fn conflict(with: &str) -> Error {
-    Error::new(SqlState::SERIALIZATION_FAILURE, format!("could not serialize access due to concurrent {with}"))
-        .with_hint("The transaction might succeed if retried.")
 }

@@ -11,12 +11,14 @@ mod counters;
 mod install;
 mod job;
 mod loading;
+mod loans;
 mod orphans;
 mod pacer;
 mod read;
 mod remote;
 mod replacement;
 mod replicas;
+mod request;
 mod reservations;
 mod sessions;
 mod subscription;
@@ -37,7 +39,6 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use books::Books;
 pub use boot::contents;
-pub use commit::{CommitRequest, PendingWrite, conflict, runs_of};
 pub use counters::Counters;
 pub use job::Job;
 pub use loading::Obstacle;
@@ -46,12 +47,13 @@ pub use read::{Hold, Read, ReadRequest, Seen, When};
 pub use remote::{RemoteQuery, Target};
 pub use replacement::Successor;
 pub use replicas::{ReplicaState, StatusChange};
+pub use request::{CommitRequest, PendingWrite, runs_of};
 pub use reservations::Reservation;
 pub use sessions::{Activity, Caller, CancelKey, Presence, Registration, terminated};
 pub use subscription::{Subscription, SubscriptionRequest};
 pub use timeline::wall_clock;
 pub use upgrade::{migrate, pending_rungs};
-pub use validate::{TableRead, check_unique};
+pub use validate::{TableRead, check_unique, conflict};
 
 use crate::settings::{self, Values};
 

@@ -64,7 +64,7 @@ impl Coordinator {
         loop {
             self.pacer.wait();
             let expired = self.lock().controller.next_expiry().is_some_and(|expiry| expiry <= wall_clock());
-            if expired && let Err(error) = self.tick() {
+            if expired && let Err(error) = self.close_present() {
                 if self.is_stopping() {
                     return;
                 }

@@ -12,7 +12,7 @@ use freshet_store::Snapshot;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use parking_lot::MutexGuard;
 
-use super::commit::conflict;
+use super::validate::conflict;
 use super::{Coordinator, POLL_INTERVAL, State, TableRead, Waiter};
 
 /// How long a read waits before its client is told what for.
@@ -107,7 +107,7 @@ impl Coordinator {
             }
             When::Latest | When::Available => {
                 if is_temporal(&state) {
-                    MutexGuard::unlocked(&mut state, || self.tick())?;
+                    MutexGuard::unlocked(&mut state, || self.close_present())?;
                 }
                 let tables_alone = ids().all(|id| state.controller.is_table(id));
                 let needs_time = request.for_transaction || request.reads_clock || !tables_alone;

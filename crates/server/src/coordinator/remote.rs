@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::Namespace;
 use freshet_cluster::{Answers, Endpoint, Race};
-use freshet_compute::loan::BorrowedIndexes;
 use freshet_compute::protocol::{Answer, Query};
 use freshet_query::Rows;
 use freshet_sql::quote_identifier;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 
-use super::commit::conflict;
-use super::{Coordinator, Hold, POLL_INTERVAL, ReplicaState, State, Waiter, wall_clock};
+use super::validate::conflict;
+use super::{Coordinator, Hold, POLL_INTERVAL, ReplicaState, State, Waiter};
 
 /// How long a replica may be silent before another is asked.
 const HEDGE_AFTER: Duration = Duration::from_millis(200);
@@ -225,26 +224,6 @@ impl RemoteQuery {
             replica.outrun = !replica.online.as_ref().is_some_and(|online| Arc::ptr_eq(&online.endpoint, winner));
         }
         self.asked.retain(|(_, endpoint)| Arc::ptr_eq(endpoint, winner));
-    }
-}
-
-impl Coordinator {
-    /// The indexes at `time`, if a replica that may answer has lent them. They are as in [`Query`].
-    pub fn borrow(&self, target: &Target, indexes: &[(Id, Timestamp)], time: Timestamp) -> Option<BorrowedIndexes> {
-        let (ids, now) = (|| indexes.iter().map(|(id, _)| *id), wall_clock());
-        let mut state = self.lock();
-        let pinned = state.check_target(target.cluster, target.replica.as_deref()).ok()?;
-        let (books, borrowed) = state.replicas.iter_mut().find_map(|(id, replica)| {
-            let may_answer = replica.cluster == target.cluster && pinned.is_none_or(|pinned| pinned == *id);
-            let online = replica.online.as_ref().filter(|_| may_answer)?;
-            Some((&mut replica.books, online.endpoint.borrowed.read(indexes, time)?))
-        })?;
-        // The replica will not hear of this query, and the advice must not take its indexes for unused.
-        if !ids().all(|id| books.knows_of_reads(id, now)) {
-            Arc::make_mut(books).enter_query(ids(), now);
-            self.status_changed.ring();
-        }
-        Some(borrowed)
     }
 }
 

@@ -13,7 +13,7 @@ use freshet_store::{Run, Snapshot, Sorter};
 use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, row};
 use parking_lot::Mutex;
 
-use super::{Collections, CommitRequest, Coordinator, Hold, State, Waiter, conflict};
+use super::{Collections, Coordinator, Hold, State, Waiter, conflict};
 
 /// The first hydrates. Each of the others works off what came during the one before, so that little is left for the
 /// moment in which the view's readers wait.
@@ -121,28 +121,15 @@ impl Coordinator {
     fn hold(self: &Arc<Self>, state: &mut State, time: Timestamp, collections: Vec<Id>) -> Hold {
         Hold { time, id: state.controller.hold(time, Some(collections)), coordinator: self.clone() }
     }
-
-    /// Commits a request whose draft has the definitions of `successors`, which take over their views.
-    pub fn commit_replacing(
-        self: &Arc<Self>,
-        mut request: CommitRequest,
-        successors: &[Arc<Successor>],
-        waiter: &mut dyn Waiter,
-    ) -> Result<()> {
-        for successor in successors {
-            successor.fold(false)?;
-            if !self.lock().controller.promise(successor.id) {
-                return Err(lost());
-            }
-            request.successors.push((successor.view, successor.id));
-        }
-        self.commit(request, waiter)?;
-        successors.iter().for_each(|successor| successor.reconcile());
-        Ok(())
-    }
 }
 
 impl Successor {
+    /// Readies it for the commit by which it takes over. Gives the view's id and its own.
+    pub fn promise(&self) -> Result<(Id, Id)> {
+        self.fold(false)?;
+        self.coordinator.lock().controller.promise(self.id).then_some((self.view, self.id)).ok_or_else(lost)
+    }
+
     fn catch_up(&self, waiter: &mut dyn Waiter) -> Result<()> {
         let coordinator = &self.coordinator;
         let mut state = coordinator.lock();
@@ -198,7 +185,7 @@ impl Successor {
     }
 
     /// The view's readers wait for this, and the commit cannot be undone, so it does not give up.
-    fn reconcile(&self) {
+    pub fn reconcile(&self) {
         let coordinator = &self.coordinator;
         while let Err(error) = self.fold(true) {
             tracing::error!(view = %self.view, "cannot switch to the new definition yet: {error}");

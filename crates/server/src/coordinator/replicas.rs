@@ -5,6 +5,7 @@ use std::sync::Arc;
 use freshet_catalog::Entry;
 use freshet_cluster::{Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
 use freshet_compute::protocol::Report;
+use freshet_store::Run;
 use freshet_value::{Id, Result, SqlState, Timestamp};
 
 use super::{Books, Collections, Coordinator, State, wall_clock};
@@ -67,13 +68,14 @@ impl Coordinator {
     }
 
     fn replica_event(&self, cluster: Id, id: Id, mut event: LinkEvent) {
-        let adopted = if let LinkEvent::Reports(reports) = &mut event { self.adopt(reports) } else { Ok(()) };
+        // Outlives the lock, so that no blob is deleted under it.
+        let adopted = if let LinkEvent::Reports(reports) = &mut event { self.adopt(reports) } else { Ok(Vec::new()) };
         if let LinkEvent::Ended { writer_name, .. } = &event {
             self.orphans.expect_of(writer_name);
         }
         let state = &mut *self.lock();
         let Some(replica) = state.replicas.get_mut(&id) else { return };
-        if let (Err(error), Some(online)) = (adopted, &replica.online) {
+        if let (Err(error), Some(online)) = (&adopted, &replica.online) {
             tracing::error!(replica = %id, "{error}");
             // Its later reports would leave a gap, so none is taken before it has started again.
             online.restart();
@@ -124,15 +126,17 @@ impl Coordinator {
     }
 
     /// Takes over the blobs that a replica wrote. Those that the controller has no use for are then deleted.
-    fn adopt(&self, reports: &mut [Report]) -> Result<()> {
+    fn adopt(&self, reports: &mut [Report]) -> Result<Vec<Run>> {
+        let mut blobs = Vec::new();
         for report in reports {
             if let Report::Progress { changes, .. } = report
                 && !changes.is_empty()
             {
-                self.store.wait_for_room()?;
+                self.store.wait_for_room(|| Ok(()))?;
                 *changes = changes.drain(..).map(|run| self.store.adopt(run)).collect::<Result<_>>()?;
+                blobs.extend(changes.iter().filter(|run| run.is_blob()).cloned());
             }
         }
-        Ok(())
+        Ok(blobs)
     }
 }

@@ -1,10 +1,12 @@
 //! Whether a transaction may commit: what it read must be unchanged, and its keys still unique.
 
-use freshet_catalog::{Entry, Key};
+use std::collections::HashMap;
+
+use freshet_catalog::{Catalog, Entry, Key};
 use freshet_store::{BlobStore, Cursor, Run, Snapshot};
 use freshet_value::{Diff, Error, Id, KeyRange, Result, SqlState, TimeZone, Timestamp, row, text};
 
-use super::Seen;
+use super::{CommitRequest, Coordinator, Seen};
 
 /// Up to this many keys are looked up one by one, which skips most of a table's runs.
 const FEW_KEYS: usize = 64;
@@ -36,6 +38,61 @@ impl TableRead {
         }
         Ok(true)
     }
+}
+
+impl Coordinator {
+    /// `written` is what the commits before it in its group have written.
+    pub(super) fn validate(
+        &self,
+        request: &CommitRequest,
+        catalog: &Catalog,
+        written: &HashMap<Id, Vec<Run>>,
+    ) -> Result<()> {
+        // The collection as it is now, unless it is still at the given version.
+        let changed_since = |id: Id, version: Option<u64>| -> Option<Snapshot> {
+            let in_group = written.get(&id);
+            (in_group.is_some() || version != Some(self.lock().version(id))).then(|| {
+                let mut latest = self.store.snapshot(id);
+                latest.runs.extend(in_group.into_iter().flatten().cloned());
+                latest
+            })
+        };
+        if !request.requires.iter().all(|id| catalog.contains(*id)) {
+            return Err(conflict("DROP"));
+        }
+        for read in &request.reads {
+            if let Some(latest) = changed_since(read.table, read.version)
+                && !read.survives(self.store.blobs(), &latest)?
+            {
+                return Err(conflict("update"));
+            }
+        }
+        for (id, write) in &request.writes {
+            let Some(table) = &write.table else { continue };
+            let now = catalog.get(table.id).filter(|now| now.stores_like(table));
+            let keys =
+                &now.and_then(|now| now.as_table()).ok_or_else(|| conflict("change to a table's definition"))?.keys;
+            if let Some(key) = keys.iter().find(|key| key.collection == *id)
+                && let Some(latest) = changed_since(*id, write.checked)
+                && !is_apart(self.store.blobs(), &latest, &write.runs)?
+            {
+                check_unique(self.store.blobs(), table, key, &latest, Timestamp::MAX, &write.runs)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn conflict(with: &str) -> Error {
+    Error::new(SqlState::SERIALIZATION_FAILURE, format!("could not serialize access due to concurrent {with}"))
+        .with_hint("The transaction might succeed if retried.")
+}
+
+/// Whether `runs` have many keys, and `existing` has none from their first to their last. That spares a load, whose
+/// keys have been checked among themselves, a second pass while other commits wait.
+fn is_apart(blobs: &BlobStore, existing: &Snapshot, runs: &[Run]) -> Result<bool> {
+    let added = Snapshot { runs: runs.to_vec() };
+    Ok(added.len() > FEW_KEYS && existing.read_at(blobs, Timestamp::MAX, &added.key_range())?.next()?.is_none())
 }
 
 /// Fails with 23505 if adding `runs` to `existing`, as it is at `time`, would give some value of `key` two rows.

@@ -12,6 +12,7 @@ use freshet_sql::ast::{self, Identifier, Parsed, Statement};
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, row};
 
 use super::compile::{Compiled, Work};
+use super::placement::Planned;
 use super::prepared::Prepared;
 use super::stream::{Demand, Stream, Wait};
 use super::watch::Watch;
@@ -89,8 +90,13 @@ impl Session {
                 }
                 (Work::Analyze(planned), _) => self.analyze(planned, parameters, watch)?,
                 (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
-                (Work::Query(_) | Work::Subscribe(_), Some(statement)) => {
-                    self.run_query(statement, &compiled, parameters, watch)?
+                (Work::Query(planned), Some(statement)) => {
+                    let stream = self.query(planned, parameters, watch)?;
+                    stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose()?
+                }
+                (Work::Subscribe(plan), Some(statement)) => {
+                    let stream = self.subscribe(plan, parameters, watch)?;
+                    stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose()?
                 }
             };
             match outcome {
@@ -101,29 +107,24 @@ impl Session {
     }
 
     /// Nothing if the catalog has changed, so that the statement must be planned again.
-    fn run_query(
+    fn query(&mut self, planned: &Planned, parameters: &Row, watch: &mut Watch) -> Result<Option<Stream>> {
+        planned.notices.iter().try_for_each(|notice| watch.notice(notice.clone()))?;
+        match self.select(planned, parameters, false, watch)? {
+            Some(ids) if !planned.signals.is_empty() => self.signal_all(ids, &planned.signals, watch).map(Some),
+            stream => Ok(stream),
+        }
+    }
+
+    /// Puts a query's rows where its statement wants them.
+    fn deliver(
         &mut self,
+        mut stream: Stream,
         statement: &Statement,
         compiled: &Compiled,
-        parameters: &Row,
         watch: &mut Watch,
-    ) -> Result<Option<Outcome>> {
-        let stream = match &compiled.work {
-            Work::Query(planned) => {
-                planned.notices.iter().try_for_each(|notice| watch.notice(notice.clone()))?;
-                match self.select(planned, parameters, false, watch)? {
-                    Some(ids) if !planned.signals.is_empty() => Some(self.signal_all(ids, &planned.signals, watch)?),
-                    stream => stream,
-                }
-            }
-            Work::Subscribe(plan) => self.subscribe(plan, parameters, watch)?,
-            Work::Write(..) | Work::Analyze(_) | Work::Direct => {
-                return Err(Error::internal("the statement has no query"));
-            }
-        };
-        let Some(mut stream) = stream else { return Ok(None) };
+    ) -> Result<Outcome> {
         let columns = compiled.columns.as_deref().unwrap_or_default();
-        Ok(Some(match statement {
+        Ok(match statement {
             Statement::Declare { name, .. } => {
                 self.require_block("DECLARE CURSOR")?;
                 self.open_cursor(&name.text, columns, stream)?;
@@ -145,7 +146,7 @@ impl Session {
                 stream.start(watch)?;
                 Outcome::Rows(stream, matches!(statement, Statement::Show(_)).then(|| "SHOW".into()))
             }
-        }))
+        })
     }
 
     fn run_directly(&mut self, statement: &Statement, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {

@@ -9,7 +9,7 @@ use freshet_query::DEFAULT_MEMORY_BYTES;
 use freshet_value::{Error, Result, SqlState, allowance};
 
 use super::Session;
-use crate::coordinator::Presence;
+use crate::coordinator::{Presence, Waiter};
 
 const MAX_PLANNING_BYTES: usize = 1 << 30;
 
@@ -59,5 +59,11 @@ impl Leash {
     /// Evaluates expressions outside a plan, such as a table's defaults and checks.
     pub fn evaluate<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         allowance::within(DEFAULT_MEMORY_BYTES, &|| self.check(), work)
+    }
+}
+
+impl Waiter for Leash {
+    fn check(&mut self) -> Result<()> {
+        Leash::check(self)
     }
 }

@@ -40,7 +40,7 @@ impl Session {
             let (name, columns) = (table.entry.name(), table.entry.columns());
             bind::scalar(filter, name, columns, Some(&Type::Bool), "COPY FROM WHERE conditions")
         };
-        let (filter, context) = (filter.map(bind).transpose()?, self.context(Row::default(), true));
+        let filter = filter.map(bind).transpose()?;
         watch.client.begin_copy_in(super::Format::of_copy(&options), columns.len())?;
 
         let mut reader = freshet_copy::Reader::new(options, table.entry.name(), columns, self.time_zone().clone());
@@ -59,7 +59,7 @@ impl Session {
                 whole
             };
             if let Some((filter, _)) = &filter
-                && filter.eval(whole, &Env::new(&context, &arena))? != Datum::Bool(true)
+                && filter.eval(whole, &Env::new(&table.context, &arena))? != Datum::Bool(true)
             {
                 return Ok(());
             }

@@ -10,7 +10,6 @@ use super::prepared::Prepared;
 use super::stream::{Demand, Stream};
 use super::watch::Watch;
 use super::{Client, Description, Format, Session, TransactionStatus};
-use crate::coordinator::Patient;
 
 const MAX_STATEMENTS: usize = 100_000;
 const MAX_PORTALS: usize = 1000;
@@ -136,7 +135,7 @@ impl Session {
     pub fn sync(&mut self) -> Result<()> {
         let is_unused = self.transaction.began.is_none() && self.portals.is_empty();
         if self.transaction.status == TransactionStatus::Idle && !is_unused {
-            self.commit(false, &mut Patient)
+            self.commit(false, &mut self.leash())
         } else {
             Ok(())
         }

@@ -27,8 +27,9 @@ struct Cache {
     settings: Arc<Values>,
     compiled: Arc<Compiled>,
     /// The tables that the plan reads through views and indexes, which do not have a transaction's own writes.
-    /// Absent if the plan was made for one transaction's writes.
-    bypassed: Option<BTreeSet<Id>>,
+    bypassed: BTreeSet<Id>,
+    /// The tables that the transaction had written. Without those writes there may be a better plan.
+    written: Vec<Id>,
 }
 
 impl Session {
@@ -76,7 +77,8 @@ impl Session {
         let writes = &self.transaction.changes.writes;
         let is_current = Arc::ptr_eq(&cache.catalog, self.transaction.catalog())
             && Arc::ptr_eq(&cache.settings, self.settings())
-            && cache.bypassed.as_ref().is_some_and(|tables| !writes.keys().any(|table| tables.contains(table)));
+            && !writes.keys().any(|table| cache.bypassed.contains(table))
+            && cache.written.iter().all(|table| writes.contains_key(table));
         if !is_current {
             let parameters = &mut prepared.description.parameters.clone();
             let compiled = leash.plan(|| self.compile(prepared.statement.as_ref(), parameters))?;
@@ -97,9 +99,9 @@ impl Session {
         };
         let ids = sources.iter().map(|source| source.id());
         let maintained = ids.filter(|id| catalog.get(*id).is_some_and(|entry| entry.record.placement().is_some()));
-        let is_general = sources.is_empty() || self.transaction.changes.writes.is_empty();
         Cache {
-            bypassed: is_general.then(|| catalog.with_inputs(maintained)),
+            bypassed: catalog.with_inputs(maintained),
+            written: self.transaction.changes.writes.keys().copied().filter(|_| !sources.is_empty()).collect(),
             catalog,
             settings: self.settings().clone(),
             compiled,

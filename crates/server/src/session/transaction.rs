@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use freshet_catalog::{Catalog, Draft, Entry};
-use freshet_store::{BlobStore, Run, Snapshot, Sorter};
-use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, datetime};
+use freshet_store::{BlobStore, Run, Snapshot};
+use freshet_value::{Error, Id, Result, SqlState, Timestamp, datetime};
 
 use super::variables::Variables;
 use super::{Session, TransactionStatus};
@@ -17,7 +17,7 @@ use crate::coordinator::{
 };
 
 /// So many runs of about one size are merged, so that a long series of small statements stays quick.
-const MERGE_WIDTH: usize = 8;
+const RUNS_PER_MERGE: usize = 8;
 /// Past so many keys, a table counts as read whole.
 const MAX_TRACKED_RANGES: usize = 1 << 20;
 
@@ -191,7 +191,7 @@ impl Session {
         }
         let write = writes.entry(id).or_insert(PendingWrite { table: None, runs: Vec::new(), checked });
         write.table = Some(table.clone());
-        write.checked = checked.filter(|_| write.checked == checked);
+        write.checked.take_if(|earlier| !runs.is_empty() && Some(*earlier) != checked);
         write.runs.extend(runs);
         merge_small_runs(self.coordinator.store.blobs(), &mut write.runs)
     }
@@ -213,11 +213,14 @@ impl Session {
         let allowed = if ended.lone { Ok(()) } else { self.check_rights_kept(&ended.changes) };
         let Changes { draft, writes, restarts, successors, .. } = ended.changes;
         let draft = (!draft.is_empty()).then_some(draft);
-        let request = CommitRequest { draft, reads: ended.reads, writes, restarts, reserved, ..Default::default() };
-        let successors = Vec::from_iter(successors.into_values());
-        let result = allowed.and_then(|()| self.coordinator.commit_replacing(request, &successors, waiter));
-        if result.is_err() {
-            self.restore(ended.variables_before);
+        let mut request = CommitRequest { draft, reads: ended.reads, writes, restarts, reserved, ..Default::default() };
+        let result = allowed.and_then(|()| {
+            request.successors = successors.values().map(|successor| successor.promise()).collect::<Result<_>>()?;
+            self.coordinator.commit(request, waiter)
+        });
+        match result {
+            Ok(()) => successors.values().for_each(|successor| successor.reconcile()),
+            Err(_) => self.restore(ended.variables_before),
         }
         result.map_err(|error| if ended.status == TransactionStatus::Idle { error } else { as_conflict(error) })
     }
@@ -263,17 +266,13 @@ fn as_conflict(mut error: Error) -> Error {
 }
 
 fn merge_small_runs(blobs: &BlobStore, runs: &mut Vec<Run>) -> Result<()> {
-    while let Some(start) = runs.len().checked_sub(MERGE_WIDTH) {
+    while let Some(start) = runs.len().checked_sub(RUNS_PER_MERGE) {
         let (first, rest) = (&runs[start], &runs[start + 1..]);
         if runs[start..].iter().any(Run::is_blob) || first.len() > rest.iter().map(Run::len).sum() {
             break;
         }
-        let mut cursor = Snapshot { runs: runs.split_off(start) }.read_at(blobs, Timestamp::MAX, &KeyRange::all())?;
-        let mut sorter = Sorter::new(blobs);
-        while let Some((key, row, diff)) = cursor.next()? {
-            sorter.push(key, row, diff)?;
-        }
-        runs.extend(sorter.finish()?.iter().map(|run| run.at(Timestamp::MIN)));
+        let merged = Snapshot { runs: runs.split_off(start) }.merged_at(blobs, Timestamp::MIN)?;
+        runs.extend(merged);
     }
     Ok(())
 }

@@ -151,9 +151,9 @@ fn failing_checkpoints_refuse_writers_until_one_succeeds() {
     let (blobs, away) = (directory.path().join("blobs"), directory.path().join("away"));
     fs::rename(&blobs, &away).unwrap();
     (0..4).for_each(|batch| write(&store, TABLE, 1, &numbered(batch * 50..batch * 50 + 50, 1)).unwrap());
-    assert_eq!(store.wait_for_room().unwrap_err().code, SqlState::IO_ERROR);
+    assert_eq!(store.wait_for_room(|| Ok(())).unwrap_err().code, SqlState::IO_ERROR);
     fs::rename(&away, &blobs).unwrap();
-    eventually("there is room again", || store.wait_for_room().is_ok());
+    eventually("there is room again", || store.wait_for_room(|| Ok(())).is_ok());
     drop(store);
     assert_eq!(contents(&reopen(&directory).unwrap(), TABLE), numbered(0..200, 1));
 }

@@ -13,7 +13,7 @@ fn history_waits_on_disk_and_goes_once_since_allows() {
     let version = |time: u32, diff| numbered(time * 10..time * 10 + 10, diff);
     write(&store, TABLE, 0, &version(0, 1)).unwrap();
     for time in 1..=100 {
-        store.wait_for_room().unwrap();
+        store.wait_for_room(|| Ok(())).unwrap();
         let memory: usize = store.snapshot(TABLE).runs.iter().filter(|run| !run.is_blob()).map(Run::bytes).sum();
         assert!(memory < tiny_limits().memory_bytes);
         write(&store, TABLE, time.into(), &[version(time - 1, -1), version(time, 1)].concat()).unwrap();

@@ -112,7 +112,7 @@ fn run(seed: u64) {
                     }
                     group.push(Commit { time: Timestamp(now), writes, drops: Vec::new() });
                 }
-                store.wait_for_room().unwrap();
+                store.wait_for_room(|| Ok(())).unwrap();
                 store.apply(store.log(&group).unwrap());
             }
             10..12 => {
