@@ -266,8 +266,10 @@ impl State {
 
     fn needs_sweep(&self) -> bool {
         let retractions: usize = self.batches.iter().map(|batch| self.cancellable(batch)).sum();
-        let waste = (retractions.saturating_sub(self.unmatched) * UPDATES_PER_RETRACTION).max(self.skipped);
-        waste >= self.len().max(TOLERATED_WASTE)
+        let fresh = retractions.saturating_sub(self.unmatched);
+        // The batches set aside may all have the same rows, and one retraction then cancels a row in each.
+        let may_empty_aside = self.aside.iter().map(|batch| batch.len()).max().is_some_and(|len| fresh > len / 2);
+        may_empty_aside || (fresh * UPDATES_PER_RETRACTION).max(self.skipped) >= self.len().max(TOLERATED_WASTE)
     }
 
     /// The queries that read an index do not say what its batches cost them.
