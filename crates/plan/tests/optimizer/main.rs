@@ -162,15 +162,20 @@ fn plans_grow_with_their_definitions_and_not_with_their_expansion() {
 
 #[test]
 fn a_shuffled_chain_of_joins_has_no_cross_product() {
-    let catalog = shop();
-    let tables: Vec<_> = (0..64).map(|at| format!("customers t{}", at * 37 % 64)).collect();
-    let links: Vec<_> = (1..64).map(|at| format!("t{}.region = t{at}.id", at - 1)).collect();
-    let query = catalog.bind(&format!("SELECT 1 FROM {} WHERE {}", tables.join(", "), links.join(" AND "))).unwrap();
-    let mut keys = Vec::new();
-    plan_dataflow(query.into_relation(), &catalog).unwrap().visit(&mut |plan| {
-        if let Plan::Join(join) = plan {
-            keys.push(join.left.key.len());
-        }
-    });
-    assert_eq!(keys, [1; 63]);
+    let check = || {
+        let catalog = shop();
+        let tables: Vec<_> = (0..64).map(|at| format!("customers t{}", at * 37 % 64)).collect();
+        let links: Vec<_> = (1..64).map(|at| format!("t{}.region = t{at}.id", at - 1)).collect();
+        let query =
+            catalog.bind(&format!("SELECT 1 FROM {} WHERE {}", tables.join(", "), links.join(" AND "))).unwrap();
+        let mut keys = Vec::new();
+        plan_dataflow(query.into_relation(), &catalog).unwrap().visit(&mut |plan| {
+            if let Plan::Join(join) = plan {
+                keys.push(join.left.key.len());
+            }
+        });
+        assert_eq!(keys, [1; 63]);
+    };
+    // A test's own stack is far smaller than a session's.
+    std::thread::Builder::new().stack_size(64 << 20).spawn(check).unwrap().join().unwrap();
 }
