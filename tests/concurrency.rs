@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::support::{Freshet, Session};
+use crate::support::{Freshet, Session, eventually};
 
 fn accounts(server: &Freshet) -> [Session; 2] {
     server.connect().run(
@@ -142,4 +142,22 @@ fn a_long_upsert_takes_in_the_keys_that_others_insert_meanwhile() {
         }
     });
     assert_eq!(short.rows("SELECT count(*) FROM seen"), ["5000"]);
+}
+
+#[test]
+fn a_query_outlives_the_index_that_it_waits_for() {
+    let server = Freshet::start();
+    let [mut reader, mut other] = accounts(&server);
+    other.run("CREATE CLUSTER stopped (SIZE '25cc', REPLICATION FACTOR 0)");
+    other.run("CREATE MATERIALIZED VIEW late IN CLUSTER stopped AS SELECT count(*) FROM accounts");
+    other.run("CREATE INDEX awaited ON late (count); TABLE total");
+    thread::scope(|scope| {
+        let answer = scope.spawn(|| reader.rows("TABLE late"));
+        let waiting = "SELECT 1 FROM mz_internal.mz_sessions
+            WHERE statement = 'TABLE late' AND statement_started_at < now() - interval '50 ms'";
+        eventually("the query waits", || other.rows(waiting).pop());
+        other.run("DROP INDEX awaited");
+        other.run("ALTER CLUSTER stopped SET (REPLICATION FACTOR 1)");
+        assert_eq!(answer.join().unwrap(), ["2"]);
+    });
 }

@@ -149,7 +149,9 @@ impl Replica {
         if let Some(ledger) = ledgers.remove(&id) {
             self.shelves.remove(id);
             self.accounting.close(id);
-            ledger.close(&Error::new(SqlState::UNDEFINED_OBJECT, "an index was dropped while the query waited for it"));
+            // The statement did not name the index, and can be planned again without it.
+            let message = "could not serialize access due to concurrent DROP of an index";
+            ledger.close(&Error::new(SqlState::SERIALIZATION_FAILURE, message));
         }
     }
 

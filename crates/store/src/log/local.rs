@@ -47,8 +47,7 @@ impl Tail {
     fn append(&mut self, files: &Files, frame: &Frame, fill_bytes: usize) -> Result<()> {
         let (start, end) = (self.used_bytes, self.used_bytes + frame.bytes());
         let (mut bytes, seal) = (frame.encode(start), Frame::seal(frame.sequence).encode(end));
-        // What follows a large entry is likely to be large too, and so to need new blocks anyway.
-        if end + seal.len() > self.filled_bytes && frame.bytes() < ZERO_FILL_BYTES {
+        if end + seal.len() > self.filled_bytes {
             bytes.resize(bytes.len() + seal.len() + fill_bytes, 0);
             self.filled_bytes = start + bytes.len();
         }
