@@ -152,6 +152,10 @@ fn one_statement_cannot_take_all_the_servers_memory() {
     let keys = listed(100, ", ", |n| format!("repeat(repeat('x', 1000), 100000) || {n}"));
     session.run("CREATE TABLE keyed (k text PRIMARY KEY); BEGIN");
     assert_refused(&mut session, &format!("SELECT FROM keyed WHERE k IN ({keys})"), "53200", "out of memory");
+    session.run("ROLLBACK; CREATE TABLE paired (k text, n int, PRIMARY KEY (k, n))");
+    let (long, numbers) = ("x".repeat(1 << 20), listed(10_000, ",", |n| n.to_string()));
+    session.run(&format!("PREPARE p AS SELECT FROM paired WHERE k = $1 AND n IN ({numbers})"));
+    assert_refused(&mut session, &format!("EXECUTE p ('{long}')"), "53200", "out of memory");
 }
 
 #[test]

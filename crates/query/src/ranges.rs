@@ -2,13 +2,18 @@
 
 use freshet_expr::{Env, Scalar};
 use freshet_plan::{Bounds, ColumnBounds};
-use freshet_value::{Datum, KeyRange, Order, Result, key};
+use freshet_value::{Datum, KeyRange, Order, Result, allowance, key};
 
 /// The keys that lie within any of `bounds`, as ranges that are not empty, do not overlap, and are in key order.
 pub fn key_ranges<'a>(bounds: &'a [Bounds], env: &Env<'a>) -> Result<Vec<KeyRange>> {
-    let mut ranges = Vec::with_capacity(bounds.len());
+    let (mut ranges, mut total_bytes) = (Vec::with_capacity(bounds.len()), 0);
     for bounds in bounds {
-        ranges.extend(key_range(bounds, env)?.filter(|range| !range.is_empty()));
+        let Some(range) = key_range(bounds, env)?.filter(|range| !range.is_empty()) else { continue };
+        // Each range has its own copies of a value that all of them share.
+        let bytes = range.start.len() + range.end.as_ref().map_or(0, Vec::len);
+        total_bytes += bytes;
+        allowance::check_bytes(total_bytes).and_then(|()| allowance::spend(bytes))?;
+        ranges.push(range);
     }
     ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
     ranges.dedup_by(|later, earlier| {
