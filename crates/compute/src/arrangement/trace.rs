@@ -268,7 +268,9 @@ impl State {
         let retractions: usize = self.batches.iter().map(|batch| self.cancellable(batch)).sum();
         let fresh = retractions.saturating_sub(self.unmatched);
         // The batches set aside may all have the same rows, and one retraction then cancels a row in each.
-        let may_empty_aside = self.aside.iter().map(|batch| batch.len()).max().is_some_and(|len| fresh > len / 2);
+        let aside = || self.aside.iter().map(|batch| batch.len());
+        let may_empty_aside =
+            aside().max().is_some_and(|len| fresh > len / 2) && aside().sum::<usize>() > self.len() / 2;
         may_empty_aside || (fresh * UPDATES_PER_RETRACTION).max(self.skipped) >= self.len().max(TOLERATED_WASTE)
     }
 
