@@ -12,7 +12,7 @@ use freshet_store::{Commit, Logged, Run};
 use freshet_value::{Datum, Error, Id, Result, Timestamp, datetime};
 
 use super::install::CatalogChange;
-use super::{CommitRequest, Coordinator, Counters, Patient, Waiter, wall_clock};
+use super::{CommitRequest, Coordinator, Counters, Waiter, wall_clock};
 
 /// A write moves frontiers, which the steward need not hear of more often than this.
 const FRONTIER_NEWS_DELAY: Duration = Duration::from_secs(1);
@@ -63,11 +63,11 @@ impl Coordinator {
     }
 
     /// Closes a time at or after the wall clock's.
-    pub fn close_present(self: &Arc<Self>) -> Result<()> {
+    pub fn close_present(self: &Arc<Self>, waiter: &mut dyn Waiter) -> Result<()> {
         if self.lock().closed() >= wall_clock() {
             return Ok(());
         }
-        self.commit(CommitRequest::default(), &mut Patient)
+        self.commit(CommitRequest::default(), waiter)
     }
 
     fn lead(self: &Arc<Self>) {

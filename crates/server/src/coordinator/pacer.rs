@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::timeline::MAX_OPEN_MS;
-use super::{Collections, Coordinator, State, wall_clock};
+use super::{Collections, Coordinator, Patient, State, wall_clock};
 
 const COMPACTION_DELAY: Duration = Duration::from_millis(100);
 /// While a long read or a stopped cluster holds history back.
@@ -64,7 +64,7 @@ impl Coordinator {
         loop {
             self.pacer.wait();
             let expired = self.lock().controller.next_expiry().is_some_and(|expiry| expiry <= wall_clock());
-            if expired && let Err(error) = self.close_present() {
+            if expired && let Err(error) = self.close_present(&mut Patient) {
                 if self.is_stopping() {
                     return;
                 }

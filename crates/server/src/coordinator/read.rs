@@ -107,7 +107,7 @@ impl Coordinator {
             }
             When::Latest | When::Available => {
                 if is_temporal(&state) {
-                    MutexGuard::unlocked(&mut state, || self.close_present())?;
+                    MutexGuard::unlocked(&mut state, || self.close_present(waiter))?;
                 }
                 let tables_alone = ids().all(|id| state.controller.is_table(id));
                 let needs_time = request.for_transaction || request.reads_clock || !tables_alone;

@@ -65,7 +65,7 @@ impl Coordinator {
         waiter: &mut dyn Waiter,
     ) -> Result<Option<Subscription>> {
         let SubscriptionRequest { plan, context, cluster, snapshot, as_of, catalog } = request;
-        self.close_present()?;
+        self.close_present(waiter)?;
         let mut state = self.lock();
         self.close_latest(&mut state, waiter)?;
         if catalog.is_some_and(|catalog| !Arc::ptr_eq(&state.catalog, catalog)) {
@@ -101,7 +101,7 @@ impl Subscription {
             let mut state = coordinator.lock();
             let unstarted = state.closed() < self.as_of;
             if (ticking || unstarted) && state.closed().0.saturating_add(PROGRESS_INTERVAL_MS) <= wall_clock().0 {
-                MutexGuard::unlocked(&mut state, || coordinator.close_present())?;
+                MutexGuard::unlocked(&mut state, || coordinator.close_present(waiter))?;
             }
             if ticking && state.controller.is_temporal(self.id) {
                 let closed = state.closed();

@@ -20,6 +20,8 @@ use super::{Blobs, S3Blobs, Upload};
 use crate::codec::{CUT_SHORT, damaged};
 use crate::files::{Files, OnFile};
 
+type Extents = Cache<(String, u64), Arc<Extent>, ExtentWeight>;
+
 const SMALLEST_EXTENT_BYTES: u64 = 64 << 10;
 const LARGEST_EXTENT_BYTES: u64 = 4 << 20;
 /// A merge needs one for each of its runs.
@@ -30,7 +32,7 @@ pub(crate) struct CachedBlobs {
     remote: S3Blobs,
     slots: Arc<Slots>,
     /// By blob and number.
-    extents: Arc<Mutex<Cache<(String, u64), Arc<Extent>, ExtentWeight>>>,
+    extents: Arc<Mutex<Extents>>,
 }
 
 struct Slots {
