@@ -43,7 +43,13 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
             [JSONB_VERSION, text @ ..] => as_text(text)?,
             _ => return Err(invalid("unsupported jsonb version number")),
         },
-        Type::Array(_) | Type::Int2Vector | Type::OidVector => Datum::Array(decode_array(bytes, ty.member(0), arena)?),
+        Type::Array(_) | Type::Int2Vector | Type::OidVector => {
+            let array = decode_array(bytes, ty.member(0), arena)?;
+            if ty.is_vector() && array.iter().any(|element| element.is_null()) {
+                return Err(invalid(format!("invalid {ty} data")));
+            }
+            Datum::Array(array)
+        }
         Type::Reference(_) => as_text(&[])?,
         Type::Record(_) => return Err(Error::unsupported("input of anonymous composite types")),
     })

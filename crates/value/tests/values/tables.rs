@@ -188,3 +188,11 @@ fn damaged_input_is_refused_or_read() {
         }
     }
 }
+
+#[test]
+fn a_vector_has_no_nulls() {
+    let (arena, array, mut bytes) = (Arena::new(), Type::array_of(Type::Int2), Vec::new());
+    binary::encode(text::parse("{NULL,1}", &array, &TimeZone::UTC, &arena).unwrap(), &array, &mut bytes);
+    let refusal = binary::decode(&bytes, &Type::Int2Vector, &arena).unwrap_err();
+    assert_eq!(refusal.code, SqlState::INVALID_BINARY_REPRESENTATION);
+}
