@@ -43,7 +43,10 @@ pub fn enter_cluster(session: &mut Session, name: &str, workers: usize, replicas
 
 /// The server's process and those of all its replicas.
 pub fn processes(server: &Freshet) -> Vec<Pid> {
-    let pids = server.connect().rows("SELECT pid FROM mz_internal.mz_cluster_replica_processes WHERE pid IS NOT NULL");
+    let mut session = server.connect();
+    let replicas = session.rows("SELECT id FROM mz_cluster_replicas").len();
+    let listed = "SELECT pid FROM mz_internal.mz_cluster_replica_processes WHERE pid IS NOT NULL";
+    let pids = eventually("every replica is listed", || Some(session.rows(listed)).filter(|it| it.len() >= replicas));
     pids.iter().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).chain([server.pid()]).collect()
 }
 

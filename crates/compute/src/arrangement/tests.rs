@@ -152,7 +152,10 @@ fn large_batches_that_were_set_aside_are_read_and_swept() {
     assert_eq!(trace.batches().len(), 17);
     assert_eq!(Lookup::new(trace.batches(), Timestamp::MIN).find(&[0, 0, 0, 9]).next_value().unwrap().1, 17);
 
-    (0..17).for_each(|_| trace.insert(retractions.clone()));
+    trace.insert(retractions.clone());
+    rest(&chores);
+    assert_eq!(trace.batches().len(), 18, "a few retractions do not pay for a sweep");
+    (1..17).for_each(|_| trace.insert(retractions.clone()));
     rest(&chores);
     assert_eq!(drain(Scan::all(trace.batches(), Timestamp::MIN)), [(vec![0; 4], vec![7; 20], 17)]);
     assert_eq!(trace.len(), 1);

@@ -78,6 +78,8 @@ struct State {
     sweep: Option<Sweep>,
     /// Batches that only a sweep merges.
     aside: Vec<Batch>,
+    /// How many copies of rows have been retracted while there were such batches.
+    retracted_copies: usize,
     since: Timestamp,
     batches: Batches,
     /// How many of `batches` are there only because a merge was put off.
@@ -113,6 +115,7 @@ impl Trace {
             is_merging,
             sweep: None,
             aside: Vec::new(),
+            retracted_copies: 0,
             since: Timestamp::MIN,
             batches: Batches::default(),
             deferred: 0,
@@ -144,6 +147,7 @@ impl Trace {
     pub fn insert(&self, batch: Batch) {
         if !batch.is_empty() {
             self.update(|state| {
+                state.count_retracted(&batch);
                 let room = state.room_for(&batch);
                 state.insert(batch, room);
                 state.list_batches();
@@ -160,6 +164,7 @@ impl Trace {
             return self.insert(batch);
         }
         self.update(|state| {
+            state.count_retracted(&batch);
             state.aside.push(batch);
             state.list_batches();
         });
@@ -225,6 +230,13 @@ impl State {
         self.batches.iter().map(|batch| batch.len()).sum()
     }
 
+    fn count_retracted(&mut self, batch: &Batch) {
+        if batch.retractions > 0 && !self.aside.is_empty() {
+            let copies = (0..batch.len()).map(|update| batch.diff(update).min(0).unsigned_abs() as usize);
+            self.retracted_copies = copies.fold(self.retracted_copies, usize::saturating_add);
+        }
+    }
+
     /// How many batches may wait to be merged with a new one.
     fn room_for(&mut self, batch: &Batch) -> usize {
         let is_read = std::mem::take(&mut self.sought) * UPDATES_PER_KEY_SOUGHT > batch.len();
@@ -267,11 +279,11 @@ impl State {
     fn needs_sweep(&self) -> bool {
         let retractions: usize = self.batches.iter().map(|batch| self.cancellable(batch)).sum();
         let fresh = retractions.saturating_sub(self.unmatched);
-        // The batches set aside may all have the same rows, and one retraction then cancels a row in each.
-        let aside = || self.aside.iter().map(|batch| batch.len());
-        let may_empty_aside =
-            aside().max().is_some_and(|len| fresh > len / 2) && aside().sum::<usize>() > self.len() / 2;
-        may_empty_aside || (fresh * UPDATES_PER_RETRACTION).max(self.skipped) >= self.len().max(TOLERATED_WASTE)
+        // The batches set aside may all have the same rows, and one retraction then cancels an update in each.
+        let aside_len: usize = self.aside.iter().map(|batch| batch.len()).sum();
+        let cancellable =
+            if fresh > 0 && aside_len > self.len() / 2 { fresh.max(self.retracted_copies) } else { fresh };
+        cancellable.saturating_mul(UPDATES_PER_RETRACTION).max(self.skipped) >= self.len().max(TOLERATED_WASTE)
     }
 
     /// The queries that read an index do not say what its batches cost them.
@@ -289,7 +301,8 @@ impl State {
         };
         let left_out = batches.iter().take_while(is_left_out).count();
         self.sweep = Some(Sweep { batches: batches.split_off(left_out), merge: None, is_whole: left_out == 0 });
-        (self.spine, self.spans, self.aside) = (new_spine(&self.is_merging, self.since), 0, Vec::new());
+        (self.spine, self.spans) = (new_spine(&self.is_merging, self.since), 0);
+        (self.aside, self.retracted_copies) = (Vec::new(), 0);
         batches.into_iter().for_each(|batch| self.insert(batch, 1));
     }
 
