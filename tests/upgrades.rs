@@ -90,11 +90,11 @@ fn a_newer_store_is_refused() {
     }
 }
 
-fn fixture(version: u32) -> PathBuf {
+pub fn fixture(version: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/version-{version}.tar.gz"))
 }
 
-fn tar(action: &str, archive: &Path, directory: &Path) {
+pub fn tar(action: &str, archive: &Path, directory: &Path) {
     let mut command = Command::new("tar");
     command.args([action, "--gzip", "--file"]).arg(archive).arg("--directory").arg(directory);
     let owner =

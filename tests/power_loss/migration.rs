@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -15,6 +14,7 @@ use tempfile::TempDir;
 use super::LOSSES;
 use super::disk::{Contents, SimulatedDisk};
 use super::workload::location;
+use crate::upgrades::{fixture, tar};
 
 /// Gives the rungs climbed, the ids of all objects, and the users' rows.
 fn migrate(disk: &SimulatedDisk) -> Vec<(Id, Vec<u8>, Diff)> {
@@ -64,15 +64,16 @@ fn copy(from: &Path, disk: &SimulatedDisk, to: &Path) {
 #[test]
 fn power_may_be_lost_while_a_store_is_made() {
     let whole = cut_at_every_step(&SimulatedDisk::new(Contents::default()), LOSSES.len());
-    assert!(whole.iter().filter(|(id, ..)| *id == builtin::VERSION).count() > 1);
+    for collection in [builtin::VERSION, builtin::RECORDS] {
+        assert!(whole.iter().filter(|(id, ..)| *id == collection).count() > 1);
+    }
 }
 
 #[test]
 fn power_may_be_lost_while_an_older_store_is_migrated() {
-    for version in 1..=LADDER.len() {
-        let archive = format!("{}/../../tests/fixtures/version-{version}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+    for version in 1..=LADDER.len() as u32 {
         let (unpacked, disk) = (TempDir::new().unwrap(), SimulatedDisk::new(Contents::default()));
-        assert!(Command::new("tar").args(["-xzf", &archive, "-C"]).arg(unpacked.path()).status().unwrap().success());
+        tar("--extract", &fixture(version), unpacked.path());
         copy(unpacked.path(), &disk, Path::new("/data"));
         assert!(cut_at_every_step(&disk, 1).iter().any(|(id, ..)| matches!(id, Id::User(_))));
     }
