@@ -88,11 +88,12 @@ pub fn conflict(with: &str) -> Error {
         .with_hint("The transaction might succeed if retried.")
 }
 
-/// Whether `runs` have many keys, and `existing` has none from their first to their last. That spares a load, whose
-/// keys have been checked among themselves, a second pass while other commits wait.
+/// Whether `runs` are a load of many keys, and `existing` has none from their first to their last. That spares it, since
+/// its keys have been checked among themselves, a second pass while other commits wait.
 fn is_apart(blobs: &BlobStore, existing: &Snapshot, runs: &[Run]) -> Result<bool> {
     let added = Snapshot { runs: runs.to_vec() };
-    Ok(added.len() > FEW_KEYS && existing.read_at(blobs, Timestamp::MAX, &added.key_range())?.next()?.is_none())
+    let is_load = added.len() > FEW_KEYS && !runs.iter().all(Run::only_retracts);
+    Ok(is_load && existing.read_at(blobs, Timestamp::MAX, &added.key_range())?.next()?.is_none())
 }
 
 /// Fails with 23505 if adding `runs` to `existing`, as it is at `time`, would give some value of `key` two rows.
