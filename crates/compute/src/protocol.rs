@@ -153,7 +153,7 @@ pub struct Query {
 /// A query's answer is any number of `Rows`, then one `Done`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
-    Rows(freshet_query::Rows),
+    Rows(freshet_batch::Rows),
     /// The last rows, so that a small answer is one message.
-    Done(Result<freshet_query::Rows, Error>),
+    Done(Result<freshet_batch::Rows, Error>),
 }

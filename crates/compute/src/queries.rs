@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use freshet_query::Rows;
+use freshet_batch::Rows;
 use freshet_value::{Error, Result, SqlState};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};

@@ -9,7 +9,6 @@ mod flow;
 mod hash;
 mod operators;
 mod ranges;
-mod rows;
 mod runtime;
 mod sources;
 #[cfg(test)]
@@ -25,9 +24,9 @@ pub use crate::analyze::analysis;
 use crate::flow::{Scope, run_to_end};
 use crate::operators::Builder;
 pub use crate::ranges::key_ranges;
-pub use crate::rows::Rows;
 use crate::runtime::Runtime;
 pub use crate::sources::{Sources, StoredSources, Visit};
+use freshet_batch::Rows;
 
 /// The memory that a query may hold unless its caller says otherwise.
 pub const DEFAULT_MEMORY_BYTES: usize = 1 << 30;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use freshet_batch::Rows;
 use freshet_expr::Context;
 use freshet_plan::Plan;
-use freshet_query::Rows;
 use freshet_value::{Id, Timestamp};
 use parking_lot::Mutex;
 

@@ -5,10 +5,10 @@ use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use freshet_batch::Rows;
 use freshet_catalog::Namespace;
 use freshet_cluster::{Answers, Endpoint, Race};
 use freshet_compute::protocol::{Answer, Query};
-use freshet_query::Rows;
 use freshet_sql::quote_identifier;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 

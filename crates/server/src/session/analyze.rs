@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use freshet_batch::Rows;
 use freshet_catalog::{Definition, Privilege};
 use freshet_plan::{Plan, bind, explain_analyzed};
-use freshet_query::Rows;
 use freshet_sql::ast::{self, Explain, ExplainStage, ExplainSubject, Statement};
 use freshet_value::{Datum, Error, Result, Row, Type, row};
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use freshet_batch::Rows;
 use freshet_catalog::Privilege;
 use freshet_catalog::options::{milliseconds, pick};
 use freshet_expr::Env;
 use freshet_plan::bind;
-use freshet_query::Rows;
 use freshet_sql::ast::{self, Identifier, Parsed, Statement};
 use freshet_value::{Arena, Datum, Error, Id, Result, Row, SqlState, row};
 

@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use freshet_batch::Rows;
 use freshet_expr::Context;
 use freshet_plan::{Plan, Source};
-use freshet_query::{Rows, Sources, StoredSources, Visit};
+use freshet_query::{Sources, StoredSources, Visit};
 use freshet_value::{Error, Id, KeyRange, Result, Row, SqlState};
 
 use super::watch::Watch;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use freshet_batch::Rows;
 use freshet_catalog::{Entry, Privilege, SearchPath};
-use freshet_query::Rows;
 use freshet_sql::ast::{self, Expr, ExprKind, FromItem, FromKind, Identifier, Name, QueryBody, SelectItem};
 use freshet_store::{Run, Snapshot};
 use freshet_value::{Error, Id, KeyRange, Order, Result, Row, SqlState, Timestamp, key, row};

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
+use freshet_batch::Rows;
 use freshet_catalog::builtin::postgres::Backend;
 use freshet_catalog::builtin::roles::MONITOR;
 use freshet_catalog::denied;
-use freshet_query::Rows;
 use freshet_sql::ast::{self, ExprKind, Identifier, Name, QueryBody, SelectItem, TypeName};
 use freshet_store::{Run, Updates};
 use freshet_value::Datum::{self, Int, Null, Text};

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use freshet_query::Rows;
+use freshet_batch::Rows;
 use freshet_value::{Diff, Result};
 
 use super::Client;

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use freshet_batch::Rows;
 use freshet_catalog::options::{boolean, pick};
 use freshet_catalog::{SearchPath, Subscribed};
 use freshet_expr::Env;
 use freshet_plan::bind;
-use freshet_query::Rows;
 use freshet_sql::ast;
 use freshet_store::{BlobStore, Cursor, Run, Snapshot, Sorter};
 use freshet_value::{

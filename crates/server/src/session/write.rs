@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use freshet_batch::Rows;
 use freshet_expr::{Env, Scalar, Volatility};
 use freshet_plan::{Action, ColumnDefault, Source, Write};
-use freshet_query::{Rows, StoredSources};
+use freshet_query::StoredSources;
 use freshet_value::{Arena, Datum, Diff, Error, Result, Row, SqlState, Timestamp, row};
 
 use super::Session;

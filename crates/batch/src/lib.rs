@@ -1,0 +1,5 @@
+//! Rows in bulk.
+
+mod rows;
+
+pub use rows::Rows;
