@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use freshet_compute::protocol::{Dataflow, Output};
 use freshet_expr::{Context, Scalar};
 use freshet_plan::{Contents, IndexShape, Objects, Plan, Query, Relation};
+use freshet_protocol::{Dataflow, Output};
 use freshet_value::{Error, Id, Result, TimeZone};
 
 use crate::builtin::roles::{FIRST_ROLE, NOBODY};

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use freshet_compute::protocol::{Command, Dataflow, Initial, Report};
 use freshet_plan::Source;
+use freshet_protocol::{Command, Dataflow, Initial, Report};
 use freshet_store::{Run, Snapshot};
 use freshet_value::{Error, Id, Timestamp};
 

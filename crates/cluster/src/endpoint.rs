@@ -5,9 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_compute::loan::Borrowed;
-use freshet_compute::protocol::{Answer, Purpose, Query};
-use freshet_compute::{Channel, Tokens, frame};
+use freshet_protocol::{Answer, Channel, Purpose, Query, Tokens, frame};
 use freshet_value::Result;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -19,8 +17,6 @@ const READ_BYTES: usize = 64 << 10;
 
 /// Where one life of a replica takes queries.
 pub struct Endpoint {
-    /// What a session can read without asking.
-    pub borrowed: Borrowed,
     address: SocketAddr,
     tokens: Tokens,
     idle: Mutex<Vec<Connection>>,
@@ -37,7 +33,7 @@ struct Connection {
 
 impl Endpoint {
     pub(crate) fn new(address: SocketAddr, tokens: Tokens) -> Self {
-        Self { borrowed: Borrowed::default(), address, tokens, idle: Mutex::default() }
+        Self { address, tokens, idle: Mutex::default() }
     }
 
     /// A blocking connection, on which the replica expects a connector task.
@@ -210,7 +206,7 @@ mod tests {
     use std::io::Write;
     use std::net::TcpListener;
 
-    use freshet_compute::protocol::Hello;
+    use freshet_protocol::Hello;
 
     use super::*;
 

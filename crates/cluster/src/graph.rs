@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_compute::protocol::Dataflow;
+use freshet_protocol::Dataflow;
 use freshet_value::{Id, Timestamp};
 
 use crate::holds::Limits;

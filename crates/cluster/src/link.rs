@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use freshet_compute::protocol::{Command, Purpose, ReplicaConfig, Report};
-use freshet_compute::{Channel, await_end, await_start, frame};
+use freshet_protocol::{Channel, Command, Loan, Purpose, ReplicaConfig, Report, await_end, await_start, frame};
 use freshet_value::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
@@ -24,7 +23,10 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum LinkEvent {
     Online(Online),
+    /// Any but loans.
     Reports(Vec<Report>),
+    /// It holds until the next of the same index, or until `Lost`.
+    Loan(Loan),
     /// The connection has ended. Comes before `Ended`, which waits for the process.
     Lost,
     /// The life is over. Only a process that was cut off may still write a blob under this name.
@@ -217,22 +219,21 @@ impl Supervisor<'_> {
                 });
                 watcher.inspect_err(|_| outbox.close())?;
             }
-            (self.events)(LinkEvent::Online(Online { placement, endpoint: endpoint.clone(), outbox: outbox.clone() }));
-            let result = forward_reports(control, &endpoint, self.events);
+            (self.events)(LinkEvent::Online(Online { placement, endpoint, outbox: outbox.clone() }));
+            let result = forward_reports(control, self.events);
             outbox.close();
-            endpoint.borrowed.clear();
             result
         })
     }
 }
 
-fn forward_reports(control: Channel, endpoint: &Endpoint, events: &dyn Fn(LinkEvent)) -> Result<()> {
+fn forward_reports(control: Channel, events: &dyn Fn(LinkEvent)) -> Result<()> {
     let mut control = BufReader::with_capacity(64 << 10, control);
     while let Some(reports) = frame::read::<Vec<Report>>(&mut control)? {
         let mut others = Vec::new();
         for report in reports {
             match report {
-                Report::Loan(loan) => endpoint.borrowed.take(loan),
+                Report::Loan(loan) => events(LinkEvent::Loan(loan)),
                 other => others.push(other),
             }
         }

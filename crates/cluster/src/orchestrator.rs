@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use freshet_compute::Tokens;
+use freshet_protocol::Tokens;
 use freshet_store::BlobLocation;
 use freshet_value::{Error, Id, Result};
 

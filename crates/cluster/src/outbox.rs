@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::net::Shutdown;
 
-use freshet_compute::protocol::Command;
-use freshet_compute::{Channel, frame};
+use freshet_protocol::{Channel, Command, frame};
 use freshet_store::Run;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 

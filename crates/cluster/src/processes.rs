@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use freshet_compute::memory::OUT_OF_MEMORY_STATUS;
-use freshet_compute::{Launch, Tokens, frame};
+use freshet_protocol::{Launch, OUT_OF_MEMORY_STATUS, Tokens, frame};
 use freshet_value::{Error, Result};
 
 use crate::cgroup::{Cgroup, Delegation};

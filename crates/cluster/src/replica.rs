@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use freshet_compute::protocol::Command;
+use freshet_protocol::Command;
 use freshet_store::Run;
 use freshet_value::{Error, Id, Timestamp};
 

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_compute::protocol::Dataflow;
 use freshet_plan::Source;
+use freshet_protocol::Dataflow;
 use freshet_value::{Id, Timestamp};
 
 use crate::controller::of_cluster;

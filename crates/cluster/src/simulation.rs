@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use freshet_compute::protocol::{Command, Dataflow, Initial, Output, Report};
 use freshet_plan::{Plan, Source};
+use freshet_protocol::{Command, Dataflow, Initial, Output, Report};
 use freshet_store::{Run, Snapshot, Updates};
 use freshet_value::{Diff, Id, Timestamp};
 

@@ -9,7 +9,7 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use freshet_compute::protocol::Dataflow;
+use freshet_protocol::Dataflow;
 use freshet_store::{Run, Snapshot};
 use freshet_value::{Id, Timestamp};
 

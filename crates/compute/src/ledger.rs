@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use freshet_protocol::Report;
 use freshet_store::{BlobStore, Run, Snapshot};
 use freshet_value::{Diff, Error, Id, Result, Timestamp};
 use parking_lot::Mutex;
@@ -12,7 +13,6 @@ use parking_lot::Mutex;
 use crate::accounting::Tally;
 use crate::chunk::Chunk;
 use crate::dataflow::Shard;
-use crate::protocol::Report;
 use crate::shelf::Shelf;
 
 /// Delivers a report. Any worker may call it, and waits meanwhile.

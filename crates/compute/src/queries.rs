@@ -6,12 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use freshet_batch::Rows;
+use freshet_protocol::{Answer, Channel, Query, frame};
 use freshet_value::{Error, Result, SqlState};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
-use crate::protocol::{Answer, Query};
-use crate::{Channel, Replica, frame};
+use crate::Replica;
 
 /// An answer is sent in parts of about this size.
 const ANSWER_BYTES: usize = 64 << 10;

@@ -7,6 +7,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Thread};
 
 use foldhash::HashMap;
+use freshet_protocol::{Accounts, Command, Output, Query, ReplicaConfig, Report};
 use freshet_query::StoredSources;
 use freshet_store::{BlobStore, Run};
 use freshet_value::{Diff, Error, Id, Result, SqlState, Timestamp};
@@ -14,14 +15,13 @@ use parking_lot::Mutex;
 use timely::communication::AllocatorBuilder;
 
 use crate::THREAD_STACK_BYTES;
-use crate::accounting::{Accounting, Accounts};
+use crate::accounting::Accounting;
 use crate::intake::{Intake, Permit};
 use crate::ledger::{Ledger, Reporter};
 use crate::loan::{Lender, SMALL_QUERY_STEPS};
 use crate::memory::{self, QueryMemory};
 use crate::peers::exchange;
 use crate::peers::scans::Parts;
-use crate::protocol::{Command, Output, Query, ReplicaConfig, Report};
 use crate::reading::{QuerySources, ReadIndex};
 use crate::shelf::{Interrupt, Shelf, Shelves};
 use crate::throttle::Throttle;

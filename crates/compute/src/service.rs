@@ -1,24 +1,21 @@
 //! A replica as a process: its standard streams, its listening socket, and a thread for each connection.
 
 use std::io::{self, BufReader, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
+use freshet_protocol::{Channel, Hello, Launch, Purpose, ReplicaConfig, Report, await_end, frame, listen};
 use freshet_store::BlobLocation;
 use freshet_value::{Error, Result, SqlState};
 use parking_lot::Mutex;
-use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
 
 use crate::peers::Peers;
 use crate::peers::exchange::{self, Caller};
 use crate::peers::scans::{self, Parts};
-use crate::protocol::{Hello, Purpose, ReplicaConfig, Report};
-use crate::{Channel, Replica, THREAD_STACK_BYTES, Tokens, await_end, frame, memory, queries, tasks};
+use crate::{Replica, THREAD_STACK_BYTES, memory, queries, tasks};
 
 /// A connection has this long, and this many bytes, to say who it is.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,15 +23,6 @@ const HELLO_BYTES: u64 = 4096;
 const READ_BYTES: usize = 64 << 10;
 /// How long to leave the listener alone when it fails, as it does while there are too many open files.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
-
-/// What a replica's process needs before it can listen.
-#[derive(Serialize, Deserialize)]
-pub struct Launch {
-    pub address: SocketAddr,
-    pub tokens: Tokens,
-    /// Where it spills to. Its files have no names, so processes can share it.
-    pub scratch_directory: PathBuf,
-}
 
 /// Serves as a child of the server: reads a framed [`Launch`] from standard input, and prints the address that it
 /// listens on. Returns when its life is over or standard input closes. The caller is then to end the process.
@@ -65,16 +53,6 @@ struct Shared {
     /// Those that have come for the exchange. The control connection takes the receiver.
     callers: (Sender<Caller>, Mutex<Option<Receiver<Caller>>>),
     end: SyncSender<Result<()>>,
-}
-
-/// `[::]` means every address, of IPv4 too, and so also on a host that has no IPv6.
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    match TcpListener::bind(address) {
-        Err(error) if address.ip().is_unspecified() && Errno::from_io_error(&error) == Some(Errno::AFNOSUPPORT) => {
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port()))
-        }
-        bound => bound,
-    }
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

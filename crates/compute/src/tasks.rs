@@ -9,11 +9,10 @@ use std::sync::mpsc::{RecvTimeoutError, channel, sync_channel};
 use std::thread;
 
 use freshet_connect::{Failure, HEARTBEAT_INTERVAL, Line, Notice, Task};
+use freshet_protocol::{Channel, frame};
 use freshet_store::BlobStore;
 use freshet_value::{Error, Result};
 use parking_lot::Mutex;
-
-use crate::{Channel, frame};
 
 const WAITING_ORDERS: usize = 4;
 

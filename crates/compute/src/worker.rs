@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use freshet_protocol::{Dataflow, Initial};
 use freshet_store::{BlobStore, Run, Snapshot};
 use freshet_value::{Id, Timestamp};
 use timely::WorkerConfig;
@@ -16,7 +17,6 @@ use crate::arrangement::Chores;
 use crate::dataflow::{Clock, Followers, Imports, Index, Shard, Supply, render};
 use crate::intake::Permit;
 use crate::ledger::Ledger;
-use crate::protocol::{Dataflow, Initial};
 
 /// How many lists of instructions wait for a worker before their sender has to.
 pub const MAILBOX_CAPACITY: usize = 64;

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use freshet_compute::{Launch, Service, Tokens};
+use freshet_compute::Service;
+use freshet_protocol::{Launch, Tokens};
 use freshet_value::{Error, Result};
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;

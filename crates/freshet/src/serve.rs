@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use freshet_cluster::{Orchestrator, Processes};
-use freshet_compute::Tokens;
 use freshet_kubernetes::Kubernetes;
+use freshet_protocol::Tokens;
 use freshet_server::{Config, SMALLEST_BUDGET_BYTES, Server};
 use freshet_value::Result;
 use rustix::process::{Resource, Rlimit};

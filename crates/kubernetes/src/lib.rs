@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_cluster::{Ending, Enforcement, Exit, Instance, Orchestrator, Placement, Process, ReplicaSpec};
-use freshet_compute::Tokens;
+use freshet_protocol::Tokens;
 use freshet_value::{Error, Id, Result, SqlState};
 
 use crate::api::{Api, Kind};

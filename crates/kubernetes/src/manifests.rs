@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use freshet_cluster::ReplicaSpec;
-use freshet_compute::Tokens;
+use freshet_protocol::Tokens;
 use freshet_value::{Error, Id, Result, SqlState};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use freshet_cluster::Exit;
-use freshet_compute::memory::OUT_OF_MEMORY_STATUS;
+use freshet_protocol::OUT_OF_MEMORY_STATUS;
 use serde_json::Value;
 
 use crate::api;

@@ -100,7 +100,7 @@ impl Server {
 }
 
 fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    freshet_compute::listen(address).map_err(|error| {
+    freshet_protocol::listen(address).map_err(|error| {
         let mut error = Error::from(error).with_hint(format!("Choose another address with {flag}."));
         error.message = format!("cannot listen on {address}: {}", error.message);
         error

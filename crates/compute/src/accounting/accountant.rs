@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use freshet_protocol::{Accounts, DataflowAccount, ProcessAccount};
 use freshet_value::Id;
 use rustix::time::ClockId;
 
+use super::Accounting;
 use super::meter::cpu_time_ns;
-use super::{Accounting, Accounts, DataflowAccount, ProcessAccount};
 
 /// From the first work after a sleep to the first report.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);

@@ -1,14 +1,16 @@
 //! The counters of one operator, which every worker adds to.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use freshet_protocol::{Held, OperatorAccount};
 use freshet_value::Id;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Activity, Held, OperatorAccount};
+use super::Activity;
 
 /// The CPU clock costs a system call, so a turn that is shorter than this is timed by the wall clock.
 const SHORT_TURN: Duration = Duration::from_micros(100);

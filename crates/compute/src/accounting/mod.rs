@@ -1,11 +1,10 @@
 //! What each dataflow costs, and how the server learns of it.
 //!
 //! Workers only add to counters: a [`Meter`] for each operator, within a [`Tally`] for each dataflow. The `accountant`
-//! thread reads them while the replica works, and reports the [`Accounts`] that have changed by enough to matter.
+//! thread reads them while the replica works, and reports the [`freshet_protocol::Accounts`] that have changed by enough to matter.
 //! In an idle replica it sleeps.
 
 mod accountant;
-mod accounts;
 mod meter;
 mod tally;
 
@@ -14,10 +13,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
+use freshet_protocol::DataflowAccount;
 use freshet_value::Id;
 use parking_lot::{Condvar, Mutex};
 
-pub use accounts::{Accounts, DataflowAccount, Held, OperatorAccount, ProcessAccount};
 pub use meter::{Gauge, Meter};
 pub use tally::Tally;
 

@@ -1,15 +1,17 @@
 //! The counters of one dataflow.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use freshet_protocol::{DataflowAccount, Held};
 use freshet_value::{Diff, row};
 use parking_lot::Mutex;
 
 use super::meter::Total;
-use super::{Activity, DataflowAccount, Held, Meter};
+use super::{Activity, Meter};
 
 /// Errors are all counted, but only so many different ones are kept to be shown.
 const KEPT_ERRORS: usize = 256;

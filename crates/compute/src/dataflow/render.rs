@@ -5,6 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use freshet_expr::{Context, Env, Evaluator, Linear, Scalar};
 use freshet_plan::{LocalId, Plan, Source as PlanSource};
+use freshet_protocol::{Initial, Output};
 use freshet_store::Snapshot;
 use freshet_value::{Arena, Error, Id, Order, Result, Timestamp, allowance, row};
 use timely::dataflow::operators::core::{ConnectLoop, Feedback};
@@ -21,7 +22,6 @@ use super::temporal::Temporal;
 use super::time::{READING_STAGE, Settling};
 use super::{group_functions, rowwise};
 use crate::chunk::Chunk;
-use crate::protocol::{Initial, Output};
 
 /// What a dataflow can read on one worker.
 pub struct Imports<'a> {

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use freshet_protocol::Dataflow;
 use freshet_store::BlobStore;
 use freshet_value::Timestamp;
 use timely::scheduling::Activator;
@@ -15,7 +16,6 @@ use super::time::Time;
 use crate::accounting::{Gauge, Meter};
 use crate::arrangement::{Chores, Trace};
 use crate::ledger::Ledger;
-use crate::protocol::Dataflow;
 
 pub struct Shard {
     pub dataflow: Arc<Dataflow>,

@@ -7,10 +7,11 @@ use foldhash::HashMap;
 use freshet_batch::Rows;
 use freshet_expr::Context;
 use freshet_plan::Plan;
+use freshet_protocol::{LentBatch, LentIndex, Loan};
 use freshet_value::{Id, Timestamp};
 use parking_lot::Mutex;
 
-use super::{Contents, LentBatch, Loan, SMALL_QUERY_STEPS};
+use super::SMALL_QUERY_STEPS;
 use crate::arrangement::{Batch, Batches};
 use crate::reading::{QuerySources, ReadIndex, too_much_work};
 use crate::shelf::Edition;
@@ -38,7 +39,7 @@ impl Borrowed {
     /// Takes a replica's loans, in their order. Letting go of the previous one may take a while.
     pub fn take(&self, Loan { index, contents }: Loan) {
         let previous = self.0.lock().get(&index).cloned();
-        let Some(Contents { since, upper, batches, first_of_errors }) = contents else {
+        let Some(LentIndex { since, upper, batches, first_of_errors }) = contents else {
             return drop(self.0.lock().remove(&index));
         };
         let take = |batch| match batch {
@@ -60,7 +61,7 @@ impl Borrowed {
         let _loans = std::mem::take(&mut *self.0.lock());
     }
 
-    /// The indexes at `time`, if the loan of each is right for it. They are as in [`crate::protocol::Query`].
+    /// The indexes at `time`, if the loan of each is right for it. They are as in [`freshet_protocol::Query`].
     pub fn read(&self, indexes: &[(Id, Timestamp)], time: Timestamp) -> Option<BorrowedIndexes> {
         let loans = self.0.lock();
         let read = |(id, changed): &(Id, Timestamp)| {

@@ -9,12 +9,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use freshet_protocol::{LentBatch, LentIndex, Loan, Report};
 use freshet_value::{Id, Result, Timestamp};
 
-use super::{Contents, LentBatch, Loan};
 use crate::arrangement::Batch;
 use crate::ledger::Reporter;
-use crate::protocol::Report;
 use crate::shelf::{Edition, Shelf};
 
 /// An index that changes more often than once in so many small queries is not lent.
@@ -122,7 +121,7 @@ impl Lending {
         let Ok(lent) = batches.iter().map(lend).collect() else { return self.end(index) };
         let Edition { since, upper, .. } = edition;
         (account.lent, account.upper, account.paid_bytes, account.review) = (batches, upper, 0, None);
-        let contents = Contents { since, upper, batches: lent, first_of_errors: edition.rows.len() };
+        let contents = LentIndex { since, upper, batches: lent, first_of_errors: edition.rows.len() };
         (self.reporter)(Report::Loan(Loan { index, contents: Some(contents) }));
     }
 

@@ -4,10 +4,11 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::marker::PhantomData;
 
+use freshet_protocol::OUT_OF_MEMORY_STATUS;
 use freshet_value::{Error, Result, SqlState};
 use mimalloc::MiMalloc;
 
-use super::{ACCOUNT, OUT_OF_MEMORY_STATUS, release};
+use super::{ACCOUNT, release};
 
 /// The account is behind by less than this for each thread.
 const UNSETTLED_BYTES: usize = 64 << 10;

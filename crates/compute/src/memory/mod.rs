@@ -14,8 +14,10 @@ mod shared;
 
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use freshet_protocol::ReplicaConfig;
 use freshet_store::{BlobLocation, Limits};
 
 use self::account::Account;
@@ -26,10 +28,6 @@ pub use self::huge_pages::forgo_huge_pages;
 pub use self::release::release_in_background;
 use self::scratch::{Scratch, ScratchFile};
 pub(crate) use self::shared::shared_bytes;
-use crate::protocol::ReplicaConfig;
-
-/// The exit status of a replica that went over its memory.
-pub const OUT_OF_MEMORY_STATUS: i32 = 86;
 
 /// A smaller buffer is not worth a file and a mapping.
 const SMALLEST_SPILL_BYTES: usize = 128 << 10;

@@ -5,6 +5,7 @@ use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
+use freshet_protocol::{Channel, Purpose, ReplicaConfig, Tokens};
 use freshet_value::{Error, Result, SqlState};
 use timely::CommunicationConfig;
 use timely::communication::allocator::ProcessBuilder;
@@ -13,8 +14,6 @@ use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::{Allocator, AllocatorBuilder, Hooks};
 
 use super::MEETING_TIMEOUT;
-use crate::protocol::{Purpose, ReplicaConfig};
-use crate::{Channel, Tokens};
 
 /// A connection from an earlier process of the replica.
 pub struct Caller {

@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use freshet_protocol::{Channel, Purpose, Tokens, frame};
 use freshet_query::Visit;
 use freshet_store::Updates;
 use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp};
@@ -17,11 +18,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::MEETING_TIMEOUT;
+use crate::Replica;
 use crate::arrangement::Scan;
-use crate::protocol::Purpose;
 use crate::reading::{ReadIndex, Side};
 use crate::shelf::Interrupt;
-use crate::{Channel, Replica, Tokens, frame};
 
 const FIRST_PAGE_BYTES: usize = 2 << 10;
 const LARGEST_PAGE_BYTES: usize = 128 << 10;

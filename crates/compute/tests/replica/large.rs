@@ -1,6 +1,6 @@
 //! Inputs that are read in several pieces, and outputs that go to blobs.
 
-use freshet_compute::protocol::{Initial, Output};
+use freshet_protocol::{Initial, Output};
 use freshet_store::Run;
 use freshet_value::{Arena, Datum, Numeric, Row, SqlState};
 

@@ -1,8 +1,8 @@
 //! Starting, resuming, failing and dropping dataflows, and reading indexes meanwhile.
 
-use freshet_compute::protocol::{Command, Initial, Output};
 use freshet_expr::Linear;
 use freshet_plan::{Bounds, Plan, Source};
+use freshet_protocol::{Command, Initial, Output};
 use freshet_value::{Datum, Id, SqlState, row};
 
 use crate::rig::{R, Rig, ascending, integers, pair, read};

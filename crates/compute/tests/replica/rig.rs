@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use freshet_compute::Replica;
 use freshet_compute::loan::Borrowed;
-use freshet_compute::protocol::{Command, Dataflow, Initial, Output, Query, ReplicaConfig, Report};
 use freshet_expr::{Context, Linear, Scalar, SortKey};
 use freshet_plan::{Contents, IndexShape, Names, Objects, Plan, Relation, Shape, Source, bind};
+use freshet_protocol::{Command, Dataflow, Initial, Output, Query, ReplicaConfig, Report};
 use freshet_query::StoredSources;
 use freshet_store::{BlobLocation, BlobStore, Run, Snapshot, Updates};
 use freshet_value::{Column, Datum, Diff, Id, KeyRange, Order, Result, Row, SqlState, Timestamp, Type, row};

@@ -5,10 +5,13 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use freshet_compute::protocol::{Answer, Command, Dataflow, Initial, Output, Purpose, Query, ReplicaConfig, Report};
-use freshet_compute::{Channel, Launch, Service, Tokens, await_start, frame};
+use freshet_compute::Service;
 use freshet_expr::Context;
 use freshet_plan::{Plan, Source};
+use freshet_protocol::{
+    Answer, Channel, Command, Dataflow, Initial, Launch, Output, Purpose, Query, ReplicaConfig, Report, Tokens,
+    await_start, frame,
+};
 use freshet_value::{Id, Result, SqlState, Timestamp};
 use tempfile::TempDir;
 

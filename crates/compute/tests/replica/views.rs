@@ -1,7 +1,7 @@
 //! Each query of `views.sql`, as a view and as an index, equals its recomputation at every time under random changes.
 
-use freshet_compute::protocol::Command;
 use freshet_plan::Plan;
+use freshet_protocol::Command;
 use freshet_store::{Run, Updates};
 use freshet_value::{Arena, Datum, Id, Numeric, Row, Timestamp};
 

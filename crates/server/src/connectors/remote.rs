@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::Catalog;
 use freshet_cluster::Endpoint;
-use freshet_compute::{Channel, frame};
 use freshet_connect::{Notice, Statistics};
+use freshet_protocol::{Channel, frame};
 use freshet_value::{Error, Id};
 use serde::Serialize;
 

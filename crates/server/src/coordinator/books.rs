@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_cluster::Exit;
-use freshet_compute::accounting::{Accounts, DataflowAccount, ProcessAccount};
+use freshet_protocol::{Accounts, DataflowAccount, ProcessAccount};
 use freshet_value::{Id, Timestamp};
 
 /// A day's worth, at the cadence of the collector that ends them.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use freshet_catalog::{Catalog, Definition, Draft, Entry, PlanningScope, Reshaping};
 use freshet_cluster::Role;
-use freshet_compute::protocol::Dataflow;
+use freshet_protocol::Dataflow;
 use freshet_value::{Id, Result, Timestamp};
 
 use super::{Coordinator, State};

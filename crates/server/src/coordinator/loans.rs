@@ -18,8 +18,8 @@ impl Coordinator {
         let pinned = state.check_target(target.cluster, target.replica.as_deref()).ok()?;
         let (books, borrowed) = state.replicas.iter_mut().find_map(|(id, replica)| {
             let may_answer = replica.cluster == target.cluster && pinned.is_none_or(|pinned| pinned == *id);
-            let online = replica.online.as_ref().filter(|_| may_answer)?;
-            Some((&mut replica.books, online.endpoint.borrowed.read(indexes, time)?))
+            replica.online.as_ref().filter(|_| may_answer)?;
+            Some((&mut replica.books, replica.borrowed.read(indexes, time)?))
         })?;
         // The replica will not hear of this query, and the advice must not take its indexes for unused.
         if !ids().all(|id| books.knows_of_reads(id, now)) {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use freshet_batch::Rows;
 use freshet_catalog::Namespace;
 use freshet_cluster::{Answers, Endpoint, Race};
-use freshet_compute::protocol::{Answer, Query};
+use freshet_protocol::{Answer, Query};
 use freshet_sql::quote_identifier;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Draft, Entry, PlanningScope};
-use freshet_compute::protocol::Dataflow;
 use freshet_plan::Source;
+use freshet_protocol::Dataflow;
 use freshet_store::{Run, Snapshot, Sorter};
 use freshet_value::{Error, Id, KeyRange, Result, SqlState, Timestamp, row};
 use parking_lot::Mutex;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use freshet_catalog::Entry;
 use freshet_cluster::{Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
-use freshet_compute::protocol::Report;
+use freshet_compute::loan::Borrowed;
 use freshet_plan::Source;
+use freshet_protocol::Report;
 use freshet_store::Run;
 use freshet_value::{Id, Result, SqlState, Timestamp};
 
@@ -23,6 +24,8 @@ pub struct ReplicaState {
     pub status: StatusChange,
     pub out_of_memory_count: u32,
     pub books: Arc<Books>,
+    /// The indexes that it has lent, which a session can read without asking.
+    pub(super) borrowed: Arc<Borrowed>,
     /// Another replica answered a query that this one was sent first.
     pub(super) outrun: bool,
     link: Option<Link>,
@@ -55,13 +58,16 @@ impl Coordinator {
         let (id, coordinator, writer) = (entry.id, self.clone(), self.clone());
         let size = Size::parse(&replica.size);
         let (processes, memory_bytes) = size.as_ref().map_or((1, u64::MAX), |size| (size.processes, size.memory_bytes));
+        let borrowed = Arc::<Borrowed>::default();
         let link = size.and_then(|size| {
             // The store may have come from a deployment with other zones.
             let zone = self.availability_zones.iter().find(|zone| **zone == replica.zone).cloned().unwrap_or_default();
             let blobs = self.store.blobs().location().clone();
             let (spec, confirm) =
                 (ReplicaSpec { id, cluster, size, zone, blobs }, move || writer.store.confirm_writer());
-            Link::start(self.orchestrator.clone(), spec, confirm, move |it| coordinator.replica_event(cluster, id, it))
+            let borrowed = borrowed.clone();
+            let events = move |event| coordinator.replica_event(cluster, id, &borrowed, event);
+            Link::start(self.orchestrator.clone(), spec, confirm, events)
         });
         let link = link.inspect_err(|error| tracing::error!(replica = %id, "cannot start: {error}")).ok();
         let reason = link.is_none().then_some(Exit::FailedToStart);
@@ -74,6 +80,7 @@ impl Coordinator {
             status,
             out_of_memory_count: 0,
             books,
+            borrowed,
             outrun: false,
             link,
         };
@@ -98,7 +105,13 @@ impl Coordinator {
         }
     }
 
-    fn replica_event(&self, cluster: Id, id: Id, mut event: LinkEvent) {
+    fn replica_event(&self, cluster: Id, id: Id, borrowed: &Borrowed, mut event: LinkEvent) {
+        // Mapping and unmapping take a while, and need no lock.
+        match event {
+            LinkEvent::Loan(loan) => return borrowed.take(loan),
+            LinkEvent::Lost => borrowed.clear(),
+            _ => {}
+        }
         // Outlives the lock, so that no blob is deleted under it.
         let adopted = if let LinkEvent::Reports(reports) = &mut event { self.adopt(reports) } else { Ok(Vec::new()) };
         if let LinkEvent::Online(_) = &event {
@@ -151,6 +164,7 @@ impl Coordinator {
                 }
                 state.expect_history();
             }
+            LinkEvent::Loan(_) => {}
             LinkEvent::Lost => {
                 replica.online = None;
                 state.controller.replica_lost(cluster, id);

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use freshet_catalog::{Catalog, PlanningScope, Reshaping, Subscribed};
 use freshet_cluster::{Gap, Role};
-use freshet_compute::protocol::{Dataflow, Output};
 use freshet_expr::Context;
 use freshet_plan::Plan;
+use freshet_protocol::{Dataflow, Output};
 use freshet_value::{Error, Id, Result, Timestamp};
 
 use super::{Coordinator, State, conflict};

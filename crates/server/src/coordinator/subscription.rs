@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Subscribed};
 use freshet_cluster::{Controller, Role};
-use freshet_compute::protocol::{Dataflow, Output};
 use freshet_expr::Context;
 use freshet_plan::{Plan, Source};
+use freshet_protocol::{Dataflow, Output};
 use freshet_store::Run;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use parking_lot::{Condvar, MutexGuard};

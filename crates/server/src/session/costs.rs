@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use freshet_catalog::{Catalog, Entry};
-use freshet_compute::accounting::{DataflowAccount, Held};
+use freshet_protocol::{DataflowAccount, Held};
 use freshet_value::{Error, Result, SqlState};
 
 use super::Session;

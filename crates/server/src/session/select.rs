@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use freshet_catalog::builtin::postgres::is_computed;
 use freshet_catalog::{Catalog, DATABASE};
-use freshet_compute::protocol::Query;
 use freshet_expr::{Context, Env};
 use freshet_plan::{KeyReads, Source};
+use freshet_protocol::Query;
 use freshet_query::StoredSources;
 use freshet_store::Snapshot;
 use freshet_value::{Arena, Id, KeyRange, Result, Row, Timestamp};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use freshet_catalog::builtin::status::CLUSTER_ADVICE;
 use freshet_catalog::{Catalog, Entry};
 use freshet_cluster::{Exit, Size};
-use freshet_compute::accounting::DataflowAccount;
+use freshet_protocol::DataflowAccount;
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::Datum::Text;
 use freshet_value::{Id, Timestamp};

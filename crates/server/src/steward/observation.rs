@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use freshet_catalog::Catalog;
 use freshet_cluster::{Placement, Size, Stall};
-use freshet_compute::accounting::DataflowAccount;
-use freshet_compute::protocol::Dataflow;
+use freshet_protocol::{Dataflow, DataflowAccount};
 use freshet_value::{Id, Timestamp};
 
 use crate::coordinator::{Books, State, StatusChange, wall_clock};

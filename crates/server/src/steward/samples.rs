@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use freshet_catalog::builtin::history::{CPU_HISTORY, LAG_HISTORY, REPLICA_METRICS_HISTORY, SIZE_HISTORY};
-use freshet_compute::accounting::DataflowAccount;
+use freshet_protocol::DataflowAccount;
 use freshet_value::Datum::{self, Bool, Text};
 use freshet_value::{Id, Result};
 

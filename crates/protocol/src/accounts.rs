@@ -7,7 +7,7 @@ use freshet_plan::{JoinRows, Plan};
 use freshet_value::Id;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Dataflow, Output};
+use crate::{Dataflow, Output};
 
 /// A figure is reported again once it has moved by one part in this many.
 const DAMPING: u64 = 50;
@@ -84,14 +84,15 @@ fn has_moved(before: u64, now: u64, floor: u64) -> bool {
 }
 
 impl ProcessAccount {
-    pub(super) fn supersedes(&self, before: &Self) -> bool {
+    /// Whether it differs from `before` by enough to be reported.
+    pub fn supersedes(&self, before: &Self) -> bool {
         let amounts = |it: &Self| [it.cpu_nano_cores, it.memory_bytes, it.heap_bytes, it.disk_bytes];
         std::iter::zip(amounts(before), amounts(self)).any(|(before, now)| has_moved(before, now, SYSTEM_FLOOR_BYTES))
     }
 }
 
 impl Held {
-    pub(super) fn add(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
         self.bytes += other.bytes;
         self.records += other.records;
         self.batches += other.batches;
@@ -116,7 +117,8 @@ impl DataflowAccount {
         }
     }
 
-    pub(super) fn supersedes(&self, before: &Self, is_echo: bool) -> bool {
+    /// Whether it differs from `before` by enough to be reported.
+    pub fn supersedes(&self, before: &Self, is_echo: bool) -> bool {
         let (floor, cpu_floor_ns) = if is_echo { (SYSTEM_FLOOR_BYTES, SYSTEM_CPU_FLOOR_NS) } else { (0, CPU_FLOOR_NS) };
         let exact = |it: &Self| (it.created, it.hydration, it.rows_read, it.rows_total, it.error_count);
         exact(self) != exact(before)

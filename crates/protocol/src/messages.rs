@@ -1,4 +1,4 @@
-//! What a replica and its server say to each other.
+//! The messages between a replica and its server.
 //!
 //! A replica listens. One connection, which opens with [`Purpose::Control`], carries its [`Command`]s and
 //! [`Report`]s; the replica ends when that connection does. Each other connection carries one query at a time, and
@@ -14,8 +14,7 @@ use freshet_store::{BlobLocation, Run, Snapshot};
 use freshet_value::{Error, Id, KeyRange, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::accounting::Accounts;
-use crate::loan::Loan;
+use crate::{Accounts, Loan};
 
 /// The first message of a control connection, after the greeting. The answer is a `Result<()>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,7 +46,7 @@ pub enum Purpose {
     /// host that is gone cannot be told from a process that is slow to read.
     Watch,
     Queries,
-    /// One connector task: see [`freshet_connect::Task`].
+    /// One connector task: see `freshet_connect::Task`.
     Task,
     /// Timely's, from an earlier process of the replica.
     Exchange {
@@ -143,7 +142,7 @@ pub struct Query {
     pub time: Timestamp,
     /// Under an index's id: what the query's own transaction has changed in it, by the index's keys.
     pub stored: Vec<(Id, Snapshot)>,
-    /// As in [`freshet_query::StoredSources`].
+    /// As in `freshet_query::StoredSources`.
     pub live_keys: BTreeMap<Id, KeyRange>,
     /// Each index is read at `time` as soon as its upper is past the time given here: it has no change between the two.
     /// It may not have been created yet, since commands travel apart.

@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::channel::{Channel, Key};
-use crate::frame;
-use crate::protocol::{Hello, Purpose};
+use crate::{Hello, Purpose, frame};
 
 /// Where the server and the replicas that it does not start itself find the key that they share.
 const KEY_VARIABLE: &str = "FRESHET_REPLICA_KEY";
@@ -69,7 +68,7 @@ impl Tokens {
     }
 
     /// A replica's end of a connection. The caller's token is yet to be checked.
-    pub(crate) fn answer(&self, socket: TcpStream) -> Result<Channel> {
+    pub fn answer(&self, socket: TcpStream) -> Result<Channel> {
         tune(&socket)?;
         Channel::answer(socket, self.encryption_key)
     }
