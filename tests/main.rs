@@ -30,6 +30,7 @@ mod random;
 mod recovery;
 mod replace;
 mod scale;
+mod shapes;
 mod shared;
 mod slt;
 mod sources;

@@ -9,10 +9,12 @@ mod keywords;
 mod lexer;
 mod parser;
 mod quoting;
+mod shape;
 
 use freshet_value::Result;
 
 pub use quoting::{quote_identifier, quote_literal};
+pub use shape::{Shape, parse_shape};
 
 /// The longest text that is parsed at once.
 pub const MAX_TEXT_BYTES: usize = 32 << 20;

@@ -100,7 +100,7 @@ impl Session {
     fn run_once(&mut self, prepared: &Prepared, parameters: &Row, watch: &mut Watch) -> Result<Outcome> {
         loop {
             self.check_usable(prepared.statement.as_ref())?;
-            let compiled = self.compiled(prepared, &watch.leash)?;
+            let compiled = self.compiled(prepared, watch)?;
             self.check_still_readable(&compiled.work)?;
             let outcome = match (&compiled.work, &prepared.statement) {
                 (_, None) => Some(Outcome::Done(String::new())),

@@ -37,7 +37,7 @@ pub fn run(
     sources: StoredSources,
     watch: &mut Watch,
 ) -> Result<Option<LocalAnswer>> {
-    let statement_bytes = watch.text_bytes + parameters.len();
+    let statement_bytes = watch.text.as_ref().map_or(0, |text| text.len()) + parameters.len();
     let most_bytes = SMALL_BYTES + BYTES_PER_STATEMENT_BYTE * statement_bytes;
     let polls_left = Cell::new(FEW_POLLS + statement_bytes / STATEMENT_BYTES_PER_POLL);
     let give_up = || Err(Error::new(SqlState::OUT_OF_MEMORY, "the query is too large to run in the server"));

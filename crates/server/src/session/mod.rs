@@ -28,6 +28,7 @@ mod read_set;
 mod rewrite;
 mod role;
 mod select;
+mod shapes;
 mod stream;
 mod subscribe;
 mod table_writer;
@@ -81,6 +82,7 @@ pub struct Session {
     /// Between transactions, one that has done nothing.
     transaction: Transaction,
     statements: HashMap<String, Arc<Prepared>>,
+    shapes: shapes::Shapes,
     portals: HashMap<String, Portal>,
     temporary: TemporarySchema,
     described: parking_lot::Mutex<Option<select::Described>>,
@@ -116,6 +118,7 @@ impl Session {
             reported: None,
             described: Default::default(),
             statements: HashMap::new(),
+            shapes: Default::default(),
             portals: HashMap::new(),
         };
         session.chosen_role().map(|_| session)

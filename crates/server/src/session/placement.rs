@@ -148,7 +148,7 @@ impl Session {
     }
 }
 
-fn reads_session(scalar: &Scalar) -> bool {
+pub(super) fn reads_session(scalar: &Scalar) -> bool {
     matches!(scalar, Scalar::Call(function, _) if function.volatility() != Volatility::Immutable || !function.topics().is_empty())
 }
 

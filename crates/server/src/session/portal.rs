@@ -55,6 +55,11 @@ impl Session {
     pub fn simple_query(&mut self, text: &str, client: &mut dyn Client) -> Result<()> {
         self.statements.remove("");
         self.portals.remove("");
+        if let Some((prepared, parameters)) = self.by_shape(text)? {
+            let mut watch = self.watch(client, Some(text.into()));
+            self.run_to_end(Portal::new(prepared, parameters, &[])?, true, &mut watch)?;
+            return self.sync();
+        }
         let (statements, text) = (self.leash().parse(text)?, Arc::<str>::from(text));
         let count = statements.len();
         if count == 0 {
@@ -62,7 +67,7 @@ impl Session {
         }
         for (place, parsed) in statements.into_iter().enumerate() {
             let mut watch = self.watch(client, Some(text.clone()));
-            let mut portal = Portal::new(
+            let portal = Portal::new(
                 self.prepare_statement(text.clone(), Some(parsed.statement), Vec::new(), &watch.leash)?,
                 Row::default(),
                 &[],
@@ -70,11 +75,15 @@ impl Session {
             if !portal.description.parameters.is_empty() {
                 return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "there is no parameter $1").at(parsed.span.start));
             }
-            self.start(&mut portal, place + 1 == count, &mut watch)?;
-            portal.columns().map_or(Ok(()), |columns| watch.client.describe(columns))?;
-            self.send(&mut portal, None, &mut watch)?;
+            self.run_to_end(portal, place + 1 == count, &mut watch)?;
         }
         self.sync()
+    }
+
+    fn run_to_end(&mut self, mut portal: Portal, last: bool, watch: &mut Watch) -> Result<()> {
+        self.start(&mut portal, last, watch)?;
+        portal.columns().map_or(Ok(()), |columns| watch.client.describe(columns))?;
+        self.send(&mut portal, None, watch)
     }
 
     /// `Type::Unknown` asks for inference. An error's position is in `text`.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::compile::{Compiled, Work};
 use super::leash::Leash;
+use super::watch::Watch;
 use super::{Description, Session, TransactionStatus};
 use crate::settings::Values;
 
@@ -19,6 +20,8 @@ pub struct Prepared {
     /// Absent for a text with no statement.
     pub statement: Option<Statement>,
     pub description: Arc<Description>,
+    /// It stands for any statement that has literals in place of its parameters.
+    is_shape: bool,
     cache: Mutex<Cache>,
 }
 
@@ -73,7 +76,25 @@ impl Session {
         let returns_rows = !matches!(statement, Some(Statement::CopyTo { .. } | Statement::Declare { .. }));
         let description =
             Arc::new(Description { parameters, columns: compiled.columns.clone().filter(|_| returns_rows) });
-        Ok(Arc::new(Prepared { text, statement, description, cache: Mutex::new(self.cache(compiled)) }))
+        Ok(Arc::new(Prepared {
+            text,
+            statement,
+            description,
+            is_shape: false,
+            cache: Mutex::new(self.cache(compiled)),
+        }))
+    }
+
+    pub(super) fn prepare_shape(
+        &self,
+        text: &str,
+        statement: Statement,
+        parameters: Vec<Type>,
+        compiled: Compiled,
+    ) -> Arc<Prepared> {
+        let description = Arc::new(Description { parameters, columns: compiled.columns.clone() });
+        let cache = Mutex::new(self.cache(Arc::new(compiled)));
+        Arc::new(Prepared { text: text.into(), statement: Some(statement), description, is_shape: true, cache })
     }
 
     /// Fails in an aborted transaction, unless the statement leaves it; and brings the catalog up to date.
@@ -96,27 +117,41 @@ impl Session {
     }
 
     /// The statement's plan for the transaction as it is now.
-    pub(super) fn compiled(&self, prepared: &Prepared, leash: &Leash) -> Result<Arc<Compiled>> {
+    pub(super) fn compiled(&self, prepared: &Prepared, watch: &Watch) -> Result<Arc<Compiled>> {
         let mut cache = prepared.cache.lock();
+        if self.is_current(&cache) {
+            return Ok(cache.compiled.clone());
+        }
+        // A shape may no longer stand for the statement, and its positions never did.
+        let own_text = watch.text.as_ref().filter(|_| prepared.is_shape);
+        let own = own_text.map(|text| watch.leash.parse(text)).transpose()?.and_then(|mut parsed| parsed.pop());
+        let statement = own.as_ref().map(|parsed| &parsed.statement).or(prepared.statement.as_ref());
+        let parameters = &mut prepared.description.parameters.clone();
+        let compiled = Arc::new(watch.leash.plan(|| self.compile(statement, parameters))?);
+        // An enum stays the same type to a client when it gains a label.
+        let seen = |ty: &Type| (ty.oid(), (ty.oid() < Type::FIRST_UNFIXED_OID).then(|| ty.clone()));
+        let types = |it: &Compiled| it.columns.iter().flatten().map(|column| seen(&column.ty)).collect::<Vec<_>>();
+        if types(&compiled) != types(&cache.compiled) {
+            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, "cached plan must not change result type"));
+        }
+        if !prepared.is_shape {
+            *cache = self.cache(compiled.clone());
+        }
+        Ok(compiled)
+    }
+
+    pub(super) fn has_current_plan(&self, prepared: &Prepared) -> bool {
+        self.is_current(&prepared.cache.lock())
+    }
+
+    fn is_current(&self, cache: &Cache) -> bool {
         let writes = &self.transaction.changes.writes;
-        let is_current = Arc::ptr_eq(&cache.catalog, self.transaction.catalog())
+        Arc::ptr_eq(&cache.catalog, self.transaction.catalog())
             && Arc::ptr_eq(&cache.settings, self.settings())
             && !writes.keys().any(|table| cache.bypassed.contains(table))
             && (writes.is_empty() || cache.overlaid.iter().all(|index| self.can_overlay(*index)))
             && cache.outlived == self.transaction.outlived
-            && cache.written.iter().all(|table| writes.contains_key(table));
-        if !is_current {
-            let parameters = &mut prepared.description.parameters.clone();
-            let compiled = leash.plan(|| self.compile(prepared.statement.as_ref(), parameters))?;
-            // An enum stays the same type to a client when it gains a label.
-            let seen = |ty: &Type| (ty.oid(), (ty.oid() < Type::FIRST_UNFIXED_OID).then(|| ty.clone()));
-            let types = |it: &Compiled| it.columns.iter().flatten().map(|column| seen(&column.ty)).collect::<Vec<_>>();
-            if types(&compiled) != types(&cache.compiled) {
-                return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, "cached plan must not change result type"));
-            }
-            *cache = self.cache(Arc::new(compiled));
-        }
-        Ok(cache.compiled.clone())
+            && cache.written.iter().all(|table| writes.contains_key(table))
     }
 
     fn cache(&self, compiled: Arc<Compiled>) -> Cache {

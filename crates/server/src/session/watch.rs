@@ -21,8 +21,7 @@ pub struct Watch<'a> {
     pub reservation: Option<Reservation>,
     /// How often the statement has been run again because it was overtaken.
     pub reruns: u32,
-    /// The length of its text.
-    pub text_bytes: usize,
+    pub text: Option<Arc<str>>,
     settings: Arc<Values>,
     pub leash: Leash,
     client_seen: Instant,
@@ -33,24 +32,14 @@ pub struct Watch<'a> {
 impl Session {
     pub(super) fn watch<'a>(&self, client: &'a mut dyn Client, text: Option<Arc<str>>) -> Watch<'a> {
         let (leash, settings) = (self.leash(), self.settings().clone());
-        let text_bytes = text.as_ref().map_or(0, |text| text.len());
-        let statement = text.map(|text| (text, leash.began));
+        let statement = text.clone().map(|text| (text, leash.began));
         *self.registration.presence.activity.lock() = Activity {
             state: "active",
             settings: settings.clone(),
             statement,
             transaction_began: self.transaction.began,
         };
-        Watch {
-            client,
-            reservation: None,
-            reruns: 0,
-            text_bytes,
-            settings,
-            client_seen: leash.began,
-            leash,
-            stall: None,
-        }
+        Watch { client, reservation: None, reruns: 0, text, settings, client_seen: leash.began, leash, stall: None }
     }
 }
 

@@ -24,6 +24,7 @@ mod write;
 
 use freshet_value::{Error, Result, SqlState};
 
+pub(crate) use self::operator::number;
 use crate::ast::Spanned;
 use crate::lexer::{self, Kind, Token};
 use crate::{MAX_DEPTH, MAX_TEXT_BYTES};

@@ -254,7 +254,7 @@ fn signed(sign: &str, operand: Expr) -> ExprKind {
     }
 }
 
-pub(super) fn number(text: &str) -> Literal {
+pub(crate) fn number(text: &str) -> Literal {
     text.parse().map_or_else(|_| Literal::Decimal(text.to_owned()), Literal::Integer)
 }
 
