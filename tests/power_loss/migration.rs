@@ -17,7 +17,7 @@ use crate::upgrades::{STORED_VERSIONS, fixture, tar};
 
 /// Gives the rungs climbed, the ids of all objects, and the users' rows.
 fn migrate(disk: &SimulatedDisk) -> Vec<(Id, Vec<u8>, Diff)> {
-    freshet_server::migrate(&location(disk), &["zone".into()], None).unwrap();
+    freshet_coordinator::migrate(&location(disk), &["zone".into()], None).unwrap();
     let (store, mut found) = (Store::open_at(&location(disk), Limits::default()).unwrap(), Vec::new());
     let of_users = store.collections().into_iter().filter(|id| matches!(id, Id::User(_)));
     for id in of_users.chain([builtin::VERSION, builtin::RECORDS]) {

@@ -3,6 +3,7 @@
 //! A [`Catalog`] is an immutable value, so sessions plan on their own snapshot of it in parallel. DDL edits a
 //! [`Draft`], which a commit turns into rows: the objects' own [`Record`]s, and the built-in relations that list them.
 
+pub mod backup;
 mod binding;
 pub mod builtin;
 mod catalog;

@@ -38,11 +38,11 @@ pub fn migrate(Migrate { storage, dry_run, last_rung, availability_zones }: Migr
     allow_more_files();
     let location = storage.location()?;
     // This also refuses a mistyped path, where an upgrade would create a store.
-    let mut pending = freshet_server::pending_rungs(&location)?;
+    let mut pending = freshet_coordinator::pending_rungs(&location)?;
     if !dry_run {
-        let climbed = freshet_server::migrate(&location, &availability_zones, last_rung)?;
+        let climbed = freshet_coordinator::migrate(&location, &availability_zones, last_rung)?;
         climbed.iter().for_each(|rung| println!("climbed {rung}"));
-        pending = freshet_server::pending_rungs(&location)?;
+        pending = freshet_coordinator::pending_rungs(&location)?;
     }
     pending.iter().for_each(|rung| println!("pending {rung}"));
     if pending.is_empty() {
@@ -58,13 +58,13 @@ pub fn backup(Backup { storage, destination }: Backup) -> Result<()> {
         Some(path) => (named, Location::directory(&path)?, path.display().to_string()),
         None => (Location::directory(&storage.data_dir)?, named, "the shared store".into()),
     };
-    println!("copied {} to {name}", megabytes(freshet_server::backup(&source, &copy)?));
+    println!("copied {} to {name}", megabytes(freshet_catalog::backup::backup(&source, &copy)?));
     Ok(())
 }
 
 pub fn check(storage: &Storage) -> Result<()> {
     allow_more_files();
-    let (bytes, mut damage) = freshet_server::check(&storage.location()?)?;
+    let (bytes, mut damage) = freshet_catalog::backup::check(&storage.location()?)?;
     let last = damage.pop();
     damage.iter().for_each(logging::print_error);
     last.map_or(Ok(()), Err).map(|()| println!("checked {}: no damage found", megabytes(bytes)))

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use freshet_cluster::{Orchestrator, Processes};
+use freshet_coordinator::budget::SMALLEST_BUDGET_BYTES;
 use freshet_kubernetes::Kubernetes;
 use freshet_protocol::Tokens;
-use freshet_server::{Config, SMALLEST_BUDGET_BYTES, Server};
+use freshet_server::{Config, Server};
 use freshet_value::Result;
 use rustix::process::{Resource, Rlimit};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};

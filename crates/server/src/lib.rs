@@ -1,19 +1,11 @@
-//! Sessions, transactions, the timeline, and the PostgreSQL and HTTP endpoints.
+//! The PostgreSQL and HTTP endpoints, and login. [`Server::start`] puts them together with all that is behind them.
 //!
-//! Each connection has a thread and a [`session`], which parses, plans and streams by itself. All that sessions share
-//! is the [`coordinator`], whose one lock is held only for work in memory.
+//! Each connection has a thread and a session. Both `wire` and `http` ask `access` who a client is.
 
 mod access;
-mod backup;
-mod budget;
-mod connectors;
-mod coordinator;
 mod http;
 #[cfg(test)]
 mod reference;
-mod session;
-mod settings;
-mod steward;
 mod wire;
 
 use std::net::{SocketAddr, TcpListener};
@@ -21,16 +13,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshet_cluster::Orchestrator;
+use freshet_coordinator::{Coordinator, budget, settings, spawn};
+use freshet_monitor::Monitor;
 use freshet_store::{Location, Store};
 use freshet_value::{Error, Result};
 
 use crate::access::{Gate, Tls};
-pub use crate::backup::{backup, check};
-pub use crate::budget::SMALLEST_BUDGET_BYTES;
-use crate::coordinator::Coordinator;
-pub use crate::coordinator::{migrate, pending_rungs};
 pub use crate::http::Asset;
-use crate::steward::Steward;
 
 pub struct Config {
     pub location: Location,
@@ -56,7 +45,7 @@ pub struct Server {
     pub sql_address: SocketAddr,
     pub http_address: SocketAddr,
     coordinator: Arc<Coordinator>,
-    steward: Arc<Steward>,
+    monitor: Arc<Monitor>,
 }
 
 impl Server {
@@ -79,11 +68,11 @@ impl Server {
             .and_then(|gate| Ok((Arc::new(gate), bound.map_or_else(bind, Ok)?)));
         let (gate, (sql, http)) = guarded.or_else(|error| coordinator.stop().and(Err(error)))?;
         let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
-        let steward = Steward::start(coordinator.clone())?;
-        connectors::start(coordinator.clone())?;
+        let monitor = Monitor::start(coordinator.clone())?;
+        freshet_connectors::start(coordinator.clone())?;
         wire::serve(sql, gate.clone())?;
-        http::serve(http, gate, steward.clone().routes(), config.http_hosts, config.console)?;
-        Ok(Self { sql_address, http_address, coordinator, steward })
+        http::serve(http, gate, monitor.clone(), config.http_hosts, config.console)?;
+        Ok(Self { sql_address, http_address, coordinator, monitor })
     }
 
     /// Has `report` called if the server loses its store to another. The process is then to end, without a `stop`.
@@ -94,7 +83,7 @@ impl Server {
 
     /// Stops the replicas and closes the store. Connections end with the process.
     pub fn stop(self) -> Result<()> {
-        self.steward.finish();
+        self.monitor.finish();
         self.coordinator.stop()
     }
 }
@@ -105,15 +94,4 @@ fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
         error.message = format!("cannot listen on {address}: {}", error.message);
         error
     })
-}
-
-/// Room for the deepest statement that the parser accepts. Only the pages that are used take memory.
-const STACK_BYTES: usize = 256 << 20;
-
-/// Starts a thread that may plan statements.
-fn spawn<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<std::thread::JoinHandle<T>> {
-    Ok(std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work)?)
 }

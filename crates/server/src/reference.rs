@@ -2,9 +2,8 @@
 
 use freshet_catalog::builtin::derived::{INDEXES, VIEWS};
 use freshet_catalog::builtin::{self, MZ_CATALOG, Relation, Rows, postgres};
-
-use crate::settings::{ALIASES, SETTINGS, Setting};
-use crate::steward::retention_reference;
+use freshet_coordinator::settings::{ALIASES, SETTINGS, Setting};
+use freshet_monitor::retention_reference;
 
 const CATALOG_INTRODUCTION: &str = "# The catalog
 

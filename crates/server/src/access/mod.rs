@@ -14,13 +14,13 @@ use std::time::Instant;
 
 use freshet_catalog::builtin::roles::FIRST_ROLE;
 use freshet_catalog::{Catalog, DATABASE, Digest, Verifier};
+use freshet_coordinator::Coordinator;
 use freshet_value::{Error, Id, Result, SqlState};
 use openssl::sha::Sha256;
 use parking_lot::Mutex;
 
 use self::failures::Failures;
 pub use self::tls::{POSTGRESQL_ALPN, Tls};
-use crate::coordinator::Coordinator;
 
 pub struct Gate {
     pub coordinator: Arc<Coordinator>,

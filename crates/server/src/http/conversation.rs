@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
 
+use freshet_coordinator::{Caller, Coordinator, terminated};
+use freshet_session::{CancelKey, Client, Format, Notice, Session, TransactionStatus};
 use freshet_value::{Arena, Column, Datum, Error, Result, Row, SqlState, TimeZone, row, text};
 use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
 use super::login::{Login, Visitor};
 use super::message::{Event, Heading, Report, Request, TextRow};
-use crate::coordinator::{Caller, Coordinator, terminated};
-use crate::session::{CancelKey, Client, Format, Notice, Session, TransactionStatus};
 
 const MAX_SESSIONS: usize = 128;
 const QUEUED_EVENTS: usize = 8;
@@ -47,7 +47,7 @@ impl Conversation {
         let bell = hung_up.clone();
         let caller =
             Caller { user: visitor.user, address: Some(visitor.address), hang_up: Box::new(move || bell.notify_one()) };
-        crate::spawn("http-session", move || {
+        freshet_coordinator::spawn("http-session", move || {
             let _permit = permit;
             let session = Session::open(shared, caller, &settings);
             announce.send(session.as_ref().map(Session::cancel_key).map_err(Error::clone)).ok()?;
@@ -93,7 +93,7 @@ impl Conversation {
 
     /// Has no effect on a statement that has yet to start.
     pub fn cancel(&self) {
-        self.coordinator.cancel(self.cancel_key);
+        self.coordinator.sessions.cancel(self.cancel_key);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The HTTP endpoint: probes, SQL as JSON, and the console.
+//! The HTTP endpoint: probes, metrics, SQL as JSON, and the console.
 //!
 //! `sql` and `socket` each carry `message`s to and from a `conversation`. They and the `console` are behind the `guard`,
 //! and whatever tells of the database is behind the `login`.
@@ -19,15 +19,18 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
 use axum::routing::get;
+use freshet_coordinator::Coordinator;
+use freshet_monitor::{METRICS_CONTENT_TYPE, Monitor};
+use freshet_session::Session;
 use freshet_value::Result;
 
 pub use self::console::Asset;
 use self::login::Logins;
 use crate::access::Gate;
-use crate::coordinator::Coordinator;
-use crate::session::Session;
 
 /// For probes, metrics and passwords.
 const MAX_BLOCKING_THREADS: usize = 8;
@@ -35,7 +38,7 @@ const MAX_BLOCKING_THREADS: usize = 8;
 pub fn serve(
     listener: TcpListener,
     gate: Arc<Gate>,
-    metrics: Router,
+    monitor: Arc<Monitor>,
     hosts: Vec<String>,
     console: &'static [Asset],
 ) -> Result<()> {
@@ -56,9 +59,9 @@ pub fn serve(
         .route("/api/readyz", get(ready))
         .route("/api/healthz", get(health))
         .with_state(coordinator)
-        .merge(metrics.route_layer(logged_in))
+        .merge(Router::new().route("/metrics", get(metrics)).with_state(monitor).route_layer(logged_in))
         .merge(guarded);
-    crate::spawn("http", move || {
+    freshet_coordinator::spawn("http", move || {
         let Err(error) = runtime.block_on(listener::listen(listener, routes, gate));
         tracing::error!("the HTTP endpoint stopped: {error}");
     })?;
@@ -74,6 +77,11 @@ async fn ready(State(coordinator): State<Arc<Coordinator>>) -> (StatusCode, Stri
 async fn health(State(coordinator): State<Arc<Coordinator>>) -> (StatusCode, String) {
     let probe = move || Session::internal_query(coordinator, "mz_probe", "SELECT count(*) FROM mz_catalog.mz_clusters");
     verdict("healthy", move || probe().map(drop)).await
+}
+
+async fn metrics(State(monitor): State<Arc<Monitor>>) -> Result<impl IntoResponse, StatusCode> {
+    let text = tokio::task::spawn_blocking(move || monitor.encode_metrics()).await.ok().flatten();
+    Ok(([(CONTENT_TYPE, METRICS_CONTENT_TYPE)], text.ok_or(StatusCode::INTERNAL_SERVER_ERROR)?))
 }
 
 async fn verdict(good: &str, probe: impl FnOnce() -> Result<()> + Send + 'static) -> (StatusCode, String) {

@@ -6,13 +6,13 @@ use std::time::Duration;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{Extension, Query, State};
 use axum::response::Response;
+use freshet_coordinator::Coordinator;
 use freshet_value::{Error, Result, SqlState};
 use serde::Deserialize;
 
 use super::conversation::Conversation;
 use super::login::Visitor;
 use super::message::{self, Event, MAX_REQUEST_BYTES};
-use crate::coordinator::Coordinator;
 
 /// A cancel misses a statement that has yet to start, so it is repeated until the request ends.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(20);

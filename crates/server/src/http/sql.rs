@@ -7,13 +7,13 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Extension, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use freshet_coordinator::Coordinator;
 use freshet_value::{Error, Result, SqlState};
 use serde::Serialize;
 
 use super::conversation::Conversation;
 use super::login::Visitor;
 use super::message::{self, Event, Heading, MAX_REQUEST_BYTES, Report, TextRow};
-use crate::coordinator::Coordinator;
 
 const JSON: &str = "application/json";
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);

@@ -11,11 +11,11 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use freshet_catalog::{Catalog, DATABASE, Namespace, Privilege};
 use freshet_connect::{Format, SourceSpec, webhook};
+use freshet_coordinator::{CommitRequest, Coordinator, Patient};
 use freshet_value::Id;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::login::Visitor;
-use crate::coordinator::{CommitRequest, Coordinator, Patient};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -43,7 +43,7 @@ async fn receive(
     let body = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await.map_err(late)?;
     let body = body.map_err(|rejection| (rejection.status(), rejection.body_text()))?;
     let work = move || drop((answer.send(append(&coordinator, visitor.user, &path, &body)), place));
-    crate::spawn("webhook", work).map_err(|_| busy())?;
+    freshet_coordinator::spawn("webhook", work).map_err(|_| busy())?;
     answered.await.map_err(|_| busy())?
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use freshet_session::{Format, Session};
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, Type, binary, text};
 
 use super::input::Fields;
 use super::output::{Authentication, Severity, Signal};
 use super::socket::Socket;
 use super::violation;
-use crate::session::{Format, Session};
 
 const SYNC: u8 = b'S';
 

@@ -2,10 +2,10 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use freshet_session::Format;
 use freshet_value::{Error, Result, SqlState, text};
 
 use super::violation;
-use crate::session::Format;
 
 /// The longest message that is held in memory. COPY data is streamed, and has no such limit.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -47,7 +47,7 @@ impl<R: Read> Input<R> {
         }
         body.clear();
         body.shrink_to(BUFFER_BYTES);
-        crate::budget::check(self.unread)?;
+        freshet_coordinator::budget::check(self.unread)?;
         // All at once, so that the next session's check counts it.
         body.reserve_exact(self.unread);
         while !self.at_end_of_body() {

@@ -19,6 +19,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use freshet_coordinator::Caller;
+use freshet_session::Session;
 use freshet_value::{Error, Result, SqlState};
 
 use self::connection::Connection;
@@ -27,8 +29,6 @@ use self::socket::Socket;
 use self::startup::Request;
 use self::transport::Transport;
 use crate::access::Gate;
-use crate::coordinator::Caller;
-use crate::session::Session;
 
 const MAX_SESSIONS: usize = 1000;
 
@@ -84,7 +84,7 @@ fn converse(transport: &Transport, socket: &mut Socket, gate: &Gate, sessions: &
     let encrypt = gate.tls.as_ref().filter(|_| !transport.is_encrypted()).map(|tls| || transport.encrypt(tls));
     match startup::read_request(transport, &mut socket.output, encrypt)? {
         Request::Cancel(key) => {
-            gate.coordinator.cancel(key);
+            gate.coordinator.sessions.cancel(key);
             Ok(())
         }
         Request::Session(name, parameters) => {

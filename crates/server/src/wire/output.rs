@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use bytes::BufMut;
+use freshet_session::{CancelKey, Format, TransactionStatus};
 use freshet_value::{Column, Datum, Error, Result, SqlState, TimeZone, Type, binary, row, text};
 
 use super::input::lost;
-use crate::session::{CancelKey, Format, TransactionStatus};
 
 /// A reply is written in parts of about this size.
 const FLUSH_BYTES: usize = 64 << 10;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use freshet_session::{Client, Format, Notice};
 use freshet_value::{Column, Error, Result, SqlState, TimeZone};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -9,7 +10,6 @@ use super::input::{Fields, Input};
 use super::output::{CopyDirection, Output, Severity, Signal};
 use super::transport::Transport;
 use super::violation;
-use crate::session::{Client, Format, Notice};
 
 /// Linux reports a hang-up even behind unread data, such as a client's parting Terminate.
 #[cfg(target_os = "linux")]

@@ -2,12 +2,12 @@
 
 use std::io::{self, Read};
 
+use freshet_session::CancelKey;
 use freshet_value::{Arena, Datum, Error, Result, SqlState, TimeZone, Type, text};
 
 use super::input::{Fields, body_length, lost};
 use super::output::Output;
 use super::violation;
-use crate::session::CancelKey;
 
 const MAX_PACKET_BYTES: usize = 10_000;
 

@@ -1,0 +1,121 @@
+//! Numbers that are handed out once: object ids and the values of serial columns.
+//!
+//! They are outside transactions. The last one handed out is stored with the next commit, so none that was committed
+//! is handed out again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshet_catalog::{Serial, builtin};
+use freshet_store::{Run, Updates};
+use freshet_value::{Datum, Error, Id, Result, SqlState, Timestamp, Type, row};
+use parking_lot::Mutex;
+
+/// A table, and the number of one of its serial columns.
+type Counter = (Id, usize);
+const OBJECT_IDS: Counter = (builtin::RECORDS, 0);
+const AUDIT_IDS: Counter = (builtin::history::AUDIT_EVENTS, 0);
+
+#[derive(Default)]
+pub struct Counters(Mutex<Values>);
+
+#[derive(Default)]
+struct Values {
+    last: BTreeMap<Counter, i64>,
+    stored: BTreeMap<Counter, i64>,
+    changed: BTreeSet<Counter>,
+    /// The changes that have been taken, and are not yet known to be in the log.
+    unlogged: Updates,
+    /// How often each table's columns have started again.
+    generations: BTreeMap<Id, u64>,
+    /// What the restarts among them have replaced.
+    displaced: Vec<(Counter, i64)>,
+}
+
+impl Counters {
+    pub(crate) fn load<'a>(rows: impl IntoIterator<Item = &'a [u8]>) -> Result<Self> {
+        let mut stored = BTreeMap::new();
+        for packed in rows {
+            let [Datum::Text(table), Datum::Int(column), Datum::Int(last)] = row::iter(packed).collect::<Vec<_>>()[..]
+            else {
+                return Err(Error::new(SqlState::DATA_CORRUPTED, "a stored counter is damaged"));
+            };
+            stored.insert((table.parse()?, column as usize), last);
+        }
+        Ok(Self(Mutex::new(Values { last: stored.clone(), stored, ..Values::default() })))
+    }
+
+    pub fn new_id(&self) -> Id {
+        Id::User(self.count(OBJECT_IDS) as u64)
+    }
+
+    pub(crate) fn new_audit_id(&self) -> i64 {
+        self.count(AUDIT_IDS)
+    }
+
+    fn count(&self, counter: Counter) -> i64 {
+        let mut values = self.0.lock();
+        values.changed.insert(counter);
+        *values.last.entry(counter).and_modify(|last| *last += 1).or_insert(1)
+    }
+
+    /// Nothing once the column's type has no more values.
+    pub fn next(&self, table: Id, column: usize, serial: Serial, ty: &Type) -> Option<i64> {
+        let (mut values, column) = (self.0.lock(), serial.counter.unwrap_or(column));
+        let next =
+            values.last.get(&(table, column)).map_or(Some(serial.start), |last| last.checked_add(serial.increment))?;
+        let fits = match ty {
+            Type::Int2 => i16::try_from(next).is_ok(),
+            Type::Int4 => i32::try_from(next).is_ok(),
+            _ => true,
+        };
+        values.last.insert((table, column), fits.then_some(next)?);
+        values.changed.insert((table, column));
+        Some(next)
+    }
+
+    /// Changes when the table's columns start again. A value from an earlier generation may be handed out once more, so
+    /// a transaction that may hold one must not commit.
+    pub fn generation(&self, table: Id) -> u64 {
+        self.0.lock().generations.get(&table).copied().unwrap_or(0)
+    }
+
+    /// Makes a table's columns start again, and go on from where they are in `restarted`.
+    pub(crate) fn restart(&self, table: Id, restarted: &Self) {
+        let Values { last, changed, displaced, generations, .. } = &mut *self.0.lock();
+        for (counter, value) in last.extract_if((table, 0)..=(table, usize::MAX), |_, _| true) {
+            changed.insert(counter);
+            displaced.push((counter, value));
+            *generations.entry(table).or_default() += 1;
+        }
+        let restarted = restarted.0.lock();
+        last.extend(&restarted.last);
+        changed.extend(restarted.last.keys());
+    }
+
+    /// The changes that the next commit has to log. To be followed by [`Self::settle`].
+    pub(crate) fn take_changes(&self) -> Option<Run> {
+        let Values { last, stored, changed, unlogged: updates, .. } = &mut *self.0.lock();
+        while let Some(counter @ (table, column)) = changed.pop_first() {
+            let (old, new) = (stored.remove(&counter), last.get(&counter).copied());
+            stored.extend(new.map(|new| (counter, new)));
+            for (value, diff) in old.map(|old| (old, -1)).into_iter().chain(new.map(|new| (new, 1))) {
+                let packed = row::pack([Datum::Text(&table.to_string()), Datum::Int(column as i64), Datum::Int(value)]);
+                updates.push(&[], &packed, Timestamp::MIN, diff);
+            }
+        }
+        (!updates.is_empty()).then(|| Run::new(updates.clone()))
+    }
+
+    /// If the commit has failed, its restarts are undone, and the next one has the other changes too.
+    pub(crate) fn settle(&self, is_logged: bool) {
+        let Values { last, changed, unlogged, displaced, generations, .. } = &mut *self.0.lock();
+        for (counter, value) in displaced.drain(..).rev().filter(|_| !is_logged) {
+            changed.insert(counter);
+            last.insert(counter, value);
+            *generations.entry(counter.0).or_default() += 1;
+        }
+        if is_logged {
+            unlogged.clear();
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Climbing the upgrade ladder. Nothing else runs meanwhile, so each rung goes straight to the store, as one commit
+//! with the version that it reaches. After a crash the next start finds a whole version, and goes on from there.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use freshet_catalog::ddl::Ddl;
+use freshet_catalog::ddl::ladder::{self, Rung};
+use freshet_catalog::{Catalog, DEFAULT_CLUSTER, Draft, builtin};
+use freshet_store::{BlobStore, Commit, Image, Limits, Location, Snapshot, Store};
+use freshet_value::{Datum, Error, KeyRange, Result, Row, SqlState, TimeZone, Timestamp, row};
+
+use crate::boot::contents;
+use crate::counters::Counters;
+use crate::{Job, runs_of, wall_clock};
+
+/// The rungs that the next start would climb. Changes nothing, and works while a server runs.
+pub fn pending_rungs(location: &Location) -> Result<&'static [Rung]> {
+    let image = Image::capture(location)?;
+    ladder::pending(version(&image.snapshot(builtin::VERSION), &image.blobs)?)
+}
+
+/// Upgrades a store that no server is using, no further than `last_rung`, and returns the rungs climbed.
+pub fn migrate(location: &Location, zones: &[String], last_rung: Option<u32>) -> Result<&'static [Rung]> {
+    let store = Store::open_at(location, Limits::default())?;
+    let climbed = climb(&store, zones, last_rung)?.climbed;
+    store.close().map(|()| climbed)
+}
+
+/// What an upgraded store holds.
+pub(crate) struct Upgraded {
+    pub catalog: Arc<Catalog>,
+    pub counters: Counters,
+    pub jobs: Vec<Job>,
+    climbed: &'static [Rung],
+}
+
+pub(crate) fn climb(store: &Store, zones: &[String], last_rung: Option<u32>) -> Result<Upgraded> {
+    // First, since a later build's records may mean nothing to this one.
+    let pending = ladder::pending(version(&store.snapshot(builtin::VERSION), store.blobs())?)?;
+    let climbed = &pending[..pending.partition_point(|rung| last_rung.is_none_or(|last| rung.number <= last))];
+
+    let (records, counters) = (contents(store, builtin::RECORDS)?, contents(store, builtin::COUNTERS)?);
+    let zone = zones.first().map_or("", String::as_str);
+    let mut catalog = Arc::new(Catalog::load(records.iter().map(|(row, _)| row.as_bytes()), zone)?);
+    let counters = Counters::load(counters.iter().map(|(row, _)| row.as_bytes()))?;
+    let mut jobs = Vec::new();
+    for rung in climbed {
+        let began = Instant::now();
+        catalog = climb_one(store, rung, catalog, &counters, zones)
+            .map_err(|error| error.with_context(format!("climbing {rung}")))?;
+        tracing::info!(duration = ?began.elapsed(), "climbed {rung}");
+        jobs.push(Job::ended("migration", None, began.elapsed(), Ok(rung.to_string())));
+    }
+    Ok(Upgraded { catalog, counters, jobs, climbed })
+}
+
+fn climb_one(
+    store: &Store,
+    rung: &Rung,
+    catalog: Arc<Catalog>,
+    counters: &Counters,
+    availability_zones: &[String],
+) -> Result<Arc<Catalog>> {
+    let mut draft = Draft::new(catalog);
+    (rung.climb)(&mut Ddl {
+        draft: &mut draft,
+        text: "",
+        role: builtin::roles::FIRST_ROLE,
+        temporary_schema: "",
+        search_path: &[],
+        cluster: DEFAULT_CLUSTER,
+        time_zone: TimeZone::UTC.name(),
+        availability_zones,
+        now_unix_ms: wall_clock().0,
+        new_id: &|| counters.new_id(),
+        secrets: None,
+        notices: Vec::new(),
+    })?;
+    let version = (builtin::VERSION, Row::from_iter([Datum::Int(rung.number.into())]), 1);
+    let runs = runs_of(draft.row_changes().into_iter().chain([version]));
+    let commit = Commit {
+        time: wall_clock().max(store.last_time()),
+        writes: runs.chain(counters.take_changes().map(|run| (builtin::COUNTERS, run))).collect(),
+        drops: draft.dropped().flat_map(|entry| entry.stored_collections()).collect(),
+    };
+    store.apply(store.log(&[commit])?);
+    counters.settle(true);
+    Ok(draft.catalog().clone())
+}
+
+/// The highest number among the rungs climbed.
+fn version(climbed: &Snapshot, blobs: &BlobStore) -> Result<u32> {
+    let (mut cursor, mut version) = (climbed.read_at(blobs, Timestamp::MAX, &KeyRange::all())?, 0);
+    while let Some((_, packed, _)) = cursor.next()? {
+        let number = match row::iter(packed).next() {
+            Some(Datum::Int(number)) => u32::try_from(number).ok(),
+            _ => None,
+        };
+        let damaged = || Error::new(SqlState::DATA_CORRUPTED, "the store's version is damaged");
+        version = version.max(number.ok_or_else(damaged)?);
+    }
+    Ok(version)
+}

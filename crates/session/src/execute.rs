@@ -1,0 +1,286 @@
+//! Running one statement, up to the point where its rows are ready to be sent.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_batch::Rows;
+use freshet_catalog::Privilege;
+use freshet_catalog::options::{milliseconds, pick};
+use freshet_coordinator::{Reservation, Waiter};
+use freshet_expr::Env;
+use freshet_plan::bind;
+use freshet_sql::ast::{self, Identifier, Parsed, Statement};
+use freshet_value::{Arena, Datum, Error, Id, Result, Row, SqlState, row};
+
+use crate::compile::{Compiled, Work};
+use crate::placement::Planned;
+use crate::prepared::Prepared;
+use crate::select::Purpose;
+use crate::stream::{Demand, Stream, Wait};
+use crate::watch::Watch;
+use crate::{Session, TransactionStatus};
+
+const RETRIED: [SqlState; 2] = [SqlState::SERIALIZATION_FAILURE, SqlState::DEADLOCK_DETECTED];
+/// A statement that has lost so often reserves those of its tables that its role may write.
+const ATTEMPTS_BEFORE_RESERVING: u32 = 2;
+/// One that has so often taken longer than writers may be kept waiting by a reader is not going to commit.
+const MAX_LAPSES: u32 = 5;
+const MAX_ATTEMPTS: u32 = 1000;
+const MAX_FETCH_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
+pub enum Outcome {
+    Done(String),
+    /// With the tag to end on, unless that is `SELECT` and their number.
+    Rows(Stream, Option<String>),
+    /// Rows of another portal.
+    Fetch {
+        cursor: String,
+        demand: Demand,
+    },
+}
+
+impl Session {
+    /// With `last`, nothing follows in an implicit transaction. If nothing came before either, the statement commits
+    /// by itself, and is run again if it loses to another.
+    pub(crate) fn run(
+        &mut self,
+        prepared: &Prepared,
+        parameters: &Row,
+        last: bool,
+        watch: &mut Watch,
+    ) -> Result<Outcome> {
+        let lone = last && self.transaction.status == TransactionStatus::Idle && self.transaction.began.is_none();
+        let repeatable =
+            lone && !matches!(prepared.statement, Some(Statement::CopyFrom { .. } | Statement::CopyTo { .. }));
+        let (mut contested, mut written, mut attempts, mut lapses) = (BTreeSet::new(), BTreeSet::new(), 0, 0);
+        loop {
+            self.transaction.lone = lone;
+            self.transaction.begin_statement();
+            let mut result = self.run_once(prepared, parameters, watch);
+            if attempts > 0 {
+                contested.extend(self.transaction.tables().into_iter().filter(|table| self.may_write(*table)));
+                written.extend(&self.transaction.targets);
+            }
+            if result.is_ok() && self.transaction.lone {
+                result = self.commit(watch.reservation.is_some(), watch).and(result);
+            }
+            attempts += 1;
+            lapses += u32::from(watch.reservation.as_ref().is_some_and(Reservation::has_lapsed));
+            match result {
+                Err(error) if RETRIED.contains(&error.code) && lapses == MAX_LAPSES => {
+                    watch.reservation = None;
+                    return Err(error.with_hint(
+                        "What the statement reads keeps changing. Select into a temporary table, and write from that.",
+                    ));
+                }
+                Err(error) if RETRIED.contains(&error.code) && repeatable && attempts < MAX_ATTEMPTS => {}
+                result => {
+                    watch.reservation = None;
+                    return result;
+                }
+            }
+            self.rollback();
+            watch.check()?;
+            let is_reserved = watch.reservation.as_ref().is_some_and(|held| held.covers(&contested));
+            if attempts >= ATTEMPTS_BEFORE_RESERVING && !is_reserved {
+                watch.reservation = None;
+                watch.reservation =
+                    Some(self.coordinator.reservations.reserve(&contested & &written, contested.clone(), watch)?);
+            }
+        }
+    }
+
+    fn may_write(&self, collection: Id) -> bool {
+        let catalog = self.transaction.catalog();
+        let table = catalog.get(catalog.table_of(collection)).filter(|table| table.as_table().is_some());
+        let rights = [Privilege::Insert, Privilege::Update, Privilege::Delete, Privilege::Truncate];
+        table.is_some_and(|table| rights.into_iter().any(|right| self.rights().has(right, table)))
+    }
+
+    fn run_once(&mut self, prepared: &Prepared, parameters: &Row, watch: &mut Watch) -> Result<Outcome> {
+        loop {
+            self.check_usable(prepared.statement.as_ref())?;
+            let compiled = self.compiled(prepared, watch)?;
+            self.check_still_readable(&compiled.work)?;
+            let outcome = match (&compiled.work, &prepared.statement) {
+                (_, None) => Some(Outcome::Done(String::new())),
+                (Work::Write(write, planned), _) => {
+                    let written = watch.limits.clone().evaluate(|| self.write(write, planned, parameters, watch));
+                    written.map_err(|error| self.without_unreadable_row(write, error))?
+                }
+                (Work::Analyze(planned), _) => self.analyze(planned, parameters, watch)?,
+                (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
+                (Work::Query(planned), Some(statement)) => {
+                    let stream = self.query(planned, parameters, watch)?;
+                    match stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose() {
+                        // It was dropped under the query, which has sent no row yet.
+                        Err(error)
+                            if error.code == SqlState::SERIALIZATION_FAILURE
+                                && !matches!(statement, Statement::CopyTo { .. })
+                                && self.has_outlived_an_index(&planned.sources) =>
+                        {
+                            None
+                        }
+                        outcome => outcome?,
+                    }
+                }
+                (Work::Subscribe(plan), Some(statement)) => {
+                    let stream = self.subscribe(plan, parameters, watch)?;
+                    stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose()?
+                }
+            };
+            match outcome {
+                Some(outcome) => return Ok(outcome),
+                None => {
+                    self.transaction.reads.forget_statement();
+                    watch.check()?;
+                }
+            }
+        }
+    }
+
+    /// Nothing if the catalog has changed, so that the statement must be planned again.
+    fn query(&mut self, planned: &Planned, parameters: &Row, watch: &mut Watch) -> Result<Option<Stream>> {
+        planned.notices.iter().try_for_each(|notice| watch.notice(notice.clone()))?;
+        if let Some(for_update) = &planned.for_update {
+            return self.select_for_update((planned, for_update), parameters, watch);
+        }
+        match self.select(planned, parameters, Purpose::Reading, watch)? {
+            Some(ids) if !planned.signals.is_empty() => self.signal_all(ids, &planned.signals, watch).map(Some),
+            stream => Ok(stream),
+        }
+    }
+
+    /// Puts a query's rows where its statement wants them.
+    fn deliver(
+        &mut self,
+        mut stream: Stream,
+        statement: &Statement,
+        compiled: &Compiled,
+        watch: &mut Watch,
+    ) -> Result<Outcome> {
+        let columns = compiled.columns.as_deref().unwrap_or_default();
+        Ok(match statement {
+            Statement::Declare { name, .. } => {
+                self.require_block("DECLARE CURSOR")?;
+                self.open_cursor(&name.text, columns, stream)?;
+                Outcome::Done("DECLARE CURSOR".into())
+            }
+            Statement::CopyTo { options, .. } => {
+                let options = freshet_copy::Options::for_writing(options, columns)?;
+                stream.start(watch)?;
+                watch.client.begin_copy_out(crate::Format::of_copy(&options), columns.len())?;
+                let mut writer = freshet_copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
+                writer.header()?.map_or(Ok(()), |header| watch.client.copy_out(header))?;
+                let total =
+                    stream.send(Demand::default(), watch, |client, packed| client.copy_out(writer.row(packed)?))?;
+                writer.trailer().map_or(Ok(()), |trailer| watch.client.copy_out(trailer))?;
+                watch.client.end_copy_out()?;
+                Outcome::Done(format!("COPY {total}"))
+            }
+            _ => {
+                stream.start(watch)?;
+                Outcome::Rows(stream, matches!(statement, Statement::Show(_)).then(|| "SHOW".into()))
+            }
+        })
+    }
+
+    fn run_directly(&mut self, statement: &Statement, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {
+        let tag = match statement {
+            Statement::Definition(definition) => return self.define(definition, &prepared.text, watch),
+            Statement::CopyFrom { table, columns, options, filter } => {
+                let limits = watch.limits.clone();
+                return limits
+                    .evaluate(|| self.copy_from(table, columns, options, filter.as_deref(), watch))
+                    .map(Outcome::Done);
+            }
+            Statement::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
+            Statement::Fetch { cursor, count, options } => {
+                let [timeout] = pick(options, ["timeout"])?;
+                let timeout =
+                    timeout.map(milliseconds).transpose()?.map(|it| Duration::from_millis(it).min(MAX_FETCH_TIMEOUT));
+                let wait = timeout.map_or(Wait::ForTheFirstRow, |timeout| Wait::Until(Instant::now() + timeout));
+                return Ok(Outcome::Fetch { cursor: cursor.text.clone(), demand: Demand { rows: *count, wait } });
+            }
+            Statement::Explain(explain) => {
+                let mut rows = Rows::new();
+                let text = watch.limits.plan(|| self.explain(explain, &mut prepared.description.parameters.clone()))?;
+                text.lines().for_each(|line| rows.push(&row::pack([Datum::Text(line)]), 1));
+                return Ok(Outcome::Rows(Stream::of(rows), Some("EXPLAIN".into())));
+            }
+            Statement::Transaction(statement) => self.control_transaction(statement, watch)?,
+            Statement::Truncate { tables, restart_identity } => {
+                self.truncate(tables, *restart_identity, watch).map(|()| "TRUNCATE TABLE")?
+            }
+            Statement::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
+            Statement::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,
+            Statement::ResetAll => self.reset_all().map(|()| "RESET")?,
+            Statement::Discard(what) => self.discard(*what)?,
+            Statement::Prepare { name, types, statement } => {
+                self.prepare_by_name(name, types, statement, &prepared.text, watch).map(|()| "PREPARE")?
+            }
+            Statement::Deallocate(Some(name)) => self
+                .statement(&name.text)
+                .map(drop)
+                .map(|()| self.close_statement(&name.text))
+                .map(|()| "DEALLOCATE")?,
+            Statement::Deallocate(None) => {
+                self.statements.clear();
+                "DEALLOCATE ALL"
+            }
+            Statement::Close(Some(name)) => {
+                self.cursor(name).map(drop).map(|()| self.close_portal(&name.text)).map(|()| "CLOSE CURSOR")?
+            }
+            Statement::Close(None) => {
+                self.portals.clear();
+                "CLOSE CURSOR ALL"
+            }
+            Statement::Unlisten => "UNLISTEN",
+            Statement::Maintain { command, tables } => {
+                tables.iter().try_for_each(|table| self.names().item(table).map(drop))?;
+                let message = format!("{command} has nothing to do: the store compacts and counts its rows by itself");
+                watch.notice(Error::new(SqlState::SUCCESSFUL_COMPLETION, message))?;
+                command
+            }
+            _ => return Err(Error::internal("the statement was not compiled")),
+        };
+        Ok(Outcome::Done(tag.into()))
+    }
+
+    fn prepare_by_name(
+        &mut self,
+        name: &Identifier,
+        types: &[ast::TypeName],
+        parsed: &Parsed,
+        text: &Arc<str>,
+        watch: &Watch,
+    ) -> Result<()> {
+        let types = types.iter().map(|ty| bind::data_type(ty, &self.names())).collect::<Result<_>>()?;
+        let prepared = self.prepare_statement(text.clone(), Some(parsed.statement.clone()), types, &watch.limits)?;
+        self.keep_statement(&name.text, prepared)
+    }
+
+    fn execute_by_name(&mut self, name: &Identifier, arguments: &[ast::Expr], watch: &mut Watch) -> Result<Outcome> {
+        let prepared = self.statement(&name.text)?.clone();
+        let types = &prepared.description.parameters;
+        if matches!(prepared.statement, Some(Statement::Execute { .. })) {
+            return Err(Error::unsupported("EXECUTE of an EXECUTE"));
+        }
+        if arguments.len() != types.len() {
+            let message = format!("wrong number of parameters for prepared statement \"{}\"", name.text);
+            return Err(Error::new(SqlState::SYNTAX_ERROR, message).with_detail(format!(
+                "Expected {} parameters but got {}.",
+                types.len(),
+                arguments.len()
+            )));
+        }
+        let (context, arena, mut parameters) = (self.context(Row::default(), true), Arena::new(), Row::default());
+        for (argument, ty) in arguments.iter().zip(types) {
+            let (scalar, _) = bind::scalar(argument, "", &[], Some(ty), "EXECUTE parameters")?;
+            parameters.push(watch.limits.evaluate(|| scalar.eval(&[], &Env::new(&context, &arena)))?);
+        }
+        // A position would be in the text that prepared it.
+        self.run_once(&prepared, &parameters, watch).map_err(Error::without_position)
+    }
+}

@@ -1,0 +1,179 @@
+//! What a session can learn of the others, and do to them: `mz_sessions`, and the functions that cancel and terminate.
+
+use std::time::Instant;
+
+use freshet_batch::Rows;
+use freshet_catalog::builtin::postgres::Backend;
+use freshet_catalog::builtin::roles::MONITOR;
+use freshet_catalog::denied;
+use freshet_coordinator::{Activity, wall_clock};
+use freshet_sql::ast::{self, ExprKind, Identifier, Name, QueryBody, SelectItem, TypeName};
+use freshet_store::{Run, Updates};
+use freshet_value::Datum::{self, Int, Null, Text};
+use freshet_value::{Column, Result, SqlState, Timestamp, Type, datetime, row};
+
+use crate::Session;
+use crate::stream::Stream;
+use crate::watch::Watch;
+
+/// A text with one of these is not shown.
+const SENSITIVE_WORDS: [&str; 2] = ["password", "secret"];
+const SHOWN_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signal {
+    Cancel,
+    Terminate,
+}
+
+const SIGNALS: [(&str, Signal); 2] =
+    [("pg_cancel_backend", Signal::Cancel), ("pg_terminate_backend", Signal::Terminate)];
+
+/// A query may run on a replica, which knows no sessions. So it gives process ids in place of the calls among its
+/// items, and the session makes the calls.
+pub struct Signalling {
+    pub query: ast::Query,
+    /// Each with the name of its column.
+    calls: Vec<(Signal, String)>,
+}
+
+impl Signalling {
+    /// Nothing if the query has no such call.
+    pub fn of(query: &ast::Query) -> Option<Self> {
+        let QueryBody::Select(select) = &query.body else { return None };
+        select.items.iter().find_map(signal_call)?;
+        let (mut select, mut calls) = (select.clone(), Vec::new());
+        for item in &mut select.items {
+            let Some((signal, call)) = signal_call(item) else { continue };
+            let (operand, position) = (Box::new(call.arguments[0].clone()), item.expr.position);
+            calls.push((signal, item.alias.as_ref().map_or(call.name.last(), |alias| &alias.text).to_owned()));
+            let name = Name { parts: vec!["int4".into()], span: position..position };
+            let ty = Box::new(TypeName { name, modifiers: Vec::new(), fields: None, array: false });
+            item.expr.kind = ExprKind::Cast { operand, ty };
+            // No column can have this name, which finds the item again after a `*` has been expanded.
+            item.alias = Some(Identifier { text: String::new(), position });
+        }
+        Some(Self { query: ast::Query { body: QueryBody::Select(select), ..query.clone() }, calls })
+    }
+
+    /// Makes the query's `columns` those of the result, and gives the places of the calls.
+    pub fn settle(self, columns: &mut [Column]) -> Vec<(usize, Signal)> {
+        let marked = columns.iter_mut().enumerate().filter(|(_, column)| column.name.is_empty());
+        let settle = |((place, column), (signal, name)): ((usize, &mut Column), (Signal, String))| {
+            *column = Column::new(name, Type::Bool);
+            (place, signal)
+        };
+        marked.zip(self.calls).map(settle).collect()
+    }
+}
+
+fn signal_call(item: &SelectItem) -> Option<(Signal, &ast::Call)> {
+    let ExprKind::Call(call) = &item.expr.kind else { return None };
+    let (_, signal) = SIGNALS.iter().find(|(name, _)| *name == call.name.last())?;
+    let is_plain = call.over.is_none() && call.filter.is_none() && call.order_by.is_empty() && !call.distinct;
+    let is_ours = call.name.qualifiers().iter().all(|schema| schema == "pg_catalog");
+    (is_plain && is_ours && call.arguments.len() == 1 && call.argument_names.is_empty()).then_some((*signal, call))
+}
+
+impl Session {
+    /// The sessions that this one may see. They are listed for each read, so no statement is ever stored.
+    pub(crate) fn backends(&self) -> Vec<Backend> {
+        let latest = self.coordinator.catalog();
+        let (rights, now, mut locks) =
+            (self.rights_in(&latest), wall_clock().0 as i64 * 1000, self.coordinator.locks.report());
+        let time = |then: Instant| datetime::from_unix_micros(now - then.elapsed().as_micros() as i64);
+        let visible = self.coordinator.sessions.all().into_iter().filter(|session| {
+            session.key == self.registration.key || rights.includes(session.caller.user) || rights.includes(MONITOR)
+        });
+        let backends = visible.filter_map(|session| {
+            let Activity { state, settings, statement, transaction_began } = session.activity.lock().clone();
+            let locks = locks.remove(&session.key.process).unwrap_or_default();
+            let statement = statement.map(|(text, began)| (shown(&text).to_owned(), time(began)));
+            Some(Backend {
+                pid: session.key.process,
+                user: session.caller.user,
+                application: settings.application_name.clone(),
+                cluster: settings.cluster.clone(),
+                address: session.caller.address?,
+                connected: time(session.connected),
+                transaction_began: transaction_began.or(statement.as_ref().map(|(_, began)| *began)),
+                state,
+                statement,
+                locked: locks.collections.into_iter().collect(),
+                blocked_by: locks.blocked_by,
+            })
+        });
+        backends.collect()
+    }
+
+    /// The rows of `mz_sessions`.
+    pub(crate) fn list_sessions(&self) -> Run {
+        let mut rows = Updates::new();
+        for backend in self.backends() {
+            let (role, address) = (backend.user.to_string(), backend.address.ip().to_canonical().to_string());
+            let datums = [
+                Int(backend.pid.into()),
+                Text(&role),
+                Text(&address),
+                Datum::Timestamp(backend.connected),
+                Text(&backend.application),
+                Text(&backend.cluster),
+                Text(backend.state),
+                backend.statement.as_ref().map_or(Null, |(_, began)| Datum::Timestamp(*began)),
+                backend.statement.as_ref().map_or(Null, |(text, _)| Text(text)),
+            ];
+            rows.push(&[], &row::pack(datums), Timestamp::MIN, 1);
+        }
+        Run::new(rows)
+    }
+
+    /// Replaces the process ids in those columns with whether each was signalled.
+    pub(crate) fn signal_all(&self, stream: Stream, signals: &[(usize, Signal)], watch: &mut Watch) -> Result<Stream> {
+        let mut rows = Rows::new();
+        stream.drain(watch, |packed, count, watch| {
+            let mut datums: Vec<_> = row::iter(packed).collect();
+            for (place, signal) in signals {
+                if let Int(process) = datums[*place] {
+                    datums[*place] = Datum::Bool(self.signal(process as i32, *signal, watch)?);
+                }
+            }
+            rows.push(&row::pack(datums), count);
+            check_size(&rows)
+        })?;
+        Ok(Stream::of(rows))
+    }
+
+    fn signal(&self, process: i32, signal: Signal, watch: &mut Watch) -> Result<bool> {
+        let Some(session) = self.coordinator.sessions.get(process).filter(|it| it.caller.address.is_some()) else {
+            return watch.warn(SqlState::WARNING, &format!("no session has the id {process}")).map(|()| false);
+        };
+        let latest = self.coordinator.catalog();
+        let (rights, user) = (self.rights_in(&latest), session.caller.user);
+        if latest.rights(user).is_superuser() {
+            rights.require_superuser("interrupt a superuser's session")?;
+        } else if !rights.includes(user) {
+            return Err(denied("must be a member of the role whose session is to be interrupted"));
+        }
+        match signal {
+            Signal::Cancel => session.cancel(),
+            Signal::Terminate => session.terminate(),
+        }
+        Ok(true)
+    }
+}
+
+fn check_size(rows: &Rows) -> Result<()> {
+    const MAX_BYTES: usize = 16 << 20;
+    if rows.bytes() <= MAX_BYTES {
+        return Ok(());
+    }
+    let message = format!("a query that interrupts sessions can give at most {} MiB", MAX_BYTES >> 20);
+    Err(freshet_value::Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+}
+
+fn shown(text: &str) -> &str {
+    // What gives a password or a secret says so before it does.
+    let start = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    let folded = start.to_ascii_lowercase();
+    if SENSITIVE_WORDS.iter().any(|word| folded.contains(word)) { "<hidden>" } else { start }
+}

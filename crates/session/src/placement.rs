@@ -1,0 +1,164 @@
+//! Which cluster a statement is planned for, and so which indexes it can use and where it runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use freshet_catalog::{Entry, PlanningScope, Privilege, Reshaping, builtin};
+use freshet_expr::{Scalar, Volatility};
+use freshet_plan::{KeyReads, Objects, Plan, Query, Relation, Restriction, Source};
+use freshet_sql::quote_identifier;
+use freshet_value::{Error, Id, Result, SqlState};
+
+use crate::Session;
+use crate::locking::ForUpdate;
+use crate::others::Signal;
+
+/// A one-shot plan, and what is known of it before it runs.
+pub struct Planned {
+    pub plan: Arc<Plan>,
+    /// The tables and views that its statement reads by name.
+    pub named: BTreeSet<Id>,
+    pub sources: Vec<Source>,
+    pub key_reads: BTreeMap<Id, KeyReads>,
+    /// Where it runs. Absent if it is so small that the session tries it first.
+    pub cluster: Option<Id>,
+    pub reads_clock: bool,
+    pub reads_session: bool,
+    /// What the user should know about it.
+    pub notices: Vec<Error>,
+    /// The columns that give sessions to interrupt.
+    pub signals: Vec<(usize, Signal)>,
+    pub for_update: Option<ForUpdate>,
+    pub restrictions: OnceLock<Vec<Restriction>>,
+}
+
+impl Planned {
+    /// Only a transaction needs them.
+    pub fn restrictions(&self) -> &[Restriction] {
+        self.restrictions.get_or_init(|| self.plan.restrictions())
+    }
+}
+
+impl Session {
+    pub(crate) fn plan_query(&self, query: Query) -> Result<Planned> {
+        self.plan(named_relations(&query.relation), |objects| freshet_plan::plan_query(query, objects))
+    }
+
+    /// Gives the optimizer the session's cluster. What this transaction has created or replaced, or has
+    /// written the inputs of, is not maintained as the transaction sees it, and so is not offered,
+    /// unless it is an index on a table, to which the writes are added.
+    pub(crate) fn with_scope<T>(&self, plan: impl FnOnce(PlanningScope) -> T) -> T {
+        let (catalog, changes) = (self.transaction.catalog(), &self.transaction.changes);
+        let Reshaping { outdated, restarted, .. } = changes.draft.reshaping();
+        let changed =
+            || changes.writes.keys().chain(changes.successors.keys()).chain(outdated).chain(restarted).copied();
+        let written = std::cell::LazyCell::new(|| catalog.with_users(changed()));
+        let is_turned_off = |id| !self.settings().index_lookups && catalog.get(id).is_some_and(|it| it.is_index());
+        plan(PlanningScope {
+            catalog,
+            role: self.role(),
+            cluster: catalog.cluster(&self.settings().cluster).ok().map(|cluster| cluster.id),
+            zone: self.time_zone().name(),
+            is_readable: &|id| {
+                changes.draft.base().contains(id)
+                    && (!written.contains(&id) || self.can_overlay(id))
+                    && !self.transaction.outlived.contains(&id)
+                    && !is_turned_off(id)
+            },
+            estimated_rows: &|id| self.coordinator.estimated_rows(id),
+        })
+    }
+
+    /// As [`Self::with_scope`], but what names only built-in relations is given the cluster that it will run on.
+    pub(crate) fn with_scope_for<T>(&self, named: &BTreeSet<Id>, plan: impl FnOnce(PlanningScope) -> T) -> T {
+        let routed = self.is_routed_to_catalog(named.iter().copied()).then_some(builtin::MZ_CATALOG_SERVER);
+        self.with_scope(|scope| plan(PlanningScope { cluster: routed.or(scope.cluster), ..scope }))
+    }
+
+    /// Whether `ids` are all built in, or plain views of such that have no index, and the session's cluster is a user's.
+    fn is_routed_to_catalog(&self, ids: impl Iterator<Item = Id> + Clone) -> bool {
+        let catalog = self.transaction.catalog();
+        let is_plain = |it: &Arc<Entry>| it.relation.is_some() && it.record.placement().is_none();
+        let is_unindexed = |id: Id| catalog.users(id).all(|user| !user.is_index());
+        let is_built_in = |id: &Id| matches!(id, Id::System(_));
+        let is_allowed = |id: Id| is_built_in(&id) || catalog.get(id).is_some_and(is_plain) && is_unindexed(id);
+        if !ids.clone().all(is_allowed) || catalog.cluster(&self.settings().cluster).is_ok_and(|own| own.is_system()) {
+            return false;
+        }
+        let read = catalog.with_inputs(ids);
+        read.iter().any(is_built_in) && read.into_iter().all(is_allowed)
+    }
+
+    pub(crate) fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<Plan>) -> Result<Planned> {
+        let (is_trivial, plan) =
+            self.with_scope_for(&named, |scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
+        let sources: Vec<_> = plan.sources().into_iter().collect();
+        let cluster = (!is_trivial).then(|| self.cluster_for(&sources, &named)).transpose()?;
+        let notices = cluster.map(|cluster| self.indexes_elsewhere(&named, cluster)).unwrap_or_default();
+        Ok(Planned {
+            key_reads: plan.key_reads(),
+            reads_clock: plan.reads_clock(),
+            reads_session: plan.find_scalar(reads_session).is_some(),
+            plan: Arc::new(plan),
+            named,
+            sources,
+            cluster,
+            notices,
+            signals: Vec::new(),
+            for_update: None,
+            restrictions: OnceLock::new(),
+        })
+    }
+
+    /// What reads only built-in relations runs on the catalog's own cluster, so that it works when the session's does not.
+    pub(crate) fn cluster_for(&self, sources: &[Source], named: &BTreeSet<Id>) -> Result<Id> {
+        if self.is_routed_to_catalog(sources.iter().map(|source| source.id())) {
+            return Ok(builtin::MZ_CATALOG_SERVER);
+        }
+        let own = self.transaction.catalog().cluster(&self.settings().cluster)?;
+        self.rights().require(Privilege::Usage, own)?;
+        let is_built_in = |id: &Id| matches!(id, Id::System(_));
+        let is_of_catalog = match sources {
+            [] => named.iter().any(is_built_in),
+            sources => sources.iter().all(|source| is_built_in(&source.id())),
+        };
+        if own.id == builtin::MZ_CATALOG_SERVER && !is_of_catalog {
+            let message = format!("{} runs only queries of the catalog", own.describe());
+            return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).with_hint("SET CLUSTER to another one."));
+        }
+        if !self.transaction.is_committed(own.id) {
+            let message = format!("{} has no replica until its transaction commits", own.describe());
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
+        }
+        Ok(own.id)
+    }
+
+    fn indexes_elsewhere(&self, named: &BTreeSet<Id>, cluster: Id) -> Vec<Error> {
+        let catalog = self.transaction.catalog();
+        let notice = |relation: &Id| {
+            let indexes = || catalog.users(*relation).filter(|user| user.is_index());
+            let homes = || indexes().filter_map(|index| Some((index, index.record.placement()?.cluster)));
+            let (index, home) = homes().next().filter(|_| homes().all(|(_, home)| home != cluster))?;
+            let (index, home, here) = (index.describe(), catalog.name(home), catalog.name(cluster));
+            let message = format!("{index} is in cluster \"{home}\", so a query on cluster \"{here}\" cannot use it");
+            let hint = format!("SET CLUSTER = {}, or create an index in this cluster.", quote_identifier(home));
+            Some(Error::new(SqlState::SUCCESSFUL_COMPLETION, message).with_hint(hint))
+        };
+        named.iter().filter(|id| matches!(id, Id::User(_))).filter_map(notice).collect()
+    }
+}
+
+pub(crate) fn reads_session(scalar: &Scalar) -> bool {
+    matches!(scalar, Scalar::Call(function, _) if function.volatility() != Volatility::Immutable || !function.topics().is_empty())
+}
+
+/// The tables and views that a statement names.
+pub(crate) fn named_relations(relation: &Relation) -> BTreeSet<Id> {
+    let mut named = BTreeSet::new();
+    relation.visit(&mut |node| {
+        if let Relation::Get { id, .. } = node {
+            named.insert(*id);
+        }
+    });
+    named
+}

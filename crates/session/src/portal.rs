@@ -1,0 +1,271 @@
+//! Named statements and portals, and the calls that each protocol makes on them. A cursor is a portal.
+
+use std::sync::Arc;
+
+use freshet_sql::ast::Identifier;
+use freshet_value::{Column, Error, Result, Row, SqlState, Type};
+
+use crate::execute::Outcome;
+use crate::prepared::Prepared;
+use crate::stream::{Demand, Stream};
+use crate::watch::Watch;
+use crate::{Client, Description, Format, Session, TransactionStatus};
+
+const MAX_STATEMENTS: usize = 100_000;
+const MAX_PORTALS: usize = 1000;
+
+pub struct Portal {
+    description: Arc<Description>,
+    /// One for each column.
+    formats: Vec<Format>,
+    /// What its errors' positions are in.
+    text: Option<Arc<str>>,
+    state: State,
+}
+
+enum State {
+    Bound(Arc<Prepared>, Row),
+    Started(Outcome),
+    Finished,
+}
+
+impl Portal {
+    fn new(prepared: Arc<Prepared>, parameters: Row, formats: &[Format]) -> Result<Self> {
+        let columns = prepared.description.columns.as_ref().map_or(0, Vec::len);
+        let formats = match formats {
+            [] | [_] => vec![formats.first().copied().unwrap_or(Format::Text); columns],
+            _ if formats.len() == columns || prepared.description.columns.is_none() => formats.to_vec(),
+            _ => {
+                let message =
+                    format!("bind message has {} result formats but query has {columns} columns", formats.len());
+                return Err(Error::new(SqlState::PROTOCOL_VIOLATION, message));
+            }
+        };
+        let (description, text) = (prepared.description.clone(), Some(prepared.text.clone()));
+        Ok(Self { description, formats, text, state: State::Bound(prepared, parameters) })
+    }
+
+    pub fn columns(&self) -> Option<&[Column]> {
+        self.description.columns.as_deref()
+    }
+}
+
+impl Session {
+    /// Runs all the statements of a simple query. An error's position is in `text`.
+    pub fn simple_query(&mut self, text: &str, client: &mut dyn Client) -> Result<()> {
+        self.statements.remove("");
+        self.portals.remove("");
+        if let Some((prepared, parameters)) = self.by_shape(text)? {
+            let mut watch = self.watch(client, Some(text.into()));
+            self.run_to_end(Portal::new(prepared, parameters, &[])?, true, &mut watch)?;
+            return self.sync();
+        }
+        let (statements, text) = (self.limits().parse(text)?, Arc::<str>::from(text));
+        let count = statements.len();
+        if count == 0 {
+            client.empty()?;
+        }
+        for (place, parsed) in statements.into_iter().enumerate() {
+            let mut watch = self.watch(client, Some(text.clone()));
+            let portal = Portal::new(
+                self.prepare_statement(text.clone(), Some(parsed.statement), Vec::new(), &watch.limits)?,
+                Row::default(),
+                &[],
+            )?;
+            if !portal.description.parameters.is_empty() {
+                return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "there is no parameter $1").at(parsed.span.start));
+            }
+            self.run_to_end(portal, place + 1 == count, &mut watch)?;
+        }
+        self.sync()
+    }
+
+    fn run_to_end(&mut self, mut portal: Portal, last: bool, watch: &mut Watch) -> Result<()> {
+        self.start(&mut portal, last, watch)?;
+        portal.columns().map_or(Ok(()), |columns| watch.client.describe(columns))?;
+        self.send(&mut portal, None, watch)
+    }
+
+    /// `Type::Unknown` asks for inference. An error's position is in `text`.
+    pub fn prepare(&mut self, name: &str, text: &str, types: Vec<Type>) -> Result<()> {
+        let limits = self.limits();
+        let mut statements = limits.parse(text)?;
+        if statements.len() > 1 {
+            return Err(Error::new(
+                SqlState::SYNTAX_ERROR,
+                "cannot insert multiple commands into a prepared statement",
+            ));
+        }
+        let statement = statements.pop().map(|parsed| parsed.statement);
+        let prepared = self.prepare_statement(text.into(), statement, types, &limits)?;
+        self.keep_statement(name, prepared)
+    }
+
+    pub fn describe_statement(&self, name: &str) -> Result<Arc<Description>> {
+        Ok(self.statement(name)?.description.clone())
+    }
+
+    /// `formats` are as on the wire: none, one for all, or one for each column.
+    pub fn bind(&mut self, name: &str, statement: &str, parameters: Row, formats: &[Format]) -> Result<()> {
+        self.keep_portal(name, Portal::new(self.statement(statement)?.clone(), parameters, formats)?)
+    }
+
+    /// With one format for each column.
+    pub fn describe_portal(&self, name: &str) -> Result<(Arc<Description>, &[Format])> {
+        let portal = self.portals.get(name).ok_or_else(|| no_portal(name))?;
+        Ok((portal.description.clone(), &portal.formats))
+    }
+
+    /// The text that the positions of the portal's errors are in.
+    pub fn portal_text(&self, name: &str) -> Option<Arc<str>> {
+        self.portals.get(name)?.text.clone()
+    }
+
+    /// `last` says that Sync is known to come next, so that a lone statement can commit, and retry, by itself.
+    pub fn execute(&mut self, name: &str, limit: Option<u64>, last: bool, client: &mut dyn Client) -> Result<()> {
+        let (name, mut portal) = self.portals.remove_entry(name).ok_or_else(|| no_portal(name))?;
+        let (mut watch, transaction) = (self.watch(client, portal.text.clone()), self.transaction.number);
+        self.start(&mut portal, last, &mut watch)?;
+        self.send(&mut portal, limit, &mut watch)?;
+        if self.transaction.number == transaction {
+            self.portals.insert(name, portal);
+        }
+        Ok(())
+    }
+
+    pub fn close_statement(&mut self, name: &str) {
+        self.statements.remove(name);
+    }
+
+    pub fn close_portal(&mut self, name: &str) {
+        self.portals.remove(name);
+    }
+
+    /// Commits an implicit transaction.
+    pub fn sync(&mut self) -> Result<()> {
+        let is_unused = self.transaction.began.is_none() && self.portals.is_empty();
+        if self.transaction.status == TransactionStatus::Idle && !is_unused {
+            self.commit(false, &mut self.limits())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn statement(&self, name: &str) -> Result<&Arc<Prepared>> {
+        let missing = || {
+            Error::new(SqlState::INVALID_SQL_STATEMENT_NAME, format!("prepared statement \"{name}\" does not exist"))
+        };
+        self.statements.get(name).ok_or_else(missing)
+    }
+
+    pub(crate) fn keep_statement(&mut self, name: &str, prepared: Arc<Prepared>) -> Result<()> {
+        if !name.is_empty() && self.statements.contains_key(name) {
+            let message = format!("prepared statement \"{name}\" already exists");
+            return Err(Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message));
+        }
+        check_room(name, self.statements.len(), MAX_STATEMENTS, "prepared statements")?;
+        self.statements.insert(name.into(), prepared);
+        Ok(())
+    }
+
+    pub(crate) fn cursor(&self, name: &Identifier) -> Result<&Portal> {
+        self.portals.get(&name.text).ok_or_else(|| no_cursor(&name.text))
+    }
+
+    pub(crate) fn open_cursor(&mut self, name: &str, columns: &[Column], stream: Stream) -> Result<()> {
+        let description = Arc::new(Description { parameters: Vec::new(), columns: Some(columns.to_vec()) });
+        let (formats, state) = (vec![Format::Text; columns.len()], State::Started(Outcome::Rows(stream, None)));
+        self.keep_portal(name, Portal { description, formats, text: None, state })
+    }
+
+    fn keep_portal(&mut self, name: &str, portal: Portal) -> Result<()> {
+        if !name.is_empty() && self.portals.contains_key(name) {
+            return Err(Error::new(SqlState::DUPLICATE_CURSOR, format!("cursor \"{name}\" already exists")));
+        }
+        check_room(name, self.portals.len(), MAX_PORTALS, "cursors")?;
+        self.portals.insert(name.into(), portal);
+        Ok(())
+    }
+
+    fn start(&mut self, portal: &mut Portal, last: bool, watch: &mut Watch) -> Result<()> {
+        match &portal.state {
+            State::Bound(prepared, parameters) => {
+                portal.state = State::Started(self.run(prepared, parameters, last, watch)?)
+            }
+            State::Started(_) | State::Finished => self.check_not_aborted()?,
+        }
+        Ok(())
+    }
+
+    /// Sends a started portal's rows, up to `limit`, and how it ends.
+    fn send(&mut self, portal: &mut Portal, limit: Option<u64>, watch: &mut Watch) -> Result<()> {
+        let (zone, columns) = (self.time_zone().clone(), portal.description.columns.as_deref().unwrap_or_default());
+        let send_row = |client: &mut dyn Client, row: &[u8]| client.row(row, columns, &portal.formats, &zone);
+        let tag = match &mut portal.state {
+            State::Started(Outcome::Done(tag)) => std::mem::take(tag),
+            State::Started(Outcome::Rows(stream, tag)) => {
+                let sent = stream.send(Demand { rows: limit, ..Demand::default() }, watch, send_row)?;
+                if limit == Some(sent) {
+                    return watch.client.suspend();
+                }
+                return watch.client.complete(&tag.clone().unwrap_or_else(|| format!("SELECT {sent}")));
+            }
+            State::Started(Outcome::Fetch { cursor, demand }) => {
+                let mut source = self.portals.remove(cursor).ok_or_else(|| no_cursor(cursor))?;
+                let rows = limit.into_iter().chain(demand.rows).min();
+                let sent = self.fetch(&mut source, columns, Demand { rows, ..*demand }, watch, send_row)?;
+                self.portals.insert(cursor.clone(), source);
+                demand.rows = demand.rows.map(|rows| rows - sent);
+                if limit == Some(sent) && demand.rows != Some(0) {
+                    return watch.client.suspend();
+                }
+                format!("FETCH {sent}")
+            }
+            State::Bound(..) | State::Finished => {
+                return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, "the portal has already been run"));
+            }
+        };
+        portal.state = State::Finished;
+        if tag.is_empty() { watch.client.empty() } else { watch.client.complete(&tag) }
+    }
+
+    fn fetch(
+        &mut self,
+        source: &mut Portal,
+        columns: &[Column],
+        demand: Demand,
+        watch: &mut Watch,
+        send_row: impl FnMut(&mut dyn Client, &[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        if !source
+            .columns()
+            .unwrap_or_default()
+            .iter()
+            .map(|column| &column.ty)
+            .eq(columns.iter().map(|column| &column.ty))
+        {
+            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, "cached plan must not change result type"));
+        }
+        self.start(source, false, watch)?;
+        match &mut source.state {
+            State::Started(Outcome::Rows(stream, _)) => stream.send(demand, watch, send_row),
+            _ => Err(Error::new(SqlState::INVALID_CURSOR_STATE, "the cursor gives no rows")),
+        }
+    }
+}
+
+fn check_room(name: &str, count: usize, limit: usize, what: &str) -> Result<()> {
+    if count >= limit {
+        return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, format!("a session can have at most {limit} {what}")));
+    }
+    // One without a name only takes the place of the last.
+    if name.is_empty() { Ok(()) } else { freshet_coordinator::budget::check_keeping() }
+}
+
+fn no_portal(name: &str) -> Error {
+    Error::new(SqlState::INVALID_CURSOR_NAME, format!("portal \"{name}\" does not exist"))
+}
+
+fn no_cursor(name: &str) -> Error {
+    Error::new(SqlState::INVALID_CURSOR_NAME, format!("cursor \"{name}\" does not exist"))
+}

@@ -1,0 +1,276 @@
+//! SUBSCRIBE: a relation's changes, as rows.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use freshet_batch::Rows;
+use freshet_catalog::options::{boolean, pick};
+use freshet_catalog::{SearchPath, Subscribed};
+use freshet_coordinator::{Subscription, SubscriptionRequest, Waiter};
+use freshet_expr::Env;
+use freshet_plan::bind;
+use freshet_sql::ast;
+use freshet_store::{BlobStore, Cursor, Run, Snapshot, Sorter};
+use freshet_value::{
+    Arena, Column, Datum, Diff, Error, KeyRange, Numeric, Result, Row, SqlState, Timestamp, Type, key, row,
+};
+
+use crate::Session;
+use crate::role::Readership;
+use crate::stream::Stream;
+use crate::watch::Watch;
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub struct SubscribePlan {
+    query: Subscribed,
+    layout: Layout,
+    snapshot: bool,
+    as_of: Option<ast::Expr>,
+    up_to: Option<ast::Expr>,
+}
+
+/// What a subscription's rows look like.
+#[derive(Clone)]
+struct Layout {
+    /// The relation's; with `upsert_keys`, its key first.
+    columns: Vec<Column>,
+    progress: bool,
+    /// The number of key columns, under ENVELOPE UPSERT.
+    upsert_keys: Option<usize>,
+}
+
+impl SubscribePlan {
+    pub fn bind(subscribe: &ast::Subscribe, names: SearchPath, parameters: &mut Vec<Type>) -> Result<Self> {
+        let mut query = Subscribed::new(&subscribe.source, names, parameters)?;
+        if let Some(key) = &subscribe.upsert_key {
+            query.order = key_first(key, &query.columns)?;
+        }
+        let columns = query.order.iter().map(|column| query.columns[*column].clone()).collect();
+        let [snapshot, progress] = pick(&subscribe.options, ["snapshot", "progress"])?;
+        let (snapshot, progress) = (snapshot.map_or(Ok(true), boolean)?, progress.map_or(Ok(false), boolean)?);
+        let layout = Layout { columns, progress, upsert_keys: subscribe.upsert_key.as_ref().map(Vec::len) };
+        Ok(Self { query, layout, snapshot, as_of: subscribe.as_of.clone(), up_to: subscribe.up_to.clone() })
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        let mut columns = vec![Column::new("mz_timestamp", Type::Numeric(None)).not_null()];
+        columns.extend(self.layout.progress.then(|| Column::new("mz_progressed", Type::Bool).not_null()));
+        columns.push(match self.layout.upsert_keys {
+            Some(_) => Column::new("mz_state", Type::Text),
+            None => Column::new("mz_diff", Type::Int8),
+        });
+        columns.extend(self.layout.columns.iter().map(|column| Column { nullable: true, ..column.clone() }));
+        columns
+    }
+}
+
+fn key_first(key: &[ast::Identifier], columns: &[Column]) -> Result<Vec<usize>> {
+    let mut order = Vec::new();
+    for ast::Identifier { text, position } in key {
+        let found = columns.iter().position(|column| column.name == *text);
+        let missing =
+            || Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{text}\" does not exist")).at(*position);
+        order.push(found.ok_or_else(missing)?);
+    }
+    let rest: Vec<_> = (0..columns.len()).filter(|column| !order.contains(column)).collect();
+    Ok([order, rest].concat())
+}
+
+impl Session {
+    /// Nothing if the catalog has changed, so that the statement must be planned again.
+    pub(crate) fn subscribe(
+        &mut self,
+        plan: &SubscribePlan,
+        parameters: &Row,
+        watch: &mut Watch,
+    ) -> Result<Option<Stream>> {
+        let changes = &self.transaction.changes;
+        if !changes.draft.is_empty() || !changes.writes.is_empty() {
+            let message = "SUBSCRIBE cannot follow a write or DDL in the same transaction";
+            return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message).with_hint("COMMIT first."));
+        }
+        let time = |expression: &Option<ast::Expr>| {
+            expression.as_ref().map(|it| watch.limits.evaluate(|| self.time_of(it))).transpose()
+        };
+        let (as_of, up_to) = (time(&plan.as_of)?.or(self.transaction.time()), time(&plan.up_to)?);
+        let (query, named) = (plan.query.with_parameters(parameters), plan.query.inputs());
+        let dataflow = watch.limits.plan(|| {
+            self.with_scope_for(&named, |scope| freshet_plan::plan_dataflow(query.relation(scope.catalog)?, &scope))
+        })?;
+        let request = SubscriptionRequest {
+            cluster: self.cluster_for(&Vec::from_iter(dataflow.sources()), &named)?,
+            plan: dataflow,
+            context: self.context(Row::default(), false),
+            snapshot: plan.snapshot,
+            as_of,
+            query: Some(query),
+            catalog: changes.draft.base(),
+            is_pinned: self.transaction.time().is_some(),
+        };
+        let Some(subscription) = Subscription::open(&self.coordinator, request, watch)? else { return Ok(None) };
+        if let Some(up_to) = up_to.filter(|up_to| *up_to < subscription.as_of) {
+            let message = format!("UP TO {up_to} is before the subscription's first time, {}", subscription.as_of);
+            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
+        }
+        Ok(Some(Stream::subscription(Feed {
+            blobs: self.coordinator.store.blobs().clone(),
+            layout: plan.layout.clone(),
+            up_to: up_to.unwrap_or(Timestamp::MAX),
+            runs: VecDeque::new(),
+            reading: None,
+            upper: subscription.as_of,
+            announced: None,
+            subscription,
+            readership: self.readership(named),
+        })))
+    }
+
+    /// Milliseconds, or a time.
+    fn time_of(&self, expression: &ast::Expr) -> Result<Timestamp> {
+        let is_time = matches!(
+            bind::scalar(expression, "", &[], None, "AS OF")?.1,
+            Type::Timestamp | Type::TimestampTz | Type::Date
+        );
+        let (scalar, _) =
+            bind::scalar(expression, "", &[], Some(if is_time { &Type::TimestampTz } else { &Type::Int8 }), "AS OF")?;
+        let (context, arena) = (self.context(Row::default(), true), Arena::new());
+        let milliseconds = match scalar.eval(&[], &Env::new(&context, &arena))? {
+            Datum::Int(milliseconds) => milliseconds,
+            Datum::Timestamp(micros) => freshet_value::datetime::to_unix_micros(micros).div_euclid(1000),
+            _ => -1,
+        };
+        // Dataflows keep a few bits of each time for themselves.
+        u64::try_from(milliseconds).ok().filter(|it| *it < 1 << 42).map(Timestamp).ok_or_else(|| {
+            Error::new(SqlState::INVALID_PARAMETER_VALUE, "AS OF and UP TO take a time from 1970 to 2109")
+                .at(expression.position)
+        })
+    }
+}
+
+/// Turns a subscription's deliveries into rows.
+pub struct Feed {
+    subscription: Subscription,
+    readership: Readership,
+    blobs: BlobStore,
+    layout: Layout,
+    up_to: Timestamp,
+    /// Delivered and not yet read.
+    runs: VecDeque<Run>,
+    reading: Option<Reading>,
+    /// Everything before it has been delivered.
+    upper: Timestamp,
+    /// The time in the last progress row.
+    announced: Option<Timestamp>,
+}
+
+/// The changes at one time.
+struct Reading {
+    time: Timestamp,
+    cursor: Cursor,
+    /// Keeps the cursor's blobs.
+    _changes: Snapshot,
+}
+
+impl Feed {
+    /// The next rows; or nothing, at `deadline` or after UP TO.
+    pub fn next(&mut self, deadline: Option<Instant>, watch: &mut Watch) -> Result<Option<Rows>> {
+        loop {
+            let mut rows = Rows::new();
+            while rows.bytes() < CHUNK_BYTES && self.read(&mut rows)? {}
+            if self.layout.progress && self.reading.is_none() && self.announced.replace(self.upper) != Some(self.upper)
+            {
+                rows.push(&self.layout.row(self.upper, None, &[], 0), 1);
+            }
+            if !rows.is_empty() || self.upper >= self.up_to {
+                return Ok(Some(rows).filter(|rows| !rows.is_empty()));
+            }
+            watch.check()?;
+            watch.client.flush()?;
+            let ticking = self.layout.progress || self.up_to < Timestamp::MAX;
+            let Some(delivery) = self.subscription.next(deadline, ticking, watch)? else { return Ok(None) };
+            self.readership.check()?;
+            self.runs.extend(delivery.runs.into_iter().filter(|run| *run.times().start() < self.up_to));
+            self.upper = delivery.upper.min(self.up_to);
+            if self.runs.is_empty()
+                && !self.layout.progress
+                && deadline.is_some_and(|deadline| deadline <= Instant::now())
+            {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Adds the next change, if one has been delivered.
+    fn read(&mut self, rows: &mut Rows) -> Result<bool> {
+        loop {
+            if let Some(Reading { time, cursor, .. }) = &mut self.reading {
+                match cursor.next()? {
+                    Some((_, packed, _)) if row::is_error(packed) => {
+                        return row::as_error(packed).map_or(Ok(true), Err);
+                    }
+                    Some((_, packed, _)) if self.layout.upsert_keys.is_some() => rows.push(packed, 1),
+                    Some((_, packed, diff)) => {
+                        rows.push(&self.layout.row(*time, Some(Datum::Int(diff)), packed, usize::MAX), 1)
+                    }
+                    None => self.reading = None,
+                }
+                if self.reading.is_some() {
+                    return Ok(true);
+                }
+            }
+            let Some(time) = self.runs.front().map(|run| *run.times().start()) else { return Ok(false) };
+            let count = self.runs.iter().take_while(|run| *run.times().start() == time).count();
+            let mut changes = Snapshot { runs: self.runs.drain(..count).collect() };
+            if let Some(keys) = self.layout.upsert_keys {
+                changes = self.layout.upserts(&self.blobs, &changes, time, keys)?;
+            }
+            let cursor = changes.read_at(&self.blobs, Timestamp::MAX, &KeyRange::all())?;
+            self.reading = Some(Reading { time, cursor, _changes: changes });
+        }
+    }
+}
+
+impl Layout {
+    /// A change, or with none, a progress row. Only the first `shown` columns of `packed` are; the rest are NULL.
+    fn row(&self, time: Timestamp, change: Option<Datum>, packed: &[u8], shown: usize) -> Vec<u8> {
+        let leading = [Datum::Numeric(Numeric::new(time.0 as i64, 0))].into_iter();
+        let leading =
+            leading.chain(self.progress.then_some(Datum::Bool(change.is_none()))).chain([change.unwrap_or_default()]);
+        let values = row::iter(packed).take(shown).chain(std::iter::repeat(Datum::Null)).take(self.columns.len());
+        row::pack(leading.chain(values))
+    }
+
+    /// The finished rows, one for each key that has changed.
+    fn upserts(&self, blobs: &BlobStore, changes: &Snapshot, time: Timestamp, keys: usize) -> Result<Snapshot> {
+        let whole = |snapshot: &Snapshot| snapshot.read_at(blobs, Timestamp::MAX, &KeyRange::all());
+        let (mut cursor, mut by_key) = (whole(changes)?, Sorter::new(blobs));
+        while let Some((_, packed, diff)) = cursor.next()? {
+            row::as_error(packed).map_or(Ok(()), Err)?;
+            by_key.push(&key::pack(row::iter(packed).take(keys)), packed, diff)?;
+        }
+        let by_key = Snapshot { runs: by_key.finish()? };
+        let (mut cursor, mut finished) = (whole(&by_key)?, Sorter::new(blobs));
+        // A key, a row of it (the added one, if any), and how many were added and removed.
+        let mut group: Option<(Vec<u8>, Vec<u8>, Diff, Diff)> = None;
+        loop {
+            let next = cursor.next()?;
+            if let Some((key, packed, added, removed)) =
+                group.take_if(|(key, ..)| next.is_none_or(|(next, ..)| next != key))
+            {
+                let (state, shown) = match (added, removed) {
+                    (1, 0 | 1) => ("upsert", usize::MAX),
+                    (0, 1) => ("delete", keys),
+                    _ => ("key_violation", keys),
+                };
+                finished.push(&key, &self.row(time, Some(Datum::Text(state)), &packed, shown), 1)?;
+            }
+            let Some((key, packed, diff)) = next else { return Ok(Snapshot { runs: finished.finish()? }) };
+            let (_, sample, added, removed) = group.get_or_insert_with(|| (key.to_vec(), packed.to_vec(), 0, 0));
+            if diff > 0 {
+                packed.clone_into(sample);
+            }
+            *(if diff > 0 { added } else { removed }) += diff.abs();
+        }
+    }
+}
