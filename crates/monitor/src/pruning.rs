@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use freshet_catalog::builtin::history::*;
-use freshet_session::Session;
 use freshet_value::{Id, Result};
 
 use crate::Monitor;
@@ -59,7 +58,7 @@ fn prune_history(monitor: &Monitor, run: &mut Run, (id, column, keep): &(Id, &st
         coordinator.catalog().qualified_name(*id)
     );
     for _ in 0..MAX_BATCHES {
-        let expired = Session::internal_query_within(TIMEOUT, coordinator.clone(), "mz_system", &query)?;
+        let expired = freshet_session::internal_query_within(TIMEOUT, coordinator.clone(), "mz_system", &query)?;
         let count = expired.len();
         commit(coordinator, expired.into_iter().map(|row| (*id, row, -1)))?;
         run.committed += count;

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use freshet_catalog::builtin::history::COLLECTION_LOG;
 use freshet_coordinator::settings::Values;
 use freshet_coordinator::wall_clock;
-use freshet_session::Session;
 use freshet_value::Datum::Text;
 use freshet_value::{Result, Timestamp};
 
@@ -64,7 +63,7 @@ impl Monitor {
             self.identity.text,
             names.join(",")
         );
-        let rows = Session::internal_query(self.coordinator.clone(), "mz_catalog_server", &query)?;
+        let rows = freshet_session::internal_query(self.coordinator.clone(), "mz_catalog_server", &query)?;
         let watermarks = rows.iter().filter_map(|row| match row.iter().collect::<Vec<_>>()[..] {
             [Text(name), time] => Some((name.to_owned(), time_of(time)?)),
             _ => None,

@@ -10,25 +10,23 @@ use crate::{Client, Format, Notice, Session};
 
 const TIMEOUT: &str = "5s";
 
-impl Session {
-    pub fn internal_query(coordinator: Arc<Coordinator>, cluster: &str, query: &str) -> Result<Vec<Row>> {
-        Self::internal_query_within(TIMEOUT, coordinator, cluster, query)
-    }
+pub fn internal_query(coordinator: Arc<Coordinator>, cluster: &str, query: &str) -> Result<Vec<Row>> {
+    internal_query_within(TIMEOUT, coordinator, cluster, query)
+}
 
-    /// `timeout` is a value of the setting `statement_timeout`.
-    pub fn internal_query_within(
-        timeout: &str,
-        coordinator: Arc<Coordinator>,
-        cluster: &str,
-        query: &str,
-    ) -> Result<Vec<Row>> {
-        let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
-        let caller = Caller { user: FIRST_ROLE, address: None, hang_up: Box::new(|| {}) };
-        let mut session = Self::open(coordinator, caller, &settings.map(|(name, value)| (name.into(), value.into())))?;
-        let mut collector = Collector(Vec::new());
-        session.simple_query(query, &mut collector)?;
-        Ok(collector.0)
-    }
+/// `timeout` is a value of the setting `statement_timeout`.
+pub fn internal_query_within(
+    timeout: &str,
+    coordinator: Arc<Coordinator>,
+    cluster: &str,
+    query: &str,
+) -> Result<Vec<Row>> {
+    let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
+    let caller = Caller { user: FIRST_ROLE, address: None, hang_up: Box::new(|| {}) };
+    let mut session = Session::open(coordinator, caller, &settings.map(|(name, value)| (name.into(), value.into())))?;
+    let mut collector = Collector(Vec::new());
+    session.simple_query(query, &mut collector)?;
+    Ok(collector.0)
 }
 
 struct Collector(Vec<Row>);

@@ -10,8 +10,6 @@ use freshet_query::DEFAULT_MEMORY_BYTES;
 use freshet_sql::ast::Parsed;
 use freshet_value::{Error, Result, SqlState, allowance};
 
-use crate::Session;
-
 const MAX_PLANNING_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
@@ -23,16 +21,13 @@ pub struct Limits {
     heap_bytes: isize,
 }
 
-impl Session {
-    /// A cancel that came before the statement does not count.
-    pub(crate) fn limits(&self) -> Limits {
-        let presence = self.registration.presence.clone();
-        presence.canceled.store(false, Ordering::Relaxed);
-        Limits { presence, began: Instant::now(), timeout: self.settings().timeout, heap_bytes: thread_heap_bytes() }
-    }
-}
-
 impl Limits {
+    /// For a statement that begins now. A cancel that came before it does not count.
+    pub fn new(presence: Arc<Presence>, timeout: Option<Duration>) -> Self {
+        presence.canceled.store(false, Ordering::Relaxed);
+        Self { presence, began: Instant::now(), timeout, heap_bytes: thread_heap_bytes() }
+    }
+
     /// Fails if the statement has been cancelled, or is out of time or of memory.
     pub fn check(&self) -> Result<()> {
         self.presence.check_alive()?;

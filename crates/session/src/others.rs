@@ -75,91 +75,89 @@ fn signal_call(item: &SelectItem) -> Option<(Signal, &ast::Call)> {
     (is_plain && is_ours && call.arguments.len() == 1 && call.argument_names.is_empty()).then_some((*signal, call))
 }
 
-impl Session {
-    /// The sessions that this one may see. They are listed for each read, so no statement is ever stored.
-    pub(crate) fn backends(&self) -> Vec<Backend> {
-        let latest = self.coordinator.catalog();
-        let (rights, now, mut locks) =
-            (self.rights_in(&latest), wall_clock().0 as i64 * 1000, self.coordinator.locks.report());
-        let time = |then: Instant| datetime::from_unix_micros(now - then.elapsed().as_micros() as i64);
-        let visible = self.coordinator.sessions.all().into_iter().filter(|session| {
-            session.key == self.registration.key || rights.includes(session.caller.user) || rights.includes(MONITOR)
-        });
-        let backends = visible.filter_map(|session| {
-            let Activity { state, settings, statement, transaction_began } = session.activity.lock().clone();
-            let locks = locks.remove(&session.key.process).unwrap_or_default();
-            let statement = statement.map(|(text, began)| (shown(&text).to_owned(), time(began)));
-            Some(Backend {
-                pid: session.key.process,
-                user: session.caller.user,
-                application: settings.application_name.clone(),
-                cluster: settings.cluster.clone(),
-                address: session.caller.address?,
-                connected: time(session.connected),
-                transaction_began: transaction_began.or(statement.as_ref().map(|(_, began)| *began)),
-                state,
-                statement,
-                locked: locks.collections.into_iter().collect(),
-                blocked_by: locks.blocked_by,
-            })
-        });
-        backends.collect()
-    }
+/// The sessions that this one may see. They are listed for each read, so no statement is ever stored.
+pub fn backends(session: &Session) -> Vec<Backend> {
+    let latest = session.coordinator.catalog();
+    let (rights, now, mut locks) =
+        (session.authority().rights_in(&latest), wall_clock().0 as i64 * 1000, session.coordinator.locks.report());
+    let time = |then: Instant| datetime::from_unix_micros(now - then.elapsed().as_micros() as i64);
+    let visible = session.coordinator.sessions.all().into_iter().filter(|other| {
+        other.key == session.cancel_key() || rights.includes(other.caller.user) || rights.includes(MONITOR)
+    });
+    let backends = visible.filter_map(|other| {
+        let Activity { state, settings, statement, transaction_began } = other.activity.lock().clone();
+        let locks = locks.remove(&other.key.process).unwrap_or_default();
+        let statement = statement.map(|(text, began)| (shown(&text).to_owned(), time(began)));
+        Some(Backend {
+            pid: other.key.process,
+            user: other.caller.user,
+            application: settings.application_name.clone(),
+            cluster: settings.cluster.clone(),
+            address: other.caller.address?,
+            connected: time(other.connected),
+            transaction_began: transaction_began.or(statement.as_ref().map(|(_, began)| *began)),
+            state,
+            statement,
+            locked: locks.collections.into_iter().collect(),
+            blocked_by: locks.blocked_by,
+        })
+    });
+    backends.collect()
+}
 
-    /// The rows of `mz_sessions`.
-    pub(crate) fn list_sessions(&self) -> Run {
-        let mut rows = Updates::new();
-        for backend in self.backends() {
-            let (role, address) = (backend.user.to_string(), backend.address.ip().to_canonical().to_string());
-            let datums = [
-                Int(backend.pid.into()),
-                Text(&role),
-                Text(&address),
-                Datum::Timestamp(backend.connected),
-                Text(&backend.application),
-                Text(&backend.cluster),
-                Text(backend.state),
-                backend.statement.as_ref().map_or(Null, |(_, began)| Datum::Timestamp(*began)),
-                backend.statement.as_ref().map_or(Null, |(text, _)| Text(text)),
-            ];
-            rows.push(&[], &row::pack(datums), Timestamp::MIN, 1);
-        }
-        Run::new(rows)
+/// The rows of `mz_sessions`.
+pub fn list_sessions(session: &Session) -> Run {
+    let mut rows = Updates::new();
+    for backend in backends(session) {
+        let (role, address) = (backend.user.to_string(), backend.address.ip().to_canonical().to_string());
+        let datums = [
+            Int(backend.pid.into()),
+            Text(&role),
+            Text(&address),
+            Datum::Timestamp(backend.connected),
+            Text(&backend.application),
+            Text(&backend.cluster),
+            Text(backend.state),
+            backend.statement.as_ref().map_or(Null, |(_, began)| Datum::Timestamp(*began)),
+            backend.statement.as_ref().map_or(Null, |(text, _)| Text(text)),
+        ];
+        rows.push(&[], &row::pack(datums), Timestamp::MIN, 1);
     }
+    Run::new(rows)
+}
 
-    /// Replaces the process ids in those columns with whether each was signalled.
-    pub(crate) fn signal_all(&self, stream: Stream, signals: &[(usize, Signal)], watch: &mut Watch) -> Result<Stream> {
-        let mut rows = Rows::new();
-        stream.drain(watch, |packed, count, watch| {
-            let mut datums: Vec<_> = row::iter(packed).collect();
-            for (place, signal) in signals {
-                if let Int(process) = datums[*place] {
-                    datums[*place] = Datum::Bool(self.signal(process as i32, *signal, watch)?);
-                }
+/// Replaces the process ids in those columns with whether each was signalled.
+pub fn signal_all(session: &Session, stream: Stream, signals: &[(usize, Signal)], watch: &mut Watch) -> Result<Stream> {
+    let mut rows = Rows::new();
+    stream.drain(watch, |packed, count, watch| {
+        let mut datums: Vec<_> = row::iter(packed).collect();
+        for (place, signal) in signals {
+            if let Int(process) = datums[*place] {
+                datums[*place] = Datum::Bool(send_signal(session, process as i32, *signal, watch)?);
             }
-            rows.push(&row::pack(datums), count);
-            check_size(&rows)
-        })?;
-        Ok(Stream::of(rows))
-    }
+        }
+        rows.push(&row::pack(datums), count);
+        check_size(&rows)
+    })?;
+    Ok(Stream::of(rows))
+}
 
-    fn signal(&self, process: i32, signal: Signal, watch: &mut Watch) -> Result<bool> {
-        let Some(session) = self.coordinator.sessions.get(process).filter(|it| it.caller.address.is_some()) else {
-            return watch.warn(SqlState::WARNING, &format!("no session has the id {process}")).map(|()| false);
-        };
-        let latest = self.coordinator.catalog();
-        let (rights, user) = (self.rights_in(&latest), session.caller.user);
-        if latest.rights(user).is_superuser() {
-            rights.require_superuser("interrupt a superuser's session")?;
-        } else if !rights.includes(user) {
-            return Err(denied("must be a member of the role whose session is to be interrupted"));
-        }
-        match signal {
-            Signal::Cancel => session.cancel(),
-            Signal::Terminate => session.terminate(),
-        }
-        Ok(true)
+fn send_signal(session: &Session, process: i32, signal: Signal, watch: &mut Watch) -> Result<bool> {
+    let Some(other) = session.coordinator.sessions.get(process).filter(|it| it.caller.address.is_some()) else {
+        return watch.warn(SqlState::WARNING, &format!("no session has the id {process}")).map(|()| false);
+    };
+    let latest = session.coordinator.catalog();
+    let (rights, user) = (session.authority().rights_in(&latest), other.caller.user);
+    if latest.rights(user).is_superuser() {
+        rights.require_superuser("interrupt a superuser's session")?;
+    } else if !rights.includes(user) {
+        return Err(denied("must be a member of the role whose session is to be interrupted"));
     }
+    match signal {
+        Signal::Cancel => other.cancel(),
+        Signal::Terminate => other.terminate(),
+    }
+    Ok(true)
 }
 
 fn check_size(rows: &Rows) -> Result<()> {

@@ -7,7 +7,7 @@ use freshet_coordinator::{RemoteQuery, Waiter};
 use freshet_value::{Diff, Result};
 
 use crate::Client;
-use crate::subscribe::Feed;
+use crate::statements::subscribe::Feed;
 use crate::watch::Watch;
 
 const ROWS_BETWEEN_CHECKS: u64 = 1024;

@@ -8,8 +8,6 @@ use freshet_catalog::{Namespace, TEMPORARY_PREFIX};
 use freshet_coordinator::Coordinator;
 use freshet_value::{Result, SqlState};
 
-use crate::Session;
-
 pub struct TemporarySchema {
     pub name: String,
     coordinator: Arc<Coordinator>,
@@ -21,7 +19,7 @@ impl TemporarySchema {
         Self { name: format!("{TEMPORARY_PREFIX}{}", NEXT.fetch_add(1, Ordering::Relaxed)), coordinator }
     }
 
-    fn remove(&self, ddl: &mut Ddl) -> Result<()> {
+    pub fn remove(&self, ddl: &mut Ddl) -> Result<()> {
         ddl.drop_temporary_schemas(|name| name == self.name);
         Ok(())
     }
@@ -41,15 +39,5 @@ impl Drop for TemporarySchema {
                 _ => {}
             }
         }
-    }
-}
-
-impl Session {
-    pub(crate) fn discard_temporary(&mut self) -> Result<()> {
-        let mut draft = self.transaction.changes.draft.clone();
-        self.coordinator
-            .edit_catalog(&mut draft, "", self.role(), self.settings(), |ddl| self.temporary.remove(ddl))?;
-        self.adopt(draft);
-        Ok(())
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_coordinator::settings::Values;
-use freshet_coordinator::{Activity, Reservation, Waiter};
+use freshet_coordinator::{Reservation, Waiter};
 use freshet_value::{Error, Result, SqlState};
 
 use crate::limits::Limits;
-use crate::{Client, Notice, Session};
+use crate::{Client, Notice};
 
 /// Asking whether the client has left is a system call.
 const HANGUP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -29,21 +29,16 @@ pub struct Watch<'a> {
     stall: Option<Error>,
 }
 
-impl Session {
-    pub(crate) fn watch<'a>(&self, client: &'a mut dyn Client, text: Option<Arc<str>>) -> Watch<'a> {
-        let (limits, settings) = (self.limits(), self.settings().clone());
-        let statement = text.clone().map(|text| (text, limits.began));
-        *self.registration.presence.activity.lock() = Activity {
-            state: "active",
-            settings: settings.clone(),
-            statement,
-            transaction_began: self.transaction.began,
-        };
-        Watch { client, reservation: None, reruns: 0, text, settings, client_seen: limits.began, limits, stall: None }
+impl<'a> Watch<'a> {
+    pub fn new(client: &'a mut dyn Client, limits: Limits, settings: Arc<Values>, text: Option<Arc<str>>) -> Self {
+        Self { client, reservation: None, reruns: 0, text, settings, client_seen: limits.began, limits, stall: None }
     }
-}
 
-impl Watch<'_> {
+    /// The session's, when the statement began.
+    pub fn settings(&self) -> &Values {
+        &self.settings
+    }
+
     pub fn notice(&mut self, notice: Error) -> Result<()> {
         if self.settings.hide_notices { Ok(()) } else { self.client.notice(&Notice::Info(notice)) }
     }

@@ -25,7 +25,6 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use freshet_coordinator::Coordinator;
 use freshet_monitor::{METRICS_CONTENT_TYPE, Monitor};
-use freshet_session::Session;
 use freshet_value::Result;
 
 pub use self::console::Asset;
@@ -75,7 +74,8 @@ async fn ready(State(coordinator): State<Arc<Coordinator>>) -> (StatusCode, Stri
 
 /// Goes the whole way: through the planner to a replica, and back.
 async fn health(State(coordinator): State<Arc<Coordinator>>) -> (StatusCode, String) {
-    let probe = move || Session::internal_query(coordinator, "mz_probe", "SELECT count(*) FROM mz_catalog.mz_clusters");
+    let probe =
+        move || freshet_session::internal_query(coordinator, "mz_probe", "SELECT count(*) FROM mz_catalog.mz_clusters");
     verdict("healthy", move || probe().map(drop)).await
 }
 

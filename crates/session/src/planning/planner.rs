@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use freshet_catalog::{Entry, PlanningScope, Privilege, Reshaping, builtin};
-use freshet_expr::{Scalar, Volatility};
+use freshet_coordinator::settings::Values;
+use freshet_expr::{Context, Env, Scalar, Volatility};
 use freshet_plan::{KeyReads, Objects, Plan, Query, Relation, Restriction, Source};
 use freshet_sql::quote_identifier;
-use freshet_value::{Error, Id, Result, SqlState};
+use freshet_value::{Arena, Error, Id, KeyRange, Result, SqlState};
 
-use crate::Session;
-use crate::locking::ForUpdate;
+use crate::authority::Authority;
+use crate::limits::Limits;
 use crate::others::Signal;
+use crate::statements::for_update::ForUpdate;
+use crate::transaction::Transaction;
 
 /// A one-shot plan, and what is known of it before it runs.
 pub struct Planned {
@@ -37,40 +40,58 @@ impl Planned {
     pub fn restrictions(&self) -> &[Restriction] {
         self.restrictions.get_or_init(|| self.plan.restrictions())
     }
+
+    /// The ranges of a stored collection's keys that the plan keeps to, if the statement's context fixes them.
+    pub fn key_ranges(&self, id: Id, context: &Context, limits: &Limits) -> Result<Option<Vec<KeyRange>>> {
+        let Some(KeyReads::Ranges(bounds)) = self.key_reads.get(&id) else { return Ok(None) };
+        // Bounds that fail to evaluate fail the plan too, if it gets that far.
+        limits.evaluate(|| Ok(freshet_query::key_ranges(bounds, &Env::new(context, &Arena::new())).ok()))
+    }
 }
 
-impl Session {
-    pub(crate) fn plan_query(&self, query: Query) -> Result<Planned> {
+/// Plans for a session's cluster, as its transaction sees that.
+pub struct Planner<'a> {
+    authority: Authority<'a>,
+    settings: &'a Values,
+    transaction: &'a Transaction,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(authority: Authority<'a>, settings: &'a Values, transaction: &'a Transaction) -> Self {
+        Self { authority, settings, transaction }
+    }
+
+    pub fn plan_query(&self, query: Query) -> Result<Planned> {
         self.plan(named_relations(&query.relation), |objects| freshet_plan::plan_query(query, objects))
     }
 
     /// Gives the optimizer the session's cluster. What this transaction has created or replaced, or has
     /// written the inputs of, is not maintained as the transaction sees it, and so is not offered,
     /// unless it is an index on a table, to which the writes are added.
-    pub(crate) fn with_scope<T>(&self, plan: impl FnOnce(PlanningScope) -> T) -> T {
+    pub fn with_scope<T>(&self, plan: impl FnOnce(PlanningScope) -> T) -> T {
         let (catalog, changes) = (self.transaction.catalog(), &self.transaction.changes);
         let Reshaping { outdated, restarted, .. } = changes.draft.reshaping();
         let changed =
             || changes.writes.keys().chain(changes.successors.keys()).chain(outdated).chain(restarted).copied();
         let written = std::cell::LazyCell::new(|| catalog.with_users(changed()));
-        let is_turned_off = |id| !self.settings().index_lookups && catalog.get(id).is_some_and(|it| it.is_index());
+        let is_turned_off = |id| !self.settings.index_lookups && catalog.get(id).is_some_and(|it| it.is_index());
         plan(PlanningScope {
             catalog,
-            role: self.role(),
-            cluster: catalog.cluster(&self.settings().cluster).ok().map(|cluster| cluster.id),
-            zone: self.time_zone().name(),
+            role: self.authority.role(),
+            cluster: catalog.cluster(&self.settings.cluster).ok().map(|cluster| cluster.id),
+            zone: self.settings.zone.name(),
             is_readable: &|id| {
                 changes.draft.base().contains(id)
-                    && (!written.contains(&id) || self.can_overlay(id))
+                    && (!written.contains(&id) || self.transaction.can_overlay(id))
                     && !self.transaction.outlived.contains(&id)
                     && !is_turned_off(id)
             },
-            estimated_rows: &|id| self.coordinator.estimated_rows(id),
+            estimated_rows: &|id| self.transaction.coordinator.estimated_rows(id),
         })
     }
 
     /// As [`Self::with_scope`], but what names only built-in relations is given the cluster that it will run on.
-    pub(crate) fn with_scope_for<T>(&self, named: &BTreeSet<Id>, plan: impl FnOnce(PlanningScope) -> T) -> T {
+    pub fn with_scope_for<T>(&self, named: &BTreeSet<Id>, plan: impl FnOnce(PlanningScope) -> T) -> T {
         let routed = self.is_routed_to_catalog(named.iter().copied()).then_some(builtin::MZ_CATALOG_SERVER);
         self.with_scope(|scope| plan(PlanningScope { cluster: routed.or(scope.cluster), ..scope }))
     }
@@ -82,14 +103,14 @@ impl Session {
         let is_unindexed = |id: Id| catalog.users(id).all(|user| !user.is_index());
         let is_built_in = |id: &Id| matches!(id, Id::System(_));
         let is_allowed = |id: Id| is_built_in(&id) || catalog.get(id).is_some_and(is_plain) && is_unindexed(id);
-        if !ids.clone().all(is_allowed) || catalog.cluster(&self.settings().cluster).is_ok_and(|own| own.is_system()) {
+        if !ids.clone().all(is_allowed) || catalog.cluster(&self.settings.cluster).is_ok_and(|own| own.is_system()) {
             return false;
         }
         let read = catalog.with_inputs(ids);
         read.iter().any(is_built_in) && read.into_iter().all(is_allowed)
     }
 
-    pub(crate) fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<Plan>) -> Result<Planned> {
+    pub fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<Plan>) -> Result<Planned> {
         let (is_trivial, plan) =
             self.with_scope_for(&named, |scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
         let sources: Vec<_> = plan.sources().into_iter().collect();
@@ -111,12 +132,12 @@ impl Session {
     }
 
     /// What reads only built-in relations runs on the catalog's own cluster, so that it works when the session's does not.
-    pub(crate) fn cluster_for(&self, sources: &[Source], named: &BTreeSet<Id>) -> Result<Id> {
+    pub fn cluster_for(&self, sources: &[Source], named: &BTreeSet<Id>) -> Result<Id> {
         if self.is_routed_to_catalog(sources.iter().map(|source| source.id())) {
             return Ok(builtin::MZ_CATALOG_SERVER);
         }
-        let own = self.transaction.catalog().cluster(&self.settings().cluster)?;
-        self.rights().require(Privilege::Usage, own)?;
+        let own = self.transaction.catalog().cluster(&self.settings.cluster)?;
+        self.authority.rights().require(Privilege::Usage, own)?;
         let is_built_in = |id: &Id| matches!(id, Id::System(_));
         let is_of_catalog = match sources {
             [] => named.iter().any(is_built_in),
@@ -148,12 +169,12 @@ impl Session {
     }
 }
 
-pub(crate) fn reads_session(scalar: &Scalar) -> bool {
+pub fn reads_session(scalar: &Scalar) -> bool {
     matches!(scalar, Scalar::Call(function, _) if function.volatility() != Volatility::Immutable || !function.topics().is_empty())
 }
 
 /// The tables and views that a statement names.
-pub(crate) fn named_relations(relation: &Relation) -> BTreeSet<Id> {
+pub fn named_relations(relation: &Relation) -> BTreeSet<Id> {
     let mut named = BTreeSet::new();
     relation.visit(&mut |node| {
         if let Relation::Get { id, .. } = node {

@@ -1,39 +1,45 @@
 //! The statements that steer the session itself: transactions, savepoints and settings.
 
-use freshet_coordinator::settings;
-use freshet_sql::ast::{Discard, Identifier, Transaction, TransactionModes};
+use freshet_coordinator::{Waiter, settings};
+use freshet_expr::Context;
+use freshet_sql::ast::{self, Discard, Identifier, TransactionModes};
 use freshet_value::{Error, Result, SqlState};
 
-use crate::transaction::Savepoint;
+use crate::transaction::{Savepoint, Transaction};
+use crate::variables::Variables;
 use crate::watch::Watch;
 use crate::{Session, TransactionStatus};
 
 const MAX_SAVEPOINTS: usize = 10_000;
 
 impl Session {
-    pub(crate) fn control_transaction(&mut self, statement: &Transaction, watch: &mut Watch) -> Result<&'static str> {
+    pub(crate) fn control_transaction(
+        &mut self,
+        statement: &ast::Transaction,
+        watch: &mut Watch,
+    ) -> Result<&'static str> {
         let status = self.transaction.status;
         match statement {
-            Transaction::Begin(modes) | Transaction::Start(modes) => {
+            ast::Transaction::Begin(modes) | ast::Transaction::Start(modes) => {
                 if status == TransactionStatus::Open {
                     watch.warn(SqlState::ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress")?;
                 }
                 self.set_modes(*modes, true)?;
                 (self.transaction.status, self.transaction.lone) = (TransactionStatus::Open, false);
-                Ok(if matches!(statement, Transaction::Begin(_)) { "BEGIN" } else { "START TRANSACTION" })
+                Ok(if matches!(statement, ast::Transaction::Begin(_)) { "BEGIN" } else { "START TRANSACTION" })
             }
-            Transaction::Commit | Transaction::Rollback => {
+            ast::Transaction::Commit | ast::Transaction::Rollback => {
                 if status == TransactionStatus::Idle {
                     watch.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress")?;
                 }
-                if *statement == Transaction::Commit && status != TransactionStatus::Failed {
+                if *statement == ast::Transaction::Commit && status != TransactionStatus::Failed {
                     return self.commit(false, watch).map(|()| "COMMIT");
                 }
                 self.rollback();
                 Ok("ROLLBACK")
             }
-            Transaction::Savepoint(name) => {
-                self.require_block("SAVEPOINT")?;
+            ast::Transaction::Savepoint(name) => {
+                self.transaction.require_block("SAVEPOINT")?;
                 if self.transaction.savepoints.len() == MAX_SAVEPOINTS {
                     let message = format!("a transaction can have at most {MAX_SAVEPOINTS} savepoints");
                     return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
@@ -47,12 +53,12 @@ impl Session {
                 });
                 Ok("SAVEPOINT")
             }
-            Transaction::Release(name) => {
+            ast::Transaction::Release(name) => {
                 let place = self.savepoint("RELEASE SAVEPOINT", name)?;
                 self.transaction.savepoints.truncate(place);
                 Ok("RELEASE")
             }
-            Transaction::RollbackTo(name) => {
+            ast::Transaction::RollbackTo(name) => {
                 let place = self.savepoint("ROLLBACK TO SAVEPOINT", name)?;
                 self.transaction.savepoints.truncate(place + 1);
                 let Savepoint { changes, variables, locks, .. } = &self.transaction.savepoints[place];
@@ -63,8 +69,8 @@ impl Session {
                 self.transaction.status = TransactionStatus::Open;
                 Ok("ROLLBACK")
             }
-            Transaction::SetModes(modes) => self.set_modes(*modes, true).map(|()| "SET"),
-            Transaction::SetDefaultModes(modes) => self.set_modes(*modes, false).map(|()| "SET"),
+            ast::Transaction::SetModes(modes) => self.set_modes(*modes, true).map(|()| "SET"),
+            ast::Transaction::SetDefaultModes(modes) => self.set_modes(*modes, false).map(|()| "SET"),
         }
     }
 
@@ -76,7 +82,7 @@ impl Session {
         let setting = settings::find_for_session(&name.text)?;
         self.variables.set(setting, value, local)?;
         if setting.name == "role" {
-            self.chosen_role()?;
+            self.authority().chosen_role()?;
         }
         if setting.name == "cluster"
             && self.settings().warns_of_missing_cluster
@@ -118,14 +124,6 @@ impl Session {
         })
     }
 
-    pub(crate) fn require_block(&self, command: &str) -> Result<()> {
-        if self.transaction.status == TransactionStatus::Idle {
-            let message = format!("{command} can only be used in transaction blocks");
-            return Err(Error::new(SqlState::NO_ACTIVE_SQL_TRANSACTION, message));
-        }
-        Ok(())
-    }
-
     fn set_modes(&mut self, modes: TransactionModes, local: bool) -> Result<()> {
         let read_only = modes.read_only.map(|read_only| if read_only { "on" } else { "off" });
         for (name, value) in [("transaction_isolation", modes.isolation), ("transaction_read_only", read_only)] {
@@ -137,9 +135,73 @@ impl Session {
     }
 
     fn savepoint(&self, command: &str, name: &Identifier) -> Result<usize> {
-        self.require_block(command)?;
+        self.transaction.require_block(command)?;
         self.transaction.savepoints.iter().rposition(|savepoint| savepoint.name == name.text).ok_or_else(|| {
             Error::new(SqlState::INVALID_SAVEPOINT_SPECIFICATION, format!("savepoint \"{}\" does not exist", name.text))
         })
+    }
+
+    /// Does what a plan's calls of `set_config` asked for.
+    pub(crate) fn assign(&mut self, context: &Context, watch: &mut Watch) -> Result<()> {
+        context.session.assignments.take().into_iter().try_for_each(|(text, value, local)| {
+            self.set(&Identifier { text, position: 0 }, Some(&value), local, watch)
+        })
+    }
+
+    fn discard_temporary(&mut self) -> Result<()> {
+        let mut draft = self.transaction.changes.draft.clone();
+        self.coordinator
+            .edit_catalog(&mut draft, "", self.authority().role(), self.settings(), |ddl| self.temporary.remove(ddl))?;
+        self.transaction.adopt(draft);
+        Ok(())
+    }
+
+    /// Ends the transaction, whatever the result. `reserved` says that the session has reserved its tables.
+    pub(crate) fn commit(&mut self, reserved: bool, waiter: &mut dyn Waiter) -> Result<()> {
+        let ended = self.end_transaction();
+        if ended.changes.draft.is_empty() && ended.changes.writes.is_empty() && ended.changes.restarts.is_empty() {
+            return Ok(());
+        }
+        let allowed = if ended.lone { Ok(()) } else { self.authority().check_rights_kept(&ended.changes) };
+        let before = ended.variables_before.clone();
+        ended.commit(allowed, reserved, waiter).inspect_err(|_| self.restore(before))
+    }
+
+    pub(crate) fn rollback(&mut self) {
+        let before = self.end_transaction().variables_before;
+        self.restore(before);
+    }
+
+    /// To be called after any error, before it is sent: aborts the transaction.
+    pub fn fail(&mut self) {
+        if self.transaction.status == TransactionStatus::Idle {
+            return self.rollback();
+        }
+        self.transaction.status = TransactionStatus::Failed;
+        if let Some(savepoint) = self.transaction.savepoints.last() {
+            self.transaction.locks.truncate(savepoint.locks);
+        } else {
+            self.portals.clear();
+            self.transaction.hold = None;
+            self.transaction.locks.truncate(0);
+        }
+    }
+
+    fn restore(&mut self, variables: Variables) {
+        self.transaction.variables_before = variables.clone();
+        self.variables = variables;
+    }
+
+    fn end_transaction(&mut self) -> Transaction {
+        self.portals.clear();
+        self.variables.end_transaction();
+        let mut next = Transaction::new(
+            self.coordinator.clone(),
+            self.transaction.changes.draft.base().clone(),
+            self.variables.clone(),
+            self.transaction.locks.successor(),
+        );
+        next.number = self.transaction.number + 1;
+        std::mem::replace(&mut self.transaction, next)
     }
 }

@@ -10,8 +10,8 @@ use freshet_plan::{Bounds, Source};
 use freshet_store::{Run, Snapshot, Updates};
 use freshet_value::{Arena, Error, Id, KeyRange, Result, TimeZone, Timestamp, row};
 
-use crate::Session;
-use crate::placement::Planned;
+use crate::planning::planner::Planned;
+use crate::transaction::Transaction;
 
 /// Each read of an index sorts the transaction's changes to its table again, so past this many it scans the table.
 const MAX_OVERLAID_CHANGES: usize = 10_000;
@@ -22,17 +22,11 @@ fn key_of(index: &Entry) -> Result<RowKey> {
     Ok(RowKey { parts: index.key.clone(), context: Arc::new(context) })
 }
 
-impl Session {
+impl Transaction {
     /// The rows of a table that the plan's result can depend on, as far as it reads them from `source`: the table, or an
     /// index on it.
-    pub(crate) fn extent(
-        &self,
-        planned: &Planned,
-        (source, seen): (Source, Seen),
-        context: &Context,
-    ) -> Result<Extent> {
-        let index =
-            if let Source::Index(id) = source { Some(key_of(self.transaction.catalog().entry(id)?)?) } else { None };
+    pub fn extent(&self, planned: &Planned, (source, seen): (Source, Seen), context: &Context) -> Result<Extent> {
+        let index = if let Source::Index(id) = source { Some(key_of(self.catalog().entry(id)?)?) } else { None };
         let (arena, plain) = (Arena::new(), Arc::<Context>::default());
         // Bounds that fail to evaluate fail the plan too, if it gets that far.
         let span = |key: RowKey, bounds: &[Bounds]| {
@@ -51,15 +45,15 @@ impl Session {
     }
 
     /// The table that an index is on, if that is stored and not computed.
-    pub(crate) fn indexed_table(&self, id: Id) -> Option<Id> {
-        let catalog = self.transaction.catalog();
+    pub fn indexed_table(&self, id: Id) -> Option<Id> {
+        let catalog = self.catalog();
         let on = catalog.get(id).filter(|entry| entry.is_index())?.record.inputs().pop()?;
         catalog.get(on).filter(|table| table.relation.is_none()).map(|table| table.id)
     }
 
     /// Whether `id` is an index on a table, to which the transaction's own writes can be added as it is read.
-    pub(crate) fn can_overlay(&self, id: Id) -> bool {
-        let changes = &self.transaction.changes;
+    pub fn can_overlay(&self, id: Id) -> bool {
+        let changes = &self.changes;
         self.indexed_table(id).is_some_and(|table| {
             let runs = changes.writes.get(&table).map_or(&[][..], |write| &write.runs);
             let is_as_committed = changes.draft.written().all(|entry| entry.id != table);
@@ -68,12 +62,11 @@ impl Session {
     }
 
     /// The transaction's changes to an index's table, under the index's keys.
-    pub(crate) fn overlay(&self, index: Id) -> Result<Option<Snapshot>> {
-        let Some(write) = self.indexed_table(index).and_then(|table| self.transaction.changes.writes.get(&table))
-        else {
+    pub fn overlay(&self, index: Id) -> Result<Option<Snapshot>> {
+        let Some(write) = self.indexed_table(index).and_then(|table| self.changes.writes.get(&table)) else {
             return Ok(None);
         };
-        let (own, key) = (Snapshot { runs: write.runs.clone() }, key_of(self.transaction.catalog().entry(index)?)?);
+        let (own, key) = (Snapshot { runs: write.runs.clone() }, key_of(self.catalog().entry(index)?)?);
         let mut changes = own.read_at(self.coordinator.store.blobs(), Timestamp::MAX, &KeyRange::all())?;
         let (mut updates, mut arena, mut encoded) = (Updates::new(), Arena::new(), Vec::new());
         while let Some((_, packed, diff)) = changes.next()? {

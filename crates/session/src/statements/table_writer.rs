@@ -10,6 +10,7 @@ use freshet_store::{Run, Sorter};
 use freshet_value::{Arena, Datum, Diff, Error, Id, Order, Result, SqlState, key, row, text};
 
 use crate::Session;
+use crate::transaction::Transaction;
 use crate::watch::Watch;
 
 /// A statement that would need more takes only those that others hold. An UPDATE counts twice for each row and key.
@@ -39,32 +40,15 @@ pub struct TableWriter {
     packed: Vec<u8>,
 }
 
-impl Session {
-    /// Fails unless the entry is a table that the transaction may write.
-    pub(crate) fn open_table(&self, id: Id, context: Context, command: &str) -> Result<(TableRows, TableWriter)> {
-        self.check_writable(command)?;
-        let entry = self.transaction.catalog().entry(id)?.clone();
-        if entry.as_table().is_none() {
-            let code = if entry.is_system() { SqlState::INSUFFICIENT_PRIVILEGE } else { SqlState::WRONG_OBJECT_TYPE };
-            return Err(Error::new(code, format!("cannot change {}", entry.describe())));
-        }
-        let writer = self.table_writer(&entry);
-        let restarted = self.transaction.changes.restarts.get(&id).cloned();
-        let declared = entry.as_table().into_iter().flat_map(|table| &table.columns).zip(entry.columns()).enumerate();
-        let precisions =
-            declared.filter_map(|(at, (stored, it))| Some((at, it.ty.second_digits(stored.type_modifier)?))).collect();
-        Ok((TableRows { entry, context, coordinator: self.coordinator.clone(), restarted, precisions }, writer))
-    }
-
-    pub(crate) fn table_writer(&self, entry: &Entry) -> TableWriter {
+impl TableWriter {
+    pub fn new(entry: &Entry, coordinator: &Coordinator) -> Self {
         let keys = entry.as_table().map_or(&[][..], |table| &table.keys);
-        let output = |id| {
-            (id, keys.iter().find(|key| key.collection == id).cloned(), Sorter::new(self.coordinator.store.blobs()))
-        };
+        let output =
+            |id| (id, keys.iter().find(|key| key.collection == id).cloned(), Sorter::new(coordinator.store.blobs()));
         let is_numbered = entry.as_table().is_some_and(|table| table.columns.iter().any(|it| it.serial.is_some()));
-        TableWriter {
+        Self {
             outputs: entry.written_collections().into_iter().map(output).collect(),
-            generation: is_numbered.then(|| self.coordinator.counters.generation(entry.id)),
+            generation: is_numbered.then(|| coordinator.counters.generation(entry.id)),
             locks: Some(Vec::new()),
             key: Vec::new(),
             packed: Vec::new(),
@@ -72,44 +56,34 @@ impl Session {
     }
 
     /// Makes the writer's changes part of the transaction, if they keep the table's keys unique.
-    pub(crate) fn finish_writing(&mut self, entry: &Arc<Entry>, writer: TableWriter) -> Result<()> {
-        self.note_generation(entry, &writer);
-        writer.finish()?.into_iter().try_for_each(|(id, runs)| self.stage(entry, id, runs))
+    pub fn stage(self, entry: &Arc<Entry>, transaction: &mut Transaction) -> Result<()> {
+        self.note_generation(entry, transaction);
+        self.finish()?.into_iter().try_for_each(|(id, runs)| transaction.stage(entry, id, runs))
     }
 
     /// The same, once it has locked their rows. False if they have changed meanwhile, and the statement must be run again
     /// instead, which it need not be if it `catches_up`.
-    pub(crate) fn finish_locked(
-        &mut self,
+    pub fn lock_and_stage(
+        mut self,
         entry: &Arc<Entry>,
-        mut writer: TableWriter,
+        transaction: &mut Transaction,
         catches_up: bool,
         watch: &mut Watch,
     ) -> Result<bool> {
-        self.note_generation(entry, &writer);
-        let (locks, changes) = (writer.locks.take(), writer.finish()?);
-        if !self.transaction.is_private(entry.id) && !self.lock_changes(&changes, locks, catches_up, watch)? {
+        self.note_generation(entry, transaction);
+        let (locks, changes) = (self.locks.take(), self.finish()?);
+        if !transaction.is_private(entry.id) && !transaction.lock_changes(&changes, locks, catches_up, watch)? {
             return Ok(false);
         }
-        changes.into_iter().try_for_each(|(id, runs)| self.stage(entry, id, runs)).map(|()| true)
+        changes.into_iter().try_for_each(|(id, runs)| transaction.stage(entry, id, runs)).map(|()| true)
     }
 
-    fn note_generation(&mut self, entry: &Entry, writer: &TableWriter) {
-        if let Some(generation) = writer.generation {
-            self.transaction.changes.numbered.entry(entry.id).or_insert(generation);
+    fn note_generation(&self, entry: &Entry, transaction: &mut Transaction) {
+        if let Some(generation) = self.generation {
+            transaction.changes.numbered.entry(entry.id).or_insert(generation);
         }
     }
 
-    pub(crate) fn check_writable(&self, command: &str) -> Result<()> {
-        if self.settings().read_only {
-            let message = format!("cannot execute {command} in a read-only transaction");
-            return Err(Error::new(SqlState::READ_ONLY_SQL_TRANSACTION, message));
-        }
-        Ok(())
-    }
-}
-
-impl TableWriter {
     /// Leaves out the collections that fail `test`.
     pub fn only(mut self, test: impl Fn(Id) -> bool) -> Self {
         self.outputs.retain(|(id, ..)| test(*id));
@@ -146,6 +120,22 @@ pub fn encode_key(key: &Key, datums: &[Datum], out: &mut Vec<u8>) -> bool {
 }
 
 impl TableRows {
+    /// Fails unless the entry is a table that the transaction may write.
+    pub fn open(session: &Session, id: Id, context: Context, command: &str) -> Result<(Self, TableWriter)> {
+        session.check_writable(command)?;
+        let entry = session.transaction.catalog().entry(id)?.clone();
+        if entry.as_table().is_none() {
+            let code = if entry.is_system() { SqlState::INSUFFICIENT_PRIVILEGE } else { SqlState::WRONG_OBJECT_TYPE };
+            return Err(Error::new(code, format!("cannot change {}", entry.describe())));
+        }
+        let writer = TableWriter::new(&entry, &session.coordinator);
+        let restarted = session.transaction.changes.restarts.get(&id).cloned();
+        let declared = entry.as_table().into_iter().flat_map(|table| &table.columns).zip(entry.columns()).enumerate();
+        let precisions =
+            declared.filter_map(|(at, (stored, it))| Some((at, it.ty.second_digits(stored.type_modifier)?))).collect();
+        Ok((Self { entry, context, coordinator: session.coordinator.clone(), restarted, precisions }, writer))
+    }
+
     pub fn arity(&self) -> usize {
         self.entry.columns().len()
     }

@@ -5,19 +5,28 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_batch::Rows;
-use freshet_catalog::Privilege;
 use freshet_catalog::options::{milliseconds, pick};
 use freshet_coordinator::{Reservation, Waiter};
 use freshet_expr::Env;
 use freshet_plan::bind;
 use freshet_sql::ast::{self, Identifier, Parsed, Statement};
-use freshet_value::{Arena, Datum, Error, Id, Result, Row, SqlState, row};
+use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, row};
 
-use crate::compile::{Compiled, Work};
-use crate::placement::Planned;
-use crate::prepared::Prepared;
-use crate::select::Purpose;
+use crate::others::signal_all;
+use crate::planning::compile::{Compiled, Work};
+use crate::planning::explain;
+use crate::planning::planner::Planned;
+use crate::planning::prepared::Prepared;
+use crate::statements::analyze::analyze;
+use crate::statements::definition::define;
+use crate::statements::for_update::select_for_update;
+use crate::statements::load::copy_from;
+use crate::statements::rewrite::truncate;
+use crate::statements::select::select;
+use crate::statements::subscribe::subscribe;
+use crate::statements::{Outcome, write};
 use crate::stream::{Demand, Stream, Wait};
+use crate::transaction::Purpose;
 use crate::watch::Watch;
 use crate::{Session, TransactionStatus};
 
@@ -28,17 +37,6 @@ const ATTEMPTS_BEFORE_RESERVING: u32 = 2;
 const MAX_LAPSES: u32 = 5;
 const MAX_ATTEMPTS: u32 = 1000;
 const MAX_FETCH_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
-
-pub enum Outcome {
-    Done(String),
-    /// With the tag to end on, unless that is `SELECT` and their number.
-    Rows(Stream, Option<String>),
-    /// Rows of another portal.
-    Fetch {
-        cursor: String,
-        demand: Demand,
-    },
-}
 
 impl Session {
     /// With `last`, nothing follows in an implicit transaction. If nothing came before either, the statement commits
@@ -59,7 +57,8 @@ impl Session {
             self.transaction.begin_statement();
             let mut result = self.run_once(prepared, parameters, watch);
             if attempts > 0 {
-                contested.extend(self.transaction.tables().into_iter().filter(|table| self.may_write(*table)));
+                contested
+                    .extend(self.transaction.tables().into_iter().filter(|table| self.authority().may_write(*table)));
                 written.extend(&self.transaction.targets);
             }
             if result.is_ok() && self.transaction.lone {
@@ -91,25 +90,18 @@ impl Session {
         }
     }
 
-    fn may_write(&self, collection: Id) -> bool {
-        let catalog = self.transaction.catalog();
-        let table = catalog.get(catalog.table_of(collection)).filter(|table| table.as_table().is_some());
-        let rights = [Privilege::Insert, Privilege::Update, Privilege::Delete, Privilege::Truncate];
-        table.is_some_and(|table| rights.into_iter().any(|right| self.rights().has(right, table)))
-    }
-
     fn run_once(&mut self, prepared: &Prepared, parameters: &Row, watch: &mut Watch) -> Result<Outcome> {
         loop {
             self.check_usable(prepared.statement.as_ref())?;
-            let compiled = self.compiled(prepared, watch)?;
-            self.check_still_readable(&compiled.work)?;
+            let compiled = prepared.compiled(self, watch)?;
+            self.authority().check_still_readable(&compiled.work)?;
             let outcome = match (&compiled.work, &prepared.statement) {
                 (_, None) => Some(Outcome::Done(String::new())),
                 (Work::Write(write, planned), _) => {
-                    let written = watch.limits.clone().evaluate(|| self.write(write, planned, parameters, watch));
-                    written.map_err(|error| self.without_unreadable_row(write, error))?
+                    let written = watch.limits.clone().evaluate(|| write::run(self, write, planned, parameters, watch));
+                    written.map_err(|error| self.authority().without_unreadable_row(write, error))?
                 }
-                (Work::Analyze(planned), _) => self.analyze(planned, parameters, watch)?,
+                (Work::Analyze(planned), _) => analyze(self, planned, parameters, watch)?,
                 (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
                 (Work::Query(planned), Some(statement)) => {
                     let stream = self.query(planned, parameters, watch)?;
@@ -118,7 +110,7 @@ impl Session {
                         Err(error)
                             if error.code == SqlState::SERIALIZATION_FAILURE
                                 && !matches!(statement, Statement::CopyTo { .. })
-                                && self.has_outlived_an_index(&planned.sources) =>
+                                && self.transaction.has_outlived_an_index(&planned.sources) =>
                         {
                             None
                         }
@@ -126,7 +118,7 @@ impl Session {
                     }
                 }
                 (Work::Subscribe(plan), Some(statement)) => {
-                    let stream = self.subscribe(plan, parameters, watch)?;
+                    let stream = subscribe(self, plan, parameters, watch)?;
                     stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose()?
                 }
             };
@@ -144,10 +136,10 @@ impl Session {
     fn query(&mut self, planned: &Planned, parameters: &Row, watch: &mut Watch) -> Result<Option<Stream>> {
         planned.notices.iter().try_for_each(|notice| watch.notice(notice.clone()))?;
         if let Some(for_update) = &planned.for_update {
-            return self.select_for_update((planned, for_update), parameters, watch);
+            return select_for_update(self, (planned, for_update), parameters, watch);
         }
-        match self.select(planned, parameters, Purpose::Reading, watch)? {
-            Some(ids) if !planned.signals.is_empty() => self.signal_all(ids, &planned.signals, watch).map(Some),
+        match select(self, planned, parameters, Purpose::Reading, watch)? {
+            Some(ids) if !planned.signals.is_empty() => signal_all(self, ids, &planned.signals, watch).map(Some),
             stream => Ok(stream),
         }
     }
@@ -163,7 +155,7 @@ impl Session {
         let columns = compiled.columns.as_deref().unwrap_or_default();
         Ok(match statement {
             Statement::Declare { name, .. } => {
-                self.require_block("DECLARE CURSOR")?;
+                self.transaction.require_block("DECLARE CURSOR")?;
                 self.open_cursor(&name.text, columns, stream)?;
                 Outcome::Done("DECLARE CURSOR".into())
             }
@@ -188,11 +180,11 @@ impl Session {
 
     fn run_directly(&mut self, statement: &Statement, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {
         let tag = match statement {
-            Statement::Definition(definition) => return self.define(definition, &prepared.text, watch),
+            Statement::Definition(definition) => return define(self, definition, &prepared.text, watch),
             Statement::CopyFrom { table, columns, options, filter } => {
                 let limits = watch.limits.clone();
                 return limits
-                    .evaluate(|| self.copy_from(table, columns, options, filter.as_deref(), watch))
+                    .evaluate(|| copy_from(self, table, columns, options, filter.as_deref(), watch))
                     .map(Outcome::Done);
             }
             Statement::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
@@ -205,13 +197,15 @@ impl Session {
             }
             Statement::Explain(explain) => {
                 let mut rows = Rows::new();
-                let text = watch.limits.plan(|| self.explain(explain, &mut prepared.description.parameters.clone()))?;
+                let text = watch
+                    .limits
+                    .plan(|| explain::describe(self, explain, &mut prepared.description.parameters.clone()))?;
                 text.lines().for_each(|line| rows.push(&row::pack([Datum::Text(line)]), 1));
                 return Ok(Outcome::Rows(Stream::of(rows), Some("EXPLAIN".into())));
             }
             Statement::Transaction(statement) => self.control_transaction(statement, watch)?,
             Statement::Truncate { tables, restart_identity } => {
-                self.truncate(tables, *restart_identity, watch).map(|()| "TRUNCATE TABLE")?
+                truncate(self, tables, *restart_identity, watch).map(|()| "TRUNCATE TABLE")?
             }
             Statement::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
             Statement::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,
@@ -257,7 +251,7 @@ impl Session {
         watch: &Watch,
     ) -> Result<()> {
         let types = types.iter().map(|ty| bind::data_type(ty, &self.names())).collect::<Result<_>>()?;
-        let prepared = self.prepare_statement(text.clone(), Some(parsed.statement.clone()), types, &watch.limits)?;
+        let prepared = Prepared::new(self, text.clone(), Some(parsed.statement.clone()), types, &watch.limits)?;
         self.keep_statement(&name.text, prepared)
     }
 
@@ -282,5 +276,16 @@ impl Session {
         }
         // A position would be in the text that prepared it.
         self.run_once(&prepared, &parameters, watch).map_err(Error::without_position)
+    }
+
+    /// Fails in an aborted transaction, unless the statement leaves it; and brings the catalog up to date.
+    pub(crate) fn check_usable(&mut self, statement: Option<&Statement>) -> Result<()> {
+        use ast::Transaction::{Commit, Rollback, RollbackTo};
+        if matches!(statement, None | Some(Statement::Transaction(Commit | Rollback | RollbackTo(_)))) {
+            return Ok(());
+        }
+        self.transaction.check_not_aborted()?;
+        self.coordinator.store.confirm_writer()?;
+        self.transaction.refresh_catalog()
     }
 }

@@ -15,10 +15,10 @@ use freshet_sql::ast::Literal;
 use freshet_value::{Arena, Datum, Id, Result, Row, Type, text};
 
 use crate::Session;
-use crate::compile::Work;
 use crate::limits::Limits;
-use crate::placement::reads_session;
-use crate::prepared::Prepared;
+use crate::planning::compile::{Work, compile};
+use crate::planning::planner::reads_session;
+use crate::planning::prepared::Prepared;
 
 const MAX_SHAPES: usize = 128;
 
@@ -46,52 +46,50 @@ struct SharedPlan {
     casts: Vec<Scalar>,
 }
 
-impl Session {
-    /// A statement that does what `text` does, and its parameters.
-    pub(crate) fn by_shape(&mut self, text: &str) -> Result<Option<(Arc<Prepared>, Row)>> {
-        let Some(Shape { text, literals }) = Shape::of(text) else { return Ok(None) };
-        if self.check_not_aborted().and_then(|()| self.refresh_catalog()).is_err() {
-            return Ok(None);
-        }
-        let (catalog, settings) = (Arc::downgrade(self.transaction.catalog()), Arc::downgrade(self.settings()));
-        if !self.shapes.catalog.ptr_eq(&catalog) || !self.shapes.settings.ptr_eq(&settings) {
-            self.shapes = Shapes { catalog, settings, known: HashMap::new() };
+impl Shapes {
+    /// A statement that does what one of the shape does, and its parameters.
+    pub fn find(&mut self, session: &Session, Shape { text, literals }: Shape) -> Result<Option<(Arc<Prepared>, Row)>> {
+        let (catalog, settings) = (Arc::downgrade(session.transaction.catalog()), Arc::downgrade(session.settings()));
+        if !self.catalog.ptr_eq(&catalog) || !self.settings.ptr_eq(&settings) {
+            *self = Self { catalog, settings, known: HashMap::new() };
         }
         let key = (text, literals.iter().map(type_of).collect());
-        let (known, bound) = match self.shapes.known.get(&key) {
+        let (known, bound) = match self.known.get(&key) {
             Some(Known::Unfit) => return Ok(None),
-            Some(Known::Planned(plan)) if self.has_current_plan(&plan.prepared) => {
-                return Ok(self.bind_literals(plan, &literals));
+            Some(Known::Planned(plan)) if plan.prepared.has_current_plan(session) => {
+                return Ok(plan.bind(session, &literals));
             }
             Some(Known::Once | Known::Planned(_)) => {
-                let limits = self.limits();
-                let plan = self.plan_shape(&key, &limits);
+                let limits = session.limits();
+                let plan = SharedPlan::new(session, &key, &limits);
                 limits.check()?;
-                let bound = plan.as_ref().and_then(|plan| self.bind_literals(plan, &literals));
+                let bound = plan.as_ref().and_then(|plan| plan.bind(session, &literals));
                 (plan.map_or(Known::Unfit, Known::Planned), bound)
             }
             None => (Known::Once, None),
         };
-        if self.shapes.known.len() == MAX_SHAPES {
-            self.shapes.known.retain(|_, known| matches!(known, Known::Planned(_)));
-            if self.shapes.known.len() > MAX_SHAPES * 3 / 4 {
-                self.shapes.known.clear();
+        if self.known.len() == MAX_SHAPES {
+            self.known.retain(|_, known| matches!(known, Known::Planned(_)));
+            if self.known.len() > MAX_SHAPES * 3 / 4 {
+                self.known.clear();
             }
         }
         if budget::check_keeping().is_ok() {
-            self.shapes.known.insert(key, known);
+            self.known.insert(key, known);
         }
         Ok(bound)
     }
+}
 
-    fn plan_shape(&self, (text, given): &Key, limits: &Limits) -> Option<SharedPlan> {
+impl SharedPlan {
+    fn new(session: &Session, (text, given): &Key, limits: &Limits) -> Option<Self> {
         let (statement, mut types) = (freshet_sql::parse_shape(text)?, given.clone());
-        let compiled = limits.plan(|| self.compile(Some(&statement), &mut types)).ok()?;
+        let compiled = limits.plan(|| compile(session, Some(&statement), &mut types)).ok()?;
         let (Work::Query(planned) | Work::Write(_, planned)) = &compiled.work else { return None };
         // A view may have constants of its own to fold a literal with.
         let is_table = |id: &Id| {
             !matches!(id, Id::System(_))
-                && self.transaction.catalog().get(*id).is_some_and(|it| it.as_table().is_some())
+                && session.transaction.catalog().get(*id).is_some_and(|it| it.as_table().is_some())
         };
         // A literal of another type may mean more than a parameter does, as 'today' does.
         let reads_alike = |(given, inferred): (&Type, &Type)| {
@@ -109,25 +107,25 @@ impl Session {
             && planned.named.iter().all(is_table)
             && given.iter().zip(&types).all(reads_alike)
             && !casts.iter().any(reads_session);
-        is_fit.then(|| SharedPlan { prepared: self.prepare_shape(text, statement, types, compiled), casts })
+        is_fit.then(|| Self { prepared: Prepared::of_shape(session, text, statement, types, compiled), casts })
     }
 
-    fn bind_literals(&self, plan: &SharedPlan, literals: &[Literal]) -> Option<(Arc<Prepared>, Row)> {
+    fn bind(&self, session: &Session, literals: &[Literal]) -> Option<(Arc<Prepared>, Row)> {
         let (arena, mut parameters) = (Arena::new(), Row::default());
-        for (literal, ty) in literals.iter().zip(&plan.prepared.description.parameters) {
+        for (literal, ty) in literals.iter().zip(&self.prepared.description.parameters) {
             parameters.push(match literal {
                 Literal::Integer(value) => Datum::Int(*value),
                 Literal::Decimal(text) | Literal::String(text) => {
-                    text::parse(text, ty, self.time_zone(), &arena).ok()?
+                    text::parse(text, ty, session.time_zone(), &arena).ok()?
                 }
                 Literal::Null | Literal::Bool(_) => return None,
             });
         }
-        if !plan.casts.is_empty() {
+        if !self.casts.is_empty() {
             let context = Context { parameters: parameters.clone().into(), ..Context::default() };
-            plan.casts.iter().try_for_each(|cast| cast.eval(&[], &Env::new(&context, &arena)).map(drop)).ok()?;
+            self.casts.iter().try_for_each(|cast| cast.eval(&[], &Env::new(&context, &arena)).map(drop)).ok()?;
         }
-        Some((plan.prepared.clone(), parameters))
+        Some((self.prepared.clone(), parameters))
     }
 }
 

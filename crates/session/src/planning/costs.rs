@@ -10,27 +10,21 @@ use freshet_value::{Error, Result, SqlState};
 
 use crate::Session;
 
-impl Session {
-    pub(crate) fn explain_costs(&self, entry: &Entry) -> Result<String> {
-        let Some(placement) = entry.record.placement() else {
-            let message = format!("{} is not maintained, so it has no costs", entry.describe());
-            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message)
-                .with_hint("Use EXPLAIN ANALYZE on an index of it, or on a query of it."));
-        };
-        let (catalog, mut text) = (self.transaction.catalog(), String::new());
-        for (replica, _) in catalog.replicas(placement.cluster) {
-            text += &format!("Replica {}: ", catalog.qualified_name(replica.id));
-            match self.coordinator.account(entry.id, replica.id) {
-                Some(account) => show(&account, catalog, &mut text).map_err(Error::internal)?,
-                None => text += "not reported yet\n",
-            }
+pub fn explain_costs(session: &Session, entry: &Entry) -> Result<String> {
+    let Some(placement) = entry.record.placement() else {
+        let message = format!("{} is not maintained, so it has no costs", entry.describe());
+        return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message)
+            .with_hint("Use EXPLAIN ANALYZE on an index of it, or on a query of it."));
+    };
+    let (catalog, mut text) = (session.transaction.catalog(), String::new());
+    for (replica, _) in catalog.replicas(placement.cluster) {
+        text += &format!("Replica {}: ", catalog.qualified_name(replica.id));
+        match session.coordinator.account(entry.id, replica.id) {
+            Some(account) => show(&account, catalog, &mut text).map_err(Error::internal)?,
+            None => text += "not reported yet\n",
         }
-        Ok(if text.is_empty() {
-            format!("Cluster \"{}\" has no replica", catalog.name(placement.cluster))
-        } else {
-            text
-        })
     }
+    Ok(if text.is_empty() { format!("Cluster \"{}\" has no replica", catalog.name(placement.cluster)) } else { text })
 }
 
 /// A tree from the output down. An operator with several readers is shown under the first.

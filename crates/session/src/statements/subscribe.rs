@@ -16,7 +16,7 @@ use freshet_value::{
 };
 
 use crate::Session;
-use crate::role::Readership;
+use crate::authority::Readership;
 use crate::stream::Stream;
 use crate::watch::Watch;
 
@@ -77,75 +77,73 @@ fn key_first(key: &[ast::Identifier], columns: &[Column]) -> Result<Vec<usize>> 
     Ok([order, rest].concat())
 }
 
-impl Session {
-    /// Nothing if the catalog has changed, so that the statement must be planned again.
-    pub(crate) fn subscribe(
-        &mut self,
-        plan: &SubscribePlan,
-        parameters: &Row,
-        watch: &mut Watch,
-    ) -> Result<Option<Stream>> {
-        let changes = &self.transaction.changes;
-        if !changes.draft.is_empty() || !changes.writes.is_empty() {
-            let message = "SUBSCRIBE cannot follow a write or DDL in the same transaction";
-            return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message).with_hint("COMMIT first."));
-        }
-        let time = |expression: &Option<ast::Expr>| {
-            expression.as_ref().map(|it| watch.limits.evaluate(|| self.time_of(it))).transpose()
-        };
-        let (as_of, up_to) = (time(&plan.as_of)?.or(self.transaction.time()), time(&plan.up_to)?);
-        let (query, named) = (plan.query.with_parameters(parameters), plan.query.inputs());
-        let dataflow = watch.limits.plan(|| {
-            self.with_scope_for(&named, |scope| freshet_plan::plan_dataflow(query.relation(scope.catalog)?, &scope))
-        })?;
-        let request = SubscriptionRequest {
-            cluster: self.cluster_for(&Vec::from_iter(dataflow.sources()), &named)?,
-            plan: dataflow,
-            context: self.context(Row::default(), false),
-            snapshot: plan.snapshot,
-            as_of,
-            query: Some(query),
-            catalog: changes.draft.base(),
-            is_pinned: self.transaction.time().is_some(),
-        };
-        let Some(subscription) = Subscription::open(&self.coordinator, request, watch)? else { return Ok(None) };
-        if let Some(up_to) = up_to.filter(|up_to| *up_to < subscription.as_of) {
-            let message = format!("UP TO {up_to} is before the subscription's first time, {}", subscription.as_of);
-            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
-        }
-        Ok(Some(Stream::subscription(Feed {
-            blobs: self.coordinator.store.blobs().clone(),
-            layout: plan.layout.clone(),
-            up_to: up_to.unwrap_or(Timestamp::MAX),
-            runs: VecDeque::new(),
-            reading: None,
-            upper: subscription.as_of,
-            announced: None,
-            subscription,
-            readership: self.readership(named),
-        })))
+/// Nothing if the catalog has changed, so that the statement must be planned again.
+pub fn subscribe(
+    session: &mut Session,
+    plan: &SubscribePlan,
+    parameters: &Row,
+    watch: &mut Watch,
+) -> Result<Option<Stream>> {
+    let changes = &session.transaction.changes;
+    if !changes.draft.is_empty() || !changes.writes.is_empty() {
+        let message = "SUBSCRIBE cannot follow a write or DDL in the same transaction";
+        return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message).with_hint("COMMIT first."));
     }
+    let time = |expression: &Option<ast::Expr>| {
+        expression.as_ref().map(|it| watch.limits.evaluate(|| time_of(session, it))).transpose()
+    };
+    let (as_of, up_to) = (time(&plan.as_of)?.or(session.transaction.time()), time(&plan.up_to)?);
+    let (query, named) = (plan.query.with_parameters(parameters), plan.query.inputs());
+    let dataflow = watch.limits.plan(|| {
+        session
+            .planner()
+            .with_scope_for(&named, |scope| freshet_plan::plan_dataflow(query.relation(scope.catalog)?, &scope))
+    })?;
+    let request = SubscriptionRequest {
+        cluster: session.planner().cluster_for(&Vec::from_iter(dataflow.sources()), &named)?,
+        plan: dataflow,
+        context: session.context(Row::default(), false),
+        snapshot: plan.snapshot,
+        as_of,
+        query: Some(query),
+        catalog: changes.draft.base(),
+        is_pinned: session.transaction.time().is_some(),
+    };
+    let Some(subscription) = Subscription::open(&session.coordinator, request, watch)? else { return Ok(None) };
+    if let Some(up_to) = up_to.filter(|up_to| *up_to < subscription.as_of) {
+        let message = format!("UP TO {up_to} is before the subscription's first time, {}", subscription.as_of);
+        return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
+    }
+    Ok(Some(Stream::subscription(Feed {
+        blobs: session.coordinator.store.blobs().clone(),
+        layout: plan.layout.clone(),
+        up_to: up_to.unwrap_or(Timestamp::MAX),
+        runs: VecDeque::new(),
+        reading: None,
+        upper: subscription.as_of,
+        announced: None,
+        subscription,
+        readership: session.authority().readership(named),
+    })))
+}
 
-    /// Milliseconds, or a time.
-    fn time_of(&self, expression: &ast::Expr) -> Result<Timestamp> {
-        let is_time = matches!(
-            bind::scalar(expression, "", &[], None, "AS OF")?.1,
-            Type::Timestamp | Type::TimestampTz | Type::Date
-        );
-        let (scalar, _) =
-            bind::scalar(expression, "", &[], Some(if is_time { &Type::TimestampTz } else { &Type::Int8 }), "AS OF")?;
-        let (context, arena) = (self.context(Row::default(), true), Arena::new());
-        let milliseconds = match scalar.eval(&[], &Env::new(&context, &arena))? {
-            Datum::Int(milliseconds) => milliseconds,
-            Datum::Timestamp(micros) => freshet_value::datetime::to_unix_micros(micros).div_euclid(1000),
-            _ => -1,
-        };
-        // Dataflows keep a few bits of each time for themselves.
-        u64::try_from(milliseconds).ok().filter(|it| *it < 1 << 42).map(Timestamp).ok_or_else(|| {
-            Error::new(SqlState::INVALID_PARAMETER_VALUE, "AS OF and UP TO take a time from 1970 to 2109")
-                .at(expression.position)
-        })
-    }
+/// Milliseconds, or a time.
+fn time_of(session: &Session, expression: &ast::Expr) -> Result<Timestamp> {
+    let is_time =
+        matches!(bind::scalar(expression, "", &[], None, "AS OF")?.1, Type::Timestamp | Type::TimestampTz | Type::Date);
+    let (scalar, _) =
+        bind::scalar(expression, "", &[], Some(if is_time { &Type::TimestampTz } else { &Type::Int8 }), "AS OF")?;
+    let (context, arena) = (session.context(Row::default(), true), Arena::new());
+    let milliseconds = match scalar.eval(&[], &Env::new(&context, &arena))? {
+        Datum::Int(milliseconds) => milliseconds,
+        Datum::Timestamp(micros) => freshet_value::datetime::to_unix_micros(micros).div_euclid(1000),
+        _ => -1,
+    };
+    // Dataflows keep a few bits of each time for themselves.
+    u64::try_from(milliseconds).ok().filter(|it| *it < 1 << 42).map(Timestamp).ok_or_else(|| {
+        Error::new(SqlState::INVALID_PARAMETER_VALUE, "AS OF and UP TO take a time from 1970 to 2109")
+            .at(expression.position)
+    })
 }
 
 /// Turns a subscription's deliveries into rows.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use freshet_sql::Shape;
 use freshet_sql::ast::Identifier;
-use freshet_value::{Column, Error, Result, Row, SqlState, Type};
+use freshet_value::{Column, Error, Members, Result, Row, SqlState, Type};
 
-use crate::execute::Outcome;
-use crate::prepared::Prepared;
+use crate::planning::prepared::Prepared;
+use crate::statements::Outcome;
 use crate::stream::{Demand, Stream};
 use crate::watch::Watch;
 use crate::{Client, Description, Format, Session, TransactionStatus};
@@ -68,7 +69,7 @@ impl Session {
         for (place, parsed) in statements.into_iter().enumerate() {
             let mut watch = self.watch(client, Some(text.clone()));
             let portal = Portal::new(
-                self.prepare_statement(text.clone(), Some(parsed.statement), Vec::new(), &watch.limits)?,
+                Prepared::new(self, text.clone(), Some(parsed.statement), Vec::new(), &watch.limits)?,
                 Row::default(),
                 &[],
             )?;
@@ -97,7 +98,7 @@ impl Session {
             ));
         }
         let statement = statements.pop().map(|parsed| parsed.statement);
-        let prepared = self.prepare_statement(text.into(), statement, types, &limits)?;
+        let prepared = Prepared::new(self, text.into(), statement, types, &limits)?;
         self.keep_statement(name, prepared)
     }
 
@@ -192,7 +193,7 @@ impl Session {
             State::Bound(prepared, parameters) => {
                 portal.state = State::Started(self.run(prepared, parameters, last, watch)?)
             }
-            State::Started(_) | State::Finished => self.check_not_aborted()?,
+            State::Started(_) | State::Finished => self.transaction.check_not_aborted()?,
         }
         Ok(())
     }
@@ -251,6 +252,38 @@ impl Session {
             State::Started(Outcome::Rows(stream, _)) => stream.send(demand, watch, send_row),
             _ => Err(Error::new(SqlState::INVALID_CURSOR_STATE, "the cursor gives no rows")),
         }
+    }
+
+    /// The type that a client means by an oid. Zero asks for it to be inferred.
+    pub fn parameter_type(&mut self, oid: u32) -> Result<Type> {
+        if oid >= Type::FIRST_UNFIXED_OID {
+            self.transaction.refresh_catalog()?;
+        }
+        let ty = if oid == 0 { Some(Type::Unknown) } else { self.transaction.catalog().type_with_oid(oid) };
+        ty.ok_or_else(|| Error::unsupported(format!("a parameter of the type with OID {oid}")))
+    }
+
+    /// A parameter's type as it is now, if it holds an enum: that may have gained a label since it was prepared.
+    pub fn current_enum(&mut self, ty: &Type) -> Result<Option<Type>> {
+        let mut holds_enum = false;
+        ty.visit_defined(&mut |defined| holds_enum |= matches!(defined.members, Members::Labels(_)));
+        if !holds_enum {
+            return Ok(None);
+        }
+        self.transaction.refresh_catalog()?;
+        Ok(self.transaction.catalog().type_with_oid(ty.oid()))
+    }
+
+    /// A statement that does what `text` does, and its parameters, if statements of its shape share a plan.
+    fn by_shape(&mut self, text: &str) -> Result<Option<(Arc<Prepared>, Row)>> {
+        let Some(shape) = Shape::of(text) else { return Ok(None) };
+        if self.transaction.check_not_aborted().and_then(|()| self.transaction.refresh_catalog()).is_err() {
+            return Ok(None);
+        }
+        let mut shapes = std::mem::take(&mut self.shapes);
+        let found = shapes.find(self, shape);
+        self.shapes = shapes;
+        found
     }
 }
 

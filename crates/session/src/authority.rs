@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use freshet_catalog::builtin::roles::NOBODY;
 use freshet_catalog::{Catalog, Privilege, Rights, denied};
+use freshet_coordinator::settings::Values;
 use freshet_coordinator::{Coordinator, conflict};
 use freshet_plan::{Action, Write};
 use freshet_value::{Error, Id, Result, SqlState};
 
-use crate::Session;
-use crate::compile::Work;
-use crate::transaction::Changes;
+use crate::planning::compile::Work;
+use crate::transaction::{Changes, Transaction};
 
 /// The right to go on reading some relations, for a statement that outlasts its catalog.
 pub struct Readership {
@@ -44,29 +44,46 @@ impl Readership {
     }
 }
 
-impl Session {
-    pub(crate) fn readership(&self, relations: BTreeSet<Id>) -> Readership {
-        let (coordinator, checked) = (self.coordinator.clone(), self.transaction.catalog().clone());
+/// What a session may do now.
+#[derive(Clone, Copy)]
+pub struct Authority<'a> {
+    user: Id,
+    settings: &'a Values,
+    transaction: &'a Transaction,
+}
+
+impl<'a> Authority<'a> {
+    pub fn new(user: Id, settings: &'a Values, transaction: &'a Transaction) -> Self {
+        Self { user, settings, transaction }
+    }
+
+    /// The role that logged in.
+    pub fn user(&self) -> Id {
+        self.user
+    }
+
+    pub fn readership(&self, relations: BTreeSet<Id>) -> Readership {
+        let (coordinator, checked) = (self.transaction.coordinator.clone(), self.transaction.catalog().clone());
         Readership { role: self.role(), relations, coordinator, checked }
     }
 
     /// A role that is no longer the user's to take gives no rights, rather than the user's own.
-    pub(crate) fn role(&self) -> Id {
+    pub fn role(&self) -> Id {
         self.chosen_role().unwrap_or(NOBODY)
     }
 
-    pub(crate) fn rights(&self) -> Rights<'_> {
+    pub fn rights(&self) -> Rights<'a> {
         self.transaction.catalog().rights(self.role())
     }
 
     /// For what acts at once, where the rights that the transaction began with do not count.
-    pub(crate) fn rights_in<'a>(&self, latest: &'a Catalog) -> Rights<'a> {
+    pub fn rights_in<'c>(&self, latest: &'c Catalog) -> Rights<'c> {
         let role = self.role();
         latest.rights(if latest.rights(self.user).includes(role) { role } else { NOBODY })
     }
 
-    pub(crate) fn chosen_role(&self) -> Result<Id> {
-        let (catalog, Some(name)) = (self.transaction.catalog(), &self.settings().role) else { return Ok(self.user) };
+    pub fn chosen_role(&self) -> Result<Id> {
+        let (catalog, Some(name)) = (self.transaction.catalog(), &self.settings.role) else { return Ok(self.user) };
         let role = catalog.role(name)?.id;
         if catalog.rights(self.user).includes(role) {
             return Ok(role);
@@ -75,9 +92,11 @@ impl Session {
     }
 
     /// A transaction's first read fixes its catalog, which must not let it go on reading after a REVOKE.
-    pub(crate) fn check_still_readable(&self, work: &Work) -> Result<()> {
+    pub fn check_still_readable(&self, work: &Work) -> Result<()> {
         let (Work::Query(planned) | Work::Analyze(planned) | Work::Write(_, planned)) = work else { return Ok(()) };
-        let Some(latest) = self.transaction.hold.as_ref().map(|_| self.coordinator.catalog()) else { return Ok(()) };
+        let Some(latest) = self.transaction.hold.as_ref().map(|_| self.transaction.coordinator.catalog()) else {
+            return Ok(());
+        };
         let then = self.transaction.changes.draft.base();
         if Arc::ptr_eq(then, &latest) {
             return Ok(());
@@ -89,15 +108,15 @@ impl Session {
     }
 
     /// Nor may it go on writing.
-    pub(crate) fn check_rights_kept(&self, changes: &Changes) -> Result<()> {
-        let (then, now) = (changes.draft.base(), self.coordinator.catalog());
+    pub fn check_rights_kept(&self, changes: &Changes) -> Result<()> {
+        let (then, now) = (changes.draft.base(), self.transaction.coordinator.catalog());
         let changed = changes.writes.keys().copied().chain(changes.draft.dropped().map(|entry| entry.id));
         let with_schemas = changed.flat_map(|id| [Some(id), then.get(id).and_then(|it| it.record.parent())]).flatten();
         let is_kept = Arc::ptr_eq(then, &now) || now.rights(self.user).are_kept(then, with_schemas);
         if is_kept { Ok(()) } else { Err(conflict("change to the user's rights")) }
     }
 
-    pub(crate) fn authorize_write(&self, write: &Write) -> Result<()> {
+    pub fn authorize_write(&self, write: &Write) -> Result<()> {
         let table = self.transaction.catalog().entry(write.table.id)?;
         let needed: &[Privilege] = match &write.action {
             Action::Insert { on_conflict: Some(it) } if it.update.is_some() => &[Privilege::Insert, Privilege::Update],
@@ -110,12 +129,19 @@ impl Session {
     }
 
     /// The detail of a violated constraint shows the row, which a role may be allowed to update and not to read.
-    pub(crate) fn without_unreadable_row(&self, write: &Write, mut error: Error) -> Error {
+    pub fn without_unreadable_row(&self, write: &Write, mut error: Error) -> Error {
         let table = self.transaction.catalog().get(write.table.id);
         let is_readable = || table.is_some_and(|table| self.rights().has(Privilege::Select, table));
         if write.action == Action::Update && error.code.as_str().starts_with("23") && !is_readable() {
             error.detail = None;
         }
         error
+    }
+
+    pub fn may_write(&self, collection: Id) -> bool {
+        let catalog = self.transaction.catalog();
+        let table = catalog.get(catalog.table_of(collection)).filter(|table| table.as_table().is_some());
+        let rights = [Privilege::Insert, Privilege::Update, Privilege::Delete, Privilege::Truncate];
+        table.is_some_and(|table| rights.into_iter().any(|right| self.rights().has(right, table)))
     }
 }

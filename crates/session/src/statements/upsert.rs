@@ -9,9 +9,8 @@ use freshet_plan::{OnConflict, Source};
 use freshet_store::{BlobStore, Snapshot};
 use freshet_value::{Arena, Datum, Error, KeyRange, Result, SqlState, row};
 
-use crate::Session;
-use crate::select::Reach;
-use crate::table_writer::{TableRows, TableWriter, encode_key};
+use crate::statements::table_writer::{TableRows, TableWriter, encode_key};
+use crate::transaction::{Reach, Transaction};
 use crate::watch::Watch;
 
 pub struct Upsert<'t> {
@@ -33,32 +32,32 @@ struct Arbiter<'t> {
     probed: Vec<KeyRange>,
 }
 
-impl Session {
+impl<'t> Upsert<'t> {
     /// Nothing if the catalog has changed, so that the statement must be planned again.
-    pub(crate) fn upsert<'t>(
-        &mut self,
+    pub fn open(
+        transaction: &mut Transaction,
         table: &'t TableRows,
         clause: &'t OnConflict,
         watch: &mut Watch,
-    ) -> Result<Option<Upsert<'t>>> {
+    ) -> Result<Option<Self>> {
         let all = table.entry.as_table().map_or(&[][..], |table| &table.keys);
         let keys: Vec<_> = clause.keys.iter().map(|place| &all[*place]).collect();
         let sources: Vec<_> = keys.iter().map(|key| Source::Stored(key.collection)).collect();
-        let Some(mut read) = self.read(&sources, Reach::Keys, self.purpose_of_writing(table.entry.id), watch)? else {
+        let Some(mut read) =
+            transaction.read(&sources, Reach::Keys, transaction.purpose_of_writing(table.entry.id), watch)?
+        else {
             return Ok(None);
         };
         let arbiter = |key: &'t Key| {
             let committed = read.stored.remove(&key.collection);
             let mut visible = committed.clone().unwrap_or_default().snapshot;
-            visible.runs.extend(self.transaction.own_runs(key.collection));
+            visible.runs.extend(transaction.own_runs(key.collection));
             Arbiter { key, committed, visible, touched: HashMap::new(), probed: Vec::new() }
         };
         let arbiters = keys.into_iter().map(arbiter).collect();
-        Ok(Some(Upsert { table, clause, blobs: self.coordinator.store.blobs().clone(), arbiters }))
+        Ok(Some(Self { table, clause, blobs: transaction.coordinator.store.blobs().clone(), arbiters }))
     }
-}
 
-impl<'t> Upsert<'t> {
     /// Whether `proposed` is to be added. If it updates a row, that row is removed and `proposed` becomes the new one.
     pub fn resolve<'a>(
         &mut self,

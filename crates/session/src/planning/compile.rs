@@ -1,0 +1,129 @@
+//! From a statement to the work that it asks for.
+
+use std::collections::BTreeSet;
+
+use freshet_catalog::show;
+use freshet_coordinator::settings::{self, SETTINGS};
+use freshet_plan::{Query, Write, bind};
+use freshet_sql::ast::{Show, Statement};
+use freshet_sql::{quote_identifier, quote_literal};
+use freshet_value::{Column, Error, Result, SqlState, Type};
+
+use crate::Session;
+use crate::others::Signalling;
+use crate::planning::explain;
+use crate::planning::planner::{Planned, named_relations};
+use crate::statements::analyze::{analyzed_query, plan_analysis};
+use crate::statements::for_update::ForUpdate;
+use crate::statements::subscribe::SubscribePlan;
+
+pub struct Compiled {
+    pub work: Work,
+    /// Of the rows that the work gives, even where they go to COPY or to a cursor.
+    pub columns: Option<Vec<Column>>,
+}
+
+pub enum Work {
+    Query(Planned),
+    /// Its `rows` have been moved to the plan.
+    Write(Write, Planned),
+    /// EXPLAIN ANALYZE of a query.
+    Analyze(Planned),
+    Subscribe(SubscribePlan),
+    /// The statement is run from its syntax.
+    Direct,
+}
+
+pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mut Vec<Type>) -> Result<Compiled> {
+    let direct = |columns| Ok(Compiled { work: Work::Direct, columns });
+    let Some(statement) = statement else { return direct(None) };
+    if let Some(mut write) = bind_write(session, statement, parameters)? {
+        let columns =
+            (!write.returning.is_empty()).then(|| write.returning.iter().map(|(column, _)| column.clone()).collect());
+        let rows = write.rows.take();
+        let mut named = named_relations(&rows);
+        named.retain(|id| *id != write.table.id || write.reads_table);
+        let planned = session.planner().plan(BTreeSet::new(), |objects| freshet_plan::plan_rows(rows, objects))?;
+        return Ok(Compiled { work: Work::Write(write, Planned { named, ..planned }), columns });
+    }
+    if let Some(query) = analyzed_query(statement) {
+        let work = Work::Analyze(plan_analysis(session, query, parameters)?);
+        return Ok(Compiled { work, columns: Some(vec![Column::new("QUERY PLAN", Type::Text)]) });
+    }
+    match statement {
+        Statement::Query(query) if let Some((query, for_update)) = ForUpdate::of(query, session.names())? => {
+            let query = bind::query(&query, &session.names(), parameters).map_err(|error| match error.code {
+                SqlState::GROUPING_ERROR => Error::unsupported("FOR UPDATE with aggregate functions"),
+                _ => error,
+            })?;
+            let columns = query.columns[..query.columns.len() - for_update.hidden_columns()].to_vec();
+            let mut planned = session.planner().plan_query(query)?;
+            planned.for_update = Some(for_update);
+            Ok(Compiled { work: Work::Query(planned), columns: Some(columns) })
+        }
+        Statement::Query(query) => match Signalling::of(query) {
+            None => compile_query(session, bind::query(query, &session.names(), parameters)?),
+            Some(signalling) => {
+                let query = bind::query(&signalling.query, &session.names(), parameters)?;
+                let mut columns = query.columns.clone();
+                let mut planned = session.planner().plan_query(query)?;
+                planned.signals = signalling.settle(&mut columns);
+                Ok(Compiled { work: Work::Query(planned), columns: Some(columns) })
+            }
+        },
+        Statement::CopyTo { source, .. } => compile(session, Some(source), parameters),
+        Statement::Declare { statement, .. } => compile(session, Some(&statement.statement), parameters),
+        Statement::Subscribe(subscribe) => {
+            let plan = SubscribePlan::bind(subscribe, session.names(), parameters)?;
+            Ok(Compiled { columns: Some(plan.columns()), work: Work::Subscribe(plan) })
+        }
+        Statement::Show(show) => {
+            let query = freshet_sql::parse_query(&show_query(session, show)?)?;
+            compile_query(session, bind::query(&query, &session.names(), &mut Vec::new())?)
+        }
+        Statement::Explain(explain) => {
+            explain::describe(session, explain, parameters)?;
+            direct(Some(vec![Column::new("QUERY PLAN", Type::Text)]))
+        }
+        Statement::Fetch { cursor, .. } => direct(session.cursor(cursor)?.columns().map(<[Column]>::to_vec)),
+        Statement::Execute { name, .. } => direct(session.statement(&name.text)?.description.columns.clone()),
+        _ => direct(None),
+    }
+}
+
+/// Nothing unless it is INSERT, UPDATE or DELETE.
+pub fn bind_write(session: &Session, statement: &Statement, parameters: &mut Vec<Type>) -> Result<Option<Write>> {
+    let write = match statement {
+        Statement::Insert(insert) => bind::insert(insert, &session.names(), parameters)?,
+        Statement::Update(update) => bind::update(update, &session.names(), parameters)?,
+        Statement::Delete(delete) => bind::delete(delete, &session.names(), parameters)?,
+        _ => return Ok(None),
+    };
+    session.authority().authorize_write(&write).map(|()| Some(write))
+}
+
+fn compile_query(session: &Session, query: Query) -> Result<Compiled> {
+    let columns = Some(query.columns.clone());
+    Ok(Compiled { work: Work::Query(session.planner().plan_query(query)?), columns })
+}
+
+fn show_query(session: &Session, show: &Show) -> Result<String> {
+    let shown = |setting| quote_literal(&session.shown(setting));
+    match show {
+        Show::Create(kind, name) => show::create(session.names(), *kind, name),
+        Show::List { listing, like } => show::listing(session.names(), listing, like.as_deref()),
+        Show::Setting(name) => {
+            let setting = settings::find(&name.text)?;
+            Ok(format!("SELECT {}::text AS {}", shown(setting), quote_identifier(setting.name)))
+        }
+        Show::AllSettings => {
+            let rows = SETTINGS
+                .iter()
+                .map(|it| format!("({}, {}, {})", quote_literal(it.name), shown(it), quote_literal(it.about)));
+            Ok(format!(
+                "SELECT * FROM (VALUES {}) AS settings (name, setting, description)",
+                rows.collect::<Vec<_>>().join(", ")
+            ))
+        }
+    }
+}
