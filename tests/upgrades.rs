@@ -1,4 +1,4 @@
-//! Stores of earlier versions, and the way from them to this one. `ladder.rs` tests the rungs themselves.
+//! Stores of earlier versions, and the way from them to this one. `migrations.rs` tests the migrations themselves.
 
 use std::io::{BufRead, BufReader};
 use std::ops::RangeInclusive;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use freshet_catalog::builtin;
-use freshet_catalog::ddl::ladder::LADDER;
+use freshet_catalog::ddl::migrations::MIGRATIONS;
 use freshet_store::{Commit, Run, Store, Updates};
 use freshet_value::{Datum, KeyRange, Timestamp, row};
 use tempfile::TempDir;
@@ -34,26 +34,28 @@ fn pending(directory: &Path) -> Vec<String> {
     listed.lines().filter_map(|line| line.strip_prefix("pending ")).map(String::from).collect()
 }
 
-fn rungs_after(version: u32) -> Vec<String> {
-    LADDER[version as usize..].iter().map(ToString::to_string).collect()
+fn migrations_after(version: u32) -> Vec<String> {
+    MIGRATIONS[version as usize..].iter().map(ToString::to_string).collect()
 }
 
 #[test]
 fn a_fresh_store_and_an_upgraded_one_are_the_same() {
     let fresh = catalog(&mut Freshet::start().connect());
-    for version in 0..LADDER.len() as u32 {
+    for version in 0..MIGRATIONS.len() as u32 {
+        let flag = if version == 0 { "--last-rung" } else { "--last-migration" };
         let earlier = |directory: &Path| {
             Store::open(directory).unwrap().close().unwrap();
-            Freshet::run_on(directory, &["migrate", "--last-rung", &version.to_string()]).unwrap();
-            assert_eq!(pending(directory), rungs_after(version));
-            assert_eq!(pending(directory), rungs_after(version), "a dry run climbs nothing");
+            Freshet::run_on(directory, &["migrate", flag, &version.to_string()]).unwrap();
+            assert_eq!(pending(directory), migrations_after(version));
+            assert_eq!(pending(directory), migrations_after(version), "a dry run applies nothing");
         };
         let upgraded = Freshet::start_on(earlier, &[]);
         let mut session = upgraded.connect();
         assert_eq!(catalog(&mut session), fresh, "from version {version}");
         let jobs = "SELECT message FROM mz_internal.mz_job_history WHERE job_name = 'migration' ORDER BY instance_id";
-        let logged = eventually("the rungs are listed", || Some(session.rows(jobs)).filter(|rows| !rows.is_empty()));
-        assert_eq!(logged, rungs_after(version));
+        let logged =
+            eventually("the migrations are listed", || Some(session.rows(jobs)).filter(|rows| !rows.is_empty()));
+        assert_eq!(logged, migrations_after(version));
         assert_eq!(pending(&upgraded.data_directory()), [""; 0]);
         assert!(Freshet::run_on(&upgraded.data_directory(), &["migrate"]).unwrap_err().contains("is in use"));
     }
@@ -67,7 +69,7 @@ fn a_crash_in_the_middle_resumes() {
         command.args(["migrate", "--data-dir"]).arg(directory).stdout(Stdio::null()).stderr(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
-        let first = log.find(|line| line.as_ref().unwrap().contains("climbed rung 1")).unwrap().unwrap();
+        let first = log.find(|line| line.as_ref().unwrap().contains("applied migration 1")).unwrap().unwrap();
         process.kill().unwrap();
         process.wait().unwrap();
         assert!(first.contains("duration"), "{first}");
@@ -79,10 +81,10 @@ fn a_crash_in_the_middle_resumes() {
 fn a_newer_store_is_refused() {
     let mut server = Freshet::start();
     server.stop();
-    let (store, mut rung) = (Store::open(&server.data_directory()).unwrap(), Updates::new());
-    rung.push(&[], &row::pack([Datum::Int(LADDER.len() as i64 + 1)]), Timestamp::MIN, 1);
+    let (store, mut migration) = (Store::open(&server.data_directory()).unwrap(), Updates::new());
+    migration.push(&[], &row::pack([Datum::Int(MIGRATIONS.len() as i64 + 1)]), Timestamp::MIN, 1);
     let commit =
-        Commit { time: store.last_time(), writes: vec![(builtin::VERSION, Run::new(rung))], drops: Vec::new() };
+        Commit { time: store.last_time(), writes: vec![(builtin::VERSION, Run::new(migration))], drops: Vec::new() };
     store.apply(store.log(&[commit]).unwrap());
     store.close().unwrap();
     for command in [&["migrate", "--dry-run"][..], &["serve", "--sql-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0"]] {
@@ -92,7 +94,7 @@ fn a_newer_store_is_refused() {
 }
 
 /// The versions that have a directory in `fixtures`: from that of the first release on.
-pub const STORED_VERSIONS: RangeInclusive<u32> = 3..=LADDER.len() as u32;
+pub const STORED_VERSIONS: RangeInclusive<u32> = 3..=MIGRATIONS.len() as u32;
 
 /// Stands in for a store whose texts meant something else to the build that wrote it.
 #[test]
@@ -185,7 +187,7 @@ fn a_stored_directory_of_each_version_opens_whole() {
         let unpack = |directory: &Path| {
             std::fs::create_dir(directory).unwrap();
             tar("--extract", &fixture(version), directory);
-            assert_eq!(pending(directory), rungs_after(version));
+            assert_eq!(pending(directory), migrations_after(version));
             Freshet::run_on(directory, &["check"]).unwrap();
         };
         let server = Freshet::start_on(unpack, &[]);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_catalog::ddl::Ddl;
-use freshet_catalog::ddl::ladder::LADDER;
+use freshet_catalog::ddl::migrations::MIGRATIONS;
 use freshet_catalog::{Catalog, Draft, Entry, builtin};
 use freshet_sql::ast::Statement;
 use freshet_store::Store;
@@ -36,7 +36,7 @@ impl Stored {
         let directory = TempDir::new().unwrap();
         let store = (Store::open(directory.path()).unwrap(), directory);
         let mut stored = Self { catalog, records: BTreeMap::new(), ids: Cell::new(0), store };
-        LADDER.iter().for_each(|rung| drop(stored.edit("", |ddl| (rung.climb)(ddl).unwrap())));
+        MIGRATIONS.iter().for_each(|migration| drop(stored.edit("", |ddl| (migration.apply)(ddl).unwrap())));
         SETUP.into_iter().for_each(|sql| stored.run(sql));
         stored
     }

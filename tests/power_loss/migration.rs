@@ -15,7 +15,7 @@ use super::disk::{Contents, SimulatedDisk};
 use super::workload::location;
 use crate::upgrades::{STORED_VERSIONS, fixture, tar};
 
-/// Gives the rungs climbed, the ids of all objects, and the users' rows.
+/// Gives the migrations applied, the ids of all objects, and the users' rows.
 fn migrate(disk: &SimulatedDisk) -> Vec<(Id, Vec<u8>, Diff)> {
     freshet_coordinator::migrate(&location(disk), &["zone".into()], None).unwrap();
     let (store, mut found) = (Store::open_at(&location(disk), Limits::default()).unwrap(), Vec::new());

@@ -1,4 +1,4 @@
-//! A short life of a store that takes every path to the disk, and the judge of what is found afterwards.
+//! A short run of a store that takes every path to the disk, and the judge of what is found afterwards.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -200,7 +200,7 @@ impl Draft {
 fn is_stored(entry: &Entry) -> bool {
     match entry.id {
         builtin::roles::FIRST_ROLE => entry.record != builtin::roles::first_role(),
-        id => !entry.is_system() || builtin::derived::FROM_THE_LADDER.contains(&id),
+        id => !entry.is_system() || builtin::derived::FROM_MIGRATIONS.contains(&id),
     }
 }
 

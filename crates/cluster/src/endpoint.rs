@@ -15,7 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 const TASK_GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_BYTES: usize = 64 << 10;
 
-/// Where one life of a replica takes queries.
+/// Where one incarnation of a replica takes queries.
 pub struct Endpoint {
     address: SocketAddr,
     tokens: Tokens,

@@ -16,7 +16,7 @@ use crate::{Ending, Endpoint, Exit, Orchestrator, Placement, ReplicaSpec};
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// A replica that lived this long is not in a crash loop.
-const STABLE_LIFE: Duration = Duration::from_secs(60);
+const STABLE_UPTIME: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A replica that takes this long to answer its configuration is stuck.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -29,14 +29,14 @@ pub enum LinkEvent {
     Loan(Loan),
     /// The connection has ended. Comes before `Ended`, which waits for the process.
     Lost,
-    /// The life is over. Only a process that was cut off may still write a blob under this name.
+    /// The incarnation is over. Only a process that was cut off may still write a blob under this name.
     Ended {
         exit: Exit,
         writer_name: String,
     },
 }
 
-/// One life of a replica.
+/// One incarnation of a replica.
 pub struct Online {
     pub placement: Arc<Placement>,
     pub endpoint: Arc<Endpoint>,
@@ -127,7 +127,7 @@ impl Supervisor<'_> {
         let (replica, mut backoff) = (self.spec.id, FIRST_BACKOFF);
         loop {
             let (began, writer_name) = (Instant::now(), format!("{replica}_{}", random_hex::<6>()));
-            let exit = self.live(&writer_name).unwrap_or_else(|(exit, error)| {
+            let exit = self.run_once(&writer_name).unwrap_or_else(|(exit, error)| {
                 if !self.control.state.lock().stopped {
                     tracing::error!(%replica, "cannot start: {error}");
                 }
@@ -135,7 +135,7 @@ impl Supervisor<'_> {
             });
             (self.events)(LinkEvent::Ended { exit, writer_name });
 
-            backoff = if began.elapsed() > STABLE_LIFE { FIRST_BACKOFF } else { backoff };
+            backoff = if began.elapsed() > STABLE_UPTIME { FIRST_BACKOFF } else { backoff };
             let mut state = self.control.state.lock();
             if !state.stopped {
                 tracing::warn!(%replica, reason = exit.name(), "restarting in {backoff:?}");
@@ -148,7 +148,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn live(&self, writer_name: &str) -> Result<Exit, (Exit, Error)> {
+    fn run_once(&self, writer_name: &str) -> Result<Exit, (Exit, Error)> {
         (self.confirm)().map_err(|error| (Exit::FailedToStart, error))?;
         let instance = self.orchestrator.start(&self.spec, &|| !self.control.state.lock().stopped)?;
         let (placement, began) = (instance.placement(), Instant::now());

@@ -20,7 +20,8 @@ pub struct ReplicaSpec {
 }
 
 pub trait Orchestrator: Send + Sync {
-    /// Returns once the replica has processes that listen for a life to begin, or soon after it is no longer wanted.
+    /// Returns once the replica has processes that listen for an incarnation to begin, or soon after it is no longer
+    /// wanted.
     fn start(&self, spec: &ReplicaSpec, is_wanted: &dyn Fn() -> bool) -> Result<Box<dyn Instance>, (Exit, Error)>;
 
     /// Removes what it keeps for replicas that do not exist. It asks about one only after it has seen what it keeps.
@@ -29,10 +30,10 @@ pub trait Orchestrator: Send + Sync {
     }
 }
 
-/// The processes of one life of a replica. Children of the server do not outlive the thread that started them.
+/// The processes of one incarnation of a replica. Children of the server do not outlive the thread that started them.
 pub trait Instance {
     fn placement(&self) -> Arc<Placement>;
-    /// To be called once the control connection has ended. Says why the life did.
+    /// To be called once the control connection has ended. Says why the incarnation did.
     fn stop(self: Box<Self>, ending: Ending) -> Exit;
 }
 

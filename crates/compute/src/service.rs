@@ -25,7 +25,7 @@ const READ_BYTES: usize = 64 << 10;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Serves as a child of the server: reads a framed [`Launch`] from standard input, and prints the address that it
-/// listens on. Returns when its life is over or standard input closes. The caller is then to end the process.
+/// listens on. Returns when its incarnation is over or standard input closes. The caller is then to end the process.
 pub fn run_child() -> Result<()> {
     let launch = frame::read(&mut io::stdin())?;
     let orphaned = || Error::new(SqlState::CONNECTION_FAILURE, "the server did not launch its replica");
@@ -39,7 +39,7 @@ pub fn run_child() -> Result<()> {
     service.wait()
 }
 
-/// One life of a replica's process. It begins with the first control connection.
+/// One incarnation of a replica's process. It begins with the first control connection.
 pub struct Service {
     pub address: SocketAddr,
     end: SyncSender<Result<()>>,
@@ -78,7 +78,7 @@ impl Service {
         Ok(Self { address, end, ended })
     }
 
-    /// Returns when the life is over.
+    /// Returns when the incarnation is over.
     pub fn wait(self) -> Result<()> {
         // A server that leaves with reports unread breaks the connection, which is no fault of the replica's.
         self.ended
@@ -107,8 +107,8 @@ impl Shared {
                 self.end(Ok(()));
                 Ok(())
             }
-            Purpose::Exchange { life, process } => {
-                self.callers.0.send(Caller { life, process, channel: stream.clone() }).map_err(Error::internal)
+            Purpose::Exchange { incarnation, process } => {
+                self.callers.0.send(Caller { incarnation, process, channel: stream.clone() }).map_err(Error::internal)
             }
             Purpose::Queries => queries::serve(&mut reader, self.replica()?),
             Purpose::Scans => scans::serve(&mut reader, self.replica()?, &queries::while_open(stream)),
@@ -121,7 +121,7 @@ impl Shared {
         let _ = self.end.try_send(how);
     }
 
-    /// Whoever calls before there is one has called an earlier life.
+    /// Whoever calls before there is one has called an earlier incarnation.
     fn replica(&self) -> Result<&Replica> {
         self.replica.get().ok_or_else(|| Error::new(SqlState::CRASH_SHUTDOWN, "the replica has not started"))
     }
@@ -137,7 +137,8 @@ impl Shared {
         Ok(hello.purpose)
     }
 
-    /// The life ends with it, or with a second one: that is from a server which has given this life up, or taken over.
+    /// The incarnation ends with it, or with a second one: that is from a server which has given this incarnation up,
+    /// or taken over.
     fn serve_control(self: &Arc<Self>, reader: &mut BufReader<&Channel>) -> Result<()> {
         let Some(callers) = self.callers.1.lock().take() else { return Ok(()) };
         let Some(config) = frame::read(reader)? else { return Ok(()) };

@@ -26,7 +26,7 @@ impl Coordinator {
         availability_zones: Vec<String>,
         defaults: Values,
     ) -> Result<Arc<Self>> {
-        let Upgraded { catalog, counters, jobs, .. } = upgrade::climb(&store, &availability_zones, None)?;
+        let Upgraded { catalog, counters, jobs, .. } = upgrade::apply_pending(&store, &availability_zones, None)?;
 
         let start = wall_clock().max(store.last_time().next());
         let mut changes = Vec::new();

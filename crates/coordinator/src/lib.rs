@@ -64,7 +64,7 @@ pub use sessions::{Activity, Caller, CancelKey, Presence, Registration, Sessions
 pub use statistics::{Load, ReplicaStatistics};
 pub use subscription::{Subscription, SubscriptionRequest};
 pub use timeline::wall_clock;
-pub use upgrade::{migrate, pending_rungs};
+pub use upgrade::{migrate, pending_migrations};
 pub use upkeep::hull;
 pub use validate::{check_unique, conflict};
 

@@ -1,5 +1,5 @@
-//! Removes what replicas leave behind: the blobs of a life that has ended, and whatever the orchestrator keeps for a
-//! replica that has been dropped.
+//! Removes what replicas leave behind: the blobs of an incarnation that has ended, and whatever the orchestrator keeps
+//! for a replica that has been dropped.
 
 use std::time::{Duration, Instant};
 

@@ -18,7 +18,7 @@ pub struct ReplicaStatistics {
     /// When the server began to watch the replica.
     pub opened: Timestamp,
     pub processes: Vec<ProcessStatistics>,
-    /// Over all its processes, in its present life.
+    /// Over all its processes, in its present incarnation.
     pub dataflows: HashMap<Id, Arc<DataflowAccount>>,
     pub last_query: Timestamp,
     /// When a query last read each index.
@@ -33,7 +33,7 @@ pub struct ReplicaStatistics {
 
 #[derive(Clone, Default)]
 pub struct ProcessStatistics {
-    /// Of the replica's present life.
+    /// Of the replica's present incarnation.
     pub account: Option<ProcessAccount>,
     dataflows: HashMap<Id, Arc<DataflowAccount>>,
     past_loads: VecDeque<Load>,
@@ -111,7 +111,7 @@ impl ReplicaStatistics {
         !self.dataflows.contains_key(&index) || self.last_reads.get(&index).is_some_and(|at| now.0 < at.0 + RECENT_MS)
     }
 
-    /// Peaks are kept, since they may be why the life ended.
+    /// Peaks are kept, since they may be why the incarnation ended.
     pub fn record_exit(&mut self, exit: Exit, now: Timestamp) {
         self.extend_load(now);
         self.processes.iter_mut().for_each(|it| (it.account, it.dataflows) = Default::default());

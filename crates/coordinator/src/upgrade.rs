@@ -1,11 +1,11 @@
-//! Climbing the upgrade ladder. Nothing else runs meanwhile, so each rung goes straight to the store, as one commit
-//! with the version that it reaches. After a crash the next start finds a whole version, and goes on from there.
+//! Applying migrations. Nothing else runs meanwhile, so each goes straight to the store, as one commit with the version
+//! that it reaches. After a crash the next start finds a whole version, and goes on from there.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_catalog::ddl::Ddl;
-use freshet_catalog::ddl::ladder::{self, Rung};
+use freshet_catalog::ddl::migrations::{self, Migration};
 use freshet_catalog::{Catalog, DEFAULT_CLUSTER, Draft, builtin};
 use freshet_store::{BlobStore, Commit, Image, Limits, Location, Snapshot, Store};
 use freshet_value::{Datum, Error, KeyRange, Result, Row, SqlState, TimeZone, Timestamp, row};
@@ -14,17 +14,17 @@ use crate::boot::contents;
 use crate::counters::Counters;
 use crate::{Job, runs_of, wall_clock};
 
-/// The rungs that the next start would climb. Changes nothing, and works while a server runs.
-pub fn pending_rungs(location: &Location) -> Result<&'static [Rung]> {
+/// The migrations that the next start would apply. Changes nothing, and works while a server runs.
+pub fn pending_migrations(location: &Location) -> Result<&'static [Migration]> {
     let image = Image::capture(location)?;
-    ladder::pending(version(&image.snapshot(builtin::VERSION), &image.blobs)?)
+    migrations::pending(version(&image.snapshot(builtin::VERSION), &image.blobs)?)
 }
 
-/// Upgrades a store that no server is using, no further than `last_rung`, and returns the rungs climbed.
-pub fn migrate(location: &Location, zones: &[String], last_rung: Option<u32>) -> Result<&'static [Rung]> {
+/// Upgrades a store that no server is using, no further than `up_to`, and returns the migrations applied.
+pub fn migrate(location: &Location, zones: &[String], up_to: Option<u32>) -> Result<&'static [Migration]> {
     let store = Store::open_at(location, Limits::default())?;
-    let climbed = climb(&store, zones, last_rung)?.climbed;
-    store.close().map(|()| climbed)
+    let applied = apply_pending(&store, zones, up_to)?.applied;
+    store.close().map(|()| applied)
 }
 
 /// What an upgraded store holds.
@@ -32,38 +32,38 @@ pub(crate) struct Upgraded {
     pub catalog: Arc<Catalog>,
     pub counters: Counters,
     pub jobs: Vec<Job>,
-    climbed: &'static [Rung],
+    applied: &'static [Migration],
 }
 
-pub(crate) fn climb(store: &Store, zones: &[String], last_rung: Option<u32>) -> Result<Upgraded> {
+pub(crate) fn apply_pending(store: &Store, zones: &[String], up_to: Option<u32>) -> Result<Upgraded> {
     // First, since a later build's records may mean nothing to this one.
-    let pending = ladder::pending(version(&store.snapshot(builtin::VERSION), store.blobs())?)?;
-    let climbed = &pending[..pending.partition_point(|rung| last_rung.is_none_or(|last| rung.number <= last))];
+    let pending = migrations::pending(version(&store.snapshot(builtin::VERSION), store.blobs())?)?;
+    let applied = &pending[..pending.partition_point(|migration| up_to.is_none_or(|last| migration.number <= last))];
 
     let (records, counters) = (contents(store, builtin::RECORDS)?, contents(store, builtin::COUNTERS)?);
     let zone = zones.first().map_or("", String::as_str);
     let mut catalog = Arc::new(Catalog::load(records.iter().map(|(row, _)| row.as_bytes()), zone)?);
     let counters = Counters::load(counters.iter().map(|(row, _)| row.as_bytes()))?;
     let mut jobs = Vec::new();
-    for rung in climbed {
+    for migration in applied {
         let began = Instant::now();
-        catalog = climb_one(store, rung, catalog, &counters, zones)
-            .map_err(|error| error.with_context(format!("climbing {rung}")))?;
-        tracing::info!(duration = ?began.elapsed(), "climbed {rung}");
-        jobs.push(Job::ended("migration", None, began.elapsed(), Ok(rung.to_string())));
+        catalog = apply(store, migration, catalog, &counters, zones)
+            .map_err(|error| error.with_context(format!("applying {migration}")))?;
+        tracing::info!(duration = ?began.elapsed(), "applied {migration}");
+        jobs.push(Job::ended("migration", None, began.elapsed(), Ok(migration.to_string())));
     }
-    Ok(Upgraded { catalog, counters, jobs, climbed })
+    Ok(Upgraded { catalog, counters, jobs, applied })
 }
 
-fn climb_one(
+fn apply(
     store: &Store,
-    rung: &Rung,
+    migration: &Migration,
     catalog: Arc<Catalog>,
     counters: &Counters,
     availability_zones: &[String],
 ) -> Result<Arc<Catalog>> {
     let mut draft = Draft::new(catalog);
-    (rung.climb)(&mut Ddl {
+    (migration.apply)(&mut Ddl {
         draft: &mut draft,
         text: "",
         role: builtin::roles::FIRST_ROLE,
@@ -77,7 +77,7 @@ fn climb_one(
         secrets: None,
         notices: Vec::new(),
     })?;
-    let version = (builtin::VERSION, Row::from_iter([Datum::Int(rung.number.into())]), 1);
+    let version = (builtin::VERSION, Row::from_iter([Datum::Int(migration.number.into())]), 1);
     let runs = runs_of(draft.row_changes().into_iter().chain([version]));
     let commit = Commit {
         time: wall_clock().max(store.last_time()),
@@ -89,9 +89,9 @@ fn climb_one(
     Ok(draft.catalog().clone())
 }
 
-/// The highest number among the rungs climbed.
-fn version(climbed: &Snapshot, blobs: &BlobStore) -> Result<u32> {
-    let (mut cursor, mut version) = (climbed.read_at(blobs, Timestamp::MAX, &KeyRange::all())?, 0);
+/// The highest number among the migrations applied.
+fn version(applied: &Snapshot, blobs: &BlobStore) -> Result<u32> {
+    let (mut cursor, mut version) = (applied.read_at(blobs, Timestamp::MAX, &KeyRange::all())?, 0);
     while let Some((_, packed, _)) = cursor.next()? {
         let number = match row::iter(packed).next() {
             Some(Datum::Int(number)) => u32::try_from(number).ok(),

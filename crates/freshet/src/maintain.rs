@@ -13,13 +13,13 @@ use crate::storage::Storage;
 pub struct Migrate {
     #[command(flatten)]
     storage: Storage,
-    /// Lists the pending rungs and changes nothing; works while a server runs
+    /// Lists the pending migrations and changes nothing; works while a server runs
     #[arg(long)]
     dry_run: bool,
-    /// Stops after this rung
-    #[arg(long, value_name = "N", conflicts_with = "dry_run")]
-    last_rung: Option<u32>,
-    /// The zones of any replicas that a rung creates
+    /// Stops after this migration
+    #[arg(long, alias = "last-rung", value_name = "N", conflicts_with = "dry_run")]
+    last_migration: Option<u32>,
+    /// The zones of any replicas that a migration creates
     #[arg(long, value_name = "ZONE,...", value_delimiter = ',', default_values = DEFAULT_ZONES)]
     availability_zones: Vec<String>,
 }
@@ -34,17 +34,17 @@ pub struct Backup {
     destination: Option<PathBuf>,
 }
 
-pub fn migrate(Migrate { storage, dry_run, last_rung, availability_zones }: Migrate) -> Result<()> {
+pub fn migrate(Migrate { storage, dry_run, last_migration, availability_zones }: Migrate) -> Result<()> {
     allow_more_files();
     let location = storage.location()?;
     // This also refuses a mistyped path, where an upgrade would create a store.
-    let mut pending = freshet_coordinator::pending_rungs(&location)?;
+    let mut pending = freshet_coordinator::pending_migrations(&location)?;
     if !dry_run {
-        let climbed = freshet_coordinator::migrate(&location, &availability_zones, last_rung)?;
-        climbed.iter().for_each(|rung| println!("climbed {rung}"));
-        pending = freshet_coordinator::pending_rungs(&location)?;
+        let applied = freshet_coordinator::migrate(&location, &availability_zones, last_migration)?;
+        applied.iter().for_each(|migration| println!("applied {migration}"));
+        pending = freshet_coordinator::pending_migrations(&location)?;
     }
-    pending.iter().for_each(|rung| println!("pending {rung}"));
+    pending.iter().for_each(|migration| println!("pending {migration}"));
     if pending.is_empty() {
         println!("the store is up to date");
     }

@@ -35,7 +35,7 @@ pub fn run(Arguments { listen, scratch_dir }: Arguments) -> Result<()> {
     {
         tracing::warn!("the replica has ended: {error}");
     }
-    // The next life starts afresh in the same container, since Kubernetes would wait ever longer to restart that.
+    // The next incarnation starts afresh in the same container, since Kubernetes would wait ever longer to restart that.
     Err(Command::new(own_program()?).arg0("freshet").args(std::env::args_os().skip(1)).exec().into())
 }
 

@@ -1,8 +1,8 @@
 //! Runs replicas as the pods of StatefulSets.
 //!
 //! A replica has a StatefulSet and a Service, whose `manifests` follow from its size and from one pod that the operator
-//! gives as a pattern. Its pods outlive its lives and its servers: each waits for the next control connection. What
-//! Kubernetes says of the `pods` is why the replica is not running.
+//! gives as a pattern. Its pods outlive its incarnations and its servers: each waits for the next control connection.
+//! What Kubernetes says of the `pods` is why the replica is not running.
 
 mod api;
 mod manifests;

@@ -95,7 +95,7 @@ mod tests {
     }
 
     #[test]
-    fn only_an_end_during_the_life_explains_it() {
+    fn only_an_end_during_the_incarnation_explains_it() {
         let (running, looping) = (json!({ "running": {} }), json!({ "waiting": { "reason": "CrashLoopBackOff" } }));
         let [killed, full, failed] = [("OOMKilled", 137), ("Error", OUT_OF_MEMORY_STATUS), ("Error", 1)]
             .map(|(reason, code)| json!({ "terminated": { "reason": reason, "exitCode": code } }));

@@ -25,7 +25,7 @@ pub struct ReplicaConfig {
     pub process: usize,
     pub workers: usize,
     pub blobs: BlobLocation,
-    /// Names this life of the replica, and prefixes the names of the blobs that it writes.
+    /// Names this incarnation of the replica, and prefixes the names of the blobs that it writes.
     pub writer_name: String,
     pub memory_limit_bytes: u64,
     pub disk_limit_bytes: u64,
@@ -42,15 +42,15 @@ pub struct Hello {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Purpose {
     Control,
-    /// Carries nothing, and ends the life when it ends. The kernel probes only an idle connection: on one with data, a
-    /// host that is gone cannot be told from a process that is slow to read.
+    /// Carries nothing, and ends the incarnation when it ends. The kernel probes only an idle connection: on one with
+    /// data, a host that is gone cannot be told from a process that is slow to read.
     Watch,
     Queries,
     /// One connector task: see `freshet_connect::Task`.
     Task,
     /// Timely's, from an earlier process of the replica.
     Exchange {
-        life: String,
+        incarnation: String,
         process: usize,
     },
     /// Reads of indexes, for queries that run in the first process.

@@ -1,4 +1,4 @@
-//! The life of a session's temporary schema: it ends with the session, or else at the server's next start.
+//! A session's temporary schema. It ends with the session, or else at the server's next start.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

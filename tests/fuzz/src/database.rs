@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use freshet_catalog::builtin::roles::FIRST_ROLE;
-use freshet_catalog::ddl::{Ddl, ladder};
+use freshet_catalog::ddl::{Ddl, migrations};
 use freshet_catalog::{Catalog, DEFAULT_CLUSTER, Draft, PlanningScope, SearchPath};
 use freshet_expr::Context;
 use freshet_plan::{Plan, Query, Source, Target, Write, bind};
@@ -33,7 +33,7 @@ static SCHEMAS: LazyLock<[String; 1]> = LazyLock::new(|| ["public".into()]);
 
 pub static START: LazyLock<Database> = LazyLock::new(|| {
     let mut database = Database::of(Catalog::load([], "here").unwrap());
-    ladder::LADDER.iter().for_each(|rung| database.edit("", rung.climb).unwrap());
+    migrations::MIGRATIONS.iter().for_each(|migration| database.edit("", migration.apply).unwrap());
     freshet_sql::parse(OBJECTS).unwrap().iter().for_each(|it| database.execute(OBJECTS, &it.statement).unwrap());
     database
 });

@@ -38,14 +38,14 @@ pub struct Transfer {
 
 /// The sum of some transfers.
 #[derive(Clone, Copy, Default)]
-pub struct Books {
+pub struct Totals {
     paid: [i64; ACCOUNTS],
     received: [i64; ACCOUNTS],
     transfers: [i64; TELLERS],
     turnover: [i64; TELLERS],
 }
 
-impl Books {
+impl Totals {
     pub fn with(mut self, transfer: &Transfer) -> Self {
         self.paid[transfer.payer] += transfer.amount;
         self.received[transfer.payee] += transfer.amount;
@@ -94,7 +94,7 @@ pub struct View {
     pub is_indexed: bool,
     /// `$` stands for the bank's schema.
     query: &'static str,
-    rows: fn(&Books) -> Vec<[i64; 3]>,
+    rows: fn(&Totals) -> Vec<[i64; 3]>,
 }
 
 impl View {
@@ -113,9 +113,9 @@ pub const VIEWS: &[View] = &[
         cluster: Some("transform"),
         is_indexed: true,
         query: "SELECT teller, count(*), sum(amount) FROM $.transfers GROUP BY teller",
-        rows: |books| {
-            let busy = (0..TELLERS).filter(|teller| books.transfers[*teller] > 0);
-            busy.map(|teller| [teller as i64, books.transfers[teller], books.turnover[teller]]).collect()
+        rows: |totals| {
+            let busy = (0..TELLERS).filter(|teller| totals.transfers[*teller] > 0);
+            busy.map(|teller| [teller as i64, totals.transfers[teller], totals.turnover[teller]]).collect()
         },
     },
     View {
@@ -123,15 +123,15 @@ pub const VIEWS: &[View] = &[
         cluster: None,
         is_indexed: false,
         query: "SELECT id, balance, 0 FROM $.accounts",
-        rows: |books| (0..ACCOUNTS).map(|id| [id as i64, books.balance(id), 0]).collect(),
+        rows: |totals| (0..ACCOUNTS).map(|id| [id as i64, totals.balance(id), 0]).collect(),
     },
     View {
         name: "branches",
         cluster: Some("transform"),
         is_indexed: false,
         query: "SELECT id % 4, sum(balance), min(balance) FROM $.accounts GROUP BY 1",
-        rows: |books| {
-            let balances = |branch| (branch..ACCOUNTS).step_by(BRANCHES).map(|id| books.balance(id));
+        rows: |totals| {
+            let balances = |branch| (branch..ACCOUNTS).step_by(BRANCHES).map(|id| totals.balance(id));
             (0..BRANCHES).map(|it| [it as i64, balances(it).sum(), balances(it).min().unwrap()]).collect()
         },
     },
@@ -140,8 +140,8 @@ pub const VIEWS: &[View] = &[
         cluster: Some("serving"),
         is_indexed: false,
         query: "SELECT 0, sum(a), min(b) FROM $.branches",
-        rows: |books| {
-            vec![[0, OPENING_BALANCE * ACCOUNTS as i64, (0..ACCOUNTS).map(|id| books.balance(id)).min().unwrap()]]
+        rows: |totals| {
+            vec![[0, OPENING_BALANCE * ACCOUNTS as i64, (0..ACCOUNTS).map(|id| totals.balance(id)).min().unwrap()]]
         },
     },
     View {
@@ -149,10 +149,10 @@ pub const VIEWS: &[View] = &[
         cluster: None,
         is_indexed: true,
         query: "SELECT id, balance, 0 FROM $.accounts ORDER BY balance DESC, id LIMIT 3",
-        rows: |books| {
+        rows: |totals| {
             let mut ids = Vec::from_iter(0..ACCOUNTS);
-            ids.sort_by_key(|id| Reverse(books.balance(*id)));
-            ids[..3].iter().map(|id| [*id as i64, books.balance(*id), 0]).collect()
+            ids.sort_by_key(|id| Reverse(totals.balance(*id)));
+            ids[..3].iter().map(|id| [*id as i64, totals.balance(*id), 0]).collect()
         },
     },
     View {
@@ -161,7 +161,7 @@ pub const VIEWS: &[View] = &[
         is_indexed: true,
         query: "SELECT id, balance, coalesce(paid, 0) FROM $.accounts
                 LEFT JOIN (SELECT payer, sum(amount) AS paid FROM $.transfers GROUP BY payer) AS p ON payer = id",
-        rows: |books| (0..ACCOUNTS).map(|id| [id as i64, books.balance(id), books.paid[id]]).collect(),
+        rows: |totals| (0..ACCOUNTS).map(|id| [id as i64, totals.balance(id), totals.paid[id]]).collect(),
     },
 ];
 

@@ -28,8 +28,8 @@ pub const INDEXES: &[Index] = &[
     index(285, "idx_lag_history_object", LAG_HISTORY, "object_id, collection_timestamp"),
 ];
 
-/// The indexes that a rung of the upgrade ladder creates. Their records are stored, like those of users' objects.
-pub(crate) const FROM_THE_LADDER: [Id; 2] = [Id::System(280), Id::System(281)];
+/// The indexes that a migration creates. Their records are stored, like those of users' objects.
+pub(crate) const FROM_MIGRATIONS: [Id; 2] = [Id::System(280), Id::System(281)];
 
 /// In `mz_internal`.
 pub struct View {
@@ -55,7 +55,7 @@ pub const VIEWS: &[View] = &[View {
 }];
 
 pub(super) fn records() -> impl Iterator<Item = (Id, Record)> {
-    let indexes = INDEXES.iter().filter(|index| !FROM_THE_LADDER.contains(&index.id));
+    let indexes = INDEXES.iter().filter(|index| !FROM_MIGRATIONS.contains(&index.id));
     let indexes = indexes.map(|index| (index.id, index.name, Definition::Index(index.definition())));
     let views = VIEWS.iter().map(|view| (view.id, view.name, Definition::View(view.definition())));
     indexes.chain(views).map(|(id, name, definition)| (id, Record::new(Namespace::In(MZ_INTERNAL), name, definition)))

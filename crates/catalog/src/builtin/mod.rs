@@ -23,7 +23,7 @@ use crate::{Catalog, Cluster, Definition, Entry, Namespace, Record, Replica};
 pub const RECORDS: Id = Id::System(1);
 /// The collection of the last id, and the last value of each serial column, that were handed out.
 pub const COUNTERS: Id = Id::System(2);
-/// The collection of the number of each rung of the upgrade ladder that the store has climbed.
+/// The collection of the number of each migration that has been applied to the store.
 pub const VERSION: Id = Id::System(5);
 /// The collection of how to reach each upstream that keeps something for a source, until it has let go.
 pub const RELEASES: Id = Id::System(7);

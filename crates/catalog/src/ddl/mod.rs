@@ -10,7 +10,7 @@ mod dependents;
 mod drop;
 mod grant;
 mod index;
-pub mod ladder;
+pub mod migrations;
 mod role;
 mod source;
 mod source_table;

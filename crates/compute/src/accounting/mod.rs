@@ -1,8 +1,8 @@
 //! What each dataflow costs, and how the server learns of it.
 //!
 //! Workers only add to counters: a [`Meter`] for each operator, within a [`Tally`] for each dataflow. The `accountant`
-//! thread reads them while the replica works, and reports the [`freshet_protocol::Accounts`] that have changed by enough to matter.
-//! In an idle replica it sleeps.
+//! thread reads them while the replica works, and reports the [`freshet_protocol::Accounts`] that have changed by
+//! enough to matter. In an idle replica it sleeps.
 
 mod accountant;
 mod meter;

@@ -21,7 +21,7 @@ const SMALL_QUERY_BYTES: usize = 256 << 10;
 /// It cannot be cancelled while it runs in the session.
 const SMALL_QUERY_TIME: Duration = Duration::from_millis(50);
 
-/// What one life of a replica has lent.
+/// What one incarnation of a replica has lent.
 #[derive(Default)]
 pub struct Borrowed(Mutex<HashMap<Id, Arc<Taken>>>);
 

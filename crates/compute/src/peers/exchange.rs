@@ -17,7 +17,7 @@ use super::MEETING_TIMEOUT;
 
 /// A connection from an earlier process of the replica.
 pub struct Caller {
-    pub life: String,
+    pub incarnation: String,
     pub process: usize,
     pub channel: Channel,
 }
@@ -36,21 +36,21 @@ pub fn connect(
     callers: &Receiver<Caller>,
     on_break: Arc<dyn Fn() + Send + Sync>,
 ) -> Result<Vec<AllocatorBuilder>> {
-    let ReplicaConfig { process, addresses, workers, writer_name: life, .. } = config;
+    let ReplicaConfig { process, addresses, workers, writer_name: incarnation, .. } = config;
     if addresses.len() <= 1 {
         return within_process(*workers);
     }
     let mut wires: Vec<_> = addresses.iter().map(|_| None).collect();
     let wire = |channel| Some(Wire { channel, on_break: on_break.clone() });
     for later in process + 1..addresses.len() {
-        let purpose = Purpose::Exchange { life: life.clone(), process: *process };
+        let purpose = Purpose::Exchange { incarnation: incarnation.clone(), process: *process };
         wires[later] = wire(tokens.connect(addresses[later], purpose, MEETING_TIMEOUT)?);
     }
     while wires[..*process].iter().any(Option::is_none) {
         let caller = callers.recv_timeout(MEETING_TIMEOUT).map_err(|_| {
             Error::new(SqlState::CONNECTION_FAILURE, "the processes of a replica cannot reach each other")
         })?;
-        if caller.life == *life && caller.process < *process {
+        if caller.incarnation == *incarnation && caller.process < *process {
             wires[caller.process] = wire(caller.channel);
         }
     }

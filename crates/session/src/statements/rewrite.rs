@@ -211,7 +211,8 @@ impl Rewrite<'_> {
         })
     }
 
-    /// Whether it only adds columns, with the same values in every row and under no constraint that could tell rows apart.
+    /// Whether it only adds columns, with the same values in every row and under no constraint that could tell rows
+    /// apart.
     fn only_adds_constants(&self) -> bool {
         let (Some(old), Some(new)) = (self.before.as_table(), self.table.entry.as_table()) else { return false };
         let Some(added) = self.values.get(old.columns.len()..) else { return false };

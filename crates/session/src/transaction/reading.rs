@@ -52,8 +52,8 @@ impl Transaction {
             return Ok(Some(Read::nothing()));
         }
         let may_be_stale = watch.settings().stale_reads && !writes && self.changes.writes.is_empty();
-        // A time has to be closed, which a busy server can do only a thousand times a second. A writer can do without: it
-        // could not commit anyway once what it has read has changed.
+        // A time has to be closed, which a busy server can do only a thousand times a second. A writer can do without:
+        // it could not commit anyway once what it has read has changed.
         let is_writer = purpose == Purpose::Writing || self.locks.count() > 0;
         let needs_time = match self.lone {
             true => writes && reach != Reach::Keys,

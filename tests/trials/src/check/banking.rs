@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Kind, Violation};
-use crate::bank::{Bank, Books, Row, TALLIES, TELLERS};
+use crate::bank::{Bank, Row, TALLIES, TELLERS, Totals};
 use crate::history::{Attempt, Audit, Banking, Fate, Feed};
 
 /// How many transfers of each teller a state has.
@@ -40,14 +40,14 @@ struct Ledger<'a> {
     /// By teller, in order.
     transfers: [Vec<&'a Attempt>; TELLERS],
     /// By teller, the sum of its first so many.
-    sums: [Vec<Books>; TELLERS],
+    sums: [Vec<Totals>; TELLERS],
 }
 
 impl<'a> Ledger<'a> {
     fn new(bank: Bank, mut landed: Vec<&'a Attempt>) -> Self {
         landed.sort_by_key(|attempt| attempt.transfer);
         let (mut transfers, mut sums) =
-            ([const { Vec::new() }; TELLERS], [(); TELLERS].map(|()| vec![Books::default()]));
+            ([const { Vec::new() }; TELLERS], [(); TELLERS].map(|()| vec![Totals::default()]));
         for attempt in landed {
             let teller = attempt.transfer.teller;
             let sum = sums[teller][transfers[teller].len()].with(&attempt.transfer);
@@ -63,8 +63,8 @@ impl<'a> Ledger<'a> {
             let tally = rows.iter().find(|row| row.view == TALLIES && row.values[0] == teller as i64);
             tally.map_or(0, |row| row.values[1] as usize).min(self.transfers[teller].len())
         });
-        let books = (0..TELLERS).map(|teller| self.sums[teller][counts[teller]]).fold(Books::default(), Books::plus);
-        let expected = books.rows(views);
+        let totals = (0..TELLERS).map(|teller| self.sums[teller][counts[teller]]).fold(Totals::default(), Totals::plus);
+        let expected = totals.rows(views);
         if rows == expected { Ok(counts) } else { Err(format!("has {rows:?} in place of {expected:?}")) }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Kind::{self, *};
 use super::violations;
-use crate::bank::{Bank, Books, Transfer, all_views};
+use crate::bank::{Bank, Totals, Transfer, all_views};
 use crate::history::Fate::{self, *};
 use crate::history::*;
 
@@ -87,7 +87,7 @@ const TRANSFERS: [Transfer; 3] = [
 ];
 
 fn audit(transfers: &[Transfer], span: Span) -> Audit {
-    Audit { views: all_views(), rows: transfers.iter().fold(Books::default(), Books::with).rows(&all_views()), span }
+    Audit { views: all_views(), rows: transfers.iter().fold(Totals::default(), Totals::with).rows(&all_views()), span }
 }
 
 /// Three transfers, at 10, 20 and 30, each followed by an audit and a feed's changes; and then `plant`.

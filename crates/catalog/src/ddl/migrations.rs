@@ -1,7 +1,7 @@
-//! The upgrade ladder: the numbered steps from an empty store to the one that this build serves.
+//! The numbered migrations from an empty store to the one that this build serves.
 //!
-//! A store's version is the number of the last rung that it climbed. A new store climbs them all, so it cannot differ
-//! from an upgraded one. A rung that has been released never changes: the next change is the next rung.
+//! A store's version is the number of the last one applied to it. A new store gets them all, so it cannot differ from
+//! an upgraded one. A migration that has been released never changes: the next change is the next migration.
 
 use freshet_value::{Error, Result, SqlState};
 
@@ -10,15 +10,15 @@ use crate::builtin::MZ_INTERNAL;
 use crate::builtin::derived::INDEXES;
 use crate::{DEFAULT_CLUSTER, Definition, Grant, Namespace, Privilege, Record};
 
-pub struct Rung {
+pub struct Migration {
     pub number: u32,
     pub name: &'static str,
     pub cost: Cost,
     /// Its edits are committed together with the new version.
-    pub climb: fn(&mut Ddl) -> Result<()>,
+    pub apply: fn(&mut Ddl) -> Result<()>,
 }
 
-/// What an operator should expect of a rung.
+/// What an operator should expect of a migration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cost {
     /// The same few catalog rows, whatever the store holds.
@@ -27,24 +27,24 @@ pub enum Cost {
     MovesData(&'static str),
 }
 
-pub const LADDER: &[Rung] = &[
-    Rung {
+pub const MIGRATIONS: &[Migration] = &[
+    Migration {
         number: 1,
         name: "create the public schema and the default cluster",
         cost: Cost::CatalogOnly,
-        climb: create_defaults,
+        apply: create_defaults,
     },
-    Rung {
+    Migration {
         number: 2,
         name: "index the collection log and the job history",
         cost: Cost::MovesData("a replica reads both tables into memory in the background; no write waits"),
-        climb: index_histories,
+        apply: index_histories,
     },
-    Rung {
+    Migration {
         number: 3,
         name: "let every role use the public schema and the default cluster",
         cost: Cost::CatalogOnly,
-        climb: share_defaults,
+        apply: share_defaults,
     },
 ];
 
@@ -68,21 +68,21 @@ fn share_defaults(ddl: &mut Ddl) -> Result<()> {
     defaults.try_for_each(|entry| ddl.draft.edit(entry.id, |record| record.grants.extend([usage])).map(drop))
 }
 
-/// The rungs that a store at `version` has yet to climb. Refuses a store that a later build has upgraded.
-pub fn pending(version: u32) -> Result<&'static [Rung]> {
-    LADDER.get(version as usize..).ok_or_else(|| {
-        let message = format!("the store is at version {version}, newer than this server's {}", LADDER.len());
+/// The migrations that a store at `version` still needs. Refuses a store that a later build has upgraded.
+pub fn pending(version: u32) -> Result<&'static [Migration]> {
+    MIGRATIONS.get(version as usize..).ok_or_else(|| {
+        let message = format!("the store is at version {version}, newer than this server's {}", MIGRATIONS.len());
         Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
             .with_hint("Run the version of Freshet that last used it, or serve a backup from before the upgrade.")
     })
 }
 
-impl std::fmt::Display for Rung {
+impl std::fmt::Display for Migration {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let cost = match self.cost {
             Cost::CatalogOnly => "catalog only",
             Cost::MovesData(cost) => cost,
         };
-        write!(formatter, "rung {}: {} ({cost})", self.number, self.name)
+        write!(formatter, "migration {}: {} ({cost})", self.number, self.name)
     }
 }
