@@ -43,7 +43,7 @@ impl<'a> Json<'a> {
             Start::Object => {
                 let mut fields = Vec::new();
                 reader.each_field(|reader, key| {
-                    fields.push((unescape(key)?, reader.skip_value()?));
+                    fields.push((key.text()?, reader.skip_value()?));
                     Ok(())
                 })?;
                 Self::Object(fields)

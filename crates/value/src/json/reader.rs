@@ -18,6 +18,21 @@ pub(crate) enum Start<'a> {
     Object,
 }
 
+pub(crate) enum Key<'a> {
+    Plain(&'a str),
+    Escaped(&'a str),
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub(crate) fn text(self) -> Result<Cow<'a, str>> {
+        match self {
+            Self::Plain(text) => Ok(text.into()),
+            Self::Escaped(escaped) => replace_escapes(escaped).map(Cow::Owned),
+        }
+    }
+}
+
 pub(crate) struct Reader<'a> {
     rest: &'a str,
     depth: usize,
@@ -43,16 +58,46 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Takes a string that has no escape, if that is next. It is the quick way to what [`Self::start_value`] gives.
+    #[inline(always)]
+    pub(crate) fn plain_string(&mut self) -> Option<&'a str> {
+        self.skip_space();
+        let content = self.rest.strip_prefix('"')?;
+        let (text, rest) = content.split_at(plain_length(content.as_bytes()));
+        self.rest = rest.strip_prefix('"')?;
+        Some(text)
+    }
+
+    /// The same for a whole number of up to 18 digits, with no sign.
+    #[inline(always)]
+    pub(crate) fn plain_integer(&mut self) -> Option<i64> {
+        self.skip_space();
+        let (bytes, mut value, mut length) = (self.rest.as_bytes(), 0, 0);
+        while let (Some(digit @ b'0'..=b'9'), ..18) = (bytes.get(length), length) {
+            (value, length) = (value * 10 + i64::from(digit - b'0'), length + 1);
+        }
+        let is_whole = matches!(bytes.get(length), Some(b',' | b'}' | b']'));
+        (is_whole && (length == 1 || length > 1 && bytes[0] != b'0')).then(|| {
+            self.rest = &self.rest[length..];
+            value
+        })
+    }
+
     /// `read` must read one value each time it is called.
     pub(crate) fn each_element(&mut self, read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         self.each_member(b']', read)
     }
 
-    /// `read` is given a key, still escaped, and must read its value.
-    pub(crate) fn each_field(&mut self, mut read: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
+    /// `read` is given a key, and must read its value.
+    pub(crate) fn each_field(&mut self, mut read: impl FnMut(&mut Self, Key<'a>) -> Result<()>) -> Result<()> {
         self.each_member(b'}', |reader| {
-            let token = reader.token()?;
-            let key = unquoted(token).ok_or_else(|| expected("string", token))?;
+            let key = match reader.plain_string() {
+                Some(text) => Key::Plain(text),
+                None => reader
+                    .token()
+                    .and_then(|it| unquoted(it).ok_or_else(|| expected("string", it)))
+                    .map(Key::Escaped)?,
+            };
             if reader.take(b':') { read(reader, key) } else { Err(expected("\":\"", reader.token()?)) }
         })
     }
@@ -107,9 +152,7 @@ impl<'a> Reader<'a> {
     #[inline]
     fn take(&mut self, mark: u8) -> bool {
         self.skip_space();
-        let is_next = self.rest.as_bytes().first() == Some(&mark);
-        self.rest = &self.rest[usize::from(is_next)..];
-        is_next
+        self.rest.strip_prefix(char::from(mark)).map(|rest| self.rest = rest).is_some()
     }
 
     /// Takes a valid token; at the end, an empty one.
@@ -132,10 +175,27 @@ fn unquoted(token: &str) -> Option<&str> {
     token.strip_prefix('"')?.strip_suffix('"')
 }
 
+/// How many bytes come before the first quote, backslash or control character. It looks at eight at a time.
+#[inline(always)]
+fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    // Sets the high bit of the first byte that is below `limit`, and of none before it.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let found = equal(b'"') | equal(b'\\') | below(word, b' ');
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
+}
+
 fn string_length(text: &str) -> Result<usize> {
     let mut length = 1;
     loop {
-        length += text.as_bytes()[length..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count();
+        length += plain_length(&text.as_bytes()[length..]);
         length += match text.as_bytes()[length..] {
             [] | [b'\\'] => return Err(invalid_token(text)),
             [b'"', ..] => return Ok(length + 1),

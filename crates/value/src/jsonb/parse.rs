@@ -24,7 +24,12 @@ struct Field {
     whole: Range<usize>,
     /// The key's text.
     key: Range<usize>,
+    /// The key's length and its first byte, which mostly decide its place.
+    rank: u64,
 }
+
+/// So many bytes are copied at once, which is quicker than a copy of varying length.
+const CHUNK: usize = 32;
 
 impl JsonbParser {
     pub(super) fn for_length(length: usize) -> Self {
@@ -41,7 +46,19 @@ impl JsonbParser {
         Ok(Jsonb(&self.packed))
     }
 
+    #[inline(always)]
     fn value(&mut self, reader: &mut Reader, arena: &Arena) -> Result<()> {
+        if let Some(text) = reader.plain_string() {
+            row::push(&mut self.packed, Datum::Text(text));
+        } else if let Some(integer) = reader.plain_integer() {
+            row::push(&mut self.packed, Datum::Numeric(Numeric::new(integer, 0)));
+        } else {
+            return self.any_value(reader, arena);
+        }
+        Ok(())
+    }
+
+    fn any_value(&mut self, reader: &mut Reader, arena: &Arena) -> Result<()> {
         let start = self.packed.len();
         match reader.start_value()? {
             Start::Null => row::push(&mut self.packed, Datum::Null),
@@ -62,33 +79,42 @@ impl JsonbParser {
             }
             Start::Object => {
                 let first = self.fields.len();
-                reader.each_field(|reader, key| self.field(&unescape(key)?, reader, arena))?;
+                reader.each_field(|reader, key| self.field(&key.text()?, reader, arena))?;
                 self.end_object(start, first);
             }
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(&mut self, key: &str, reader: &mut Reader, arena: &Arena) -> Result<()> {
-        let start = self.packed.len();
+        let (start, rank) = (self.packed.len(), (key.len() as u64) << 8 | u64::from(key.bytes().next().unwrap_or(0)));
         row::push(&mut self.packed, Datum::Text(key));
         let key = self.packed.len() - key.len()..self.packed.len();
         self.value(reader, arena)?;
-        self.fields.push(Field { whole: start..self.packed.len(), key });
+        self.fields.push(Field { whole: start..self.packed.len(), key, rank });
         Ok(())
     }
 
     /// The object's bytes begin at `start`, and its fields at `first`.
     fn end_object(&mut self, start: usize, first: usize) {
+        self.packed.extend_from_slice(&[0; CHUNK]);
         let (fields, packed) = (&mut self.fields[first..], &self.packed);
-        let key = |field: &Field| (field.key.len(), &packed[field.key.clone()]);
+        let order =
+            |a: &Field, b: &Field| a.rank.cmp(&b.rank).then_with(|| packed[a.key.clone()].cmp(&packed[b.key.clone()]));
         // The sort is stable, and of fields with one key the last wins.
-        fields.sort_by_key(key);
+        fields.sort_by(order);
         self.members.clear();
         self.members.reserve(packed.len() - start);
-        for alike in fields.chunk_by(|a, b| key(a) == key(b)) {
-            self.members.extend_from_slice(&packed[alike[alike.len() - 1].whole.clone()]);
+        for alike in fields.chunk_by(|a, b| order(a, b).is_eq()) {
+            let whole = alike[alike.len() - 1].whole.clone();
+            if whole.len() <= CHUNK {
+                let end = self.members.len() + whole.len();
+                self.members.extend_from_slice(&packed[whole.start..][..CHUNK]);
+                self.members.truncate(end);
+            } else {
+                self.members.extend_from_slice(&packed[whole]);
+            }
         }
         self.fields.truncate(first);
         self.packed.truncate(start);

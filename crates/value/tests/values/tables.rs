@@ -128,6 +128,22 @@ fn what_is_missing_says_so() {
 }
 
 #[test]
+fn json_strings_and_numbers_are_read_alike_at_any_length() {
+    let read = |text: &str| Jsonb::parse(text, &Arena::new()).map(|it| it.to_string()).map_err(|error| error.code);
+    let invalid = Err(SqlState::INVALID_TEXT_REPRESENTATION);
+    for length in 0..24 {
+        let (letters, nines) = ("x".repeat(length), "9".repeat(length + 1));
+        for middle in ["", " !#[]", "é€", r"\\", r#"\""#, r"\n"] {
+            let text = format!(r#"{{"{letters}{middle}": ["{letters}{middle}{letters}", {nines}, 0, -{nines}]}}"#);
+            assert_eq!(read(&text), Ok(text));
+        }
+        for text in ["[\"?\n?\"]", "{\"?\u{1f}?\": 1}", r#"["?\?"]"#, r#"{"?"#, "[0#]", "[#x]", "[#", "[#,]"] {
+            assert_eq!(read(&text.replace('?', &format!("{letters}y")).replace('#', &nines)), invalid, "{text}");
+        }
+    }
+}
+
+#[test]
 fn json_nests_only_so_deep() {
     let (arena, nested) = (Arena::new(), |depth| "[".repeat(depth) + &"]".repeat(depth));
     for ty in [Type::Json, Type::Jsonb] {
