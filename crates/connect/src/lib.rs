@@ -1,11 +1,11 @@
-//! Sources, sinks and their formats.
+//! Sources and sinks.
 //!
 //! A source or a sink runs as a [`Task`] on one replica of its cluster, and talks to its driver in the server over a
 //! [`Line`]. A task keeps nothing durable and never retries: when it ends, for any reason, the driver starts another
 //! from what was last committed. A source writes to an [`Output`], whose commits make rows and the upstream position
 //! durable together.
 
-pub mod format;
+mod codec;
 mod generator;
 pub mod kafka;
 mod options;

@@ -1,5 +1,6 @@
 //! What a session needs of the connection that it serves.
 
+use freshet_format::copy;
 use freshet_value::{Column, Error, Result, TimeZone};
 
 /// How one column travels.
@@ -10,7 +11,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn of_copy(options: &freshet_copy::Options) -> Self {
+    pub fn of_copy(options: &copy::Options) -> Self {
         if options.is_binary() { Self::Binary } else { Self::Text }
     }
 }

@@ -1,6 +1,6 @@
 //! COPY. An input has two parts: the statement's options, and the data.
 
-use freshet_copy::{Options, Reader, Writer};
+use freshet_format::copy::{Options, Reader, Writer};
 use freshet_sql::ast::{NamedOption, Statement};
 use freshet_value::{Column, Datum, Error, Result, TimeZone, Type, row, text};
 

@@ -1,7 +1,7 @@
 //! Kafka's messages. For Avro and Protobuf, an input is the source's schema, the message's schema, and the message.
 
-use freshet_connect::format::debezium::JsonReader;
-use freshet_connect::format::{Definition, Revision, Role, avro, protobuf};
+use freshet_format::debezium::JsonReader;
+use freshet_format::{Definition, Revision, Role, avro, protobuf};
 use freshet_value::{Arena, Column, Datum, Result, Type, row, text};
 
 use crate::{SEPARATOR, parts};

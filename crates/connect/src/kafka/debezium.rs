@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use freshet_format::debezium::{Event, Op, Order, WRAPPED_PAYLOAD, WRAPPED_SCHEMA, fill_unavailable, has_unavailable};
 use freshet_value::{Arena, Datum, Jsonb, JsonbValue, Result, key, row};
 
-use crate::format::debezium::{Event, Op, Order, WRAPPED_PAYLOAD, WRAPPED_SCHEMA, fill_unavailable, has_unavailable};
-use crate::format::{Part, Undecoded};
+use crate::codec::{Part, Undecoded};
 use crate::{Format, Writer};
 
 /// A table's key has had only a few schemas.

@@ -2,13 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use freshet_format::debezium::{Event, Op};
+use freshet_format::{Revision, Role, malformed};
 use freshet_value::{Arena, Array, Column, Datum, Error, Result, SqlState, Type, datetime, key, row};
 use rdkafka::Message;
 use rdkafka::message::{Header, Headers};
 
 use super::debezium::{Context, Debezium, Truncations};
-use crate::format::debezium::{Event, Op};
-use crate::format::{Arrival, Decoder, Part, Revision, Role, Undecoded, malformed};
+use crate::codec::{Arrival, Decoder, Part, Undecoded};
 use crate::{Connections, Envelope, Format, KafkaSource, Layout, Metadata, Output};
 
 const KEY: &str = "key";

@@ -18,7 +18,7 @@ use self::client::{Brokers, Isolation};
 pub use self::sink::KafkaSink;
 pub use self::source::describe_source;
 use self::topic::Topic;
-use crate::format::Registry;
+use crate::codec::Registry;
 use crate::{Connection, ConnectionKind, Failure, KafkaSource, Output, Source, SourceTask};
 
 impl Source for KafkaSource {

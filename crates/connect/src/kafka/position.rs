@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use freshet_format::debezium::Order;
 use freshet_value::{Error, Result};
 use serde::{Deserialize, Serialize};
-
-use crate::format::debezium::Order;
 
 /// An offset for each partition.
 pub type Offsets = BTreeMap<i32, i64>;

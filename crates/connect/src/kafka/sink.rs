@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::client::Brokers;
 use super::producer::Producer;
 use super::topic::Topic;
-use crate::format::Encoder;
+use crate::codec::Encoder;
 use crate::sink::outbox::{Entries, project};
 use crate::sink::{SinkTask, SinkWriter, Written};
 use crate::{Connections, Envelope, Format, Line, Options, Statistics, kafka_connections};

@@ -14,7 +14,7 @@ use super::message::{Change, Unpacker, pin_formats};
 use super::position::{Break, Extent, Offsets, Position};
 use super::reader::{Phase, Reader, Source, Stop};
 use super::topic;
-use crate::format::Undecoded;
+use crate::codec::Undecoded;
 use crate::{Connections, Failure, KafkaSource, Layout, Notice, Options, Output, Reject, Setback, SourceTask};
 
 const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(5);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_copy::{Csv, CsvField};
+use freshet_format::csv::{Csv, CsvField};
 use freshet_value::{Error, Result};
 
 use super::header::{self, names_columns};

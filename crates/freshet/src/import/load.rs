@@ -3,7 +3,7 @@
 use std::error::Error as _;
 use std::io::{BufWriter, Write};
 
-use freshet_copy::push_escaped;
+use freshet_format::copy::push_escaped;
 use freshet_sql::quote_identifier;
 use freshet_store::PostgresUrl;
 use freshet_value::{Error, Result, SqlState, Type};

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use freshet_copy::{Decoder, Encoding};
+use freshet_format::copy::{Decoder, Encoding};
 use freshet_value::{Error, Result};
 use indicatif::{ProgressBar, ProgressBarIter, ProgressFinish, ProgressStyle};
 

@@ -8,6 +8,7 @@ use freshet_batch::Rows;
 use freshet_catalog::options::{milliseconds, pick};
 use freshet_coordinator::{Reservation, Waiter};
 use freshet_expr::Env;
+use freshet_format::copy;
 use freshet_plan::bind;
 use freshet_sql::ast::{self, Identifier, Parsed, Statement};
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, row};
@@ -160,10 +161,10 @@ impl Session {
                 Outcome::Done("DECLARE CURSOR".into())
             }
             Statement::CopyTo { options, .. } => {
-                let options = freshet_copy::Options::for_writing(options, columns)?;
+                let options = copy::Options::for_writing(options, columns)?;
                 stream.start(watch)?;
                 watch.client.begin_copy_out(crate::Format::of_copy(&options), columns.len())?;
-                let mut writer = freshet_copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
+                let mut writer = copy::Writer::new(options, columns.to_vec(), self.time_zone().clone());
                 writer.header()?.map_or(Ok(()), |header| watch.client.copy_out(header))?;
                 let total =
                     stream.send(Demand::default(), watch, |client, packed| client.copy_out(writer.row(packed)?))?;

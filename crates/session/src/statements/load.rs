@@ -3,6 +3,7 @@
 use freshet_catalog::{Entry, Privilege};
 use freshet_coordinator::Waiter;
 use freshet_expr::Env;
+use freshet_format::copy;
 use freshet_plan::{Query, bind};
 use freshet_sql::ast::{Expr, Identifier, Name, NamedOption};
 use freshet_value::{Arena, Datum, Diff, Error, Id, Result, Row, SqlState, Type, row};
@@ -31,7 +32,7 @@ pub fn copy_from(
     let missing: Vec<_> = (0..table.arity()).filter(|column| !given.contains(column)).collect();
     let is_whole = missing.is_empty() && given.is_sorted() && !table.rounds();
     let columns: Vec<_> = given.iter().map(|column| table.entry.columns()[*column].clone()).collect();
-    let options = freshet_copy::Options::for_reading(options, &columns)?;
+    let options = copy::Options::for_reading(options, &columns)?;
     if options.freeze {
         check_freezable(&session.transaction, &table.entry)?;
     }
@@ -42,7 +43,7 @@ pub fn copy_from(
     let filter = filter.map(bind).transpose()?;
     watch.client.begin_copy_in(crate::Format::of_copy(&options), columns.len())?;
 
-    let mut reader = freshet_copy::Reader::new(options, table.entry.name(), columns, session.time_zone().clone());
+    let mut reader = copy::Reader::new(options, table.entry.name(), columns, session.time_zone().clone());
     let (mut arena, mut total) = (Arena::new(), 0u64);
     let mut add = |datums: &[Datum]| {
         arena.reset();
