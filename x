@@ -239,7 +239,7 @@ bench)
     need_tools
     need_jars broker
     if measures nexmark "$@"; then need_dbsp; fi
-    if measures tpch "$@"; then need_duckdb; fi
+    if measures tpch "$@" || measures analytics "$@"; then need_duckdb; fi
     cargo build --release --package freshet
     exec cargo run --release --package freshet-bench -- "$@"
     ;;

@@ -52,7 +52,7 @@ fn a_flipped_byte_is_reported_with_its_file_and_never_served() {
     };
     let mut files: Vec<_> = files.filter_map(|entry| with_needle(entry.unwrap().path())).collect();
     assert!(files.len() >= 3);
-    files.sort_by_key(|(_, bytes, _)| bytes.len());
+    files.sort_by_key(|(.., path)| path.parent().unwrap().ends_with("blobs") && !path.ends_with("manifest"));
     let flip = |(offset, bytes, path): &(usize, Vec<u8>, PathBuf), bits: u8| {
         fs::write(path, [&bytes[..*offset], &[bytes[*offset] ^ bits], &bytes[offset + 1..]].concat()).unwrap();
         path.display().to_string()

@@ -142,7 +142,7 @@ fn a_query_too_large_for_one_replica_is_answered_by_a_larger_one() {
     let mut session = server.connect();
     session.run(
         "CREATE CLUSTER mixed (SIZE '25cc', REPLICATION FACTOR 0);
-         CREATE CLUSTER REPLICA mixed.small SIZE 'mem=32MiB'; CREATE CLUSTER REPLICA mixed.large SIZE '25cc'",
+         CREATE CLUSTER REPLICA mixed.small SIZE 'mem=32MiB,disk=0'; CREATE CLUSTER REPLICA mixed.large SIZE '25cc'",
     );
     both_pids(&server, "mixed");
     let query = "SELECT count(*) FROM (SELECT DISTINCT n || repeat('x', 50000) FROM generate_series(1, 600) n) wide";

@@ -4,6 +4,7 @@
 
 mod access;
 mod alter_table;
+mod analytics;
 mod backup;
 mod clients;
 mod columns;

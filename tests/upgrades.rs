@@ -191,10 +191,33 @@ fn a_stored_directory_of_each_version_opens_whole() {
             Freshet::run_on(directory, &["check"]).unwrap();
         };
         let server = Freshet::start_on(unpack, &[]);
-        let mut session = server.connect();
-        for check in statements(include_str!("fixtures/checks.sql")) {
-            let (query, expected) = check.split_once("\n----\n").unwrap();
-            assert_eq!(session.rows(query), Vec::from_iter(expected.lines()), "version {version}: {query}");
-        }
+        assert_has_the_fixture(&server);
     }
+}
+
+pub fn assert_has_the_fixture(server: &Freshet) {
+    let mut session = server.connect();
+    for check in statements(include_str!("fixtures/checks.sql")) {
+        let (query, expected) = check.split_once("\n----\n").unwrap();
+        assert_eq!(session.rows(query), Vec::from_iter(expected.lines()), "{query}");
+    }
+}
+
+#[test]
+fn the_blobs_of_format_1_are_written_again_by_column() {
+    let mut old_blobs = Vec::new();
+    let unpack = |directory: &Path| {
+        std::fs::create_dir(directory).unwrap();
+        tar("--extract", &fixture(*STORED_VERSIONS.start()), directory);
+        let files = std::fs::read_dir(directory.join("blobs")).unwrap().map(|entry| entry.unwrap().path());
+        old_blobs.extend(files.filter(|path| !path.ends_with("manifest")));
+    };
+    let mut server = Freshet::start_on(unpack, &[]);
+    assert_eq!(std::fs::read_to_string(server.data_directory().join("FORMAT")).unwrap(), "freshet 2\n");
+    assert!(!old_blobs.is_empty());
+    eventually("the old blobs are gone", || old_blobs.iter().all(|path| !path.exists()).then_some(()));
+    server.kill();
+    assert!(Freshet::run_on(&server.data_directory(), &["check"]).unwrap().contains("no damage"));
+    server.restart();
+    assert_has_the_fixture(&server);
 }

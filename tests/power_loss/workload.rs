@@ -36,7 +36,8 @@ pub fn location(disk: &SimulatedDisk) -> Location {
 /// At these, a few dozen rows spill, fill blocks and segments, and start merges.
 fn open(disk: &SimulatedDisk) -> Result<Store> {
     let limits = Limits {
-        block_bytes: 600,
+        block_bytes: 1800,
+        page_bytes: 600,
         sort_buffer_bytes: 1500,
         small_result_bytes: 800,
         inline_run_bytes: 500,

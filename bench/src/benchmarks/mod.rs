@@ -1,5 +1,6 @@
 //! The table of benchmarks. Each starts its own servers, asserts that the answers are right, and returns its figures.
 
+mod analytics;
 mod copy;
 mod failover;
 mod freshness;
@@ -39,6 +40,11 @@ pub const BENCHMARKS: &[Benchmark] = &[
     benchmark("join", join::run, "A three-way join with GROUP BY, beside hand-typed differential dataflow"),
     benchmark("scaling", scaling::run, "Hydration with two workers against one, and with ten times the data"),
     benchmark("nexmark", nexmark::run, "Nexmark's queries over a stream of events, beside hand-typed dbsp"),
+    benchmark(
+        "analytics",
+        analytics::run,
+        "TPC-H's queries run once and hydrated, and its disk, beside DuckDB and PostgreSQL",
+    ),
     benchmark("tpch", tpch::run, "TPC-H's queries as views, beside PostgreSQL's REFRESH and DuckDB"),
     benchmark("freshness", freshness::run, "A one-row write, then a read through two clusters, beside PostgreSQL"),
     benchmark("idle", idle::run, "What many views cost when nothing changes them"),

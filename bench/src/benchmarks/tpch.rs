@@ -4,20 +4,9 @@ use freshet_support::{Freshet, Session, setting};
 
 use crate::figure::{Figure, Unit};
 use crate::measure::{Effort, geometric_means, is_chosen, quantile, seconds};
-use crate::process::cores;
-use crate::servers::{analytic_postgres, copy_in, enter_cluster, without_timeout};
-use crate::tpch::{DuckDb, Refresh, TABLES, Warehouse, query};
+use crate::servers::{analytic_postgres, without_timeout};
+use crate::tpch::{DuckDb, Refresh, Warehouse, copy, load, loosely, query, sorted};
 
-/// The foreign keys, and the dates that the queries select by.
-const POSTGRES_INDEXES: [&str; 7] = [
-    "supplier (s_nationkey)",
-    "partsupp (ps_suppkey)",
-    "customer (c_nationkey)",
-    "orders (o_custkey)",
-    "orders (o_orderdate)",
-    "lineitem (l_partkey, l_suppkey)",
-    "lineitem (l_shipdate)",
-];
 const ROUNDS: usize = 3;
 
 struct Sides {
@@ -40,8 +29,8 @@ pub fn run(effort: Effort) -> Vec<Figure> {
     let warehouse = Warehouse::new(setting("TPCH_SCALE").unwrap_or(scale), slices, text_bytes);
     let servers = (Freshet::start(), analytic_postgres());
     let [freshet, postgres] = [servers.0.connect(), servers.1.connect()].map(without_timeout);
-    let mut sides = Sides { warehouse, missing: 0, refreshes, freshet, postgres, duckdb: DuckDb::start() };
-    sides.load();
+    let mut sides = Sides { warehouse, missing: 0, refreshes, freshet, postgres, duckdb: DuckDb::start(None) };
+    load(&sides.warehouse, &mut sides.freshet, &mut sides.postgres, sides.duckdb.as_mut());
 
     let (has_duckdb, mut figures, mut all) = (sides.duckdb.is_some(), Vec::new(), [const { Vec::new() }; 7]);
     for number in (1..=22).filter(|&number| is_chosen("TPCH_QUERIES", number)) {
@@ -76,24 +65,6 @@ fn compare(name: &str, [refresh, by_postgres, by_duckdb, hydration, query, ..]: 
 }
 
 impl Sides {
-    fn load(&mut self) {
-        for [table, columns, key] in TABLES {
-            let rows = self.warehouse.rows(table);
-            self.freshet.run(&format!("CREATE TABLE {table} ({columns}, PRIMARY KEY ({key}))"));
-            self.postgres.run(&format!("CREATE UNLOGGED TABLE {table} ({columns}) WITH (autovacuum_enabled = off)"));
-            copy(&mut self.freshet, table, &rows);
-            copy(&mut self.postgres, table, &rows);
-            self.postgres.run(&format!("ALTER TABLE {table} ADD PRIMARY KEY ({key})"));
-            if let Some(duckdb) = &mut self.duckdb {
-                duckdb.rows(&format!("CREATE TABLE {table} ({columns})"));
-                duckdb.copy_in(table, &rows);
-            }
-        }
-        POSTGRES_INDEXES.iter().for_each(|index| self.postgres.run(&format!("CREATE INDEX ON {index}")));
-        self.postgres.run("VACUUM ANALYZE");
-        enter_cluster(&mut self.freshet, "warehouse", cores(), 1);
-    }
-
     /// The seconds of a refresh on each of the three sides; of hydration and of PostgreSQL's query; and of the writes.
     fn round(&mut self, number: u32) -> [f64; 7] {
         let Self { warehouse, missing, refreshes, freshet, postgres, duckdb } = self;
@@ -141,28 +112,10 @@ impl Sides {
     }
 }
 
-fn copy(session: &mut Session, table: &str, rows: &str) {
-    copy_in(session, &format!("COPY {table} FROM STDIN (DELIMITER '|')"), rows);
-}
-
 /// Leaves the transaction open, and returns the seconds that it took so far.
 fn begin(session: &mut Session, refresh: &Refresh) -> f64 {
     seconds(|| {
         session.run(&format!("BEGIN; {}", refresh.deletes));
         refresh.inserts.iter().for_each(|(table, rows)| copy(session, table, rows));
     })
-}
-
-fn sorted(mut rows: Vec<String>) -> Vec<String> {
-    rows.sort();
-    rows
-}
-
-/// DuckDB pads no text, and divides in floating point.
-fn loosely(rows: &[String]) -> Vec<String> {
-    let value = |text: &str| {
-        let text = text.trim_matches([' ', '"']);
-        text.parse::<f64>().map_or_else(|_| format!("{text}|"), |number| format!("{number:.10e}|"))
-    };
-    sorted(rows.iter().map(|row| row.split('|').map(value).collect()).collect())
 }

@@ -1,7 +1,7 @@
 //! Drives DuckDB's command line, with a database in memory.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use freshet_support::setting;
@@ -18,10 +18,10 @@ pub struct DuckDb {
 }
 
 impl DuckDb {
-    /// Starts the program that `DUCKDB_BIN` names, if any.
-    pub fn start() -> Option<Self> {
+    /// Starts the program that `DUCKDB_BIN` names, if any: on a file, or in memory.
+    pub fn start(file: Option<&Path>) -> Option<Self> {
         let mut command = Command::new(setting::<PathBuf>("DUCKDB_BIN")?);
-        command.args(["-no-init", "-batch", "-bail", "-list", "-noheader", "-nullvalue", "NULL"]);
+        command.args(["-no-init", "-batch", "-bail", "-list", "-noheader", "-nullvalue", "NULL"]).args(file);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("DUCKDB_BIN runs");
         let mut duckdb = Self { output: BufReader::new(process.stdout.take().unwrap()), process };
         duckdb.rows(&format!("SET threads = {}", cores()));

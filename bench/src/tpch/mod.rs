@@ -3,6 +3,7 @@
 
 mod duckdb;
 mod queries;
+mod sides;
 
 use std::fmt::{Display, Write};
 
@@ -15,6 +16,7 @@ use tpchgen::text::TextPool;
 
 pub use self::duckdb::DuckDb;
 pub use self::queries::query;
+pub use self::sides::{copy, load, loosely, sorted};
 
 /// Each table's name, columns and primary key.
 #[rustfmt::skip]

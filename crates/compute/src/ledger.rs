@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use freshet_batch::Rows;
 use freshet_protocol::Report;
 use freshet_store::{BlobStore, Run, Snapshot};
 use freshet_value::{Diff, Error, Id, Result, Timestamp};
 use parking_lot::Mutex;
 
 use crate::accounting::Tally;
-use crate::chunk::Chunk;
 use crate::dataflow::Shard;
 use crate::shelf::Shelf;
 
@@ -69,15 +69,15 @@ impl Ledger {
 
     /// The changes to the errors at each time before `upper`, which every operator on every worker has finished.
     /// They all go to the process's first worker, so that an error and its retraction meet, unless in two processes.
-    pub fn take_errors(&self, worker: usize, upper: Timestamp) -> Vec<(Timestamp, Chunk)> {
+    pub fn take_errors(&self, worker: usize, upper: Timestamp) -> Vec<(Timestamp, Rows)> {
         if !worker.is_multiple_of(self.workers) {
             return Vec::new();
         }
         let into_chunk = |(time, errors): (Timestamp, BTreeMap<Vec<u8>, Diff>)| {
-            let mut chunk = Chunk::default();
+            let mut chunk = Rows::default();
             for (error, diff) in &errors {
                 self.tally.count_error(error, *diff);
-                chunk.push(&[], error, *diff);
+                chunk.push(error, *diff);
             }
             (time, chunk)
         };

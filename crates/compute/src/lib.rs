@@ -8,7 +8,6 @@
 
 pub mod accounting;
 mod arrangement;
-mod chunk;
 mod dataflow;
 mod intake;
 mod ledger;
@@ -17,6 +16,7 @@ pub mod memory;
 mod overlay;
 mod peers;
 mod queries;
+mod query_host;
 mod reading;
 mod replica;
 mod service;

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use freshet_plan::Source;
 use freshet_query::{Sources, StoredSources, Visit};
+use freshet_store::{BlobStore, Snapshot};
 use freshet_value::{Diff, Error, Id, KeyRange, Result, SqlState, Timestamp, row};
 use serde::{Deserialize, Serialize};
 
@@ -112,6 +113,10 @@ impl<'a> QuerySources<'a> {
 }
 
 impl Sources for QuerySources<'_> {
+    fn blocks(&self, source: Source) -> Option<(&Snapshot, &BlobStore, Timestamp)> {
+        self.stored.as_ref()?.blocks(source)
+    }
+
     fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()> {
         if let (Source::Index(id), Some(stored)) = (source, &self.stored)
             && let Some(changes) = stored.snapshots.get(&id)

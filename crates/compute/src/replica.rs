@@ -8,7 +8,7 @@ use std::thread::{self, Thread};
 
 use foldhash::HashMap;
 use freshet_protocol::{Accounts, Command, Output, Query, ReplicaConfig, Report};
-use freshet_query::StoredSources;
+use freshet_query::{Resources, StoredSources};
 use freshet_store::{BlobStore, Run};
 use freshet_value::{Diff, Error, Id, Result, SqlState, Timestamp};
 use parking_lot::Mutex;
@@ -22,6 +22,7 @@ use crate::loan::{Lender, SMALL_QUERY_STEPS};
 use crate::memory::{self, QueryMemory};
 use crate::peers::exchange;
 use crate::peers::scans::Parts;
+use crate::query_host::QueryHost;
 use crate::reading::{QuerySources, ReadIndex};
 use crate::shelf::{Interrupt, Shelf, Shelves};
 use crate::throttle::Throttle;
@@ -210,10 +211,12 @@ impl Replica {
             QuerySources::new(Some(stored), self.read_indexes(&indexes, time, interrupt)?, time, isize::MAX);
         let parts = self.parts.as_ref().filter(|_| !indexes.is_empty());
         sources.elsewhere = parts.map(|parts| parts.open(&indexes, time, interrupt)).transpose()?;
-        let memory = QueryMemory::begin();
+        let host = QueryHost { workers: self.mailboxes.len(), throttle: &self.throttle, account: Default::default() };
+        let memory = QueryMemory::join(&host.account);
+        let resources = Resources { memory_bytes: self.query_memory_bytes, host: Some(&host) };
         let poll = &|| memory.check().and_then(|()| interrupt()).and_then(|()| usage.pace(interrupt));
         let emit = &mut |row: &[u8], count| memory.check().and_then(|()| emit(row, count));
-        let result = freshet_query::run_within(self.query_memory_bytes, &plan, &context, &sources, poll, emit);
+        let result = freshet_query::run_with(resources, &plan, &context, &sources, poll, emit);
         let is_small = snapshots.is_empty() && isize::MAX - sources.steps_left.get() <= SMALL_QUERY_STEPS;
         for index in &sources.indexes {
             self.charge(index);

@@ -218,6 +218,10 @@ impl Scalar {
 }
 
 impl Cast {
+    pub fn source(&self) -> &Type {
+        &self.from
+    }
+
     pub fn target(&self) -> &Type {
         &self.to
     }

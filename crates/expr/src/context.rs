@@ -114,6 +114,22 @@ pub struct OuterRow<'a> {
     pub parent: Option<&'a OuterRow<'a>>,
 }
 
+/// What stays the same for all the rows of a batch.
+#[derive(Clone, Copy)]
+pub struct Bindings<'a> {
+    pub context: &'a Context,
+    pub outer: Option<&'a OuterRow<'a>>,
+}
+
+impl<'a> Bindings<'a> {
+    /// The environment for one row. Frees what the last one left in `arena`.
+    #[inline]
+    pub fn env(self, arena: &'a mut Arena) -> Env<'a> {
+        arena.reset();
+        Env { context: self.context, arena, outer: self.outer }
+    }
+}
+
 impl<'a> Env<'a> {
     /// With no outer rows.
     #[inline]

@@ -13,6 +13,7 @@ use freshet_value::{Datum, Referent, Result, Type};
 use crate::aggregate::Reduction;
 use crate::call::Call;
 use crate::function::Comparison;
+use crate::kernel::Kernel;
 use crate::window::Positional;
 use crate::{Scalar, Topic};
 
@@ -149,6 +150,7 @@ pub(crate) struct Definition {
     pub result: Pattern,
     pub doc: &'static str,
     pub body: Body,
+    pub kernel: Option<Kernel>,
     pub over: &'static [Pattern],
     pub columns: &'static [(&'static str, Pattern)],
     pub optional: usize,
@@ -178,6 +180,7 @@ pub(crate) const fn declare(
         result,
         doc,
         body,
+        kernel: None,
         over: &[],
         columns: &[],
         optional: 0,
@@ -219,6 +222,11 @@ impl Definition {
     /// Declares one overload for each of `types`, which takes the place of [`Pattern::T`].
     pub const fn over(self, types: &'static [Pattern]) -> Self {
         Self { over: types, ..self }
+    }
+
+    /// Gives it a faster way to compute whole columns.
+    pub const fn kernel(self, kernel: Kernel) -> Self {
+        Self { kernel: Some(kernel), ..self }
     }
 
     /// Gives it other names too.

@@ -109,7 +109,7 @@ fn connect<'a>(terms: impl Iterator<Item = Result<Datum<'a>>>, decisive: bool) -
 }
 
 /// `value IN (list)`, for literals in ascending order, so with any NULL last.
-fn search(value: Datum, list: &[Scalar]) -> Datum<'static> {
+pub(crate) fn search(value: Datum, list: &[Scalar]) -> Datum<'static> {
     let Some(last) = list.last() else { return Datum::Bool(false) };
     if value.is_null() {
         Datum::Null

@@ -2,6 +2,7 @@
 //!
 //! Every function and operator is declared once, in the tables under `functions`. [`resolve`] picks among them as
 //! PostgreSQL does, and [`cast`] converts their arguments. The resulting [`Scalar`] needs no types to be evaluated.
+//! An [`Evaluator`] applies scalars to a batch.
 //! What evaluation creates lives in the arena of an [`Env`], which the caller resets between rows.
 
 mod aggregate;
@@ -17,6 +18,7 @@ mod evaluator;
 mod fold;
 mod function;
 mod functions;
+mod kernel;
 mod reference;
 mod regex;
 pub mod resolve;
@@ -27,13 +29,13 @@ mod type_routines;
 mod window;
 mod zone;
 
-pub use aggregate::{Accumulator, Aggregate, AggregateFunction, AggregateState, Strategy};
+pub use aggregate::{Accumulator, Aggregate, AggregateFunction, FinishedGroups, Grouping, Groups, Strategy};
 pub use cast::{CastContext, can_cast, cast};
-pub use context::{Assignments, Context, Env, OuterRow, Parameters, Session};
+pub use context::{Assignments, Bindings, Context, Env, OuterRow, Parameters, Session};
 pub use definition::Volatility;
 pub use directory::{Directory, Facts, Topic};
 pub use eval::{columns_needed, unpack};
-pub use evaluator::Evaluator;
+pub use evaluator::{Evaluation, Evaluator, Keys};
 pub use function::{Comparison, Function};
 pub use functions::{PRIVILEGE_LETTERS, function_reference, round_seconds};
 pub use scalar::{Linear, Scalar, SortKey};

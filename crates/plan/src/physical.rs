@@ -184,6 +184,8 @@ pub struct Join {
     pub right: JoinInput,
     /// The parts of the key in which a NULL gets as far as the join, and then fails `on` or `linear` in every pair.
     pub unmatched_nulls: Vec<usize>,
+    /// Run once, whether to read `left` first, since it is much the smaller, and leave out of `right` what cannot match.
+    pub reads_left_first: bool,
     /// Always `Inner` in a dataflow.
     pub kind: JoinKind,
     /// What else a pair needs in order to match. Empty in an inner join, where `linear` filters.

@@ -1,17 +1,25 @@
 //! Running a plan for the counts of what it reads, which travel as rows like any answer.
 
-use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use freshet_plan::{Examined, Plan};
 use freshet_value::{Datum, Diff, Error, Result, row};
 
-use crate::flow::{Emit, Flow, Node, Operator, Scope, run_to_end};
+use crate::flow::{Emit, Flow, Node, Operator, Outbox, Scope, run_to_end};
 
 /// The counts of one operator that reads a source.
 #[derive(Default)]
 pub(crate) struct Tally {
-    pub descents: Cell<u64>,
-    pub rows: Cell<u64>,
+    descents: AtomicU64,
+    rows: AtomicU64,
+}
+
+impl Tally {
+    pub fn add(&self, descents: u64, rows: usize) {
+        self.descents.fetch_add(descents, Relaxed);
+        self.rows.fetch_add(rows as u64, Relaxed);
+    }
 }
 
 /// A tally for each of [`Plan::reads`], if the plan is a [`Plan::Analyze`].
@@ -35,14 +43,16 @@ pub(crate) struct Analyze<'a> {
 }
 
 impl Operator for Analyze<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         let mut returned: Diff = 0;
-        run_to_end(&mut *self.input, scope, |_, count| {
-            returned = returned.saturating_add(count);
+        run_to_end(&mut *self.input, scope, |batch| {
+            returned = (0..batch.len()).map(|row| batch.diff(row)).fold(returned, Diff::saturating_add);
             Ok(())
         })?;
-        let counts = self.tallies.0.iter().flat_map(|(_, tally)| [tally.descents.get(), tally.rows.get()]);
-        emit(&row::pack([returned].into_iter().chain(counts.map(u64::cast_signed)).map(Datum::Int)), 1)
+        let counts =
+            self.tallies.0.iter().flat_map(|(_, tally)| [tally.descents.load(Relaxed), tally.rows.load(Relaxed)]);
+        let row = row::pack([returned].into_iter().chain(counts.map(u64::cast_signed)).map(Datum::Int));
+        Outbox::fill(scope, emit, |out| out.push(&row, 1))
     }
 }
 

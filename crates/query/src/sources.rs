@@ -15,6 +15,11 @@ pub trait Sources {
     /// Visits the rows of `source` whose keys are in `range`, with positive counts, in key order or its reverse.
     /// Fails with the source's own error if it holds one. `visit` may start other scans, of the same source too.
     fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()>;
+
+    /// The source as it is stored, if it is better read whole by its blocks than by [`Self::scan`].
+    fn blocks(&self, _source: Source) -> Option<(&Snapshot, &BlobStore, Timestamp)> {
+        None
+    }
 }
 
 /// Stored collections as they were at `time`.
@@ -28,6 +33,11 @@ pub struct StoredSources<'a> {
 }
 
 impl Sources for StoredSources<'_> {
+    fn blocks(&self, source: Source) -> Option<(&Snapshot, &BlobStore, Timestamp)> {
+        let snapshot = if let Source::Stored(id) = source { self.snapshots.get(&id) } else { None };
+        snapshot.filter(|snapshot| snapshot.has_blocks()).map(|snapshot| (snapshot, self.blobs, self.time))
+    }
+
     fn scan(&self, source: Source, range: &KeyRange, reverse: bool, visit: &mut Visit) -> Result<()> {
         let snapshot = if let Source::Stored(id) = source { self.snapshots.get(&id) } else { None };
         let snapshot = snapshot.ok_or_else(|| Error::internal(format!("the store cannot scan {source:?}")))?;
@@ -36,7 +46,7 @@ impl Sources for StoredSources<'_> {
             end: [&range.end, &live.end].into_iter().flatten().min().cloned(),
         });
         let range = narrowed.as_ref().unwrap_or(range);
-        let negative = || Err(Error::internal(format!("{source:?} holds a row with a negative count")));
+        let negative = || Err(negative_count(source));
         if reverse {
             // What has keys has no errors.
             return snapshot.read_backward(self.blobs, self.time, range, |(key, row, count)| match count {
@@ -63,4 +73,8 @@ impl Sources for StoredSources<'_> {
         }
         Ok(())
     }
+}
+
+pub(crate) fn negative_count(source: Source) -> Error {
+    Error::internal(format!("{source:?} holds a row with a negative count"))
 }

@@ -92,7 +92,15 @@ fn top(input: Plan, order: Option<Order>, limit: Option<i64>, offset: i64) -> Pl
 fn join(left: Plan, kind: JoinKind, right: Plan, on: Vec<Scalar>) -> Plan {
     let side = |plan| JoinInput { rows: JoinRows::Computed(plan), key: vec![ascending(Scalar::Column(0))], arity: 1 };
     let linear = Linear::identity(1 + usize::from(kind.keeps_right()));
-    Plan::Join(Box::new(Join { left: side(left), right: side(right), unmatched_nulls: Vec::new(), kind, on, linear }))
+    Plan::Join(Box::new(Join {
+        reads_left_first: false,
+        left: side(left),
+        right: side(right),
+        unmatched_nulls: Vec::new(),
+        kind,
+        on,
+        linear,
+    }))
 }
 
 fn apply(input: Plan, kind: ApplyKind, subquery: Plan) -> Plan {

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use freshet_value::{Error, Id, Result};
 
+use crate::blob_merge;
 use crate::checkpoint::checkpoint;
 use crate::merge;
 use crate::shared::Shared;
@@ -98,7 +99,7 @@ fn tend_blobs(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
     };
     drop(state);
     *previous = Some(claim.id);
-    let result = merge::to_blob(&claim.runs, claim.since, &shared.blobs, &shared.stopping);
+    let result = blob_merge::to_blob(&claim.runs, claim.since, &shared.blobs, &shared.stopping);
     shared.change(|state| match &result {
         Ok(merged) => {
             state.replace(&claim, merged.as_slice());

@@ -8,7 +8,7 @@ use crate::cursor::Times;
 use crate::run::Contents;
 use crate::{BlobStore, Changes, CountedRow, Part, Snapshot, Updates};
 
-/// How many updates of an in-memory run the first stretch has at most, and the longest. Of a blob it has two blocks.
+/// How many updates of an in-memory run the first stretch has at most, and the longest. Of a blob it has two pages.
 const FIRST_STRETCH: usize = 16;
 const LONGEST_STRETCH: usize = 4096;
 
@@ -77,7 +77,7 @@ impl Snapshot {
         self.runs.iter().try_fold(Vec::new(), |greatest, run| {
             Ok(greatest.max(match run.contents() {
                 Contents::Memory(updates) => back(updates, length),
-                Contents::Blob(blob) => back(blob.index(blobs)?.entries(), 1),
+                Contents::Blob(blob) => back(&blob.index(blobs)?.pages, 1),
             }))
         })
     }

@@ -5,7 +5,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -14,13 +13,13 @@ use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 
-use crate::codec::{self, damaged};
+use crate::run_blob::BlobIndex;
 use crate::{BlobLocation, Blobs, Limits, Updates};
 
 pub(crate) type BlobName = Arc<str>;
 
-/// A blob and an offset in it.
-type BlockAddress = (BlobName, u64);
+/// A blob, and the number of a page of it.
+type Address = (BlobName, usize);
 
 /// A process's access to the blobs, with its cache. Cheap to clone.
 #[derive(Clone)]
@@ -32,20 +31,30 @@ struct Shared {
     limits: Limits,
     name_prefix: String,
     names_taken: AtomicU64,
-    cache: Mutex<Cache<BlockAddress, Arc<Updates>, BlockWeight>>,
+    cache: Mutex<Cache<Address, Cached, Weight>>,
     leases: Mutex<HashMap<BlobName, Weak<Lease>>>,
 }
 
 #[derive(Clone)]
-struct BlockWeight;
+pub(crate) enum Cached {
+    Page(Arc<Updates>),
+    Index(Arc<BlobIndex>),
+}
 
-impl Weighter<BlockAddress, Arc<Updates>> for BlockWeight {
-    fn weight(&self, _: &BlockAddress, block: &Arc<Updates>) -> u64 {
-        (size_of::<Updates>() + block.bytes()) as u64
+#[derive(Clone)]
+struct Weight;
+
+impl Weighter<Address, Cached> for Weight {
+    fn weight(&self, _: &Address, cached: &Cached) -> u64 {
+        let bytes = match cached {
+            Cached::Page(updates) => updates.bytes(),
+            Cached::Index(index) => index.memory_bytes(),
+        };
+        (size_of::<Updates>() + bytes) as u64
     }
 }
 
-/// Whether a block that was read is worth a place in the cache.
+/// Whether a page that was read is worth a place in the cache.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     Lookup,
@@ -75,7 +84,7 @@ impl BlobStore {
             // The random part keeps a restarted writer from reusing a name.
             name_prefix: format!("{}{:016x}", writer_prefix(writer_name)?, fastrand::u64(..)),
             names_taken: AtomicU64::new(0),
-            cache: Mutex::new(Cache::with_weighter(limits.cache_bytes as u64, BlockWeight)),
+            cache: Mutex::new(Cache::with_weighter(limits.cache_bytes as u64, Weight)),
             leases: Mutex::default(),
         })))
     }
@@ -96,20 +105,12 @@ impl BlobStore {
         format!("{}.{}", self.0.name_prefix, self.0.names_taken.fetch_add(1, Ordering::Relaxed)).into()
     }
 
-    /// The block at `range` of a blob, checked against its checksum.
-    pub(crate) fn block(&self, name: &BlobName, range: Range<u64>, access: Access) -> Result<Arc<Updates>> {
-        let address = (name.clone(), range.start);
-        if let Some(block) = self.0.cache.lock().get(&address) {
-            return Ok(block.clone());
-        }
-        let bytes = self.raw().read(name, range)?;
-        let block: Arc<Updates> = codec::decode(&bytes).ok_or_else(|| {
-            damaged(self.raw().address(name), format_args!("the block at byte {} fails its checksum", address.1))
-        })?;
-        if access == Access::Lookup {
-            self.0.cache.lock().insert(address, block.clone());
-        }
-        Ok(block)
+    pub(crate) fn cached(&self, name: &BlobName, page: usize) -> Option<Cached> {
+        self.0.cache.lock().get(&(name.clone(), page)).cloned()
+    }
+
+    pub(crate) fn cache(&self, name: &BlobName, page: usize, cached: Cached) {
+        self.0.cache.lock().insert((name.clone(), page), cached);
     }
 
     /// Takes ownership of a blob, or joins its owners.

@@ -55,6 +55,12 @@ impl Part {
         Self { start: Bound::of_key(&range.start), end: range.end.as_deref().map(Bound::of_key) }
     }
 
+    /// Where a collection has its errors: without a key, and just after the row that has no column.
+    pub fn of_errors() -> Self {
+        let bound = |tag| Bound { key: Vec::new(), row: vec![tag] };
+        Self { start: bound(0), end: Some(bound(1)) }
+    }
+
     /// Whether an update with a key from `first` to `last` may be inside.
     pub(crate) fn meets_keys(&self, first: &[u8], last: &[u8]) -> bool {
         self.start.key[..] <= *last && self.end.as_ref().is_none_or(|end| end.is_above(first, &[]))

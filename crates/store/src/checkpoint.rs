@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use freshet_value::Result;
 
+use crate::blob_merge;
 use crate::manifest::Manifest;
 use crate::merge;
 use crate::pin::Pin;
@@ -59,7 +60,7 @@ fn flush(shared: &Shared, capture: Capture) -> Result<Manifest> {
         let bytes = total_bytes(&flushed);
         inline_bytes += bytes;
         if outcome.is_ok() && (bytes > limits.inline_run_bytes || inline_bytes > limits.inline_total_bytes) {
-            let blob = merge::to_blob(&flushed, claim.since, &shared.blobs, &AtomicBool::new(false));
+            let blob = blob_merge::to_blob(&flushed, claim.since, &shared.blobs, &AtomicBool::new(false));
             outcome = blob.map(|blob| flushed = blob.into_iter().collect());
         }
         shared.change(|state| state.replace(&claim, &flushed));

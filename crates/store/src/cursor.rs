@@ -29,6 +29,24 @@ pub(crate) struct Times {
 impl Times {
     pub(crate) const UNCHANGED: Self = Self { from: Timestamp::MIN, through: Timestamp::MAX, floor: Timestamp::MIN };
 
+    /// For reading the contents at `time`.
+    pub(crate) fn at(time: Timestamp) -> Self {
+        Self { from: Timestamp::MIN, through: time, floor: time }
+    }
+
+    /// The runs that may make a difference within `part`.
+    pub(crate) fn relevant<'a>(self, runs: &'a [Run], part: &Part) -> impl Iterator<Item = &'a Run> {
+        let cancelled = self.cancelled(runs);
+        let is_relevant = move |(place, run): &(usize, &Run)| {
+            let ((earliest, latest), (first_key, last_key)) = (run.times().into_inner(), run.key_bounds());
+            !cancelled.contains(place)
+                && earliest <= self.through
+                && latest >= self.from
+                && part.meets_keys(first_key, last_key)
+        };
+        runs.iter().enumerate().filter(is_relevant).map(|(_, run)| run)
+    }
+
     /// The places of the runs that need not be read, since another is their negation and both fall at the floor.
     fn cancelled(&self, runs: &[Run]) -> Vec<usize> {
         let is_flat =
@@ -95,15 +113,9 @@ pub struct Changes {
 
 impl Changes {
     pub(crate) fn open(runs: &[Run], blobs: &BlobStore, times: Times, part: Part) -> Result<Self> {
-        let (mut heads, cancelled) = (Vec::new(), times.cancelled(runs));
-        for (_, run) in runs.iter().enumerate().filter(|(place, _)| !cancelled.contains(place)) {
-            let (earliest, latest) = run.times().into_inner();
-            let (first_key, last_key) = run.key_bounds();
-            if earliest <= times.through
-                && latest >= times.from
-                && part.meets_keys(first_key, last_key)
-                && let Some(reader) = RunReader::open(run, blobs, &part.start, times.from)?
-            {
+        let mut heads = Vec::new();
+        for run in times.relevant(runs, &part) {
+            if let Some(reader) = RunReader::open(run, blobs, &part.start, times.from)? {
                 heads.push(Head { rank: reader.update().rank(), reader: Box::new(reader) });
             }
         }
@@ -189,7 +201,7 @@ pub type CountedRow<'a> = (&'a [u8], &'a [u8], Diff);
 
 impl Cursor {
     pub(crate) fn open(runs: &[Run], blobs: &BlobStore, time: Timestamp, part: Part) -> Result<Self> {
-        Changes::open(runs, blobs, Times { from: Timestamp::MIN, through: time, floor: time }, part).map(Self)
+        Changes::open(runs, blobs, Times::at(time), part).map(Self)
     }
 
     /// The next (key, row, count) whose count is not zero.

@@ -9,7 +9,7 @@ use crate::DiskFile;
 use crate::codec::damaged;
 use crate::files::{Files, OnFile};
 
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 pub(crate) const FORMAT_FILE: &str = "FORMAT";
 const LOCK_FILE: &str = "freshet.lock";
 pub(crate) const BLOBS: &str = "blobs";
@@ -60,15 +60,19 @@ impl Directory {
         [BLOBS, LOG, SECRETS].into_iter().try_for_each(|name| self.files.create_directory(&self.path.join(name)))
     }
 
-    /// The last step in making a store.
+    /// The last step in making a store, and the first in migrating one.
     pub(crate) fn record_format(&self) -> Result<()> {
         self.files.replace(&self.path.join(FORMAT_FILE), format!("freshet {FORMAT_VERSION}\n").as_bytes())
     }
 
-    /// Fails if the directory has a format that this build cannot read.
     pub(crate) fn is_formatted(&self) -> Result<bool> {
+        Ok(self.format()?.is_some())
+    }
+
+    /// Fails if the directory has a format that this build cannot read.
+    pub(crate) fn format(&self) -> Result<Option<u32>> {
         let path = self.path.join(FORMAT_FILE);
-        self.files.read(&path)?.map_or(Ok(false), |contents| check_format(path.display(), &contents).map(|()| true))
+        self.files.read(&path)?.map(|contents| check_format(path.display(), &contents)).transpose()
     }
 
     pub(crate) fn require_formatted(&self) -> Result<()> {
@@ -96,11 +100,11 @@ fn is_empty(names: &[String]) -> bool {
     names.iter().all(|name| name == "lost+found")
 }
 
-/// Fails unless the first line of a `FORMAT` file names the version that this build reads.
-pub(crate) fn check_format(file: impl Display, contents: &[u8]) -> Result<()> {
+/// The version that the first line of a `FORMAT` file names. Fails unless this build reads it.
+pub(crate) fn check_format(file: impl Display, contents: &[u8]) -> Result<u32> {
     let text = String::from_utf8_lossy(contents);
     match text.lines().next().and_then(|line| line.strip_prefix("freshet ")).map(str::parse::<u32>) {
-        Some(Ok(FORMAT_VERSION)) => Ok(()),
+        Some(Ok(version @ 1..=FORMAT_VERSION)) => Ok(version),
         Some(Ok(version)) if version > FORMAT_VERSION => {
             let message =
                 format!("\"{file}\" says format version {version}, newer than this server's {FORMAT_VERSION}");

@@ -88,7 +88,7 @@ impl Image {
         destination.fill(|Media { blobs, log, secrets, .. }| {
             for blob in self.run_blobs() {
                 let mut copy = blobs.put(&blob.name)?;
-                copy.expect(blob.size());
+                copy.expect(blob.size(), self.blobs.limits().parallel_uploads);
                 for start in (0..blob.size()).step_by(COPY_BYTES as usize) {
                     copy.write(&self.blobs.raw().read(&blob.name, start..blob.size().min(start + COPY_BYTES))?)?;
                 }

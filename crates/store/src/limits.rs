@@ -11,9 +11,11 @@ pub(crate) const MERGE_WIDTH: usize = 64;
 /// The defaults suit a server. Tests shrink them, to reach every path with little data.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// A block of a blob ends once it has this size.
+    /// A block of a blob ends once its rows would take this much in memory, if it has not as many as a batch before.
     pub block_bytes: usize,
-    /// Blocks and block indexes kept in memory.
+    /// The same for a page of a block, which is what a lookup decodes, and for what is compressed at once.
+    pub page_bytes: usize,
+    /// Pages and the indexes of blobs kept in memory.
     pub cache_bytes: usize,
     /// What a process keeps on its own disk of blobs that are in S3.
     pub disk_cache_bytes: u64,
@@ -23,6 +25,10 @@ pub struct Limits {
     pub small_result_bytes: usize,
     /// The largest merge done by the caller of a write; larger ones are left to the background.
     pub foreground_merge_bytes: usize,
+    /// How many threads one merge of blobs has. At least one.
+    pub merge_threads: usize,
+    /// How many parts of a blob are sent to S3 at once. At least one.
+    pub parallel_uploads: usize,
     /// The largest run that the manifest holds itself, sparing a blob and its fsyncs.
     pub inline_run_bytes: usize,
     /// All such runs together. Must be below `checkpoint_bytes`.
@@ -44,12 +50,16 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            block_bytes: 32 * KIB,
+            block_bytes: 2 * MIB,
+            page_bytes: 32 * KIB,
             cache_bytes: 128 * MIB,
             disk_cache_bytes: 4 << 30,
             sort_buffer_bytes: 16 * MIB,
             small_result_bytes: 2 * MIB,
             foreground_merge_bytes: 16 * KIB,
+            // Half of the cores are left to statements.
+            merge_threads: std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8)),
+            parallel_uploads: 4,
             inline_run_bytes: 256 * KIB,
             inline_total_bytes: 8 * MIB,
             checkpoint_bytes: 24 * MIB,

@@ -82,10 +82,11 @@ impl Location {
         let Some(shared) = &self.shared else {
             let media = Media { lock, ..self.local(limits) };
             self.directory.create_subdirectories()?;
-            if !self.directory.is_formatted()? {
-                if media.log.read(Document::Manifest)?.is_none() {
-                    Manifest::default().write(&*media.log)?;
-                }
+            let format = self.directory.format()?;
+            if format.is_none() && media.log.read(Document::Manifest)?.is_none() {
+                Manifest::default().write(&*media.log)?;
+            }
+            if format != Some(FORMAT_VERSION) {
                 self.directory.record_format()?;
             }
             return Ok(media);
@@ -97,7 +98,9 @@ impl Location {
             shared.format(&*blobs, &log)?;
             Manifest::default().write(&log)?;
         }
-        shared.check_pair(&*blobs, &log)?;
+        if shared.check_pair(&*blobs, &log)? != FORMAT_VERSION {
+            blobs.put_whole(FORMAT_FILE, format_of(&log).as_bytes())?;
+        }
         let keyring = Keyring::read_or_create(&*blobs)?;
         let media = Media { lock, ..Media::new(blobs, log, keyring) };
         media.secrets.encrypt_all().map(|()| media)
@@ -166,11 +169,14 @@ impl SharedStorage {
         }
     }
 
-    fn check_pair(&self, blobs: &dyn Blobs, log: &PostgresLog) -> Result<()> {
-        let format = blobs.size(FORMAT_FILE)?.map(|size| blobs.read(FORMAT_FILE, 0..size)).transpose()?;
-        format.iter().try_for_each(|format| check_format(blobs.address(FORMAT_FILE), format))?;
-        if format.is_some_and(|format| format == format_of(log).as_bytes()) {
-            return Ok(());
+    /// The version of the store's format, if the blobs are those of the log.
+    fn check_pair(&self, blobs: &dyn Blobs, log: &PostgresLog) -> Result<u32> {
+        if let Some(size) = blobs.size(FORMAT_FILE)? {
+            let format = blobs.read(FORMAT_FILE, 0..size)?;
+            let version = check_format(blobs.address(FORMAT_FILE), &format)?;
+            if format.ends_with(format!("\n{}\n", log.token).as_bytes()) {
+                return Ok(version);
+            }
         }
         Err(self.refusal("does not hold the store that the metadata database has under that name").with_hint(format!(
             "Check both URLs. To start afresh there, run DELETE FROM freshet.stores WHERE name = '{}' in that database.",

@@ -1,14 +1,10 @@
 //! Replacing several runs by one, and forgetting the distinctions between times up to a since.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use freshet_value::Timestamp;
 
-use freshet_value::{Error, Result, SqlState, Timestamp};
-
-use crate::cursor::Times;
 use crate::run::Contents;
-use crate::run_blob::RunWriter;
 use crate::snapshot::total_bytes;
-use crate::{BlobStore, Changes, Part, Run, Updates};
+use crate::{Run, Updates};
 
 /// The time to which a merge advances earlier ones. Going past the runs' own times would gain nothing, and would
 /// store a time at which nothing was written.
@@ -41,19 +37,4 @@ pub(crate) fn in_memory(runs: &[Run], since: Timestamp) -> Option<Run> {
     // Runs that do not overlap, as when keys ascend, then need no sort.
     parts.sort_by_key(|(updates, _)| updates.iter().next());
     Some(Run::new(Updates::joined(&parts))).filter(|run| !run.is_empty())
-}
-
-/// Merges any runs into a blob, in bounded memory. `None` if everything cancels. Fails soon after `stop` is set.
-pub(crate) fn to_blob(runs: &[Run], since: Timestamp, blobs: &BlobStore, stop: &AtomicBool) -> Result<Option<Run>> {
-    let times = Times { floor: floor(runs, since), ..Times::UNCHANGED };
-    let mut changes = Changes::open(runs, blobs, times, Part::default())?;
-    let mut writer = RunWriter::new(blobs)?;
-    writer.expect(total_bytes(runs));
-    while let Some(update) = changes.next()? {
-        if stop.load(Ordering::Relaxed) {
-            return Err(Error::new(SqlState::QUERY_CANCELED, "the merge was stopped"));
-        }
-        writer.push(update)?;
-    }
-    writer.finish()
 }

@@ -56,11 +56,12 @@ impl Pile {
         due
     }
 
-    /// How many of the smallest runs are due to be merged by either rule.
+    /// How many of the smallest runs are due to be merged by either rule, or because one is in an earlier format.
     pub(crate) fn due(&self, since: Timestamp) -> usize {
         // A retraction takes a row of its own size with it.
         let garbage_bytes: usize = self.idle.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
-        if 3 * garbage_bytes >= total_bytes(&self.idle) && !merge::is_futile(&self.idle, since) {
+        let is_mostly_garbage = 3 * garbage_bytes >= total_bytes(&self.idle) && !merge::is_futile(&self.idle, since);
+        if is_mostly_garbage || self.idle.iter().any(Run::is_outdated) {
             self.idle.len()
         } else {
             self.due_by_size(usize::MAX)

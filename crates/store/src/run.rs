@@ -55,16 +55,49 @@ impl TryFrom<(Summary, Contents)> for Body {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
+#[serde(from = "StoredContents<Arc<Updates>, RunBlob>")]
 pub(crate) enum Contents {
     Memory(Arc<Updates>),
     Blob(RunBlob),
 }
 
+/// The order of the variants is fixed.
+#[derive(Serialize, Deserialize)]
+enum StoredContents<M, B> {
+    Memory(M),
+    BlobByRow(B),
+    BlobByColumn(B),
+}
+
+impl From<StoredContents<Arc<Updates>, RunBlob>> for Contents {
+    fn from(stored: StoredContents<Arc<Updates>, RunBlob>) -> Self {
+        match stored {
+            StoredContents::Memory(updates) => Self::Memory(updates),
+            StoredContents::BlobByRow(mut blob) => {
+                blob.is_by_row = true;
+                Self::Blob(blob)
+            }
+            StoredContents::BlobByColumn(blob) => Self::Blob(blob),
+        }
+    }
+}
+
+impl Serialize for Contents {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = match self {
+            Self::Memory(updates) => StoredContents::Memory(updates),
+            Self::Blob(blob) if blob.is_by_row => StoredContents::BlobByRow(blob),
+            Self::Blob(blob) => StoredContents::BlobByColumn(blob),
+        };
+        stored.serialize(serializer)
+    }
+}
+
 /// What is known of a run without reading it.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Summary {
-    all: Extent,
+    pub(crate) all: Extent,
     retractions: Extent,
 }
 
@@ -84,6 +117,16 @@ impl Summary {
         is_possible(&self.all) && is_possible(&self.retractions) && is_part
     }
 
+    pub(crate) fn include(&mut self, other: &Self) {
+        self.all.include(other.all);
+        self.retractions.include(other.retractions);
+    }
+
+    pub(crate) fn stamped(self, time: Timestamp) -> Self {
+        Self { all: self.all.stamped(Some(time)), retractions: self.retractions.stamped(Some(time)) }
+    }
+
+    #[inline]
     pub(crate) fn add(&mut self, update: Update) {
         self.all.add(update);
         if update.diff < 0 {
@@ -102,11 +145,19 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
+    #[inline]
     fn add(&mut self, update: Update) {
-        self.earliest = if self.count == 0 { update.time } else { self.earliest.min(update.time) };
-        self.latest = self.latest.max(update.time);
-        self.count += 1;
-        self.bytes += update.bytes();
+        self.include(Self { count: 1, bytes: update.bytes(), earliest: update.time, latest: update.time });
+    }
+
+    #[inline]
+    fn include(&mut self, other: Self) {
+        if other.count > 0 {
+            self.earliest = if self.count == 0 { other.earliest } else { self.earliest.min(other.earliest) };
+            self.latest = self.latest.max(other.latest);
+            self.count += other.count;
+            self.bytes += other.bytes;
+        }
     }
 
     fn stamped(self, stamp: Option<Timestamp>) -> Self {
@@ -183,13 +234,18 @@ impl Run {
         self.len() == 0
     }
 
-    /// The size that the updates have in memory; a blob is somewhat smaller.
+    /// The size that the updates have in memory; a blob is smaller.
     pub fn bytes(&self) -> usize {
         self.body.summary.all.bytes + self.alteration().map_or(0, |it| self.len().saturating_mul(it.added_bytes()))
     }
 
     pub fn only_retracts(&self) -> bool {
         self.retractions().count == self.len()
+    }
+
+    /// Whether it is a blob of format 1, which a merge is to write again.
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(self.contents(), Contents::Blob(blob) if blob.is_by_row)
     }
 
     pub fn is_blob(&self) -> bool {

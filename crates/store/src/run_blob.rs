@@ -1,19 +1,24 @@
-//! A run as a blob: checksummed blocks of updates, then an index that is itself such a block.
+//! A run as a blob: [blocks](crate::block), then an index of them.
 //!
-//! The index has one entry for each block. Its key and row are the [`Bound`] of the block's last update, its time is
-//! the block's latest, and its diff is the offset at which the block ends.
+//! A scan reads a block's columns. Whatever needs updates in order reads a *page* of a block, which is a few hundred of
+//! them made rows again, so the index has the bounds of each page too.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_value::{Result, Timestamp};
+use freshet_batch::BATCH_ROWS;
+use freshet_value::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::blob_store::{Access, BlobName, Lease};
+use crate::blob_store::{Access, BlobName, Cached, Lease};
+use crate::block::{Block, BlockBuilder, EncodedBlock, OpenBlock};
 use crate::bound::Bound;
 use crate::codec::{CUT_SHORT, MISSING};
 use crate::run::{Contents, Summary};
 use crate::{BlobStore, Run, Update, Updates, Upload, codec};
+
+/// Where an index is in the cache, among its blob's pages.
+const INDEX_PLACE: usize = usize::MAX;
 
 /// How to read a run that is a blob.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,11 +29,118 @@ pub(crate) struct RunBlob {
     pub(crate) first_key: Vec<u8>,
     #[serde(with = "serde_bytes")]
     pub(crate) last_key: Vec<u8>,
+    /// Whether it is of format 1, whose blocks are packed rows. It is stored as the variant of [`Contents`].
+    #[serde(skip)]
+    pub(crate) is_by_row: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct BlobIndex {
+    /// For each page: the [`Bound`] of its last update, its latest time, and as a diff the row of its block at which it ends.
+    pub(crate) pages: Updates,
+    pub(crate) blocks: Vec<Block>,
+}
+
+impl BlobIndex {
+    /// Format 1 has an entry for each block, whose diff is the offset at which that ends.
+    fn of_format_1(entries: Updates) -> Self {
+        let (mut blocks, mut start, mut first) = (Vec::new(), 0, Bound::default());
+        for (number, entry) in entries.iter().enumerate() {
+            let (bytes, summary) = (start..entry.diff.cast_unsigned(), Summary::default());
+            start = bytes.end;
+            let first = std::mem::replace(&mut first, Bound::near(entry));
+            blocks.push(Block { bytes, pages: number..number + 1, first, summary, layout: None });
+        }
+        Self { pages: entries, blocks }
+    }
+
+    /// Whether the pages are those of the blocks, so that no position taken from it is out of bounds.
+    fn is_consistent(&self) -> bool {
+        let mut next_page = 0;
+        let is_consistent = |block: &Block| {
+            let ends = || block.pages.clone().map(|page| self.pages.get(page).diff);
+            std::mem::replace(&mut next_page, block.pages.end) == block.pages.start
+                && block.pages.end <= self.pages.len()
+                && block.bytes.start <= block.bytes.end
+                && block.layout.is_some()
+                && block.len() <= BATCH_ROWS
+                && [0].into_iter().chain(ends()).is_sorted_by(|earlier, later| earlier < later)
+                && ends().next_back() == Some(block.len() as i64)
+        };
+        self.blocks.iter().all(is_consistent) && next_page == self.pages.len()
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.pages.bytes() + self.blocks.iter().map(Block::memory_bytes).sum::<usize>()
+    }
+
+    /// The number of the block that has a page, and the rows that the page is of it.
+    pub(crate) fn locate(&self, page: usize) -> (usize, Range<usize>) {
+        let number = self.blocks.partition_point(|block| block.pages.end <= page);
+        let end = |page: usize| self.pages.get(page).diff as usize;
+        (number, if page == self.blocks[number].pages.start { 0 } else { end(page - 1) }..end(page))
+    }
+
+    /// No update of the block is above all that have this bound.
+    pub(crate) fn last(&self, block: usize) -> Update<'_> {
+        self.pages.get(self.blocks[block].pages.end - 1)
+    }
+}
+
+/// Reads the pages of one blob. From one to the next it keeps what it has read of their block.
+pub(crate) struct Pages {
+    blobs: BlobStore,
+    name: BlobName,
+    pub(crate) index: Arc<BlobIndex>,
+    open: Option<OpenBlock>,
+}
+
+impl Pages {
+    pub(crate) fn open_block(&self, number: usize) -> OpenBlock {
+        OpenBlock::new(&self.blobs, &self.name, &self.index, number)
+    }
+
+    pub(crate) fn read(&mut self, page: usize, access: Access) -> Result<Arc<Updates>> {
+        if let Some(Cached::Page(updates)) = self.blobs.cached(&self.name, page) {
+            return Ok(updates);
+        }
+        let (number, rows) = self.index.locate(page);
+        let block = self.open.take().filter(|open| open.number == number).unwrap_or_else(|| self.open_block(number));
+        let mut updates = block.updates(rows)?;
+        if access == Access::Scan {
+            self.open = Some(block);
+            return Ok(Arc::new(updates));
+        }
+        updates.shrink_to_fit();
+        let updates = Arc::new(updates);
+        self.blobs.cache(&self.name, page, Cached::Page(updates.clone()));
+        Ok(updates)
+    }
 }
 
 impl RunBlob {
-    pub(crate) fn index(&self, blobs: &BlobStore) -> Result<BlockIndex> {
-        blobs.block(&self.name, self.index.clone(), Access::Lookup).map(BlockIndex)
+    pub(crate) fn index(&self, blobs: &BlobStore) -> Result<Arc<BlobIndex>> {
+        if let Some(Cached::Index(index)) = blobs.cached(&self.name, INDEX_PLACE) {
+            return Ok(index);
+        }
+        let bytes = blobs.raw().read(&self.name, self.index.clone())?;
+        let index = match self.is_by_row {
+            true => codec::decode(&bytes).map(BlobIndex::of_format_1),
+            false => codec::decode(&bytes).filter(BlobIndex::is_consistent),
+        };
+        let index = Arc::new(index.ok_or_else(|| {
+            let start = self.index.start;
+            codec::damaged(
+                blobs.raw().address(&self.name),
+                format_args!("the index at byte {start} fails its checksum"),
+            )
+        })?);
+        blobs.cache(&self.name, INDEX_PLACE, Cached::Index(index.clone()));
+        Ok(index)
+    }
+
+    pub(crate) fn pages(&self, blobs: &BlobStore) -> Result<Pages> {
+        Ok(Pages { blobs: blobs.clone(), name: self.name.clone(), index: self.index(blobs)?, open: None })
     }
 
     /// Fails unless the blob is there at its full length.
@@ -41,8 +153,8 @@ impl RunBlob {
 
     /// Fails unless every block is as it was written.
     pub(crate) fn check_blocks(&self, blobs: &BlobStore) -> Result<()> {
-        let index = self.index(blobs)?;
-        (0..index.entries().len()).try_for_each(|it| blobs.block(&self.name, index.range(it), Access::Scan).map(drop))
+        let mut pages = self.pages(blobs)?;
+        (0..pages.index.pages.len()).try_for_each(|page| pages.read(page, Access::Scan).map(drop))
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -50,90 +162,67 @@ impl RunBlob {
     }
 }
 
-pub(crate) struct BlockIndex(Arc<Updates>);
-
-impl BlockIndex {
-    pub(crate) fn entries(&self) -> &Updates {
-        &self.0
-    }
-
-    /// Where block `number` is in the blob.
-    pub(crate) fn range(&self, number: usize) -> Range<u64> {
-        let end = |number| self.0.get(number).diff.cast_unsigned();
-        number.checked_sub(1).map_or(0, end)..end(number)
-    }
-}
-
 /// Writes a run as a blob, a block at a time. Dropping it leaves nothing behind.
 pub(crate) struct RunWriter {
-    blobs: BlobStore,
     name: BlobName,
     upload: Box<dyn Upload>,
     lease: Arc<Lease>,
-    bytes_written: u64,
-    block: Updates,
-    index: Updates,
+    index: BlobIndex,
     summary: Summary,
-    first_key: Option<Vec<u8>>,
 }
 
 impl RunWriter {
-    pub(crate) fn new(blobs: &BlobStore) -> Result<Self> {
+    /// As [`Upload::expect`], the blob is to have about so many bytes.
+    pub(crate) fn new(blobs: &BlobStore, bytes: usize) -> Result<Self> {
         let name = blobs.new_name();
-        Ok(Self {
-            blobs: blobs.clone(),
-            upload: blobs.raw().put(&name)?,
-            lease: blobs.lease(&name),
-            name,
-            bytes_written: 0,
-            block: Updates::new(),
-            index: Updates::new(),
-            summary: Summary::default(),
-            first_key: None,
-        })
-    }
-
-    /// As [`Upload::expect`].
-    pub(crate) fn expect(&mut self, bytes: usize) {
-        self.upload.expect(bytes as u64);
+        let mut upload = blobs.raw().put(&name)?;
+        upload.expect(bytes as u64, blobs.limits().parallel_uploads);
+        Ok(Self { upload, lease: blobs.lease(&name), name, index: BlobIndex::default(), summary: Summary::default() })
     }
 
     /// Writes a whole run, of updates that are sorted and consolidated.
-    pub(crate) fn write<'a>(blobs: &BlobStore, mut updates: impl Iterator<Item = Update<'a>>) -> Result<Option<Run>> {
-        let mut writer = Self::new(blobs)?;
-        updates.try_for_each(|update| writer.push(update))?;
+    pub(crate) fn write<'a>(blobs: &BlobStore, updates: impl Iterator<Item = Update<'a>>) -> Result<Option<Run>> {
+        let (mut writer, mut builder) = (Self::new(blobs, 0)?, BlockBuilder::new(*blobs.limits()));
+        for update in updates {
+            if let Some(block) = builder.push(update)? {
+                writer.append(block)?;
+            }
+        }
+        builder.finish()?.into_iter().try_for_each(|block| writer.append(block))?;
         writer.finish()
     }
 
-    /// `update` must sort after all before it.
-    pub(crate) fn push(&mut self, update: Update) -> Result<()> {
-        self.first_key.get_or_insert_with(|| update.key.to_vec());
-        self.summary.add(update);
-        self.block.push(update.key, update.row, update.time, update.diff);
-        if self.block.bytes() >= self.blobs.limits().block_bytes { self.end_block() } else { Ok(()) }
+    fn bytes_written(&self) -> u64 {
+        self.index.blocks.last().map_or(0, |last| last.bytes.end)
     }
 
-    fn end_block(&mut self) -> Result<()> {
-        let Some(last) = self.block.iter().next_back() else { return Ok(()) };
-        let bytes = codec::encode(&self.block)?;
+    /// Its updates must sort after all before them.
+    pub(crate) fn append(&mut self, EncodedBlock { bytes, mut block, pages }: EncodedBlock) -> Result<()> {
         self.upload.write(&bytes)?;
-        self.bytes_written += bytes.len() as u64;
-        let bound = Bound::near(last);
-        let latest = self.block.iter().map(|update| update.time).fold(Timestamp::MIN, Timestamp::max);
-        self.index.push(&bound.key, &bound.row, latest, self.bytes_written.cast_signed());
-        self.block.clear();
+        block.bytes = self.bytes_written()..self.bytes_written() + bytes.len() as u64;
+        block.pages = self.index.pages.len()..self.index.pages.len() + pages.len();
+        pages.iter().for_each(|page| self.index.pages.push(page.key, page.row, page.time, page.diff));
+        self.summary.include(&block.summary);
+        self.index.blocks.push(block);
         Ok(())
     }
 
-    /// The durable run, or `None` if nothing was pushed.
+    /// The durable run, or `None` if it has no block.
     pub(crate) fn finish(mut self) -> Result<Option<Run>> {
-        self.end_block()?;
-        let (Some(first_key), Some(last)) = (self.first_key, self.index.iter().next_back()) else { return Ok(None) };
-        let bytes = codec::encode(&self.index)?;
+        let (Some(first), Some(last)) = (self.index.blocks.first(), self.index.pages.iter().next_back()) else {
+            return Ok(None);
+        };
+        let (bytes, start) = (codec::encode(&self.index)?, self.bytes_written());
         self.upload.write(&bytes)?;
         self.upload.finish()?;
-        let index = self.bytes_written..self.bytes_written + bytes.len() as u64;
-        let blob = RunBlob { name: self.name, index, first_key, last_key: last.key.to_vec() };
+        let (first_key, last_key) = (first.first.key.clone(), last.key.to_vec());
+        let blob = RunBlob {
+            name: self.name,
+            index: start..start + bytes.len() as u64,
+            first_key,
+            last_key,
+            is_by_row: false,
+        };
         Ok(Some(Run::from_parts(self.summary, Contents::Blob(blob), Some(self.lease))))
     }
 }

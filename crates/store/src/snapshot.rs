@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::bound::Bound;
 use crate::cursor::Times;
 use crate::run::Contents;
-use crate::{BlobStore, Changes, Cursor, Part, Run, Sorter, merge};
+use crate::{BlobStore, Changes, Cursor, Part, Run, Sorter, blob_merge};
 
-/// How many places of an in-memory run are considered for each cut of a split.
+/// How many places of a run are considered for each cut of a split.
 const SAMPLES_PER_PART: usize = 16;
 
 /// A collection's whole history back to its since. Callers may add runs of their own.
@@ -50,32 +50,33 @@ impl Snapshot {
         let mut samples = if count > 1 { self.samples(blobs, count * SAMPLES_PER_PART)? } else { Vec::new() };
         samples.sort_unstable();
         let total: usize = samples.iter().map(|(_, bytes)| bytes).sum();
-        let mut samples = samples.into_iter();
+        let mut samples = samples.into_iter().peekable();
         let (mut parts, mut start, mut passed) = (Vec::new(), Bound::default(), 0);
         for cut in 1..count {
-            let mut end = start.clone();
-            while passed < total / count * cut
-                && let Some((bound, bytes)) = samples.next()
+            while samples.len() > 1 && samples.peek().is_some_and(|(_, bytes)| passed + bytes / 2 < total / count * cut)
             {
-                end = bound;
-                passed += bytes;
+                passed += samples.next().map_or(0, |(_, bytes)| bytes);
             }
+            let end = samples.peek().map_or(&start, |(bound, _)| bound).clone();
             parts.push(Part { start: std::mem::replace(&mut start, end.clone()), end: Some(end) });
         }
         parts.push(Part { start, end: None });
         Ok(parts)
     }
 
-    /// Places in each run, each with the size of the stretch that leads up to it.
-    fn samples(&self, blobs: &BlobStore, per_memory_run: usize) -> Result<Vec<(Bound, usize)>> {
+    /// Places in each run, each with the size of the stretch that follows it.
+    fn samples(&self, blobs: &BlobStore, wanted: usize) -> Result<Vec<(Bound, usize)>> {
         let mut samples = Vec::new();
         for run in &self.runs {
             let bounds: Vec<Bound> = match run.contents() {
                 Contents::Memory(updates) => {
-                    let stride = updates.len().div_ceil(per_memory_run).max(1);
-                    (0..updates.len()).rev().step_by(stride).map(|index| Bound::near(updates.get(index))).collect()
+                    updates.iter().step_by(updates.len().div_ceil(wanted).max(1)).map(Bound::near).collect()
                 }
-                Contents::Blob(blob) => blob.index(blobs)?.entries().iter().map(Bound::near).collect(),
+                Contents::Blob(blob) => match blob.index(blobs)? {
+                    index if index.blocks.len() < wanted / 4 => index.pages.iter().map(Bound::near).collect(),
+                    // A part that starts where a block does is found without reading any.
+                    index => index.blocks.iter().map(|block| block.first.clone()).collect(),
+                },
             };
             let bytes = run.bytes() / bounds.len().max(1);
             samples.extend(bounds.into_iter().map(|bound| (bound, bytes)));
@@ -101,7 +102,7 @@ impl Snapshot {
     /// The same updates, with those that were in memory in a blob. Their times are kept from `since` on.
     pub fn spilled(&self, blobs: &BlobStore, since: Timestamp) -> Result<Self> {
         let (mut runs, in_memory): (Vec<_>, Vec<_>) = self.runs.iter().cloned().partition(Run::is_blob);
-        runs.extend(merge::to_blob(&in_memory, since, blobs, &AtomicBool::new(false))?);
+        runs.extend(blob_merge::to_blob(&in_memory, since, blobs, &AtomicBool::new(false))?);
         Ok(Self { runs })
     }
 

@@ -11,7 +11,7 @@ use freshet_value::{Diff, Error, Result, Timestamp};
 
 use crate::limits::MERGE_WIDTH;
 use crate::run_blob::RunWriter;
-use crate::{BlobStore, Run, Updates, merge};
+use crate::{BlobStore, Run, Updates, blob_merge};
 
 /// A spill in progress. It gives back its emptied buffer with the run.
 type Spill = JoinHandle<Result<(Option<Run>, Updates)>>;
@@ -80,7 +80,7 @@ impl Sorter {
         for level in &mut self.levels {
             level.extend(carried.take());
             if level.len() >= MERGE_WIDTH {
-                carried = merge::to_blob(&mem::take(level), Timestamp::MIN, &self.blobs, &AtomicBool::new(false))?;
+                carried = blob_merge::to_blob(&mem::take(level), Timestamp::MIN, &self.blobs, &AtomicBool::new(false))?;
             }
         }
         self.levels.extend(carried.map(|run| vec![run]));

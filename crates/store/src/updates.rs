@@ -1,4 +1,4 @@
-//! Updates in two contiguous buffers: the one form they take in memory, in messages, in the log and in a blob's block.
+//! Updates in two contiguous buffers: the form they take in memory, in messages and in the log.
 
 use freshet_value::{Diff, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -75,6 +75,10 @@ impl Updates {
         let key_end = self.data.len();
         self.data.extend_from_slice(row);
         self.entries.push(Entry { key_end, row_end: self.data.len(), time, diff });
+    }
+
+    pub(crate) fn with_capacity(count: usize, bytes: usize) -> Self {
+        Self { entries: Vec::with_capacity(count), data: Vec::with_capacity(bytes) }
     }
 
     /// The parts one after another, with the times of each changed by its function.

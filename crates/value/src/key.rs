@@ -5,12 +5,13 @@
 //! a numeric, the padding of a `char`, the case of a `citext`), so it is never decoded.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
 use crate::datetime::MICROS_PER_DAY;
 use crate::datum::{float_rank, fold_case, unpadded};
-use crate::{Array, Datum, EnumValue, Numeric};
+use crate::{Array, Datum, EnumValue, Numeric, Word};
 
 const NULL_FIRST: u8 = 0x00;
 /// Closes a list, and sorts before any further element.
@@ -89,6 +90,12 @@ pub fn pack<'a>(datums: impl IntoIterator<Item = Datum<'a>>) -> Vec<u8> {
     key
 }
 
+/// Appends the key of all the columns of a packed row, each ascending.
+#[inline]
+pub fn push_row(key: &mut Vec<u8>, row: &[u8]) {
+    crate::row::iter(row).for_each(|datum| push(key, datum, Order::ASCENDING));
+}
+
 fn push_ascending(key: &mut Vec<u8>, datum: Datum) {
     match datum {
         Datum::Null => key.push(NULL_LAST),
@@ -149,16 +156,24 @@ fn push_shape(key: &mut Vec<u8>, array: Array) {
     array.shape_order().into_iter().for_each(|number| push_int(key, number));
 }
 
-#[inline]
-fn push_int(key: &mut Vec<u8>, value: i64) {
-    if let 0..128 = value {
-        return key.push(TINY_INT + value as u8);
-    }
+/// Writes the ascending key of an integer, and returns its length. No branch depends on that.
+#[inline(always)]
+pub fn write_int(value: i64, out: &mut [u8; Word::MOST_BYTES]) -> usize {
     let spare_bytes = (((value ^ (value >> 63)) | 1).leading_zeros() / 8) as u8;
-    let mut packed = [if value < 0 { NEGATIVE_INT + spare_bytes } else { POSITIVE_INT + 7 - spare_bytes }; 9];
-    packed[1..].copy_from_slice(&(value << (8 * spare_bytes)).to_be_bytes());
-    key.extend_from_slice(&packed);
-    key.truncate(key.len() - usize::from(spare_bytes));
+    let wide = select_unpredictable(value < 0, NEGATIVE_INT + spare_bytes, POSITIVE_INT + 7 - spare_bytes);
+    let tiny = TINY_INT.wrapping_add(value as u8);
+    let (tag, len) = select_unpredictable((0..128).contains(&value), (tiny, 1), (wide, 9 - spare_bytes));
+    out[0] = tag;
+    out[1..9].copy_from_slice(&(value << (8 * spare_bytes)).to_be_bytes());
+    len.into()
+}
+
+#[inline(always)]
+fn push_int(key: &mut Vec<u8>, value: i64) {
+    let start = key.len();
+    key.extend_from_slice(&[0; Word::MOST_BYTES]);
+    let len = key.last_chunk_mut().map_or(0, |out| write_int(value, out));
+    key.truncate(start + len);
 }
 
 fn push_ints<const N: usize>(key: &mut Vec<u8>, tag: u8, values: [i64; N]) {

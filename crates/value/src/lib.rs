@@ -32,7 +32,7 @@ pub use id::Id;
 pub use jsonb::{Jsonb, JsonbArray, JsonbObject, JsonbParser, JsonbValue};
 pub use key::{KeyRange, Order};
 pub use numeric::{Numeric, NumericSum};
-pub use row::Row;
+pub use row::{Row, Word};
 pub use sql_state::SqlState;
 pub use timeline::{Diff, Timestamp};
 pub use types::{Category, Column, DefinedType, Label, Members, Origin, Referent, Type};

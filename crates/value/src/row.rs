@@ -8,9 +8,9 @@
 
 mod check;
 mod utf8;
+mod word;
 
 use std::borrow::Borrow;
-use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Deref;
 
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::check::is_well_formed;
 use self::utf8::read_str;
+pub use self::word::Word;
 use crate::numeric::Repr;
 use crate::{Array, Datum, EnumValue, Error, Interval, Jsonb, Numeric};
 
@@ -134,7 +135,7 @@ fn push_tagged(row: &mut Vec<u8>, tag: u8, payload: &[u8]) {
     row.extend_from_slice(payload);
 }
 
-#[inline]
+#[inline(always)]
 fn push_int(row: &mut Vec<u8>, first_tag: u8, value: i64) {
     let spare_bytes = ((value ^ (value >> 63)).leading_zeros() - 1) / 8;
     // Writing all eight bytes and taking some back is faster than a copy of varying length.
@@ -199,6 +200,27 @@ pub fn iter(row: &[u8]) -> Iter<'_> {
     Iter(row)
 }
 
+/// The packed bytes of the first datum, and the rest. Nothing unless `row` starts with a whole one: any bytes may be given.
+#[inline(always)]
+pub fn split_first(row: &[u8]) -> Option<(&[u8], &[u8])> {
+    let tag = *row.first()?;
+    row.split_at_checked(match SIZES[usize::from(tag)] {
+        0 if tag < LONG_TEXT => 2 + usize::from(*row.get(1)?),
+        0 => 5 + u32::from_le_bytes(*row[1..].first_chunk()?) as usize,
+        size => usize::from(size),
+    })
+}
+
+/// The first `arity` columns of a packed row, and the rest.
+#[inline]
+pub fn split_at(row: &[u8], arity: usize) -> (&[u8], &[u8]) {
+    let mut datums = iter(row);
+    for _ in 0..arity {
+        datums.skip_datum();
+    }
+    row.split_at(row.len() - datums.rest().len())
+}
+
 /// Reads a packed row from left to right, without allocating.
 #[derive(Clone)]
 pub struct Iter<'a>(&'a [u8]);
@@ -235,49 +257,6 @@ impl<'a> Iter<'a> {
         };
         self.0 = &after_tag[width..];
         Some(value)
-    }
-
-    /// The number that orders the next datum, if that is an integer, a date or a timestamp.
-    #[inline(always)]
-    pub fn ordinal(mut self) -> Option<i64> {
-        let (&tag, payload) = self.0.split_first()?;
-        match tag {
-            NEAR_DATE => Some(i16::from_le_bytes(leading(payload)).into()),
-            FAR_DATE => Some(i32::from_le_bytes(leading(payload)).into()),
-            TIMESTAMP => Some(i64::from_le_bytes(leading(payload))),
-            _ => self.next_int(),
-        }
-    }
-
-    /// The coefficient and scale of the next datum, if that is an integer or a numeric of the short form.
-    #[inline(always)]
-    pub fn decimal(mut self) -> Option<(i64, u8)> {
-        match self.0.split_first()? {
-            (&tag @ SHORT_NUMERIC..SHORT_CHAR, payload) => Some((read_int(payload, tag), (tag - SHORT_NUMERIC) / 8)),
-            _ => self.next_int().map(|value| (value, 0)),
-        }
-    }
-
-    /// Compares the next datums of two rows, which are of one type. `None` if either is NULL or missing.
-    #[inline]
-    pub fn compare_next(mut self, mut other: Self) -> Option<Ordering> {
-        if let Some(own) = self.clone().ordinal() {
-            return Some(own.cmp(&other.ordinal()?));
-        }
-        if let (Some((a, a_scale)), Some((b, b_scale))) = (self.clone().decimal(), other.clone().decimal()) {
-            let shifted = |value: i64, zeros: u8| i128::from(value) * i128::from(10_i32.pow(zeros.into()));
-            return Some(shifted(a, b_scale).cmp(&shifted(b, a_scale)));
-        }
-        match (self.clone().next_raw()?, other.clone().next_raw()?) {
-            ([NULL], _) | (_, [NULL]) => None,
-            // A space might be padding.
-            ([SHORT_CHAR..TINY_INT, a @ b'!'..=u8::MAX, ..], [SHORT_CHAR..TINY_INT, b @ b'!'..=u8::MAX, ..])
-                if a != b =>
-            {
-                Some(a.cmp(b))
-            }
-            _ => Some(self.next()?.cmp(&other.next()?)),
-        }
     }
 
     /// The datums not yet read, as a packed row.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use freshet_catalog::{Catalog, builtin};
-use freshet_store::{Commit, Limits, Run, Snapshot, Sorter, Store};
+use freshet_store::{Commit, Limits, Piece, Run, Snapshot, Sorter, Store};
 use freshet_value::{Datum, Error, Id, KeyRange, Result, Row, SqlState, Timestamp, key, row, text};
 
 use crate::database::{Database, START};
@@ -38,7 +38,14 @@ fn refused(why: &str) -> Error {
 /// Blocks of a few rows, and no checkpoint unless it is asked for.
 fn limits() -> Limits {
     let (checkpoint_delay, inline_run_bytes) = (Duration::from_secs(3600), 200);
-    Limits { block_bytes: 150, small_result_bytes: 200, inline_run_bytes, checkpoint_delay, ..Limits::default() }
+    Limits {
+        block_bytes: 600,
+        page_bytes: 150,
+        small_result_bytes: 200,
+        inline_run_bytes,
+        checkpoint_delay,
+        ..Limits::default()
+    }
 }
 
 fn open_directory(parts: &[&[u8]]) -> Result<()> {
@@ -90,6 +97,12 @@ fn read(snapshot: &Snapshot, store: &Store) -> Result<()> {
         vec![snapshot.narrowed(std::slice::from_ref(&some_keys)).read_at(blobs, Timestamp::MAX, &some_keys)?];
     for part in snapshot.split(blobs, 3)? {
         cursors.push(snapshot.read_part(blobs, store.last_time(), &part)?);
+        let mut scan = snapshot.scan(blobs, store.last_time(), &part)?;
+        while let Some(piece) = scan.next()? {
+            if let Piece::Block(block, rows) = piece {
+                block.read(&rows)?.to_rows();
+            }
+        }
     }
     cursors[0].seek(&[6])?;
     for mut cursor in cursors {

@@ -11,7 +11,7 @@ use super::order::{Slice, Sought};
 use crate::memory::Buffer;
 
 /// A string no longer than this is copied as one word.
-const WORD_BYTES: usize = 16;
+const WORD_BYTES: usize = 32;
 
 /// Updates in the order of key, value and time, none with a diff of zero. Cheap to clone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -172,15 +172,20 @@ impl Strings {
 
     #[inline(always)]
     fn push(&mut self, string: Slice) {
-        match string.onwards.first_chunk::<WORD_BYTES>() {
-            Some(word) if string.len <= WORD_BYTES => self.bytes.extend_from_word(word, string.len),
-            _ => self.bytes.extend_from_slice(string.bytes()),
-        }
+        append(&mut self.bytes, string);
         self.offsets.push(self.bytes.len() as i64);
     }
 
     fn finish(&mut self) -> usize {
         self.bytes.shrink() + self.offsets.finish()
+    }
+}
+
+#[inline(always)]
+fn append(bytes: &mut Buffer<u8>, string: Slice) {
+    match string.onwards.first_chunk::<WORD_BYTES>() {
+        Some(word) if string.len <= WORD_BYTES => bytes.extend_from_word(word, string.len),
+        _ => bytes.extend_from_slice(string.bytes()),
     }
 }
 
@@ -198,7 +203,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn with_capacity(updates: usize, key_bytes: usize, value_bytes: usize) -> Self {
+    fn with_capacity(updates: usize, key_bytes: usize, value_bytes: usize) -> Self {
         let columns = Columns {
             keys: Strings::with_capacity(updates, key_bytes),
             starts: offsets(updates),
@@ -242,10 +247,75 @@ impl Builder {
         }
     }
 
-    pub fn finish(mut self) -> Batch {
-        let Columns { keys, starts, values, times, diffs, bytes, .. } = &mut self.columns;
+    pub fn finish(self) -> Batch {
+        self.columns.finish()
+    }
+}
+
+impl Columns {
+    fn finish(mut self) -> Batch {
+        let Self { keys, starts, values, times, diffs, bytes, .. } = &mut self;
         let buffers = keys.finish() + starts.finish() + values.finish() + times.finish() + diffs.finish();
-        *bytes = size_of::<Columns>() + buffers;
-        Batch(Arc::new(self.columns))
+        *bytes = size_of::<Self>() + buffers;
+        Batch(Arc::new(self))
+    }
+}
+
+/// Makes a batch of updates that are at one time, and come in order. It is for one bunch, so its numbers can wait in full
+/// width, and be narrowed all at once.
+pub struct OneTimeBuilder<'a> {
+    keys: Buffer<u8>,
+    values: Buffer<u8>,
+    last_key: Option<Slice<'a>>,
+    /// For each key, where it starts and where its updates do. They have room for a key for each update.
+    key_offsets: Vec<i64>,
+    starts: Vec<i64>,
+    key_count: usize,
+    value_offsets: Vec<i64>,
+    diffs: Vec<Diff>,
+}
+
+impl<'a> OneTimeBuilder<'a> {
+    pub fn new(updates: usize, key_bytes: usize, value_bytes: usize) -> Self {
+        let [keys, values] = [key_bytes, value_bytes].map(|bytes| Buffer::with_capacity(bytes + WORD_BYTES));
+        let [key_offsets, starts] = [(); 2].map(|()| vec![0; updates + 1]);
+        let [value_offsets, diffs] = [(); 2].map(|()| Vec::with_capacity(updates + 1));
+        Self { keys, values, last_key: None, key_offsets, starts, key_count: 0, value_offsets, diffs }
+    }
+
+    /// Adds keys with their values, and diffs that are not zero.
+    #[inline(always)]
+    pub fn extend(&mut self, updates: impl Iterator<Item = ((Slice<'a>, Slice<'a>), Diff)>) {
+        let (mut last_key, mut key_count) = (self.last_key, self.key_count);
+        for ((key, value), diff) in updates {
+            // Whether a key is new cannot be predicted, so it is always written, and then kept or not.
+            let is_new = usize::from(last_key.replace(key).is_none_or(|last| last != key));
+            (self.key_offsets[key_count], self.starts[key_count]) = (self.keys.len() as i64, self.diffs.len() as i64);
+            append(&mut self.keys, Slice { len: key.len * is_new, ..key });
+            key_count += is_new;
+            self.value_offsets.push(self.values.len() as i64);
+            append(&mut self.values, value);
+            self.diffs.push(diff);
+        }
+        (self.last_key, self.key_count) = (last_key, key_count);
+    }
+
+    pub fn finish(mut self, time: Timestamp) -> Batch {
+        let (keys, len) = (self.key_count, self.diffs.len());
+        (self.key_offsets[keys], self.starts[keys]) = (self.keys.len() as i64, len as i64);
+        self.value_offsets.push(self.values.len() as i64);
+        let (earliest, latest) = if len == 0 { (Timestamp::MAX, Timestamp::MIN) } else { (time, time) };
+        let columns = Columns {
+            keys: Strings { bytes: self.keys, offsets: Numbers::of(&self.key_offsets[..=keys]) },
+            starts: Numbers::of(&self.starts[..=keys]),
+            values: Strings { bytes: self.values, offsets: Numbers::of(&self.value_offsets) },
+            times: Numbers::repeating(time.0 as i64, len),
+            diffs: Numbers::of(&self.diffs),
+            earliest,
+            latest,
+            retractions: self.diffs.iter().filter(|diff| **diff < 0).count(),
+            bytes: 0,
+        };
+        columns.finish()
     }
 }

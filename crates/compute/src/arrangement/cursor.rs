@@ -151,6 +151,16 @@ impl Lookup {
         Self { ahead: ahead.collect(), sought: 0, values: Values::new(batches, time) }
     }
 
+    /// The first position from `start` on whose key in `sought` it may have. Those keys are at least the previous one.
+    #[inline]
+    pub fn skip(&self, sought: &Batch, start: usize) -> usize {
+        let least = self.ahead.iter().map(|ahead| ahead.prefix).min().unwrap_or(u64::MAX);
+        if start == sought.key_count() || sought.key_slice(start).prefix() >= least {
+            return start;
+        }
+        sought.gallop(start, &least.to_be_bytes()[..8 - least.trailing_zeros() as usize / 8])
+    }
+
     /// `key` is at least the previous one.
     #[inline]
     pub fn find(&mut self, key: &[u8]) -> &mut Values {

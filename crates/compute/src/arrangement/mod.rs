@@ -10,8 +10,8 @@ mod cursor;
 mod merge;
 mod numbers;
 mod order;
-mod sheaf;
 mod sort;
+mod tier;
 mod trace;
 
 #[cfg(test)]

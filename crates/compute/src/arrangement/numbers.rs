@@ -7,7 +7,7 @@ use crate::memory::Buffer;
 const WORD_BYTES: usize = size_of::<u64>();
 
 /// Costs nothing for an arithmetic progression (one time, one diff, the offsets of equally long keys), and otherwise
-/// one, four or eight bytes a number. Every form is read by the same formula, so that no branch depends on it.
+/// up to eight bytes a number. Every form is read by the same formula, so that no branch depends on it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Numbers {
     /// A number is `base`, plus its index times `step`, plus its excess.
@@ -26,6 +26,24 @@ pub struct Numbers {
 impl Numbers {
     pub fn with_capacity(capacity: usize) -> Self {
         Self { base: 0, step: 0, excesses: Buffer::with_capacity(0), width: 0, mask: 0, len: 0, capacity }
+    }
+
+    pub fn repeating(number: i64, len: usize) -> Self {
+        Self { base: number, len, ..Self::with_capacity(len) }
+    }
+
+    /// It has yet to be finished.
+    pub fn of(numbers: &[i64]) -> Self {
+        let (first, len) = (numbers.first().copied().unwrap_or(0), numbers.len());
+        let step = numbers.get(1).map_or(0, |second| second.wrapping_sub(first));
+        if numbers.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step) {
+            return Self { step, ..Self::repeating(first, len) };
+        }
+        let (base, greatest) = numbers.iter().fold((first, first), |(low, high), it| (low.min(*it), high.max(*it)));
+        let width = (u64::BITS - greatest.abs_diff(base).leading_zeros()).div_ceil(8) as usize;
+        let mut excesses = Buffer::with_capacity(len * width + WORD_BYTES);
+        numbers.iter().for_each(|number| excesses.extend_from_word(&number.wrapping_sub(base).to_le_bytes(), width));
+        Self { base, step: 0, excesses, width, mask: u64::MAX >> (8 * (WORD_BYTES - width)), len, capacity: len }
     }
 
     pub fn len(&self) -> usize {

@@ -56,18 +56,13 @@ impl<'a> Slice<'a> {
         let Some(word) = self.onwards.first_chunk() else { return prefix(self.bytes()) };
         u64::from_be_bytes(*word) & !u64::MAX.unbounded_shr(8 * self.len.min(8) as u32)
     }
-
-    /// Likewise, the first sixteen.
-    #[inline(always)]
-    pub fn long_prefix(self) -> u128 {
-        u128::from(self.prefix()) << 64 | u128::from(self.split_at(self.len.min(8)).1.prefix())
-    }
 }
 
 impl PartialEq for Slice<'_> {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.prefix() == other.prefix() && self.len == other.len && (self.len <= 8 || self.bytes() == other.bytes())
+        let starts_alike = (self.prefix() == other.prefix()) & (self.len == other.len);
+        if self.len <= 8 { starts_alike } else { starts_alike && self.bytes() == other.bytes() }
     }
 }
 

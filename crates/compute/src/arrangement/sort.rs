@@ -1,102 +1,121 @@
-//! From chunks to a batch. It sorts integers that stand for the changes, and then fetches the changes in that order.
+//! From rows to a batch. It sorts integers that stand for the changes, and then fetches the changes in that order.
 
+use freshet_batch::Rows;
 use freshet_value::{Diff, Timestamp};
 
-use super::batch::{Batch, Builder};
-use super::order::Slice;
-use crate::chunk::Chunk;
+use super::batch::{Batch, OneTimeBuilder};
+use super::order::{Slice, compare};
 
 /// So many changes are fetched at once, for their cache misses to overlap.
 const FETCHED_TOGETHER: usize = 128;
+const BUCKET_BITS: u32 = 11;
+/// Changes that are still tied after so many of their bytes are compared as strings.
+const DEEPEST_BYTES: usize = 24;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Fetched<'a> {
-    key: Slice<'a>,
-    value: Slice<'a>,
+    /// The key, then the value.
+    bytes: Slice<'a>,
+    key_len: usize,
     diff: Diff,
 }
 
-/// A handle is a change's first bytes, with the number of its chunk and its position there in the lowest bits.
+/// A handle is some of a change's bytes, above its position.
 struct Handles<'a> {
-    chunks: &'a [Chunk],
-    position_bits: u32,
-    place_bits: u32,
+    changes: Vec<Fetched<'a>>,
+    position_mask: u64,
 }
 
 impl<'a> Handles<'a> {
-    fn new(chunks: &'a [Chunk]) -> Self {
-        let bits = |count: usize| count.next_power_of_two().ilog2();
-        let position_bits = bits(chunks.iter().map(Chunk::len).max().unwrap_or(0));
-        Self { chunks, position_bits, place_bits: position_bits + bits(chunks.len()) }
-    }
-
     #[inline(always)]
-    fn place(&self, handle: u128) -> (&'a Chunk, usize) {
-        let place = handle as usize & ((1 << self.place_bits) - 1);
-        (&self.chunks[place >> self.position_bits], place & ((1 << self.position_bits) - 1))
+    fn change(&self, handle: u64) -> &Fetched<'a> {
+        &self.changes[(handle & self.position_mask) as usize]
     }
 
-    #[inline(always)]
-    fn fetch(&self, handle: u128) -> Fetched<'a> {
-        let (chunk, position) = self.place(handle);
-        let (change, onwards) = chunk.get_with_rest(position);
-        let (key, value) = Slice { onwards, len: change.bytes.len() }.split_at(change.key_len);
-        Fetched { key, value, diff: change.diff }
+    /// Sorts the handles of changes that agree in their first `depth` bytes, taking those that they lack for zeros. Of
+    /// equal changes, one gets the sum of their diffs, and the others zero.
+    fn sort(&mut self, handles: &mut [u64], depth: usize) {
+        let (mask, mut longest) = (self.position_mask, 0);
+        for handle in handles.iter_mut() {
+            let bytes = self.change(*handle).bytes;
+            *handle = bytes.split_at(depth.min(bytes.len)).1.prefix() & !mask | *handle & mask;
+            longest = longest.max(bytes.len);
+        }
+        sort_integers(handles);
+        let depth = depth + mask.leading_zeros() as usize / 8;
+        for ties in handles.chunk_by_mut(|one, other| one ^ other <= mask).filter(|ties| ties.len() > 1) {
+            if depth < DEEPEST_BYTES.min(longest) { self.sort(ties, depth) } else { self.consolidate(ties) }
+        }
     }
 
-    /// The handles in the order of their changes, and the total length of the keys.
-    fn sorted(&self) -> (Vec<u128>, usize) {
-        let (mut handles, mut key_bytes) = (Vec::with_capacity(self.chunks.iter().map(Chunk::len).sum()), 0);
-        let leading = u128::MAX << self.place_bits;
-        for (number, chunk) in self.chunks.iter().enumerate() {
-            handles.extend((0..chunk.len()).map(|position| {
-                let (change, onwards) = chunk.get_with_rest(position);
-                key_bytes += change.key_len;
-                let place = number << self.position_bits | position;
-                Slice { onwards, len: change.bytes.len() }.long_prefix() & leading | place as u128
-            }));
+    fn consolidate(&mut self, handles: &mut [u64]) {
+        handles
+            .sort_unstable_by(|one, other| compare(self.change(*one).bytes.bytes(), self.change(*other).bytes.bytes()));
+        for pair in handles.windows(2) {
+            let [earlier, later] = [pair[0], pair[1]].map(|handle| (handle & self.position_mask) as usize);
+            if self.changes[earlier].bytes == self.changes[later].bytes {
+                let diff = std::mem::take(&mut self.changes[earlier].diff);
+                self.changes[later].diff = self.changes[later].diff.wrapping_add(diff);
+            }
         }
-        handles.sort_unstable();
-        let mut tied = Vec::new();
-        for ties in handles.chunk_by_mut(|one, other| (one ^ other) & leading == 0).filter(|ties| ties.len() > 1) {
-            let places = ties.iter().map(|&handle| (self.place(handle), handle));
-            tied.extend(places.map(|((chunk, position), handle)| (chunk.get(position).bytes, handle)));
-            tied.sort_unstable_by(|one, other| one.0.cmp(other.0));
-            ties.iter_mut().zip(tied.drain(..)).for_each(|(tie, (_, handle))| *tie = handle);
-        }
-        (handles, key_bytes)
+    }
+}
+
+/// A long list is first dealt into buckets by the highest bits in which it differs, which no comparison could match.
+#[inline]
+fn sort_integers(integers: &mut [u64]) {
+    if integers.len() < 1 << BUCKET_BITS || integers.is_sorted() { integers.sort_unstable() } else { deal(integers) }
+}
+
+#[inline(never)]
+fn deal(integers: &mut [u64]) {
+    let (least, greatest) = integers.iter().fold((u64::MAX, 0), |(low, high), it| (low.min(*it), high.max(*it)));
+    let shift = (u64::BITS - (greatest - least).leading_zeros()).saturating_sub(BUCKET_BITS);
+    let bucket = |integer: u64| ((integer - least) >> shift) as usize % (1 << BUCKET_BITS);
+    let (mut ends, mut start) = ([0_u32; 1 << BUCKET_BITS], 0);
+    integers.iter().for_each(|integer| ends[bucket(*integer)] += 1);
+    ends.iter_mut().for_each(|end| (*end, start) = (start, start + *end));
+    let undealt = integers.to_vec();
+    for integer in undealt {
+        integers[ends[bucket(integer)] as usize] = integer;
+        ends[bucket(integer)] += 1;
+    }
+    start = 0;
+    for end in ends {
+        sort_integers(&mut integers[std::mem::replace(&mut start, end) as usize..end as usize]);
     }
 }
 
 impl Batch {
     /// Sorts and consolidates changes that happen at `time`. No key may be a proper prefix of another.
-    pub fn sort(chunks: &[Chunk], time: Timestamp) -> Self {
-        let handles = Handles::new(chunks);
-        let (sorted, key_bytes) = handles.sorted();
-        let value_bytes = chunks.iter().map(Chunk::payload_bytes).sum::<usize>() - key_bytes;
-        let mut builder = Builder::with_capacity(sorted.len(), key_bytes, value_bytes);
-        let (mut fetched, mut last) = (Vec::with_capacity(sorted.len().min(FETCHED_TOGETHER)), Fetched::default());
+    pub fn sort(chunks: &[Rows], time: Timestamp) -> Self {
+        let (count, mut key_bytes) = (chunks.iter().map(Rows::len).sum::<usize>(), 0);
+        let mut changes = Vec::with_capacity(count);
+        for chunk in chunks {
+            changes.extend(chunk.changes_with_rest().map(|(change, onwards)| {
+                key_bytes += change.key_len;
+                Fetched {
+                    bytes: Slice { onwards, len: change.bytes.len() },
+                    key_len: change.key_len,
+                    diff: change.diff,
+                }
+            }));
+        }
+        let mut handles = Handles { changes, position_mask: count.next_power_of_two() as u64 - 1 };
+        let mut sorted = Vec::from_iter(0..count as u64);
+        handles.sort(&mut sorted, 0);
+
+        let value_bytes = chunks.iter().map(Rows::payload_bytes).sum::<usize>() - key_bytes;
+        let mut builder = OneTimeBuilder::new(count, key_bytes, value_bytes);
+        let mut fetched = Vec::with_capacity(count.min(FETCHED_TOGETHER));
         for block in sorted.chunks(FETCHED_TOGETHER) {
             fetched.clear();
-            fetched.extend(block.iter().map(|&handle| handles.fetch(handle)));
+            fetched.extend(block.iter().map(|&handle| *handles.change(handle)));
             std::hint::black_box(
-                fetched.iter().filter_map(|next| next.key.onwards.first()).fold(0, |all, it| all | it),
+                fetched.iter().filter_map(|next| next.bytes.onwards.first()).fold(0, |all, it| all | it),
             );
-            for next in &fetched {
-                let has_same_key = next.key == last.key;
-                if has_same_key && next.value == last.value {
-                    last.diff = last.diff.wrapping_add(next.diff);
-                    continue;
-                }
-                builder.push(last.value, time, last.diff);
-                if !has_same_key {
-                    builder.finish_key(last.key);
-                }
-                last = *next;
-            }
+            builder.extend(fetched.iter().filter(|it| it.diff != 0).map(|it| (it.bytes.split_at(it.key_len), it.diff)));
         }
-        builder.push(last.value, time, last.diff);
-        builder.finish_key(last.key);
-        builder.finish()
+        builder.finish(time)
     }
 }

@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
+use freshet_batch::Rows;
 use freshet_value::{Diff, KeyRange, Timestamp};
 
 use super::merge::{Merge, WIDEST_MERGE};
 use super::numbers::Numbers;
 use super::*;
-use crate::chunk::Chunk;
 
 type Contents = Vec<(Vec<u8>, Vec<u8>, Diff)>;
 
@@ -25,8 +25,8 @@ fn drain(mut scan: Scan) -> Contents {
 }
 
 fn numbered(numbers: std::ops::Range<u32>, time: u64, diff: Diff) -> Batch {
-    let mut chunk = Chunk::default();
-    numbers.for_each(|number| chunk.push(&number.to_be_bytes(), &vec![7; 20 + number as usize % 5], diff));
+    let mut chunk = Rows::default();
+    numbers.for_each(|number| chunk.push_keyed(&number.to_be_bytes(), &vec![7; 20 + number as usize % 5], diff));
     Batch::sort(&[chunk], Timestamp(time))
 }
 
@@ -57,11 +57,11 @@ fn cursors_agree_with_a_map_through_merges_and_compaction() {
     let (trace, chores) = new_trace();
     let mut history = Vec::new();
     for time in 0..150_u64 {
-        let mut chunk = Chunk::default();
+        let mut chunk = Rows::default();
         for _ in 0..random.usize(..60) {
             let (key, value) = (vec![random.u8(..30)], vec![random.u8(..2); random.usize(..16)]);
             let diff = random.i64(-2..=2);
-            chunk.push(&key, &value, diff);
+            chunk.push_keyed(&key, &value, diff);
             history.push((time, key, value, diff));
         }
         trace.insert(Batch::sort(&[chunk], Timestamp(time)));
@@ -181,14 +181,14 @@ fn a_wide_merge_agrees_with_a_map() {
     let mut random = fastrand::Rng::with_seed(3);
     let (mut batches, mut expected) = (Vec::new(), BTreeMap::new());
     for _ in 0..WIDEST_MERGE {
-        let (mut chunks, time) = (vec![Chunk::default(); 3], random.u64(..6));
+        let (mut chunks, time) = (vec![Rows::default(); 3], random.u64(..6));
         for _ in 0..random.usize(..400) {
             // Long runs of one byte make prefixes tie.
             let mut string = |len| (0..len).map(|_| u8::from(random.u8(..16) == 0)).collect::<Vec<_>>();
             let (key, mut value) = (string(18), string(20));
             value.truncate(random.usize(..=20));
             let diff = random.i64(-2..=2);
-            chunks[random.usize(..3)].push(&key, &value, diff);
+            chunks[random.usize(..3)].push_keyed(&key, &value, diff);
             *expected.entry((key, value, time.max(3))).or_insert(0) += diff;
         }
         batches.push(Batch::sort(&chunks, Timestamp(time)));

@@ -22,7 +22,7 @@ use timely::progress::frontier::AntichainRef;
 use super::batch::{Batch, Batches};
 use super::cursor::Lookup;
 use super::merge::{Merge, WIDEST_MERGE};
-use super::sheaf::Sheaf;
+use super::tier::Tier;
 use crate::accounting::Gauge;
 
 /// The updates that one chore merges.
@@ -33,7 +33,7 @@ const TOLERATED_WASTE: usize = 256;
 const UPDATES_PER_RETRACTION: usize = 4;
 /// A smaller batch is merged as soon as the spine wants: that costs little, and keeps lookups short.
 const SMALLEST_DEFERRED: usize = 128;
-/// The room in a sheaf of a trace that is being read.
+/// The room in a tier of a trace that is being read.
 const ROOM_WHILE_READ: usize = 2;
 /// A trace is being read if it is asked for a key as often as it takes this many updates.
 const UPDATES_PER_KEY_SOUGHT: usize = 8;
@@ -70,7 +70,7 @@ impl Chores {
 pub struct Trace(Rc<RefCell<State>>);
 
 struct State {
-    spine: Spine<Sheaf>,
+    spine: Spine<Tier>,
     /// How many batches the spine was given. Its spans count batches rather than time, since a time may have many.
     spans: u64,
     /// Set by the spine, whenever it asks whether to exert itself.
@@ -211,7 +211,7 @@ impl Trace {
     }
 }
 
-fn new_spine(is_merging: &Arc<AtomicBool>, since: Timestamp) -> Spine<Sheaf> {
+fn new_spine(is_merging: &Arc<AtomicBool>, since: Timestamp) -> Spine<Tier> {
     let mut spine = Spine::new(OperatorInfo::new(0, 0, Rc::default()), None, None);
     let is_merging = is_merging.clone();
     spine.set_exert_logic(Arc::new(move |levels| {
@@ -250,8 +250,8 @@ impl State {
     fn insert(&mut self, batch: Batch, room: usize) {
         let [lower, upper, since] = [self.spans, self.spans + 1, 0].map(Antichain::from_elem);
         self.spans += 1;
-        let sheaf = Sheaf { batches: [batch].into(), room };
-        self.spine.insert(Span::new(Description::new(lower, upper, since), Some(sheaf)));
+        let tier = Tier { batches: [batch].into(), room };
+        self.spine.insert(Span::new(Description::new(lower, upper, since), Some(tier)));
     }
 
     fn list_batches(&mut self) {
@@ -259,7 +259,7 @@ impl State {
         batches.extend_from_slice(&self.aside);
         self.deferred = self.aside.len().saturating_sub(ROOM_WHILE_READ);
         self.spine.map_spans(|span| {
-            let bound = span.inner.as_ref().map_or(&[][..], |sheaf| &sheaf.batches);
+            let bound = span.inner.as_ref().map_or(&[][..], |tier| &tier.batches);
             self.deferred += bound.len().saturating_sub(ROOM_WHILE_READ);
             batches.extend_from_slice(bound);
         });

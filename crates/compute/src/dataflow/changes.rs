@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
+use freshet_batch::{BATCH_BYTES, Batch};
 use freshet_store::{Cursor, Run, Snapshot, Sorter};
 use freshet_value::{KeyRange, Result, Timestamp};
 
 use super::operator::{Operator, Role, Turn};
-use super::output::CHUNK_BYTES;
 use super::shard::Shard;
 use super::time::Time;
 use crate::memory::SortShare;
@@ -73,14 +73,14 @@ impl ChangeSink {
 impl Operator for ChangeSink {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
         for (time, errors) in self.shard.ledger.take_errors(self.shard.worker, turn.frontier.timestamp) {
-            turn.inbox.push(Time::opening(time), 0, errors);
+            turn.inbox.push(Time::opening(time), 0, Batch::Rows(errors));
         }
         while turn.fuel.remains() {
             if let Some(sorting) = self.sorting.take_if(|sorting| sorting.time < turn.taken().timestamp) {
                 self.finish(sorting, turn)?;
                 continue;
             }
-            let Some(bunch) = turn.inbox.take_ready(turn.frontier, CHUNK_BYTES) else { break };
+            let Some(bunch) = turn.inbox.take_ready(turn.frontier, BATCH_BYTES) else { break };
             let time = bunch.time.timestamp;
             turn.fuel.spend(bunch.len());
             if time > self.shard.as_of || self.first != FirstChanges::Skipped {
@@ -89,8 +89,8 @@ impl Operator for ChangeSink {
                     Sorting { time, sorter, share: SortShare::claim(), second_pass: None }
                 });
                 for chunk in &bunch.chunks {
-                    self.shard.clock.tether.count_output(&self.shard, chunk.bytes())?;
-                    chunk.rows().try_for_each(|(row, diff)| sorter.push_at(&[], row, time, diff))?;
+                    self.shard.clock.limits.count_output(&self.shard, chunk.bytes())?;
+                    chunk.iter().try_for_each(|(row, diff)| sorter.push_at(&[], row, time, diff))?;
                 }
                 sorter.keep_below(share.buffer_bytes())?;
             }

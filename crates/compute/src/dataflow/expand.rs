@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
+use freshet_batch::{BATCH_BYTES, Rows};
 use freshet_expr::{Context, Env, Evaluator, Linear, TableFunction, unpack};
 use freshet_value::{Arena, Diff, Error, Result, row};
 
 use super::operator::{Operator, TURN_FUEL, Turn};
-use super::output::CHUNK_BYTES;
 use super::time::Time;
 use crate::THREAD_STACK_BYTES;
-use crate::chunk::Chunk;
 
 pub struct Expand {
     call: Arc<Call>,
@@ -32,10 +31,10 @@ struct Call {
 /// The chunk being expanded.
 struct Current {
     time: Time,
-    chunk: Chunk,
+    chunk: Rows,
     position: usize,
     /// The rows of the call at `position`, if it is a long one.
-    long: Option<(Receiver<Chunk>, JoinHandle<()>)>,
+    long: Option<(Receiver<Rows>, JoinHandle<()>)>,
 }
 
 impl Call {
@@ -48,20 +47,20 @@ impl Call {
     }
 
     /// Puts the rows in `rows`, and returns true, if they are few.
-    fn evaluate_short(&self, input: &[u8], env: &Env, rows: &mut Chunk) -> bool {
+    fn evaluate_short(&self, input: &[u8], env: &Env, rows: &mut Rows) -> bool {
         rows.clear();
         self.evaluate(input, env, |row| {
-            rows.push(&[], row, 1);
+            rows.push(row, 1);
             if rows.len() < TURN_FUEL { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         rows.len() < TURN_FUEL
     }
 
-    fn evaluate_long(&self, input: &[u8], sender: &SyncSender<Chunk>) {
-        let mut rows = Chunk::default();
+    fn evaluate_long(&self, input: &[u8], sender: &SyncSender<Rows>) {
+        let mut rows = Rows::default();
         self.evaluate(input, &Env::new(&self.context, &Arena::new()), |row| {
-            rows.push(&[], row, 1);
-            let is_unwanted = rows.bytes() >= CHUNK_BYTES && sender.send(std::mem::take(&mut rows)).is_err();
+            rows.push(row, 1);
+            let is_unwanted = rows.bytes() >= BATCH_BYTES && sender.send(std::mem::take(&mut rows)).is_err();
             if is_unwanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         // Nobody listens once the dataflow has been dropped.
@@ -76,9 +75,9 @@ impl Expand {
         Self { call, linear: linear.compile(context), current: None }
     }
 
-    fn emit(&self, input: &[u8], diff: Diff, rows: &Chunk, turn: &mut Turn) {
+    fn emit(&self, input: &[u8], diff: Diff, rows: &Rows, turn: &mut Turn) {
         turn.fuel.spend(1 + rows.len());
-        for (row, _) in rows.rows() {
+        for (row, _) in rows.iter() {
             if row::is_error(row) {
                 turn.output.row_or_error(row, diff);
             } else {
@@ -88,8 +87,8 @@ impl Expand {
     }
 
     /// Does the whole of a short call, or a chunk of a long one. `rows` is scratch space.
-    fn step(&self, current: &mut Current, rows: &mut Chunk, turn: &mut Turn) -> Result<()> {
-        let change = current.chunk.get(current.position);
+    fn step(&self, current: &mut Current, rows: &mut Rows, turn: &mut Turn) -> Result<()> {
+        let change = current.chunk.change(current.position);
         let (input, diff) = (change.value(), change.diff);
         if let Some((receiver, thread)) = current.long.take() {
             if let Ok(rows) = receiver.recv() {
@@ -113,9 +112,9 @@ impl Expand {
 
 impl Operator for Expand {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
-        let mut rows = Chunk::default();
+        let mut rows = Rows::default();
         while turn.fuel.remains() {
-            let next = || turn.inbox.take_chunk().map(|(time, chunk)| Current { time, chunk, position: 0, long: None });
+            let next = || turn.inbox.take_rows().map(|(time, chunk)| Current { time, chunk, position: 0, long: None });
             let Some(mut current) = self.current.take().or_else(next) else { break };
             turn.output.at(current.time);
             while current.position < current.chunk.len() && turn.fuel.remains() {

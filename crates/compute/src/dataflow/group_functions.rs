@@ -1,17 +1,17 @@
 //! What [`Regroup`](super::regroup::Regroup) computes for each group, and the values that each function expects.
 
+use freshet_batch::Rows;
 use freshet_expr::{Context, Env, Evaluator, Scalar, Window};
 use freshet_value::{Datum, Diff, Error, Order, Result, SqlState, row};
 
 use super::regroup::GroupFunction;
 use super::rowwise::after_key;
-use crate::chunk::Chunk;
 
 /// One copy of the first row. A value is a key with the given orders, then a row.
 pub fn first(orders: Vec<Order>) -> GroupFunction {
     Box::new(move |values, _, out| {
         if let Some((value, _)) = values.next_present() {
-            out.push(&[], after_key(value, &orders), 1);
+            out.push(after_key(value, &orders), 1);
         }
         Ok(())
     })
@@ -37,7 +37,7 @@ pub fn top(orders: Vec<Order>, limit: Option<&Scalar>, offset: Option<&Scalar>, 
             };
             let taken = (count - pass(skip, count)).min(*take);
             if taken > 0 {
-                out.push(&[], row, if has_limit { taken } else { -taken });
+                out.push(row, if has_limit { taken } else { -taken });
             }
             *take -= taken;
             if *take == 0 {
@@ -71,15 +71,15 @@ fn offset_and_limit(counts: &Evaluator, row: &[u8], env: &Env) -> Result<(Diff, 
 /// The rows of a partition, with the window's columns. A value is a row.
 pub fn window(window: Window) -> GroupFunction {
     Box::new(move |values, env, out| {
-        let mut partition = Chunk::default();
+        let mut partition = Rows::default();
         while let Some((row, count)) = values.next_present() {
-            partition.push(&[], row, count);
+            partition.push(row, count);
         }
         if partition.is_empty() {
             return Ok(());
         }
-        window.evaluate(&partition.rows().collect::<Vec<_>>(), env, &mut |row, count| {
-            out.push(&[], row, count);
+        window.evaluate(&partition.iter().collect::<Vec<_>>(), env, &mut |row, count| {
+            out.push(row, count);
             Ok(())
         })
     })
@@ -97,7 +97,7 @@ pub fn except() -> GroupFunction {
             if *side == SUBTRACTED {
                 skip = skip.saturating_add(count);
             } else if let kept @ 1.. = count - pass(&mut skip, count) {
-                out.push(&[], row, kept);
+                out.push(row, kept);
             }
         }
         Ok(())

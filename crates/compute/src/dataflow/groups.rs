@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use freshet_batch::Rows;
 use freshet_expr::Accumulator;
 use freshet_value::{Datum, Timestamp, row};
 
@@ -13,7 +14,6 @@ use super::operator::Fuel;
 use super::shard::Shard;
 use crate::accounting::Gauge;
 use crate::arrangement::{Batch, Lookup, Scan, Trace};
-use crate::chunk::Chunk;
 use crate::memory::{bunch_bytes, should_evict};
 
 /// More groups than this do not stay in the processor's cache.
@@ -55,7 +55,7 @@ struct Evicted {
     trace: Trace,
     is_used: bool,
     /// Groups that came and went, and are yet to be put in `trace`.
-    pending: Chunk,
+    pending: Rows,
     /// A table that is being evicted, and the positions that are left.
     leaving: Option<(GroupTable, Range<usize>)>,
     /// Whether a group was evicted before it had been settled.
@@ -82,15 +82,15 @@ impl Evicted {
     }
 }
 
-fn recall(key: &[u8], encoded: &[u8], pending: &mut Chunk) -> (Group, Vec<Accumulator>) {
-    pending.push(key, encoded, -1);
+fn recall(key: &[u8], encoded: &[u8], pending: &mut Rows) -> (Group, Vec<Accumulator>) {
+    pending.push_keyed(key, encoded, -1);
     decode(key, encoded).expect("an evicted group decodes")
 }
 
 impl Groups {
     /// Each group has so many accumulators.
     pub fn new(shard: &Shard, accumulators: usize) -> Self {
-        let (trace, pending) = (shard.new_trace(), Chunk::default());
+        let (trace, pending) = (shard.new_trace(), Rows::default());
         Self {
             table: GroupTable::new(accumulators),
             outside_bytes: 0,
@@ -148,7 +148,7 @@ impl Groups {
                 *has_changed |= group.has_changed;
                 pending.buffer().extend_from_slice(&group.key);
                 encode(&group, accumulators, pending.buffer());
-                pending.finish_change(group.key.len(), 1);
+                pending.finish_keyed(group.key.len(), 1);
             }
             leaving.take_if(|(_, positions)| positions.start == positions.end);
         }

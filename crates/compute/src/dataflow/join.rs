@@ -8,17 +8,20 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use freshet_batch::{BATCH_BYTES, Rows};
 use freshet_expr::Evaluator;
 use freshet_plan::UnmatchedKeys;
-use freshet_value::{Error, Result, SqlState, Timestamp};
+use freshet_value::{Error, Result, SqlState, Timestamp, row};
 
 use super::inbox::Bunch;
 use super::index::Index;
 use super::operator::{Operator, Turn};
-use super::rowwise::split_row;
 use super::time::Time;
 use crate::arrangement::{Batch, Lookup, Trace};
 use crate::memory::bunch_bytes;
+
+/// A wider pair is evaluated where its rows lie, and not as part of a batch.
+const WIDEST_COPIED_PAIR: usize = 256;
 
 /// Where one side's rows are.
 pub enum Memory {
@@ -98,12 +101,28 @@ impl Join {
     }
 }
 
+impl Pairing {
+    fn emit(&self, pairs: Rows, turn: &mut Turn) {
+        let columns = self.linear.unpack(&pairs).map(freshet_batch::Batch::Columns);
+        turn.evaluate(&self.linear, columns.unwrap_or(freshet_batch::Batch::Rows(pairs)));
+    }
+}
+
 impl Probe {
     /// Returns whether it has finished.
     fn work(&mut self, pairing: &Pairing, turn: &mut Turn) -> bool {
         turn.output.at(self.time);
+        let mut pairs = Rows::new();
+        let is_finished = self.find_pairs(pairing, &mut pairs, turn);
+        pairing.emit(pairs, turn);
+        is_finished
+    }
+
+    /// Leaves the last of them, which are too few for a batch, in `pairs`.
+    fn find_pairs(&mut self, pairing: &Pairing, pairs: &mut Rows, turn: &mut Turn) -> bool {
         while turn.fuel.remains() {
             let Some((held, count)) = self.lookup.values.next_value() else {
+                self.keys = self.lookup.skip(&self.changes, self.keys);
                 if self.keys == self.changes.key_count() {
                     return true;
                 }
@@ -120,12 +139,17 @@ impl Probe {
             for update in self.updates.clone() {
                 let (changed, diff) = (self.changes.value(update), self.changes.diff(update));
                 let (left, right) = if self.side == 0 { (changed, held) } else { (held, changed) };
-                let left = pairing.left_arity.map_or(left, |arity| split_row(left, arity).0);
+                let left = pairing.left_arity.map_or(left, |arity| row::split_at(left, arity).0);
                 match diff.checked_mul(count) {
-                    Some(product) => turn
-                        .output
-                        .write(product, |out| pairing.linear.apply_pair(left, right, &turn.scratch.env(), out)),
+                    Some(product) if left.len() + right.len() > WIDEST_COPIED_PAIR => {
+                        turn.output
+                            .write(product, |out| pairing.linear.apply_pair(left, right, &turn.scratch.env(), out));
+                    }
+                    Some(product) => pairs.push_with(left, 0, product, |out| out.extend_from_slice(right)),
                     None => turn.output.error(&too_many_copies(), diff.signum() * count.signum()),
+                }
+                if pairs.bytes() >= BATCH_BYTES {
+                    pairing.emit(std::mem::replace(pairs, pairs.with_same_capacity()), turn);
                 }
             }
         }

@@ -1,12 +1,13 @@
 //! Plans as timely dataflows.
 //!
-//! Rows travel in [`Chunk`](crate::chunk::Chunk)s, all of one [`time`]. They enter through a [`source`], are routed by
+//! Rows travel in [`Batch`](freshet_batch::Batch)es, all of one [`time`]. They enter through a [`source`], are routed by
 //! key to the worker that keeps that key, and leave through an [`index`] or as [`changes`]. Errors take a short cut:
 //! any operator writes them in the dataflow's ledger, and the sink collects them once their time is complete.
 //!
 //! [`render`] says which operators a plan becomes; [`operator`] is what they all run in.
 
 mod changes;
+mod combine;
 mod expand;
 mod group_functions;
 mod group_table;
@@ -24,13 +25,14 @@ mod regroup;
 mod render;
 mod render_groups;
 mod render_joins;
+mod route;
 mod rowwise;
 mod settle;
 mod shard;
 mod source;
+mod subscription_limits;
 mod supply;
 mod temporal;
-mod tether;
 mod time;
 
 pub use index::Index;

@@ -5,12 +5,12 @@
 
 use std::iter::Peekable;
 
+use freshet_batch::Rows;
 use freshet_expr::{Env, Reach, Window};
 use freshet_value::{Diff, Order, Result, row};
 
 use super::rowwise::after_key;
 use crate::arrangement::Values;
-use crate::chunk::Chunk;
 
 /// A stretch ends once it has so many rows to evaluate.
 const STRETCH_ROWS: Diff = 4096;
@@ -49,7 +49,7 @@ impl Neighbourhood {
         changes: Option<&Values>,
         bookmark: &Bookmark,
         env: &Env,
-        out: &mut [Chunk; 2],
+        out: &mut [Rows; 2],
     ) -> Option<Bookmark> {
         let (reach, from) = (self.reach, &bookmark.from[..]);
         let change = match changes {
@@ -85,8 +85,8 @@ impl Neighbourhood {
             rows.extend(nearest(ahead, reach.following));
             rows.iter_mut().for_each(|(value, _)| *value = after_key(value, &self.orders));
             let mut emit = |outcome: Result<&[u8]>, count| match outcome {
-                Ok(row) => out.push(&[], row, count),
-                Err(error) => out.push(&[], &row::pack_error(&error), count),
+                Ok(row) => out.push(row, count),
+                Err(error) => out.push(&row::pack_error(&error), count),
             };
             if !wanted.is_empty()
                 && let Err(error) = self.window.evaluate_stretch(reach, &rows, wanted, env, &mut emit)
@@ -130,7 +130,7 @@ mod tests {
 
     /// An order key, a number to sum, and a diff.
     type Update = (i64, i64, Diff);
-    type Rows = BTreeMap<Vec<u8>, Diff>;
+    type Counts = BTreeMap<Vec<u8>, Diff>;
 
     fn moving_sum(preceding: i64, following: i64) -> Window {
         let [start, end] = [preceding, following].map(|rows| Scalar::literal(Datum::Int(rows)));
@@ -143,23 +143,23 @@ mod tests {
     }
 
     fn batch(updates: &[Update]) -> Batch {
-        let mut chunk = Chunk::default();
+        let mut chunk = Rows::default();
         for &(place, number, diff) in updates {
             let mut value = Vec::new();
             key::push(&mut value, Datum::Int(place), Order::ASCENDING);
             value.extend(row::pack([place, number].map(Datum::Int)));
-            chunk.push(&[], &value, diff);
+            chunk.push_keyed(&[], &value, diff);
         }
         Batch::sort(&[chunk], Timestamp::MIN)
     }
 
-    fn add(rows: &mut Rows, row: &[u8], diff: Diff) {
+    fn add(rows: &mut Counts, row: &[u8], diff: Diff) {
         let count = rows.remove(row).unwrap_or(0) + diff;
         rows.extend((count != 0).then(|| (row.to_vec(), count)));
     }
 
     /// The change in the output, and how many rows were evaluated to find it.
-    fn by_stretches(window: &Window, old: &[Update], changes: &[Update], knows_changes: bool) -> (Rows, usize) {
+    fn by_stretches(window: &Window, old: &[Update], changes: &[Update], knows_changes: bool) -> (Counts, usize) {
         let (old, changes) = (batch(old), batch(changes));
         let snapshots = [vec![old.clone()], vec![old, changes.clone()], vec![changes]];
         let mut lookups = snapshots.map(|batches| Lookup::new(batches.into(), Timestamp::MAX));
@@ -170,14 +170,14 @@ mod tests {
             let changes = knows_changes.then_some(changes);
             next = neighbourhood.next_stretch([old, new], changes, &bookmark, &Env::new(&context, &arena), &mut out);
         }
-        let mut difference = Rows::new();
+        let mut difference = Counts::new();
         out[0].negate();
-        out.iter().flat_map(Chunk::rows).for_each(|(row, diff)| add(&mut difference, row, diff));
-        (difference, out.iter().map(Chunk::len).sum())
+        out.iter().flat_map(Rows::iter).for_each(|(row, diff)| add(&mut difference, row, diff));
+        (difference, out.iter().map(Rows::len).sum())
     }
 
-    fn by_whole_partitions(window: &Window, old: &[Update], changes: &[Update]) -> Rows {
-        let mut difference = Rows::new();
+    fn by_whole_partitions(window: &Window, old: &[Update], changes: &[Update]) -> Counts {
+        let mut difference = Counts::new();
         for (batch, sign) in [(batch(old), -1), (batch(&[old, changes].concat()), 1)] {
             let row = |update| (after_key(batch.value(update), &[Order::ASCENDING]), batch.diff(update));
             let rows: Vec<_> = (0..batch.len()).map(row).collect();

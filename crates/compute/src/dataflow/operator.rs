@@ -3,7 +3,8 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use freshet_expr::{Context, Env};
+use freshet_batch::Batch;
+use freshet_expr::{Bindings, Env, Evaluator};
 use freshet_value::{Arena, Result};
 use timely::Accountable;
 use timely::communication::{Pull, Push};
@@ -67,6 +68,14 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
+    /// Puts out what `evaluator` makes of a batch.
+    pub fn evaluate(&mut self, evaluator: &Evaluator, batch: Batch) {
+        let mut evaluation = evaluator.start(batch, self.scratch.bindings);
+        while let Some(result) = evaluator.resume(&mut evaluation, self.scratch.bindings) {
+            self.output.result(result);
+        }
+    }
+
     /// All input before this time has been taken.
     pub fn taken(&self) -> Time {
         self.inbox.earliest().map_or(self.frontier, |waiting| waiting.min(self.frontier))
@@ -89,7 +98,7 @@ impl Fuel {
 
 /// Room to evaluate expressions in.
 pub struct Scratch<'a> {
-    context: &'a Context,
+    pub bindings: Bindings<'a>,
     arena: Arena,
 }
 
@@ -97,8 +106,7 @@ impl Scratch<'_> {
     /// An environment for one row.
     #[inline]
     pub fn env(&mut self) -> Env<'_> {
-        self.arena.reset();
-        Env::new(self.context, &self.arena)
+        self.bindings.env(&mut self.arena)
     }
 }
 
@@ -146,13 +154,13 @@ pub fn install<'scope>(
     let shard = shard.clone();
     let (mut inbox, mut output) = (Inbox::default(), Output::new(shard.worker, shard.workers, shard.ledger.clone()));
     let mut has_failed = false;
-    shard.clock.tether.attach(&activator);
+    shard.clock.limits.attach(&activator);
     builder.build(|mut initial| {
         // One capability stands for everything that the operator may still emit.
         let mut capability = initial.pop();
         move |frontiers| {
             let received: usize = receivers.iter_mut().map(|receive| receive(&mut inbox, &mut capability)).sum();
-            if has_failed || shard.clock.tether.has_snapped() {
+            if has_failed || shard.clock.limits.are_exceeded() {
                 operator = super::rowwise::forward();
                 return inbox = Inbox::default();
             }
@@ -161,13 +169,16 @@ pub fn install<'scope>(
                 frontier: frontier.map_or(Time::MAX, Time::unpack),
                 inbox: &mut inbox,
                 output: &mut output,
-                scratch: Scratch { context: &shard.dataflow.context, arena: Arena::new() },
+                scratch: Scratch {
+                    bindings: Bindings { context: &shard.dataflow.context, outer: None },
+                    arena: Arena::new(),
+                },
                 // An operator that several workers send to has to keep up with all of them.
                 fuel: Fuel(TURN_FUEL.max(received)),
                 activator: &activator,
             };
             let began = Instant::now();
-            let (outcome, _memory) = shard.clock.tether.hold(&shard, || operator.run(&mut turn));
+            let (outcome, _memory) = shard.clock.limits.enforce(&shard, || operator.run(&mut turn));
             meter.charge(began, received);
             if let Err(error) = outcome {
                 output.drain().for_each(drop);
@@ -204,8 +215,8 @@ fn receiver<P: Pull<Message<PackedTime, Parcel>> + 'static>(
             if capability.as_ref().is_none_or(|held| time < *held.time()) {
                 *capability = received.retain_least(0);
             }
-            rows += parcel.chunk.len();
-            inbox.push(Time::unpack(time), port, std::mem::take(&mut parcel.chunk));
+            rows += parcel.batch.len();
+            inbox.push(Time::unpack(time), port, std::mem::take(&mut parcel.batch));
         });
         rows
     })
@@ -230,7 +241,7 @@ impl Distributor<Parcel> for ByAddress {
 
 impl Accountable for Parcel {
     fn record_count(&self) -> i64 {
-        self.chunk.len() as i64
+        self.batch.len() as i64
     }
 }
 
@@ -254,7 +265,7 @@ impl ContainerBytes for Parcel {
 impl Parcel {
     /// Counts without copying.
     fn unpadded_bytes(&self) -> usize {
-        postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default()).expect("a chunk is plain data")
+        postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default()).expect("a batch is plain data")
     }
 }
 
@@ -264,14 +275,14 @@ mod tests {
 
     #[test]
     fn a_parcel_fills_the_words_that_it_asks_for_and_comes_back() {
-        let mut parcel = Parcel { worker: 300, ..Parcel::default() };
+        let mut rows = freshet_batch::Rows::new();
         for len in 0..40 {
-            let mut bytes = Vec::new();
+            let (parcel, mut bytes) = (Parcel { worker: 300, batch: Batch::Rows(rows.clone()) }, Vec::new());
             parcel.into_bytes(&mut bytes);
             assert_eq!((bytes.len(), bytes.len() % WORD_BYTES), (parcel.length_in_bytes(), 0));
             let received = Parcel::from_bytes(timely::bytes::arc::BytesMut::from(bytes).freeze());
-            assert_eq!((received.worker, &received.chunk), (300, &parcel.chunk));
-            parcel.chunk.push(&vec![1; len % 3], &vec![2; len], 5 - (1 << len));
+            assert_eq!((received.worker, &received.batch.into_rows()), (300, &rows));
+            rows.push_keyed(&vec![1; len % 3], &vec![2; len], 5 - (1 << len));
         }
     }
 }

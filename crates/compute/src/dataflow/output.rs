@@ -1,49 +1,47 @@
 //! Where an operator puts what it makes: rows for the next operator, on this worker or another, and errors.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
+use freshet_batch::{BATCH_BYTES, Batch, Diffs, Part, Rows, stage};
 use freshet_value::{Diff, Error, Result, allowance, row};
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use crate::chunk::Chunk;
 use crate::ledger::Ledger;
 
-/// A chunk is sent once it is this large.
-pub const CHUNK_BYTES: usize = 64 << 10;
-
-/// A chunk on its way to a worker.
+/// A batch on its way to a worker.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Parcel {
     pub worker: usize,
-    pub chunk: Chunk,
+    pub batch: Batch,
 }
 
 /// The worker that keeps `key`, in every arrangement.
-#[inline]
+#[inline(always)]
 pub fn owner(key: &[u8], workers: usize) -> usize {
     if workers == 1 {
         return 0;
     }
-    let hash = foldhash::quality::FixedState::default().hash_one(key);
-    ((u128::from(hash) * workers as u128) >> 64) as usize
+    let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+    hasher.write(key);
+    ((u128::from(hasher.finish()) * workers as u128) >> 64) as usize
 }
 
 pub struct Output {
     time: Time,
     worker: usize,
     /// One for each worker.
-    buffers: Vec<Chunk>,
+    buffers: Vec<Rows>,
     parcels: Vec<(Time, Parcel)>,
-    /// The size of all the chunks that it has filled or flushed.
+    /// The size of all the batches that it has passed on.
     pub sent_bytes: usize,
     ledger: Arc<Ledger>,
 }
 
 impl Output {
     pub fn new(worker: usize, workers: usize, ledger: Arc<Ledger>) -> Self {
-        let buffers = vec![Chunk::default(); workers];
+        let buffers = vec![Rows::default(); workers];
         Self { time: Time::default(), worker, buffers, parcels: Vec::new(), sent_bytes: 0, ledger }
     }
 
@@ -66,9 +64,32 @@ impl Output {
         self.push_to(owner(address, self.buffers.len()), key, value, diff);
     }
 
+    /// Routes a row whose key is the first `key_len` bytes of `start`. Its value is the rest, and what `write` appends.
+    #[inline(always)]
+    pub fn route_with(&mut self, start: &[u8], key_len: usize, diff: Diff, write: impl FnOnce(&mut Vec<u8>)) {
+        let worker = owner(&start[..key_len], self.buffers.len());
+        self.buffers[worker].push_with(start, key_len, diff, write);
+        self.send_if_full(worker);
+    }
+
+    /// Routes the rows that are made of `parts`, of which the first `key_parts` are the key.
+    pub fn route_columns(&mut self, parts: &[Part], key_parts: usize, len: usize, diffs: &Diffs) {
+        stage(
+            parts,
+            key_parts,
+            len,
+            #[inline(always)]
+            |row, staged| {
+                let worker = owner(staged.key(), self.buffers.len());
+                self.buffers[worker].push_staged(staged, diffs.get(row));
+                self.send_if_full(worker);
+            },
+        );
+    }
+
     #[inline]
     fn push_to(&mut self, worker: usize, key: &[u8], value: &[u8], diff: Diff) {
-        self.buffers[worker].push(key, value, diff);
+        self.buffers[worker].push_keyed(key, value, diff);
         self.send_if_full(worker);
     }
 
@@ -78,7 +99,7 @@ impl Output {
         let buffer = &mut self.buffers[self.worker];
         match write(buffer.buffer()) {
             Ok(true) => {
-                buffer.finish_change(0, diff);
+                buffer.finish_row(diff);
                 self.send_if_full(self.worker);
             }
             Ok(false) => {}
@@ -102,26 +123,42 @@ impl Output {
         self.row_or_error(&row::pack_error(error), diff);
     }
 
-    /// Passes on a whole chunk, to this worker.
-    pub fn forward(&mut self, chunk: Chunk) {
-        self.parcels.push((self.time, Parcel { worker: self.worker, chunk }));
+    /// Passes on a whole batch, to this worker.
+    pub fn forward(&mut self, batch: Batch) {
+        let bytes = batch.bytes();
+        allowance::step_over(bytes);
+        self.sent_bytes += bytes;
+        self.parcels.push((self.time, Parcel { worker: self.worker, batch }));
     }
 
-    #[inline]
-    fn send_if_full(&mut self, worker: usize) {
-        let buffer = &mut self.buffers[worker];
-        if buffer.bytes() >= CHUNK_BYTES {
-            allowance::step_over(buffer.bytes());
-            self.sent_bytes += buffer.bytes();
-            let chunk = std::mem::replace(buffer, buffer.with_same_capacity());
-            self.parcels.push((self.time, Parcel { worker, chunk }));
+    /// Passes on what an evaluator has given.
+    pub fn result(&mut self, result: Result<Batch, (Error, Diff)>) {
+        match result {
+            Ok(batch) => self.forward(batch),
+            Err((error, diff)) => self.error(&error, diff),
         }
+    }
+
+    #[inline(always)]
+    fn send_if_full(&mut self, worker: usize) {
+        if self.buffers[worker].bytes() >= BATCH_BYTES {
+            self.send(worker);
+        }
+    }
+
+    #[cold]
+    fn send(&mut self, worker: usize) {
+        let buffer = &mut self.buffers[worker];
+        allowance::step_over(buffer.bytes());
+        self.sent_bytes += buffer.bytes();
+        let batch = Batch::Rows(std::mem::replace(buffer, buffer.with_same_capacity()));
+        self.parcels.push((self.time, Parcel { worker, batch }));
     }
 
     fn flush(&mut self) {
         for (worker, buffer) in self.buffers.iter_mut().enumerate().filter(|(_, buffer)| !buffer.is_empty()) {
             self.sent_bytes += buffer.bytes();
-            self.parcels.push((self.time, Parcel { worker, chunk: std::mem::take(buffer) }));
+            self.parcels.push((self.time, Parcel { worker, batch: Batch::Rows(std::mem::take(buffer)) }));
         }
     }
 

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 
+use freshet_batch::Rows;
 use freshet_expr::{Linear, Scalar, SortKey};
 use freshet_plan::{Join, JoinRows, LocalId, Plan};
 use freshet_value::{Datum, Diff, Error, Order, Result, SqlState, Timestamp, key, row};
@@ -13,10 +14,9 @@ use freshet_value::{Datum, Diff, Error, Order, Result, SqlState, Timestamp, key,
 use super::inbox::Inbox;
 use super::join::too_many_copies;
 use super::operator::{Operator, Turn};
-use super::rowwise::{self, push_whole_key};
+use super::rowwise;
 use super::time::Time;
 use crate::arrangement::Batch;
-use crate::chunk::Chunk;
 use crate::memory::bunch_bytes;
 
 /// A recursion that has rows in a later round yields an error in their place.
@@ -61,7 +61,7 @@ pub fn without_round() -> Box<dyn Operator> {
 pub fn route_by_columns() -> Box<dyn Operator> {
     rowwise::route(|numbered, _, key, value| {
         let (round, columns) = split_round(numbered);
-        push_whole_key(key, columns);
+        key::push_row(key, columns);
         key::push(value, Datum::Int(round.into()), Order::ASCENDING);
         value.extend_from_slice(numbered);
         Ok(true)
@@ -81,21 +81,21 @@ impl Gate {
         Self { stage, rounds, waiting: Inbox::default() }
     }
 
-    fn hold(&mut self, time: Time, chunk: &Chunk) {
+    fn hold(&mut self, time: Time, chunk: &Rows) {
         let due = |row| time.max(Time { stage: self.stage, round: split_round(row).0, ..time });
-        let mut rows: Vec<(Time, &[u8], Diff)> = chunk.rows().map(|(row, diff)| (due(row), row, diff)).collect();
+        let mut rows: Vec<(Time, &[u8], Diff)> = chunk.iter().map(|(row, diff)| (due(row), row, diff)).collect();
         rows.sort_unstable_by_key(|(due, _, _)| *due);
         for rows in rows.chunk_by(|one, other| one.0 == other.0) {
-            let mut chunk = Chunk::default();
-            rows.iter().for_each(|(_, row, diff)| chunk.push(&[], row, *diff));
-            self.waiting.push(rows[0].0, 0, chunk);
+            let mut chunk = Rows::default();
+            rows.iter().for_each(|(_, row, diff)| chunk.push(row, *diff));
+            self.waiting.push(rows[0].0, 0, freshet_batch::Batch::Rows(chunk));
         }
     }
 }
 
 impl Operator for Gate {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
-        while let Some((time, chunk)) = turn.inbox.take_chunk() {
+        while let Some((time, chunk)) = turn.inbox.take_rows() {
             self.hold(time, &chunk);
         }
         while turn.fuel.remains()

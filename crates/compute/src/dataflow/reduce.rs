@@ -4,23 +4,28 @@
 //! else, so their memory follows the groups and not the input. The values of the other aggregates are arranged in the
 //! order that they care about. A minimum is then the first value present, and only a `Whole` aggregate reads them all.
 
+use freshet_batch::{BATCH_BYTES, Change, Columns, Part, Rows, Selection};
 use freshet_expr::{Accumulator, Aggregate, Context, Env, Evaluator, Scalar, Strategy, columns_needed, unpack};
-use freshet_value::{Datum, Diff, Order, Result, Timestamp, key, row};
+use freshet_value::{Datum, Diff, Error, Order, Result, Timestamp, Word, key, row};
 use smallvec::SmallVec;
 
 use super::group_table::Group;
 use super::groups::Groups;
 use super::inbox::Bunch;
 use super::operator::{Fuel, Turn};
-use super::output::CHUNK_BYTES;
-use super::rowwise::{after_key, split_row};
+use super::rowwise::after_key;
 use super::settle::Summary;
 use super::shard::Shard;
 use crate::arrangement::{Batch, Lookup, Trace, Values, compare};
-use crate::chunk::{Change, Chunk};
 use crate::memory::bunch_bytes;
 
-/// Takes changes keyed by group. On port 0 a value is what [`Inputs`] makes of a row. Port
+/// Starts a value that is one row's: the group's columns, then a datum for each aggregate that is fed.
+const SINGLE: u8 = 0;
+/// Starts a value that sums up as many rows as its diff: the group's columns, then for each the count and the total
+/// of some words, or else an encoded accumulator.
+pub const PARTIAL: u8 = 1;
+
+/// Takes changes keyed by group. On port 0 a value is a [`SINGLE`] or a [`PARTIAL`] one. Port
 /// `1 + n` has the distinct values of aggregate `n`, if it [`takes_distinct_values`].
 pub struct Reduce {
     layout: Layout,
@@ -72,32 +77,84 @@ fn fed(aggregates: &[Aggregate]) -> Vec<usize> {
     fed
 }
 
-/// Goes from a row to the group's columns, then a datum for each aggregate that is fed: what the row gives it, or NULL.
+/// Routes rows by group, as [`SINGLE`] values. Without aggregates a value is only the group's columns.
 pub struct Inputs {
+    /// Gives the group's columns, then what a row gives each aggregate that is fed and is not `Whole`.
     leading: Evaluator,
-    whole: Vec<Aggregate>,
-    arity: usize,
+    /// Reads what `leading` gives.
+    key: Evaluator,
+    fed: Vec<Aggregate>,
+    group_arity: usize,
+    has_aggregates: bool,
+    /// How many columns the `Whole` aggregates read, if there are any.
+    whole_arity: Option<usize>,
 }
 
 impl Inputs {
     pub fn new(group: &[Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
-        let fed = fed(aggregates).into_iter().map(|position| aggregates[position].clone());
-        let (whole, others): (Vec<_>, Vec<_>) = fed.partition(|aggregate| aggregate.strategy() == Strategy::Whole);
+        let fed = Vec::from_iter(fed(aggregates).into_iter().map(|position| aggregates[position].clone()));
+        let (others, whole) = fed.split_at(fed.partition_point(|aggregate| aggregate.strategy() != Strategy::Whole));
         let leading: Vec<_> = group.iter().cloned().chain(others.iter().map(Aggregate::value)).collect();
-        let arity = columns_needed(whole.iter().flat_map(Aggregate::scalars));
-        Self { leading: Evaluator::for_scalars(&leading, context), arity, whole }
+        Self {
+            leading: Evaluator::for_scalars(&leading, context),
+            key: Evaluator::for_group_key(&Vec::from_iter((0..group.len()).map(Scalar::Column)), context),
+            group_arity: group.len(),
+            has_aggregates: !aggregates.is_empty(),
+            whole_arity: (!whole.is_empty()).then(|| columns_needed(whole.iter().flat_map(Aggregate::scalars))),
+            fed,
+        }
     }
 
-    #[inline]
-    pub fn push(&self, row: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<()> {
-        self.leading.apply(row, env, out)?;
-        if !self.whole.is_empty() {
-            let columns = unpack(row, self.arity, env.arena);
-            for aggregate in &self.whole {
-                let mut input = Vec::new();
-                let has_input = aggregate.input(columns, env, &mut input)?;
-                row::push(out, if has_input { Datum::Bytes(&input) } else { Datum::Null });
+    /// The aggregates that take a datum from every row.
+    pub fn fed(&self) -> impl Iterator<Item = &Aggregate> {
+        self.fed.iter()
+    }
+
+    pub fn route(&self, batch: freshet_batch::Batch, turn: &mut Turn) {
+        use freshet_batch::Batch;
+        let (bindings, mut key) = (turn.scratch.bindings, Vec::new());
+        let unpacked = match &batch {
+            _ if self.whole_arity.is_some() => None,
+            Batch::Columns(columns) => Some(columns.clone()),
+            Batch::Rows(rows) => self.leading.unpack(rows),
+        };
+        if let Some(values) = unpacked.and_then(|it| self.leading.apply_columns(&it, Selection::all(it.len), bindings))
+        {
+            return self.route_columns(&values, SINGLE, turn);
+        }
+        let mut value = Vec::new();
+        for (row, diff) in batch.into_rows().iter() {
+            key.clear();
+            value.clear();
+            let env = turn.scratch.env();
+            match self.push(row, &env, &mut value).and_then(|()| self.key.apply(&value, &env, &mut key)) {
+                Ok(_) => self.send(&mut key, diff, turn, |out| out.extend_from_slice(&value)),
+                Err(error) => turn.output.error(&error, diff),
             }
+        }
+    }
+
+    /// Routes rows that start with the group's columns, as values of that `kind`.
+    pub fn route_columns(&self, rows: &Columns, kind: u8, turn: &mut Turn) {
+        let key = rows.columns[..self.group_arity].iter().map(|column| Part::Key(column, Order::ASCENDING));
+        let parts = Vec::from_iter(key.chain(self.has_aggregates.then_some(Part::Byte(kind))).chain(rows.parts()));
+        turn.output.route_columns(&parts, self.group_arity, rows.len, &rows.diffs);
+    }
+
+    #[inline(always)]
+    fn send(&self, key: &mut Vec<u8>, diff: Diff, turn: &mut Turn, write: impl FnOnce(&mut Vec<u8>)) {
+        let key_len = key.len();
+        key.extend(self.has_aggregates.then_some(SINGLE));
+        turn.output.route_with(key, key_len, diff, write);
+    }
+
+    fn push(&self, row: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<()> {
+        self.leading.apply(row, env, out)?;
+        let Some(columns) = self.whole_arity.map(|arity| unpack(row, arity, env.arena)) else { return Ok(()) };
+        for aggregate in self.fed.iter().filter(|aggregate| aggregate.strategy() == Strategy::Whole) {
+            let mut input = Vec::new();
+            let has_input = aggregate.input(columns, env, &mut input)?;
+            row::push(out, if has_input { Datum::Bytes(&input) } else { Datum::Null });
         }
         Ok(())
     }
@@ -136,10 +193,25 @@ impl Reduce {
 
     /// Adds a row to its group, and what is to be arranged to `values`.
     #[inline]
-    fn add_row(&mut self, group: usize, change: Change, values: &mut Chunk) -> Result<()> {
+    fn add_row(&mut self, group: usize, change: Change, values: &mut Rows) -> Result<()> {
         let (layout, (group, accumulators)) = (&self.layout, self.groups.at(group));
-        let (spelling, inputs) = split_row(change.value(), layout.group_arity);
+        let (spelling, inputs) = row::split_at(&change.value()[1..], layout.group_arity);
         group.count(spelling, change.diff);
+        if change.value()[0] == PARTIAL {
+            let mut inputs = row::iter(inputs);
+            for &position in &layout.fed {
+                let Keeping::Summed(slot) = layout.aggregates[position].1 else { continue };
+                if let Some(count) = inputs.next_int() {
+                    let total = inputs.next_raw().and_then(Word::split);
+                    total
+                        .into_iter()
+                        .for_each(|(word, total, _)| accumulators[slot].add_words(Some(word), count, total.into()));
+                } else if let Some(Datum::Bytes(encoded)) = inputs.next() {
+                    accumulators[slot].add(&postcard::from_bytes(encoded).map_err(Error::internal)?);
+                }
+            }
+            return Ok(());
+        }
         let mut inputs = row::iter(inputs);
         for &position in &layout.fed {
             let (aggregate, keeping) = &layout.aggregates[position];
@@ -160,7 +232,7 @@ impl Reduce {
                         (_, Datum::Bytes(input)) => buffer.extend_from_slice(input),
                         _ => {}
                     }
-                    values.finish_change(change.key_len + size_of::<u16>(), change.diff);
+                    values.finish_keyed(change.key_len + size_of::<u16>(), change.diff);
                 }
             }
         }
@@ -181,7 +253,7 @@ impl Group {
     #[inline]
     fn count(&mut self, spelling: &[u8], diff: Diff) {
         let Some(position) = self.spellings.iter().position(|(known, _)| compare(known, spelling).is_eq()) else {
-            return self.spellings.push((spelling.into(), diff));
+            return self.spellings.extend((diff != 0).then(|| (spelling.into(), diff)));
         };
         let count = &mut self.spellings[position].1;
         *count = count.wrapping_add(diff);
@@ -246,7 +318,7 @@ fn finish_arranged(
 
 impl Summary for Reduce {
     fn bunch_bytes(&self) -> usize {
-        if self.values.is_some() { bunch_bytes() / 2 } else { CHUNK_BYTES }
+        if self.values.is_some() { bunch_bytes() / 2 } else { BATCH_BYTES }
     }
 
     fn make_room(&mut self, fuel: &mut Fuel) -> bool {
@@ -254,12 +326,12 @@ impl Summary for Reduce {
     }
 
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn) {
-        let mut values = Chunk::default();
+        let mut values = Rows::default();
         for chunk in &bunch.chunks {
-            self.groups.prefetch(chunk.iter().map(|change| change.key()));
+            self.groups.prefetch(chunk.changes().map(|change| change.key()));
             // The output of a join has its keys in runs.
             let mut last: Option<(&[u8], usize)> = None;
-            for change in chunk.iter() {
+            for change in chunk.changes() {
                 last.take_if(|(key, _)| compare(key, change.key()).is_ne());
                 let (_, group) = *last.get_or_insert_with(|| (change.key(), self.groups.touch(change.key())));
                 let added = match bunch.port.checked_sub(1) {

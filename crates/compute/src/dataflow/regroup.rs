@@ -4,6 +4,7 @@
 //! from after, and the difference goes out. A function reads no further than it needs, so with the values in the right
 //! order a top-k costs k, however large its group. A window with a bounded reach goes by [`Neighbourhood`] instead.
 
+use freshet_batch::Rows;
 use freshet_expr::Env;
 use freshet_value::{Result, Timestamp, row};
 
@@ -13,7 +14,6 @@ use super::operator::Turn;
 use super::output::Output;
 use super::settle::Summary;
 use crate::arrangement::{Batch, Batches, Lookup, Scan, Trace, Values};
-use crate::chunk::Chunk;
 use crate::memory::bunch_bytes;
 
 /// Once one update in this many is new, every group is visited, and the new batches need not be kept apart.
@@ -22,7 +22,7 @@ const UPDATES_PER_CHANGE: usize = 4;
 const FEW_UPDATES: usize = 1024;
 
 /// Pushes a group's rows. It gives none for an empty group, and the same rows or error for the same values.
-pub type GroupFunction = Box<dyn Fn(&mut Values, &Env, &mut Chunk) -> Result<()>>;
+pub type GroupFunction = Box<dyn Fn(&mut Values, &Env, &mut Rows) -> Result<()>>;
 
 /// What is evaluated for a group that changed.
 pub enum Extent {
@@ -50,6 +50,8 @@ struct Visit {
     keys: Scan,
     /// Whether the values of `keys` are the changes.
     knows_changes: bool,
+    /// Nothing came before, so `keys` has all the values, and they need not be looked up.
+    is_first: bool,
     before: Lookup,
     after: Lookup,
     /// Set while the current group has stretches left.
@@ -89,29 +91,33 @@ impl Summary for Regroup {
             Phase::Absorbing { before, changes } => {
                 let (after, knows_changes) = (self.trace.batches(), changes.is_some());
                 let keys = changes.unwrap_or_else(|| [&before[..], &after[..]].concat());
+                let is_first = before.is_empty() && matches!(self.extent, Extent::Group(_));
                 let [before, after] = [before, after].map(|batches| Lookup::new(batches, Timestamp::MAX));
                 let keys = Scan::all(keys.into(), Timestamp::MAX);
-                Box::new(Visit { keys, knows_changes, before, after, bookmark: None })
+                Box::new(Visit { keys, knows_changes, is_first, before, after, bookmark: None })
             }
         };
-        let mut rows = [Chunk::default(), Chunk::default()];
+        let mut rows = [Rows::default(), Rows::default()];
         while turn.fuel.remains() {
-            let Visit { keys, knows_changes, before, after, bookmark } = &mut *visit;
+            let Visit { keys, knows_changes, is_first, before, after, bookmark } = &mut *visit;
             if bookmark.is_none() {
                 let Some(key) = keys.next_key() else {
                     [before, after].into_iter().for_each(|lookup| self.trace.charge_for(lookup));
                     return true;
                 };
-                before.find(key);
-                after.find(key);
+                if !*is_first {
+                    before.find(key);
+                    after.find(key);
+                }
             }
-            rows.iter_mut().for_each(Chunk::clear);
+            rows.iter_mut().for_each(Rows::clear);
             match &self.extent {
                 Extent::Group(function) => {
-                    for (lookup, rows) in [before, after].into_iter().zip(&mut rows) {
-                        if let Err(error) = function(&mut lookup.values, &turn.scratch.env(), rows) {
+                    let after = if *is_first { &mut keys.values } else { &mut after.values };
+                    for (values, rows) in [&mut before.values, after].into_iter().zip(&mut rows) {
+                        if let Err(error) = function(values, &turn.scratch.env(), rows) {
                             rows.clear();
-                            rows.push(&[], &row::pack_error(&error), 1);
+                            rows.push(&row::pack_error(&error), 1);
                         }
                     }
                 }
@@ -130,13 +136,13 @@ impl Summary for Regroup {
 }
 
 /// Emits the second list of rows less the first.
-fn emit_difference(rows: &mut [Chunk; 2], output: &mut Output) {
+fn emit_difference(rows: &mut [Rows; 2], output: &mut Output) {
     if rows[0] == rows[1] {
         return;
     }
     rows[0].negate();
-    if rows.iter().any(Chunk::is_empty) || rows.iter().all(|rows| rows.len() == 1) {
-        rows.iter().flat_map(Chunk::rows).for_each(|(row, diff)| output.row_or_error(row, diff));
+    if rows.iter().any(Rows::is_empty) || rows.iter().all(|rows| rows.len() == 1) {
+        rows.iter().flat_map(Rows::iter).for_each(|(row, diff)| output.row_or_error(row, diff));
     } else {
         let difference = Batch::sort(rows, Timestamp::MIN);
         (0..difference.len()).for_each(|update| output.row_or_error(difference.value(update), difference.diff(update)));

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use freshet_batch::Rows;
 use freshet_expr::{Context, Env, Evaluator, Linear, Scalar};
 use freshet_plan::{LocalId, Plan, Source as PlanSource};
 use freshet_protocol::{Initial, Output};
@@ -15,13 +16,13 @@ use super::expand::Expand;
 use super::index::{Index, IndexSink};
 use super::operator::{self, Collection, Operator, Scope};
 use super::recursion::{self, Gate};
+use super::route::route_rows;
 use super::shard::Shard;
 use super::source::{Reading, Source};
 use super::supply::{Backlog, Followers, Supply};
 use super::temporal::Temporal;
 use super::time::{READING_STAGE, Settling};
 use super::{group_functions, rowwise};
-use crate::chunk::Chunk;
 
 /// What a dataflow can read on one worker.
 pub struct Imports<'a> {
@@ -58,7 +59,7 @@ pub fn render(scope: Scope, shard: &Rc<Shard>, imports: Imports, initial: &Initi
         renderer.report_changes(rows, initial);
         return Ok(None);
     };
-    let rows = renderer.route(rows, rowwise::route_rows(Evaluator::for_keys(key, context), None));
+    let rows = renderer.route(rows, route_rows(Evaluator::for_keys(key, context), None, None));
     let index = Rc::new(Index::new(shard, shelf));
     let sink = IndexSink { shard: shard.clone(), index: index.clone(), shelf: shelf.clone() };
     renderer.install("index", vec![rows], Box::new(sink));
@@ -141,19 +142,19 @@ impl<'scope> Renderer<'_, 'scope> {
     }
 
     fn values(&self, rows: &[Vec<Scalar>]) -> Collection<'scope> {
-        let mut chunk = Chunk::default();
-        let (outcome, _memory) = self.shard.clock.tether.hold(self.shard, || {
+        let mut chunk = Rows::default();
+        let (outcome, _memory) = self.shard.clock.limits.enforce(self.shard, || {
             for scalars in rows.iter().filter(|_| self.shard.worker == 0) {
                 let arena = Arena::new();
                 let datums = scalars.iter().map(|scalar| scalar.eval(&[], &Env::new(self.context, &arena)));
                 let row = datums.collect::<Result<Vec<_>>>().map_or_else(|error| row::pack_error(&error), row::pack);
                 allowance::spend(row.len())?;
-                chunk.push(&[], &row, 1);
+                chunk.push(&row, 1);
             }
             Ok(())
         });
         if let Err(error) = outcome {
-            chunk = Chunk::default();
+            chunk = Rows::default();
             self.shard.ledger.fail(error);
         }
         let backlog = self.shard.new_backlog();

@@ -1,26 +1,23 @@
 //! The operators that work on groups: how each one's rows are keyed, and what is kept as their values.
 
-use freshet_expr::{Aggregate, Evaluator, Scalar, SortKey, Window};
+use freshet_expr::{Aggregate, Evaluator, Scalar, SortKey, Strategy, Window};
 use freshet_plan::Plan;
-use freshet_value::{Order, Result, row};
+use freshet_value::{Result, key, row};
 
+use super::combine::Combine;
 use super::group_functions::{self, KEPT, SUBTRACTED};
 use super::neighbourhood::Neighbourhood;
-use super::operator::Collection;
+use super::operator::{Collection, Operator};
 use super::output::owner;
 use super::reduce::{Inputs, Reduce, takes_distinct_values};
 use super::regroup::{Extent, GroupFunction, Regroup};
 use super::render::{Renderer, union};
-use super::rowwise::{push_whole_key, route, route_rows, split_row};
+use super::route::route_rows;
+use super::rowwise::{each_batch, route};
 use super::settle::Settler;
 use super::time::Time;
 
 impl<'scope> Renderer<'_, 'scope> {
-    fn group_key(&self, group: &[Scalar]) -> Evaluator {
-        let ascending = |value: &Scalar| SortKey { value: value.clone(), order: Order::ASCENDING };
-        Evaluator::for_keys(&group.iter().map(ascending).collect::<Vec<_>>(), self.context)
-    }
-
     pub(super) fn regroup(&self, inputs: Vec<Collection<'scope>>, function: GroupFunction) -> Collection<'scope> {
         self.regroup_by(inputs, Extent::Group(function))
     }
@@ -33,12 +30,12 @@ impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn reduce(&mut self, input: &Plan, group: &[Scalar], all: &[Aggregate]) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
         let all = &all.iter().map(|aggregate| aggregate.specialized(self.context)).collect::<Vec<_>>();
-        let leading: Vec<_> = (0..group.len()).map(Scalar::Column).collect();
-        let (keys, values) = (self.group_key(&leading), Inputs::new(group, all, self.context));
-        let router = route(move |row, env, key, value| {
-            values.push(row, env, value)?;
-            keys.apply(value, env, key)
-        });
+        let values = Inputs::new(group, all, self.context);
+        let is_summed = values.fed().all(|aggregate| aggregate.strategy() == Strategy::Accumulate);
+        let router: Box<dyn Operator> = match is_summed {
+            true => Box::new(Combine::new(values, group, self.settling(), self.context)),
+            false => each_batch(move |_, batch, turn| values.route(batch, turn)),
+        };
         let mut inputs = vec![self.route(rows.clone(), router)];
         if all.is_empty() {
             return Ok(self.regroup(inputs, group_functions::first(Vec::new())));
@@ -61,13 +58,13 @@ impl<'scope> Renderer<'_, 'scope> {
         let columns = Evaluator::for_scalars(&[&[aggregate.value()], group].concat(), self.context);
         let by_value = route(move |row, env, key, value| {
             columns.apply(row, env, value)?;
-            push_whole_key(key, value);
+            key::push_row(key, value);
             Ok(!value.starts_with(row::ONE_NULL))
         });
         let distinct = self.regroup(vec![self.route(rows, by_value)], group_functions::first(Vec::new()));
         let by_group = route(|row, _, key, value| {
-            let (datum, group) = split_row(row, 1);
-            push_whole_key(key, group);
+            let (datum, group) = row::split_at(row, 1);
+            key::push_row(key, group);
             value.extend_from_slice(datum);
             Ok(true)
         });
@@ -76,14 +73,8 @@ impl<'scope> Renderer<'_, 'scope> {
 
     /// Routes rows by `group`. A value is the key of `order`, then the row.
     fn route_in_order(&self, rows: Collection<'scope>, group: &[Scalar], order: &[SortKey]) -> Collection<'scope> {
-        let (keys, rank) = (self.group_key(group), Evaluator::for_keys(order, self.context));
-        let router = route(move |row, env, key, value| {
-            keys.apply(row, env, key)?;
-            rank.apply(row, env, value)?;
-            value.extend_from_slice(row);
-            Ok(true)
-        });
-        self.route(rows, router)
+        let rank = Evaluator::for_keys(order, self.context);
+        self.route(rows, route_rows(Evaluator::for_group_key(group, self.context), Some(rank), None))
     }
 
     pub(super) fn top_k(
@@ -111,7 +102,7 @@ impl<'scope> Renderer<'_, 'scope> {
             let rows = self.route_in_order(rows, &window.partition, &window.order);
             return Ok(self.regroup_by(vec![rows], Extent::Stretches(neighbourhood)));
         }
-        let rows = self.route(rows, route_rows(self.group_key(&window.partition), None));
+        let rows = self.route(rows, route_rows(Evaluator::for_group_key(&window.partition, self.context), None, None));
         Ok(self.regroup(vec![rows], group_functions::window(specialized)))
     }
 
@@ -120,7 +111,7 @@ impl<'scope> Renderer<'_, 'scope> {
         for (plan, side) in [(left, KEPT), (right, SUBTRACTED)] {
             let rows = self.plan(plan)?;
             let router = route(move |row, _, key, value| {
-                push_whole_key(key, row);
+                key::push_row(key, row);
                 value.push(side);
                 value.extend_from_slice(row);
                 Ok(true)

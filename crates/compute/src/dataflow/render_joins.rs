@@ -7,7 +7,7 @@ use freshet_value::{Error, Result};
 use super::join::{Join, Memory, Pairing, Side};
 use super::operator::Collection;
 use super::render::{Renderer, union};
-use super::rowwise::route_rows;
+use super::route::route_rows;
 use super::source::Reading;
 
 impl<'scope> Renderer<'_, 'scope> {
@@ -31,10 +31,10 @@ impl<'scope> Renderer<'_, 'scope> {
 
     fn join_changes(&mut self, input: &JoinInput, leads: bool) -> Result<Collection<'scope>> {
         match &input.rows {
-            JoinRows::Index(id) => self.read_index(*id, leads, Reading::Keyed),
+            JoinRows::Index(id) => self.read_index(*id, leads, Reading::Rows),
             JoinRows::Computed(plan) => {
                 let rows = self.plan(plan)?;
-                Ok(self.route(rows, route_rows(Evaluator::for_keys(&input.key, self.context), Some(input.arity))))
+                Ok(self.route(rows, route_rows(Evaluator::for_keys(&input.key, self.context), None, Some(input.arity))))
             }
         }
     }
@@ -57,7 +57,7 @@ impl<'scope> Renderer<'_, 'scope> {
         let mut rows =
             self.read_index(path.index, position == 0, Reading::Through(path.linear.compile(self.context)))?;
         for step in &path.steps {
-            let changes = self.route(rows, route_rows(Evaluator::for_keys(&step.key, self.context), None));
+            let changes = self.route(rows, route_rows(Evaluator::for_keys(&step.key, self.context), None, None));
             let index = Side { memory: Memory::Shared(self.import(step.index)?), lags: step.input > position };
             let sides = [Side { memory: Memory::Nowhere, lags: false }, index];
             let pairing =

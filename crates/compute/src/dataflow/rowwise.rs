@@ -1,22 +1,22 @@
 //! Operators that keep nothing, and so need not wait for any time to be complete.
 
+use freshet_batch::Batch;
 use freshet_expr::{Env, Evaluator};
-use freshet_value::{Diff, Order, Result, Timestamp, key, row};
+use freshet_value::{Diff, Order, Result, Timestamp, key};
 
 use super::operator::{Operator, Role, Turn};
 use super::time::Time;
-use crate::chunk::Chunk;
 
-struct Chunkwise<F>(F);
+struct Batchwise<F>(F);
 
-impl<F: FnMut(Time, Chunk, &mut Turn)> Operator for Chunkwise<F> {
+impl<F: FnMut(Time, Batch, &mut Turn)> Operator for Batchwise<F> {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
         while turn.fuel.remains()
-            && let Some((time, chunk)) = turn.inbox.take_chunk()
+            && let Some((time, batch)) = turn.inbox.take_batch()
         {
-            turn.fuel.spend(chunk.len());
+            turn.fuel.spend(batch.len());
             turn.output.at(time);
-            (self.0)(time, chunk, turn);
+            (self.0)(time, batch, turn);
         }
         Ok(())
     }
@@ -26,36 +26,33 @@ impl<F: FnMut(Time, Chunk, &mut Turn)> Operator for Chunkwise<F> {
     }
 }
 
-fn each_chunk(logic: impl FnMut(Time, Chunk, &mut Turn) + 'static) -> Box<dyn Operator> {
-    Box::new(Chunkwise(logic))
+pub fn each_batch(logic: impl FnMut(Time, Batch, &mut Turn) + 'static) -> Box<dyn Operator> {
+    Box::new(Batchwise(logic))
 }
 
 pub fn each_row(mut logic: impl FnMut(&[u8], Diff, &mut Turn) + 'static) -> Box<dyn Operator> {
-    each_chunk(move |_, chunk, turn| chunk.rows().for_each(|(row, diff)| logic(row, diff, turn)))
+    each_batch(move |_, batch, turn| batch.into_rows().iter().for_each(|(row, diff)| logic(row, diff, turn)))
 }
 
 pub fn forward() -> Box<dyn Operator> {
-    each_chunk(|_, chunk, turn| turn.output.forward(chunk))
+    each_batch(|_, batch, turn| turn.output.forward(batch))
 }
 
 pub fn negate() -> Box<dyn Operator> {
-    each_chunk(|_, mut chunk, turn| {
-        chunk.negate();
-        turn.output.forward(chunk);
-    })
+    each_batch(|_, batch, turn| turn.output.forward(batch.negated()))
 }
 
 pub fn linear(linear: Evaluator) -> Box<dyn Operator> {
-    each_row(move |row, diff, turn| turn.output.write(diff, |out| linear.apply(row, &turn.scratch.env(), out)))
+    each_batch(move |_, batch, turn| turn.evaluate(&linear, batch))
 }
 
 /// Routes equal rows to the same worker, up to the time `through`. Later ones stay where they are.
 pub fn gather_equal(through: Timestamp) -> Box<dyn Operator> {
-    each_chunk(move |time, chunk, turn| {
+    each_batch(move |time, batch, turn| {
         if time.timestamp <= through {
-            chunk.rows().for_each(|(row, diff)| turn.output.route(row, &[], row, diff));
+            batch.into_rows().iter().for_each(|(row, diff)| turn.output.route(row, &[], row, diff));
         } else {
-            turn.output.forward(chunk);
+            turn.output.forward(batch);
         }
     })
 }
@@ -72,33 +69,6 @@ pub fn route(split: impl Fn(&[u8], &Env, &mut Vec<u8>, &mut Vec<u8>) -> Result<b
             Err(error) => turn.output.error(&error, diff),
         }
     })
-}
-
-/// Routes each row by `keys`. With an `arity`, it keeps only so many columns.
-pub fn route_rows(keys: Evaluator, arity: Option<usize>) -> Box<dyn Operator> {
-    let mut key = Vec::new();
-    each_row(move |row, diff, turn| {
-        key.clear();
-        match keys.apply(row, &turn.scratch.env(), &mut key) {
-            Ok(_) => turn.output.route(&key, &key, arity.map_or(row, |arity| split_row(row, arity).0), diff),
-            Err(error) => turn.output.error(&error, diff),
-        }
-    })
-}
-
-/// The first `arity` columns of a packed row, and the rest.
-#[inline]
-pub fn split_row(row: &[u8], arity: usize) -> (&[u8], &[u8]) {
-    let mut datums = row::iter(row);
-    for _ in 0..arity {
-        datums.skip_datum();
-    }
-    row.split_at(row.len() - datums.rest().len())
-}
-
-/// Appends the key of all the columns of a packed row.
-pub fn push_whole_key(key: &mut Vec<u8>, row: &[u8]) {
-    row::iter(row).for_each(|datum| key::push(key, datum, Order::ASCENDING));
 }
 
 /// What follows a key whose columns have the given orders.

@@ -10,8 +10,8 @@ use freshet_value::Timestamp;
 use timely::scheduling::Activator;
 
 use super::index::Index;
+use super::subscription_limits::SubscriptionLimits;
 use super::supply::{Backlog, Share};
-use super::tether::Tether;
 use super::time::Time;
 use crate::accounting::{Gauge, Meter};
 use crate::arrangement::{Chores, Trace};
@@ -43,7 +43,7 @@ pub struct Clock {
     /// The sources that wait for `absorbed` to move.
     stalled: RefCell<Vec<Activator>>,
     backlogs: RefCell<Vec<Rc<Backlog>>>,
-    pub(super) tether: Tether,
+    pub(super) limits: SubscriptionLimits,
     /// For each temporal filter, no later than the next time at which it has something to emit.
     expiries: RefCell<Vec<Rc<Cell<Option<Timestamp>>>>>,
 }
@@ -130,7 +130,7 @@ impl Shard {
             self.clock.stalled.take().iter().for_each(Activator::activate);
         }
         if frontier.timestamp > former.timestamp {
-            self.clock.tether.finish_time();
+            self.clock.limits.finish_time();
             // A join may look at an index as it was just before the time that it works on.
             let since = frontier.timestamp.previous().max(self.as_of);
             self.clock.imports.borrow().iter().for_each(|index| index.hold(self.dataflow.id, since));

@@ -6,17 +6,18 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use freshet_expr::Evaluator;
-use freshet_store::{Changes, CountedRow, Cursor, Update};
-use freshet_value::{Diff, Error, Result, Timestamp, row};
+use freshet_batch::{BATCH_BYTES, BATCH_ROWS, Rows, Selection};
+use freshet_expr::{Evaluation, Evaluator};
+use freshet_store::{BlockColumns, Changes, CountedRow, Part, Piece, Snapshot, Update};
+use freshet_value::{Error, Result, Timestamp, row};
 
 use super::history::{History, HistoryWriter, Place, Step};
 use super::operator::{Operator, Turn};
 use super::shard::Shard;
 use super::supply::{Backlog, Supply};
 use super::time::Time;
+use crate::accounting::Tally;
 use crate::arrangement::{Batch, Scan};
-use crate::chunk::Chunk;
 use crate::memory::bunch_bytes;
 
 /// A piece is at least this large for each row read. Behind a selective filter, one piece would else be most of the
@@ -25,12 +26,11 @@ const BYTES_PER_ROW_READ: usize = 8;
 
 /// What a source makes of each row.
 pub enum Reading {
+    /// With the key that it has in its index, if it is from one.
     Rows,
     /// With the opposite diff.
     Negated,
     Through(Evaluator),
-    /// With the key that it has in its index.
-    Keyed,
 }
 
 pub struct Source {
@@ -40,6 +40,8 @@ pub struct Source {
     /// The time being read, or the start of the next one.
     time: Time,
     reader: Option<Reader>,
+    /// Rows that have been read, and whose results are not all emitted.
+    evaluation: Option<Evaluation>,
     /// How much had been sent when the piece started.
     earlier_bytes: usize,
     piece_rows: usize,
@@ -52,12 +54,29 @@ pub struct Source {
 
 /// A supply that is being read.
 enum Reader {
-    Rows(Chunk, usize),
-    Stored(Cursor),
+    Rows(Option<Rows>),
+    Stored(Box<Stored>),
     Arranged(Scan),
     /// The writer is absent once it has finished.
     Sorting(Box<(Unsorted, Option<HistoryWriter>)>),
     Sorted(Rc<RefCell<History>>),
+}
+
+/// This worker's parts of a snapshot.
+struct Stored {
+    snapshot: Snapshot,
+    parts: std::vec::IntoIter<Part>,
+    scan: Option<freshet_store::Scan>,
+    /// With its rows that are yet to be read.
+    block: Option<(BlockColumns, Selection)>,
+}
+
+/// What a reader gives at once.
+enum Read<'a> {
+    /// Any of them may be an error.
+    Rows(Rows),
+    Block(&'a BlockColumns, Selection),
+    End,
 }
 
 /// Updates at several times, in the order of their rows.
@@ -75,6 +94,7 @@ impl Source {
             reading,
             time,
             reader: None,
+            evaluation: None,
             earlier_bytes: 0,
             piece_rows: 0,
             piece_start: Time::default(),
@@ -103,8 +123,11 @@ impl Source {
         let blobs = &self.shard.blobs;
         let sorting = |updates| Some(Reader::Sorting(Box::new((updates, Some(HistoryWriter::new(blobs))))));
         self.reader = match supply {
-            Supply::Rows(chunk) => Some(Reader::Rows(chunk, 0)),
-            Supply::Stored(snapshot) => self.backlog.share.open(&snapshot, next)?.map(Reader::Stored),
+            Supply::Rows(chunk) => Some(Reader::Rows(Some(chunk))),
+            Supply::Stored(snapshot) => {
+                let parts = self.backlog.share.parts(&snapshot)?.into_iter();
+                Some(Reader::Stored(Box::new(Stored { snapshot, parts, scan: None, block: None })))
+            }
             Supply::StoredHistory(snapshot) => {
                 sorting(Unsorted::Stored { changes: snapshot.changes(blobs, next.next())?, position: 0 })
             }
@@ -128,20 +151,25 @@ impl Source {
             usize::max(turn.output.sent_bytes - earlier_bytes, rows * BYTES_PER_ROW_READ) >= piece_bytes
         };
         while turn.fuel.remains() && !is_full(turn, self.piece_rows + rows_read) {
-            let rows_before = rows_read;
-            let has_more = reader.visit_some(&self.shard, &self.backlog, self.time.timestamp, |(key, row, diff)| {
-                rows_read += 1;
-                if matches!(self.reading, Reading::Negated) && row::is_error(row) {
-                    // The output is about to report only the difference from this error, which it has all the same.
-                    tally.count_error(row, diff);
+            if let (Reading::Through(linear), Some(evaluation)) = (&self.reading, &mut self.evaluation) {
+                match linear.resume(evaluation, turn.scratch.bindings) {
+                    Some(result) => turn.output.result(result),
+                    None => self.evaluation = None,
                 }
-                self.reading.emit(key, row, diff, turn);
-            })?;
-            turn.fuel.spend(usize::max(rows_read - rows_before, 1));
-            if !has_more {
-                self.reader = None;
-                break;
+                continue;
             }
+            let count;
+            (count, self.evaluation) =
+                match reader.next(&self.shard, &self.backlog, self.time.timestamp, piece_bytes)? {
+                    Read::Rows(rows) => (rows.len(), self.reading.take_rows(rows, tally, turn)),
+                    Read::Block(block, rows) => (rows.len(), self.reading.take_block(block, rows, turn)?),
+                    Read::End => {
+                        self.reader = None;
+                        break;
+                    }
+                };
+            rows_read += count;
+            turn.fuel.spend(count.max(1));
         }
         if self.time.timestamp == self.shard.as_of {
             tally.note_rows_read(rows_read);
@@ -177,9 +205,28 @@ impl Operator for Source {
 }
 
 impl Reader {
-    /// Visits the next few rows at `time`, or leaves an update for its own time. Returns false at the end.
+    /// The next rows at `time`, of no more than about `bytes`. There may be none, before the end.
+    fn next(&mut self, shard: &Shard, backlog: &Backlog, time: Timestamp, bytes: usize) -> Result<Read<'_>> {
+        match self {
+            Self::Rows(rows) => return Ok(rows.take().map_or(Read::End, Read::Rows)),
+            Self::Stored(stored) => return stored.next(shard, time, bytes),
+            _ => {}
+        }
+        let mut rows = Rows::new();
+        for _ in 0..BATCH_ROWS {
+            if rows.bytes() >= BATCH_BYTES {
+                break;
+            } else if !self.visit_next(shard, backlog, time, |(key, row, diff)| rows.push_keyed(key, row, diff))? {
+                *self = Self::Rows(None);
+                break;
+            }
+        }
+        Ok(Read::Rows(rows))
+    }
+
+    /// Visits the next row at `time`, or leaves an update for its own time. Returns false at the end.
     #[inline]
-    fn visit_some(
+    fn visit_next(
         &mut self,
         shard: &Shard,
         backlog: &Backlog,
@@ -187,11 +234,7 @@ impl Reader {
         visit: impl FnMut(CountedRow),
     ) -> Result<bool> {
         let row = match self {
-            Self::Rows(chunk, next) => (*next < chunk.len()).then(|| {
-                let change = chunk.get(std::mem::replace(next, *next + 1));
-                (change.key(), change.value(), change.diff)
-            }),
-            Self::Stored(cursor) => return cursor.visit_some(visit),
+            Self::Rows(_) | Self::Stored(_) => None,
             Self::Arranged(scan) => scan.next_row(),
             Self::Sorting(sorting) => {
                 let (updates, writer) = &mut **sorting;
@@ -212,6 +255,27 @@ impl Reader {
             }
         };
         Ok(row.map(visit).is_some())
+    }
+}
+
+impl Stored {
+    fn next(&mut self, shard: &Shard, time: Timestamp, bytes: usize) -> Result<Read<'_>> {
+        self.block.take_if(|(_, rows)| rows.is_empty());
+        while self.block.is_none() {
+            match self.scan.as_mut().map(freshet_store::Scan::next).transpose()?.flatten() {
+                Some(Piece::Rows(rows)) => return Ok(Read::Rows(rows)),
+                Some(Piece::Block(block, rows)) => self.block = Some((block, rows)),
+                None => match self.parts.next() {
+                    Some(part) => self.scan = Some(self.snapshot.scan(&shard.blobs, time, &part)?),
+                    None => break,
+                },
+            }
+        }
+        let Some((block, rows)) = &mut self.block else { return Ok(Read::End) };
+        let count = rows.len().min(bytes.div_ceil(block.row_bytes().max(1)));
+        let first = rows.narrowed(&Selection::all(count));
+        *rows = rows.narrowed(&Selection::Range(count..rows.len()));
+        Ok(Read::Block(block, first))
     }
 }
 
@@ -239,15 +303,41 @@ impl Unsorted {
 }
 
 impl Reading {
-    #[inline]
-    fn emit(&self, key: &[u8], row: &[u8], diff: Diff, turn: &mut Turn) {
-        match self {
-            Self::Through(linear) if !row::is_error(row) => {
-                turn.output.write(diff, |out| linear.apply(row, &turn.scratch.env(), out));
+    /// Emits the rows, or begins to evaluate them.
+    fn take_rows(&self, mut rows: Rows, tally: &Tally, turn: &mut Turn) -> Option<Evaluation> {
+        let is_negated = matches!(self, Self::Negated);
+        if rows.iter().any(|(row, _)| row::is_error(row)) {
+            for change in std::mem::take(&mut rows).changes() {
+                let (row, diff) = (change.value(), change.diff);
+                if !row::is_error(row) {
+                    rows.push_keyed(change.key(), row, diff);
+                } else if is_negated {
+                    // The output is about to report only the difference from this error, which it has all the same.
+                    tally.count_error(row, diff);
+                    turn.output.row_or_error(row, diff.wrapping_neg());
+                } else {
+                    turn.output.row_or_error(row, diff);
+                }
             }
-            Self::Keyed if !row::is_error(row) => turn.output.push(key, row, diff),
-            Self::Negated => turn.output.row_or_error(row, diff.wrapping_neg()),
-            _ => turn.output.row_or_error(row, diff),
         }
+        self.take_batch(freshet_batch::Batch::Rows(rows), turn)
+    }
+
+    fn take_block(&self, block: &BlockColumns, rows: Selection, turn: &mut Turn) -> Result<Option<Evaluation>> {
+        match self {
+            Self::Through(linear) if linear.excludes(block) => Ok(None),
+            Self::Through(linear) => linear.start_on(block, rows, turn.scratch.bindings).map(Some),
+            _ => Ok(self.take_batch(freshet_batch::Batch::Columns(block.read(&rows)?), turn)),
+        }
+    }
+
+    fn take_batch(&self, batch: freshet_batch::Batch, turn: &mut Turn) -> Option<Evaluation> {
+        match self {
+            _ if batch.is_empty() => {}
+            Self::Through(linear) => return Some(linear.start(batch, turn.scratch.bindings)),
+            Self::Negated => turn.output.forward(batch.negated()),
+            Self::Rows => turn.output.forward(batch),
+        }
+        None
     }
 }

@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use freshet_store::{BlobStore, Cursor, Run, Snapshot};
-use freshet_value::{Id, KeyRange, Result, Timestamp};
+use freshet_batch::Rows;
+use freshet_store::{BlobStore, Part, Run, Snapshot};
+use freshet_value::{Id, Result, Timestamp};
 
 use super::history::{History, HistoryWriter, Place};
 use super::index::Index;
 use crate::arrangement::{Batch, Scan};
-use crate::chunk::Chunk;
 use crate::memory::backlog_bytes;
 
 /// Fewer stored rows than this are not worth sharing out among the workers.
@@ -26,7 +26,7 @@ const SUPPLY_BYTES: usize = 512;
 #[derive(Clone)]
 pub enum Supply {
     /// Rows that are this worker's own.
-    Rows(Chunk),
+    Rows(Rows),
     /// The sum of some runs, through the time. The workers share it out. The runs are read as one, since they may have
     /// rows of a table's earlier forms, which must cancel before any is looked at.
     Stored(Snapshot),
@@ -70,12 +70,12 @@ pub struct Share {
 }
 
 impl Share {
-    pub fn open(&self, snapshot: &Snapshot, time: Timestamp) -> Result<Option<Cursor>> {
+    pub fn parts(&self, snapshot: &Snapshot) -> Result<Vec<Part>> {
         let Self { worker, workers, blobs } = self;
-        if *workers > 1 && snapshot.len() >= SHARED_ROWS {
-            return snapshot.read_part(blobs, time, &snapshot.split(blobs, *workers)?[*worker]).map(Some);
+        if snapshot.len() < SHARED_ROWS {
+            return Ok(Vec::from_iter((*worker == 0).then(Part::default)));
         }
-        (*worker == 0).then(|| snapshot.read_at(blobs, time, &KeyRange::all())).transpose()
+        Ok(snapshot.scan_parts(blobs, *workers)?.into_iter().skip(*worker).step_by(*workers).collect())
     }
 }
 
@@ -231,9 +231,11 @@ impl Followers {
         for (place, supply) in supplies {
             match supply {
                 Supply::Stored(snapshot) => {
-                    let Some(mut cursor) = share.open(&snapshot, place.time)? else { continue };
-                    while let Some(change) = cursor.next()? {
-                        writer.push(place, change)?;
+                    for part in share.parts(&snapshot)? {
+                        let mut cursor = snapshot.read_part(&share.blobs, place.time, &part)?;
+                        while let Some(change) = cursor.next()? {
+                            writer.push(place, change)?;
+                        }
                     }
                 }
                 Supply::Batch(batch) => {

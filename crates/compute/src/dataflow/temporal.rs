@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use freshet_batch::Rows;
 use freshet_expr::{Env, Evaluator, Scalar};
 use freshet_value::{Datum, Diff, Error, KeyRange, Result, Timestamp, row};
 
@@ -12,7 +13,6 @@ use super::operator::{Operator, Turn};
 use super::shard::Shard;
 use super::time::Time;
 use crate::arrangement::{Batch, Scan, Trace};
-use crate::chunk::Chunk;
 
 pub struct Temporal {
     /// The lower bounds, then the upper ones.
@@ -64,16 +64,16 @@ impl Temporal {
         Ok((from < until).then_some([from, until]))
     }
 
-    fn admit(&self, time: Time, chunk: &Chunk, later: &mut Chunk, turn: &mut Turn) {
+    fn admit(&self, time: Time, chunk: &Rows, later: &mut Rows, turn: &mut Turn) {
         let mut schedule = |due: Timestamp, leaves: bool, row: &[u8], diff: Diff| {
             if due < Timestamp::MAX {
-                later.push(&future_key(due, leaves), row, diff);
+                later.push_keyed(&future_key(due, leaves), row, diff);
                 self.next.set(Some(self.next.get().map_or(due, |next| next.min(due))));
             }
         };
         let mut bounds = Vec::new();
         turn.output.at(time);
-        for (row, diff) in chunk.rows() {
+        for (row, diff) in chunk.iter() {
             match self.lifetime(row, time.timestamp, &turn.scratch.env(), &mut bounds) {
                 Ok(Some([from, until])) => {
                     if from == time.timestamp {
@@ -90,7 +90,7 @@ impl Temporal {
     }
 
     /// Emits the changes that are due, and puts their negations in `done`.
-    fn release(&self, done: &mut Chunk, turn: &mut Turn) {
+    fn release(&self, done: &mut Rows, turn: &mut Turn) {
         let taken = turn.taken();
         let Some(next) = self.next.get().filter(|next| Time::opening(*next) <= taken) else { return };
         let range = KeyRange { start: future_key(next, false).into(), end: None };
@@ -104,13 +104,13 @@ impl Temporal {
             }
             turn.output.at(Time::opening(due));
             turn.output.push(&[], row, if leaves { count.wrapping_neg() } else { count });
-            done.push(key, row, count.wrapping_neg());
+            done.push_keyed(key, row, count.wrapping_neg());
             turn.fuel.spend(1);
         }
         self.future.charge(scan.values.skipped);
     }
 
-    fn record(&self, changes: Chunk) {
+    fn record(&self, changes: Rows) {
         if !changes.is_empty() {
             self.future.insert(Batch::sort(&[changes], Timestamp::MIN));
         }
@@ -119,9 +119,9 @@ impl Temporal {
 
 impl Operator for Temporal {
     fn run(&mut self, turn: &mut Turn) -> Result<()> {
-        let (mut later, mut done) = (Chunk::default(), Chunk::default());
+        let (mut later, mut done) = (Rows::default(), Rows::default());
         while turn.fuel.remains()
-            && let Some((time, chunk)) = turn.inbox.take_chunk()
+            && let Some((time, chunk)) = turn.inbox.take_rows()
         {
             turn.fuel.spend(chunk.len());
             self.admit(time, &chunk, &mut later, turn);

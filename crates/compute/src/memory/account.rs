@@ -62,6 +62,10 @@ impl Account {
         bytes > self.limit_bytes() / SMALL_QUERY_DIVISOR && read(&self.queries) > self.free_bytes()
     }
 
+    pub fn are_queries_short(&self) -> bool {
+        2 * read(&self.queries) > self.free_bytes()
+    }
+
     pub fn should_spill(&self, bytes: usize) -> bool {
         self.heap_bytes().saturating_add(bytes) > self.limit_bytes() / SPILL_DIVISOR
     }

@@ -1,8 +1,10 @@
 //! mimalloc, counted. Each thread keeps a tally of its own, and settles it with the account now and then.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use freshet_protocol::OUT_OF_MEMORY_STATUS;
 use freshet_value::{Error, Result, SqlState};
@@ -62,15 +64,15 @@ fn count(bytes: isize) {
 
 thread_local! {
     static TALLY: Tally = const {
-        Tally { unsettled: Cell::new(0), settled: Cell::new(0), query: Cell::new(None), is_overdrawn: Cell::new(false) }
+        Tally { unsettled: Cell::new(0), settled: Cell::new(0), query: RefCell::new(None), is_overdrawn: Cell::new(false) }
     };
 }
 
 struct Tally {
     unsettled: Cell<isize>,
     settled: Cell<isize>,
-    /// What the query that this thread is running holds.
-    query: Cell<Option<isize>>,
+    /// Of the query that this thread works for. Nothing is allocated or freed while it is borrowed.
+    query: RefCell<Option<QueryAccount>>,
     is_overdrawn: Cell<bool>,
 }
 
@@ -89,15 +91,16 @@ impl Tally {
         let bytes = self.unsettled.take();
         self.settled.update(|settled| settled.wrapping_add(bytes));
         // A query may free more than it allocated, by being the last to hold a batch.
-        let of_query = self.query.get().map_or(0, |held| bytes.max(-held));
-        self.query.update(|held| held.map(|held| held.saturating_add(of_query)));
+        let add = |held: isize| Some(held.saturating_add(bytes).max(0));
+        let before = self.query.borrow().as_ref().and_then(|query| query.0.0.try_update(Relaxed, Relaxed, add).ok());
+        let of_query = before.map_or(0, |held| bytes.max(-held));
         ACCOUNT.add(of_query, bytes - of_query);
         if bytes < 0 {
             release::note_freed(bytes.unsigned_abs());
         } else if ACCOUNT.is_exhausted() {
             // No handler runs, so no connection closes before the status is set, and nothing can then replace it.
             signal_hook::low_level::exit(OUT_OF_MEMORY_STATUS);
-        } else if self.query.get().is_some_and(|held| ACCOUNT.should_fail_query(held as usize)) {
+        } else if before.is_some_and(|held| ACCOUNT.should_fail_query(held.saturating_add(bytes) as usize)) {
             self.is_overdrawn.set(true);
         }
     }
@@ -114,12 +117,26 @@ pub fn thread_heap_bytes() -> isize {
     TALLY.with(|tally| tally.settled.get().wrapping_add(tally.unsettled.get()))
 }
 
+/// What one query holds, on all its threads.
+#[derive(Clone, Default)]
+pub struct QueryAccount(Arc<Held>);
+
+#[derive(Default)]
+struct Held(AtomicIsize);
+
+impl Drop for Held {
+    /// What a query leaves behind, such as cached pages, is the replica's.
+    fn drop(&mut self) {
+        ACCOUNT.add(-*self.0.get_mut(), *self.0.get_mut());
+    }
+}
+
 /// While it lives, what its thread allocates is a query's. A thread has one at a time.
 pub struct QueryMemory(PhantomData<*const Tally>);
 
 impl QueryMemory {
-    pub fn begin() -> Self {
-        TALLY.with(|tally| tally.query.set(Some(0)));
+    pub fn join(account: &QueryAccount) -> Self {
+        TALLY.with(|tally| tally.query.replace(Some(account.clone())));
         Self(PhantomData)
     }
 
@@ -141,9 +158,7 @@ impl Drop for QueryMemory {
         TALLY.with(|tally| {
             tally.settle();
             tally.is_overdrawn.set(false);
-            // What a query leaves behind, such as cached blocks, is the replica's.
-            let left = tally.query.take().unwrap_or(0);
-            ACCOUNT.add(-left, left);
+            tally.query.take()
         });
     }
 }

@@ -21,8 +21,8 @@ use freshet_protocol::ReplicaConfig;
 use freshet_store::{BlobLocation, Limits};
 
 use self::account::Account;
-pub(crate) use self::allocator::QueryMemory;
 pub use self::allocator::{Allocator, thread_heap_bytes};
+pub(crate) use self::allocator::{QueryAccount, QueryMemory};
 pub(crate) use self::buffer::Buffer;
 pub use self::huge_pages::forgo_huge_pages;
 pub use self::release::release_in_background;
@@ -66,6 +66,15 @@ pub fn scratch_bytes() -> usize {
     SCRATCH.get().map_or(0, Scratch::used_bytes)
 }
 
+pub(crate) fn scratch() -> Option<&'static Scratch> {
+    SCRATCH.get()
+}
+
+/// Whether the running queries are so near to being failed that those that can had better spill.
+pub(crate) fn are_queries_short() -> bool {
+    ACCOUNT.are_queries_short()
+}
+
 /// What is left of the heap's limit.
 pub(crate) fn free_bytes() -> usize {
     ACCOUNT.free_bytes()
@@ -97,6 +106,9 @@ pub(crate) fn store_limits(config: &ReplicaConfig) -> Limits {
         cache_bytes: usual.cache_bytes.min(memory_bytes / CACHES_IN_MEMORY),
         disk_cache_bytes: disk_cache_bytes(config),
         sort_buffer_bytes,
+        block_bytes: usual.block_bytes.min(sort_buffer_bytes / 4),
+        merge_threads: 1,
+        parallel_uploads: 1,
         small_result_bytes: usual.small_result_bytes.min(sort_buffer_bytes),
         ..usual
     }

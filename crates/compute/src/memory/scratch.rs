@@ -39,19 +39,37 @@ impl Scratch {
         self.used_bytes.load(Relaxed)
     }
 
+    fn claim(&self, bytes: usize, limit_bytes: usize) -> bool {
+        let within_limit = |used: usize| used.checked_add(bytes).filter(|used| *used <= limit_bytes);
+        self.used_bytes.try_update(Relaxed, Relaxed, within_limit).is_ok()
+    }
+
+    /// Counts bytes that a query writes to a [`Self::file`], if there is room. It leaves some to the dataflows, which
+    /// cannot fail as a query can.
+    pub fn claim_for_query(&self, bytes: usize) -> bool {
+        self.claim(bytes, self.limit_bytes - self.limit_bytes / 4)
+    }
+
+    pub fn release(&self, bytes: usize) {
+        self.used_bytes.fetch_sub(bytes, Relaxed);
+    }
+
+    pub fn file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(&self.directory)
+    }
+
     /// `None` if that would pass the limit, or if the file system refuses.
     pub fn create(&'static self, bytes: usize) -> Option<ScratchFile> {
-        let within_limit = |used: usize| used.checked_add(bytes).filter(|used| *used <= self.limit_bytes);
-        self.used_bytes.try_update(Relaxed, Relaxed, within_limit).ok()?;
+        self.claim(bytes, self.limit_bytes).then_some(())?;
         let created = self.map(bytes).inspect_err(|error| {
-            self.used_bytes.fetch_sub(bytes, Relaxed);
+            self.release(bytes);
             self.warning.call_once(|| tracing::warn!(%error, "cannot spill to {}", self.directory.display()));
         });
         created.ok()
     }
 
     fn map(&'static self, bytes: usize) -> io::Result<ScratchFile> {
-        let file = tempfile::tempfile_in(&self.directory)?;
+        let file = self.file()?;
         // A write through a mapping has no way to report a full disk, so the blocks are claimed now.
         fallocate(&file, FallocateFlags::empty(), 0, bytes as u64)?;
         Ok(ScratchFile { scratch: self, map: MmapRaw::map_raw(&file)?, bytes, file: Some(file) })

@@ -2,7 +2,7 @@
 //!
 //! Counts and integer totals wrap, so they form a group even through sums that overflow on the way.
 
-use freshet_value::{Datum, Diff, Error, Numeric, NumericSum, Result};
+use freshet_value::{Datum, Diff, Error, Numeric, NumericSum, Result, Word};
 use serde::{Deserialize, Serialize};
 
 use super::Statistic;
@@ -56,6 +56,22 @@ impl Accumulator {
             },
             _ => return Err(Error::internal(format_args!("cannot accumulate {value:?}"))),
         }))
+    }
+
+    /// Adds `count` words whose sum is `total`, or only their count if they are of no kind.
+    #[inline]
+    pub fn add_words(&mut self, word: Option<Word>, count: Diff, total: i128) {
+        match (word, &mut self.0) {
+            (Some(Word::Decimal(scale)), Total::Numeric(sum)) => sum.add_coefficients(total, scale, count),
+            (Some(Word::Decimal(scale)), own) => {
+                let mut sum = NumericSum::default();
+                sum.add_coefficients(total, scale, count);
+                *own = Total::Numeric(sum);
+            }
+            (_, _) if count == 0 && total == 0 => {}
+            (_, own) => own.add(&Total::Integer { count, sum: Wide::new(total) }),
+        }
+        self.0.normalize();
     }
 
     /// The common totals are changed in place.

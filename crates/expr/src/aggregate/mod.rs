@@ -6,6 +6,7 @@
 mod accumulator;
 mod dyadic;
 mod finish;
+mod groups;
 mod state;
 
 use std::cmp::Ordering;
@@ -15,7 +16,7 @@ use freshet_value::{Arena, Datum, Diff, Error, Order, Result, Type, row};
 use serde::{Deserialize, Serialize};
 
 pub use self::accumulator::Accumulator;
-pub use self::state::AggregateState;
+pub use self::groups::{FinishedGroups, Grouping, Groups};
 use crate::call::check_size;
 use crate::definition::Body;
 use crate::function::Overload;

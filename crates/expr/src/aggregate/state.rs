@@ -1,77 +1,81 @@
-//! The state of one group in a query that runs once.
+//! The state of one aggregate of one group, for values of any type.
 
 use foldhash::HashMap;
-use freshet_value::{Datum, Diff, Order, Result, row};
+use freshet_value::{Datum, Diff, Error, Order, Result, row};
 
 use super::{Accumulator, Aggregate, Strategy, compare_extremes};
-use crate::{Env, Scalar};
-
-/// One group of an aggregate that is computed once, whatever its strategy: rows come, and never go.
-#[derive(Clone, Debug)]
-pub struct AggregateState(State);
+use crate::Env;
 
 #[derive(Clone, Debug)]
-enum State {
+pub(super) enum State {
     Total(Accumulator),
     /// The best value so far, packed; empty if there is none.
     Best(Order, Vec<u8>),
-    Inputs(Box<Inputs>),
+    Inputs(Inputs),
 }
 
+/// Each [`Aggregate::input`] so far, with its count.
 #[derive(Clone, Debug, Default)]
-struct Inputs {
+pub(super) struct Inputs {
     counts: HashMap<Box<[u8]>, Diff>,
     /// The total length of the inputs in `counts`.
     input_bytes: usize,
-    scratch: Vec<u8>,
 }
 
 impl Aggregate {
     /// The state of a group that has no rows yet.
-    pub fn start(&self) -> AggregateState {
-        AggregateState(match self.strategy() {
+    #[inline]
+    pub(super) fn start(&self) -> State {
+        match self.strategy() {
             Strategy::Accumulate if !self.distinct => State::Total(Accumulator::default()),
             Strategy::Extreme(order) => State::Best(order, Vec::new()),
-            _ => State::Inputs(Box::default()),
-        })
+            _ => State::Inputs(Inputs::default()),
+        }
     }
 }
 
-impl AggregateState {
-    /// Adds `count` copies of a row, which is positive. `value` is [`Aggregate::value`].
+impl Inputs {
+    /// Adds `count` copies of a row, which is positive.
+    pub fn add(&mut self, aggregate: &Aggregate, columns: &[Datum], count: Diff, env: &Env) -> Result<()> {
+        let mut input = Vec::new();
+        if aggregate.input(columns, env, &mut input)? {
+            self.insert(input.into(), count);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, input: Box<[u8]>, count: Diff) {
+        let bytes = input.len();
+        let total = self.counts.entry(input).or_default();
+        self.input_bytes += if *total == 0 { bytes } else { 0 };
+        *total = total.saturating_add(count);
+    }
+}
+
+impl State {
+    /// Adds `count` copies of an [`Aggregate::value`].
     #[inline]
-    pub fn update(
-        &mut self,
-        aggregate: &Aggregate,
-        value: &Scalar,
-        columns: &[Datum],
-        count: Diff,
-        env: &Env,
-    ) -> Result<()> {
-        match &mut self.0 {
-            State::Total(total) => {
-                aggregate.accumulate(total, value.eval(columns, env)?, count)?;
-            }
-            State::Best(order, best) => {
-                let value = value.eval(columns, env)?;
+    pub fn add(&mut self, aggregate: &Aggregate, value: Datum, count: Diff) -> Result<()> {
+        match self {
+            Self::Total(total) => aggregate.accumulate(total, value, count)?,
+            Self::Best(order, best) => {
                 if compare_extremes(*order, value, row::iter(best).next().unwrap_or_default()).is_lt() {
                     best.clear();
                     row::push(best, value);
                 }
             }
-            State::Inputs(inputs) => {
-                let Inputs { counts, input_bytes, scratch } = &mut **inputs;
-                scratch.clear();
-                if aggregate.input(columns, env, scratch)? {
-                    match counts.get_mut(scratch.as_slice()) {
-                        Some(total) => *total = total.saturating_add(count),
-                        None => {
-                            *input_bytes += scratch.len();
-                            counts.insert(scratch.as_slice().into(), count);
-                        }
-                    }
-                }
-            }
+            Self::Inputs(_) => return Err(Error::internal("an aggregate that reads rows was given a value")),
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, aggregate: &Aggregate, other: Self) -> Result<()> {
+        match (self, other) {
+            (Self::Total(total), Self::Total(other)) => total.add(&other),
+            (own, Self::Best(_, best)) => own.add(aggregate, row::iter(&best).next().unwrap_or_default(), 1)?,
+            (Self::Inputs(own), Self::Inputs(other)) if own.counts.is_empty() => *own = other,
+            (Self::Inputs(own), Self::Inputs(other)) => other.counts.into_iter().for_each(|it| own.insert(it.0, it.1)),
+            _ => return Err(Error::internal("the states belong to different aggregates")),
         }
         Ok(())
     }
@@ -79,20 +83,18 @@ impl AggregateState {
     /// Roughly the memory that the state holds outside itself, for a query's budget.
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        match &self.0 {
-            State::Total(_) => 0,
-            State::Best(_, best) => best.capacity(),
-            State::Inputs(inputs) => {
-                size_of::<Inputs>() + inputs.input_bytes + inputs.counts.capacity() * size_of::<(Box<[u8]>, Diff)>()
-            }
+        match self {
+            Self::Total(_) => 0,
+            Self::Best(_, best) => best.capacity(),
+            Self::Inputs(inputs) => inputs.input_bytes + inputs.counts.capacity() * size_of::<(Box<[u8]>, Diff)>(),
         }
     }
 
     pub fn finish<'a>(&'a self, aggregate: &Aggregate, env: &Env<'a>) -> Result<Datum<'a>> {
-        match &self.0 {
-            State::Total(total) => aggregate.finish(total, env.arena),
-            State::Best(_, best) => Ok(row::iter(best).next().unwrap_or_default()),
-            State::Inputs(inputs) => {
+        match self {
+            Self::Total(total) => aggregate.finish(total, env.arena),
+            Self::Best(_, best) => Ok(row::iter(best).next().unwrap_or_default()),
+            Self::Inputs(inputs) => {
                 let mut inputs: Vec<_> = inputs.counts.iter().map(|(input, count)| (&**input, *count)).collect();
                 aggregate.evaluate(&mut inputs, env)
             }

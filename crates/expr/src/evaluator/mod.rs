@@ -1,60 +1,50 @@
-//! Expressions compiled to a short program that runs on packed rows.
+//! Expressions compiled to a short program of maps and filters, which runs on batches.
 //!
-//! The program walks along the input once, no further than the next filter needs, and notes where its columns lie. The
-//! commonest filters and arithmetic read them there, and a run of them reaches the output as one copy. For any other
-//! expression a column is decoded, into a slot; the results of maps go to slots too. A program that only picks columns,
-//! in their order, needs no notes at all.
+//! Many rows are evaluated a column at a time (`frame`), under a selection that each filter narrows. That either gives
+//! just what each row would, or gives up: at an error, or at values too large to hold thousands of. Those batches, and
+//! the ones too small to gain by columns, are evaluated row by row (`packed`). So an error belongs to its row.
 
-mod formula;
-mod test;
-mod walk;
+mod compile;
+mod frame;
+mod keys;
+mod packed;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use freshet_value::{Datum, Error, Order, Result, key, row};
+use freshet_batch::{BATCH_BYTES, Batch, ColumnSource, Columns, Rows, Selection};
+use freshet_value::{Arena, Diff, Error, Order, Result};
 
-use self::formula::Formula;
-use self::test::Test;
-use self::walk::Walk;
-use crate::{Context, Env, Linear, Scalar, SortKey, columns_needed};
+use self::frame::Frame;
+pub use self::keys::Keys;
+use crate::{Bindings, Scalar};
 
-/// Goes from a packed row to a packed row or a key. It unpacks only the columns that it computes with, and copies
-/// the bytes of those that it passes on. Its scratch space is in the arena of the [`Env`]: reset that between rows.
+/// Fewer packed rows than this are not worth making columns of.
+const FEWEST_UNPACKED_ROWS: usize = 32;
+/// Nor are rows that are this wide.
+const WIDEST_UNPACKED_BYTES: usize = 2 << 10;
+/// The most that a column may take while it is computed, and a batch of results.
+const LARGEST_BYTES: usize = 4 << 20;
+
+/// Goes from rows to rows, or to keys. Extra columns of its input are ignored, and those that it lacks are NULL.
 ///
 /// It is specialized to the context that it was compiled with, and must be applied in the same one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Evaluator {
     /// How many input columns there are up to the last that is needed.
     reach: usize,
-    slot_count: usize,
+    /// For each slot, the input column that it holds, unless a map fills it.
+    slots: Vec<Option<usize>>,
     steps: Vec<Step>,
     outputs: Vec<Output>,
-    /// The same program, if it can be said as what becomes of each input column in turn.
-    picks: Option<Vec<Pick>>,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Pick {
-    Skip,
-    Copy,
-    /// A program that has these copies nothing.
-    Key(Order),
+    /// Such as `random()` is called once for each row that is asked for, and for no other.
+    is_volatile: bool,
 }
 
 #[derive(Clone, Debug)]
 enum Step {
-    /// Walks on until this many input columns are behind.
+    /// In a packed row, walks on until this many input columns are behind.
     Pass(usize),
-    Test(Test),
-    /// `general` is the same expression, over the first `arity` input columns, for where the formula gives up.
-    Formula {
-        formula: Formula,
-        slot: usize,
-        general: Scalar,
-        arity: usize,
-    },
-    /// From an input column into a slot.
+    /// From a column of a packed row into a slot.
     Decode(usize, usize),
     /// The columns of this expression, and of a filter, are slots.
     Map(Scalar, usize),
@@ -69,289 +59,116 @@ enum Output {
     Key(usize, Order),
 }
 
-impl Linear {
-    pub fn compile(&self, context: &Context) -> Evaluator {
-        let mut compiler = Compiler::new(self.input_arity, &self.maps, context);
-        self.filters.iter().for_each(|filter| compiler.filter(filter));
-        self.projection.iter().for_each(|&column| compiler.output(&Scalar::Column(column)));
-        compiler.finish()
-    }
+/// A batch on its way through an evaluator.
+pub struct Evaluation {
+    ready: Option<Columns>,
+    /// Rows to be evaluated one by one, from `next_row` on.
+    input: Batch,
+    next_row: usize,
+    failure: Option<(Error, Diff)>,
 }
 
 impl Evaluator {
-    /// Gives the values of `scalars` as a packed row, and drops no row.
-    pub fn for_scalars(scalars: &[Scalar], context: &Context) -> Self {
-        let mut compiler = Compiler::new(usize::MAX, &[], context);
-        scalars.iter().for_each(|scalar| compiler.output(scalar));
-        compiler.finish()
+    /// Whether it does more than pick columns.
+    fn computes(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Map(..) | Step::Filter(_)))
     }
 
-    /// Gives the values of `keys` as a key, and drops no row.
-    pub fn for_keys(keys: &[SortKey], context: &Context) -> Self {
-        let mut compiler = Compiler::new(usize::MAX, &[], context);
-        for key in keys {
-            let slot = compiler.compute(&key.value);
-            compiler.program.outputs.push(Output::Key(slot, key.order));
+    fn needed_columns(&self) -> Vec<bool> {
+        let mut needed = vec![false; self.reach];
+        self.slots.iter().flatten().for_each(|&column| needed[column] = true);
+        for output in &self.outputs {
+            if let Output::Copy(columns) = output {
+                needed[columns.clone()].fill(true);
+            }
         }
-        compiler.finish()
+        needed
     }
 
-    /// Appends the result to `out` and returns true, unless a filter drops the row. Otherwise, and on an error, `out`
-    /// is untouched. Extra columns of `row` are ignored, and those that it lacks are NULL.
-    #[inline]
-    pub fn apply(&self, row: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
-        self.apply_pair(row, &[], env, out)
+    /// The columns that it needs of some packed rows, if they are better evaluated as columns.
+    pub fn unpack(&self, rows: &Rows) -> Option<Columns> {
+        let is_worthwhile = rows.len() >= FEWEST_UNPACKED_ROWS && rows.bytes() <= rows.len() * WIDEST_UNPACKED_BYTES;
+        (is_worthwhile && !self.is_volatile).then(|| Columns::unpack(rows, self.needed_columns()))
     }
 
-    /// As [`Self::apply`], on all the columns of `left` followed by those of `right`.
-    #[inline]
-    pub fn apply_pair(&self, left: &[u8], right: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
-        let Some(picks) = &self.picks else { return self.compute(left, right, env, out) };
-        pick(picks, left, right, out);
-        Ok(true)
+    /// Whether the bounds of its columns show that every row of `source` is dropped.
+    pub fn excludes(&self, source: &dyn ColumnSource) -> bool {
+        let excludes = |step: &Step| matches!(step, Step::Filter(it) if frame::excludes(it, &self.slots, source));
+        self.steps.iter().any(excludes)
     }
 
-    fn as_picks(&self) -> Option<Vec<Pick>> {
-        if !self.steps.iter().all(|step| matches!(step, Step::Pass(_) | Step::Decode(..))) {
+    /// The results for `rows`, a column for each output. Nothing if they have to be evaluated one by one.
+    pub fn apply_columns(&self, source: &dyn ColumnSource, rows: Selection, bindings: Bindings) -> Option<Columns> {
+        if self.is_volatile {
             return None;
         }
-        let mut picks = Vec::new();
-        for output in &self.outputs {
-            let (columns, pick) = match output {
-                Output::Copy(columns) => (columns.clone(), Pick::Copy),
-                Output::Key(slot, order) => {
-                    let column = self.steps.iter().find_map(|step| match step {
-                        Step::Decode(column, filled) if filled == slot => Some(*column),
-                        _ => None,
-                    })?;
-                    (column..column + 1, Pick::Key(*order))
-                }
-                Output::Value(_) => return None,
-            };
-            if columns.start < picks.len() {
-                return None;
-            }
-            picks.resize(columns.start, Pick::Skip);
-            picks.resize(columns.end, pick);
-        }
-        Some(picks)
-    }
-
-    fn compute(&self, left: &[u8], right: &[u8], env: &Env, out: &mut Vec<u8>) -> Result<bool> {
-        let slots = env.arena.alloc_slice_fill_copy(self.slot_count, Datum::Null);
-        let mut input = Walk::new(left, right, env.arena.alloc_slice_fill_copy(self.reach + 1, 0));
-        for (position, step) in self.steps.iter().enumerate() {
-            match self.run(step, &mut input, slots, env) {
-                Ok(true) => {}
-                Ok(false) => return Ok(false),
-                Err(error) => return self.recover(error, position, &mut input, slots, env),
+        let mut frame = Frame::new(source, &self.slots, rows, bindings);
+        for step in &self.steps {
+            match step {
+                Step::Pass(_) | Step::Decode(..) => {}
+                Step::Map(scalar, slot) => frame.map(scalar, *slot)?,
+                Step::Filter(scalar) => frame.filter(scalar)?,
             }
         }
+        let mut columns = Vec::new();
         for output in &self.outputs {
             match output {
-                Output::Copy(columns) => input.copy(columns, out),
-                Output::Value(slot) => row::push(out, slots[*slot]),
-                Output::Key(slot, order) => key::push(out, slots[*slot], *order),
+                Output::Copy(run) => run.clone().try_for_each(|it| frame.input(it).map(|it| columns.push(it)))?,
+                Output::Value(slot) | Output::Key(slot, _) => columns.push(frame.slot(*slot)?),
             }
         }
-        Ok(true)
+        let results = Columns { columns, diffs: source.diffs(frame.rows()).ok()?, len: frame.rows().len() };
+        (results.len <= 1 || results.bytes() <= LARGEST_BYTES).then_some(results)
     }
 
-    /// Whether the row survives the step.
-    #[inline(always)]
-    fn run<'a>(&self, step: &'a Step, input: &mut Walk<'a>, slots: &mut [Datum<'a>], env: &Env<'a>) -> Result<bool> {
-        match step {
-            Step::Pass(count) => input.pass(*count),
-            Step::Test(test) => return Ok(test.holds(input)),
-            Step::Formula { formula, slot, general, arity } => match formula.value(input) {
-                Some(value) => slots[*slot] = value,
-                None => slots[*slot] = general.eval(input.decode(*arity, env.arena), env)?,
-            },
-            Step::Decode(column, slot) => match input.at(*column).next_int() {
-                Some(value) => slots[*slot] = Datum::Int(value),
-                None => slots[*slot] = input.at(*column).next().unwrap_or_default(),
-            },
-            Step::Map(scalar, slot) => slots[*slot] = scalar.eval(slots, env)?,
-            Step::Filter(scalar) => return scalar.holds(slots, env),
-        }
-        Ok(true)
-    }
-
-    /// Step `failed` gave `error`, which counts only if no filter that can still be evaluated drops the row.
-    #[cold]
-    fn recover<'a>(
-        &'a self,
-        error: Error,
-        failed: usize,
-        input: &mut Walk<'a>,
-        slots: &mut [Datum<'a>],
-        env: &Env<'a>,
-    ) -> Result<bool> {
-        let end = self
-            .steps
-            .iter()
-            .rposition(|step| matches!(step, Step::Filter(_) | Step::Test(_)))
-            .map_or(0, |last| last + 1);
-        let mut spoiled = vec![false; self.slot_count];
-        for (position, step) in self.steps.iter().enumerate().take(end).skip(failed) {
-            let reads_spoiled = matches!(step, Step::Map(scalar, _) | Step::Filter(scalar)
-                if scalar.contains(&|node| node.as_column().is_some_and(|slot| spoiled[slot])));
-            let outcome =
-                if position == failed || reads_spoiled { None } else { self.run(step, input, slots, env).ok() };
-            match (outcome, step) {
-                (Some(false), _) => return Ok(false),
-                (None, Step::Map(_, slot) | Step::Formula { slot, .. }) => spoiled[*slot] = true,
-                _ => {}
-            }
-        }
-        Err(error)
-    }
-}
-
-fn pick<'a>(picks: &[Pick], left: &'a [u8], mut right: &'a [u8], out: &mut Vec<u8>) {
-    let copy = |start: &[u8], rest: &[u8], out: &mut Vec<u8>| {
-        if start.len() > rest.len() {
-            out.extend_from_slice(&start[..start.len() - rest.len()]);
-        }
-    };
-    // The columns from `uncopied` up to `datums` are to be copied.
-    let (mut datums, mut uncopied) = (row::iter(left), left);
-    for pick in picks {
-        if datums.rest().is_empty() {
-            copy(uncopied, &[], out);
-            uncopied = if right.is_empty() { row::ONE_NULL } else { std::mem::take(&mut right) };
-            datums = row::iter(uncopied);
-        }
-        match *pick {
-            Pick::Copy => {
-                datums.skip_datum();
-                continue;
-            }
-            Pick::Skip => {
-                copy(uncopied, datums.rest(), out);
-                datums.skip_datum();
-            }
-            Pick::Key(order) => match datums.next_int() {
-                Some(value) => key::push(out, Datum::Int(value), order),
-                None => key::push(out, datums.next().unwrap_or_default(), order),
-            },
-        }
-        uncopied = datums.rest();
-    }
-    copy(uncopied, datums.rest(), out);
-}
-
-/// Emits each step just before the first that needs it, so what nothing needs is never evaluated.
-struct Compiler<'c> {
-    input_arity: usize,
-    maps: &'c [Scalar],
-    context: &'c Context,
-    /// The slots of the columns, input or mapped, that have one so far.
-    slots: BTreeMap<usize, usize>,
-    program: Evaluator,
-}
-
-impl<'c> Compiler<'c> {
-    fn new(input_arity: usize, maps: &'c [Scalar], context: &'c Context) -> Self {
-        let program = Evaluator { reach: 0, slot_count: 0, steps: Vec::new(), outputs: Vec::new(), picks: None };
-        Self { input_arity, maps, context, slots: BTreeMap::new(), program }
-    }
-
-    fn finish(self) -> Evaluator {
-        Evaluator { picks: self.program.as_picks(), ..self.program }
-    }
-
-    fn new_slot(&mut self) -> usize {
-        self.program.slot_count += 1;
-        self.program.slot_count - 1
-    }
-
-    fn read_through(&mut self, column: usize) {
-        let Evaluator { reach, steps, .. } = &mut self.program;
-        if column < *reach {
-            return;
-        }
-        *reach = column + 1;
-        // One walk is enough where no row is dropped in between.
-        match steps.iter_mut().rfind(|step| matches!(step, Step::Pass(_) | Step::Test(_) | Step::Filter(_))) {
-            Some(Step::Pass(count)) => *count = *reach,
-            _ => steps.push(Step::Pass(*reach)),
-        }
-    }
-
-    fn filter(&mut self, filter: &Scalar) {
-        let mut specialized = filter.clone();
-        specialized.specialize(self.context);
-        let Some((test, arity)) = Test::of(&specialized).zip(self.inputs_read(&specialized)) else {
-            let filter = self.over_slots(specialized);
-            return self.program.steps.push(Step::Filter(filter));
+    /// Begins to evaluate a batch. [`Self::resume`] gives the results.
+    pub fn start(&self, batch: Batch, bindings: Bindings) -> Evaluation {
+        let apply = |columns: &Columns| self.apply_columns(columns, Selection::all(columns.len), bindings);
+        let ready = match &batch {
+            Batch::Columns(columns) => apply(columns),
+            Batch::Rows(rows) if self.computes() => self.unpack(rows).as_ref().and_then(apply),
+            Batch::Rows(_) => None,
         };
-        self.read_through(arity - 1);
-        let absorbs = |step: &mut Step| if let Step::Test(earlier) = step { earlier.absorb(&test) } else { false };
-        if !self.program.steps.iter_mut().any(absorbs) {
-            self.program.steps.push(Step::Test(test));
-        }
+        Evaluation { input: if ready.is_some() { Batch::default() } else { batch }, ready, next_row: 0, failure: None }
     }
 
-    /// How many input columns there are up to the last that `scalar` reads, if it reads some of them and no map.
-    fn inputs_read(&self, scalar: &Scalar) -> Option<usize> {
-        Some(columns_needed([scalar])).filter(|arity| (1..=self.input_arity).contains(arity))
+    /// The same, for `rows` of a source. It fails only if that cannot be read.
+    pub fn start_on(&self, source: &dyn ColumnSource, rows: Selection, bindings: Bindings) -> Result<Evaluation> {
+        let ready = self.apply_columns(source, rows.clone(), bindings);
+        let mut input = Batch::default();
+        if ready.is_none() {
+            let column = |(index, is_needed)| source.column(if is_needed { index } else { usize::MAX }, &rows);
+            let columns = self.needed_columns().into_iter().enumerate().map(column).collect::<Result<_>>()?;
+            input = Batch::Columns(Columns { columns, diffs: source.diffs(&rows)?, len: rows.len() });
+        }
+        Ok(Evaluation { ready, input, next_row: 0, failure: None })
     }
 
-    fn slot_of(&mut self, column: usize) -> usize {
-        if let Some(&slot) = self.slots.get(&column) {
-            return slot;
+    /// The next results, which are not empty, or the error of the next row with that row's diff. They come in the
+    /// order of the input.
+    pub fn resume(&self, evaluation: &mut Evaluation, bindings: Bindings) -> Option<Result<Batch, (Error, Diff)>> {
+        let Evaluation { ready, input, next_row, failure } = evaluation;
+        if let Some(ready) = ready.take() {
+            return (ready.len > 0).then(|| Ok(Batch::Columns(ready)));
         }
-        let slot = match column.checked_sub(self.input_arity) {
-            Some(map) => self.compute(&self.maps[map]),
-            None => {
-                let slot = self.new_slot();
-                self.read_through(column);
-                self.program.steps.push(Step::Decode(column, slot));
-                slot
+        let (mut results, mut arena, mut packed) = (Rows::new(), Arena::new(), Vec::new());
+        let full_bytes = if self.is_volatile { 1 } else { BATCH_BYTES };
+        while *next_row < input.len() && failure.is_none() && results.bytes() < full_bytes {
+            let (row, diff) = match input {
+                Batch::Rows(rows) => rows.get(*next_row),
+                Batch::Columns(columns) => {
+                    packed.clear();
+                    columns.push_row(*next_row, &mut packed);
+                    (&packed[..], columns.diffs.get(*next_row))
+                }
+            };
+            *next_row += 1;
+            match self.apply(row, &bindings.env(&mut arena), results.buffer()) {
+                Ok(true) => results.finish_row(diff),
+                Ok(false) => {}
+                Err(error) => *failure = Some((error, diff)),
             }
-        };
-        self.slots.insert(column, slot);
-        slot
-    }
-
-    /// `scalar` over slots, after the steps that fill them.
-    fn over_slots(&mut self, mut scalar: Scalar) -> Scalar {
-        scalar.visit_mut(&mut |node| {
-            if let Scalar::Column(column) = node {
-                *column = self.slot_of(*column);
-            }
-        });
-        scalar
-    }
-
-    /// A slot that holds the value of `scalar`.
-    fn compute(&mut self, scalar: &Scalar) -> usize {
-        let mut scalar = scalar.clone();
-        scalar.specialize(self.context);
-        if let Some((formula, arity)) = Formula::of(&scalar).zip(self.inputs_read(&scalar)) {
-            let slot = self.new_slot();
-            self.read_through(arity - 1);
-            self.program.steps.push(Step::Formula { formula, slot, general: scalar, arity });
-            return slot;
         }
-        let scalar = self.over_slots(scalar);
-        scalar.as_column().unwrap_or_else(|| {
-            let slot = self.new_slot();
-            self.program.steps.push(Step::Map(scalar, slot));
-            slot
-        })
-    }
-
-    fn output(&mut self, scalar: &Scalar) {
-        let Some(column) = scalar.as_column().filter(|&column| column < self.input_arity) else {
-            let slot = self.compute(scalar);
-            return self.program.outputs.push(Output::Value(slot));
-        };
-        self.read_through(column);
-        match self.program.outputs.last_mut() {
-            Some(Output::Copy(run)) if run.end == column => run.end += 1,
-            _ => self.program.outputs.push(Output::Copy(column..column + 1)),
-        }
+        if results.is_empty() { failure.take().map(Err) } else { Some(Ok(Batch::Rows(results))) }
     }
 }

@@ -1,5 +1,6 @@
 //! LIKE, ILIKE and SIMILAR TO.
 
+use freshet_batch::{Column, ColumnBuilder};
 use freshet_value::{Datum, Error, Result, SqlState, Type};
 
 use crate::Scalar;
@@ -14,8 +15,9 @@ const fn like(symbol: &'static str, doc: &'static str, body: ScalarBody) -> Defi
 #[rustfmt::skip]
 pub(super) static FUNCTIONS: &[Definition] = &[
     like("~~", "`LIKE`: `%` is any text, `_` any character, and a backslash escapes.",
-        |call| ok(matches(call.text(0), call.text(1), false)?)),
-    like("!~~", "`NOT LIKE`.", |call| ok(!matches(call.text(0), call.text(1), false)?)),
+        |call| ok(matches(call.text(0), call.text(1), false)?)).kernel(|arguments, _, _| search(arguments, true)),
+    like("!~~", "`NOT LIKE`.", |call| ok(!matches(call.text(0), call.text(1), false)?))
+        .kernel(|arguments, _, _| search(arguments, false)),
     like("~~*", "`ILIKE`: the same, with both in lower case.", |call| ok(matches_in_lower_case(call)?)),
     like("!~~*", "`NOT ILIKE`.", |call| ok(!matches_in_lower_case(call)?)),
     function("like_escape", &[Text, Text], Text, "`ESCAPE`: the pattern, with backslashes for its escape character.",
@@ -24,6 +26,27 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         "The regular expression for a pattern of `SIMILAR TO` and its escape character (a backslash).",
         |call| call.string(&similar_to_regex(call.text(0), escape_character(call, 1)?)?)).optional(1),
 ];
+
+/// The kernel for a constant pattern whose only wildcard is `%`. It gives `wanted` where a text matches.
+fn search(arguments: &[Column], wanted: bool) -> Option<Column> {
+    let [texts, pattern @ Column::Constant(..)] = arguments else { return None };
+    let pattern = pattern.datum(0).as_str().filter(|pattern| !pattern.contains(['_', '\\']))?;
+    let (start, rest) = pattern.split_once('%')?;
+    let (middle, end) = rest.rsplit_once('%').unwrap_or(("", rest));
+    let finders = Vec::from_iter(middle.split('%').filter(|part| !part.is_empty()).map(memchr::memmem::Finder::new));
+    let is_match = |text: &str| {
+        let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)).map(str::as_bytes);
+        between
+            .and_then(|text| {
+                finders.iter().try_fold(text, |text, it| Some(&text[it.find(text)? + it.needle().len()..]))
+            })
+            .is_some()
+    };
+    let mut results = ColumnBuilder::new(texts.len());
+    (0..texts.len())
+        .for_each(|row| results.push(texts.datum(row).as_str().map(|text| is_match(text) == wanted).into()));
+    Some(results.finish())
+}
 
 pub(super) fn ends_whole(arguments: &[Scalar], _: &[Type]) -> bool {
     last_constant(arguments).and_then(Datum::as_str).is_some_and(|pattern| !pattern.ends_with('\\'))

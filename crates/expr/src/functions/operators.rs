@@ -3,11 +3,11 @@
 use freshet_value::{Datum, Error, Result, Type};
 
 use super::math;
-use crate::Scalar;
 use crate::call::{Call, float_overflow, float_underflow, ok};
 use crate::definition::Pattern::{self, *};
 use crate::definition::{Body, Definition, FLOATS, INTEGERS, declare, function, last_constant};
 use crate::function::Comparison::{self, *};
+use crate::{Scalar, kernel};
 
 const COMPARABLE: &[Pattern] = &[
     Bool,
@@ -53,31 +53,38 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         |call| ok(call.arguments.iter().filter(|argument| !argument.is_null()).count() as i64))
         .variadic().sees_nulls().infallible(),
 
-    function("+", &[T, T], T, "The sum.", |call| call.integer(call.int(0).checked_add(call.int(1)))).over(INTEGERS),
+    function("+", &[T, T], T, "The sum.", |call| call.integer(call.int(0).checked_add(call.int(1))))
+        .over(INTEGERS).kernel(kernel::add),
     function("-", &[T, T], T, "The difference.", |call| call.integer(call.int(0).checked_sub(call.int(1))))
-        .over(INTEGERS),
-    function("*", &[T, T], T, "The product.", |call| call.integer(call.int(0).checked_mul(call.int(1)))).over(INTEGERS),
+        .over(INTEGERS).kernel(kernel::subtract),
+    function("*", &[T, T], T, "The product.", |call| call.integer(call.int(0).checked_mul(call.int(1))))
+        .over(INTEGERS).kernel(kernel::multiply),
     function("/", &[T, T], T, "The quotient, cut toward zero.",
-        |call| call.integer(call.int(0).checked_div(divisor(call)?))).over(INTEGERS).safe_if(is_safe_divisor),
+        |call| call.integer(call.int(0).checked_div(divisor(call)?)))
+        .over(INTEGERS).safe_if(is_safe_divisor).kernel(kernel::divide),
     function("%", &[T, T], T, "The remainder, with the sign of the dividend.",
-        |call| ok(call.int(0).wrapping_rem(divisor(call)?))).over(INTEGERS).also(&["mod"]).safe_if(is_safe_divisor),
+        |call| ok(call.int(0).wrapping_rem(divisor(call)?)))
+        .over(INTEGERS).also(&["mod"]).safe_if(is_safe_divisor).kernel(kernel::remainder),
     function("-", &[T], T, "The negation.", |call| call.integer(call.int(0).checked_neg())).over(INTEGERS),
 
     function("+", &[T, T], T, "The sum.", |call| float_sum(call, call.float(0) + call.float(1)))
-        .over(FLOATS).mixing_floats(),
+        .over(FLOATS).mixing_floats().kernel(kernel::add),
     function("-", &[T, T], T, "The difference.", |call| float_sum(call, call.float(0) - call.float(1)))
-        .over(FLOATS).mixing_floats(),
-    function("*", &[T, T], T, "The product.", multiply_floats).over(FLOATS).mixing_floats(),
+        .over(FLOATS).mixing_floats().kernel(kernel::subtract),
+    function("*", &[T, T], T, "The product.", multiply_floats).over(FLOATS).mixing_floats().kernel(kernel::multiply),
     function("/", &[T, T], T, "The quotient.", divide_floats).over(FLOATS).mixing_floats(),
     function("-", &[T], T, "The negation.", |call| ok(-call.float(0))).over(FLOATS).infallible(),
     function("^", &[Float8, Float8], Float8, "The power.", math::power).also(&["power", "pow"]),
 
     function("+", &[Numeric, Numeric], Numeric, "The sum.",
-        |call| ok(call.numeric(0).add(call.numeric(1), call.arena)?)).infallible().overflowing(),
+        |call| ok(call.numeric(0).add(call.numeric(1), call.arena)?))
+        .infallible().overflowing().kernel(kernel::add),
     function("-", &[Numeric, Numeric], Numeric, "The difference.",
-        |call| ok(call.numeric(0).sub(call.numeric(1), call.arena)?)).infallible().overflowing(),
+        |call| ok(call.numeric(0).sub(call.numeric(1), call.arena)?))
+        .infallible().overflowing().kernel(kernel::subtract),
     function("*", &[Numeric, Numeric], Numeric, "The product.",
-        |call| ok(call.numeric(0).mul(call.numeric(1), call.arena)?)).infallible().overflowing(),
+        |call| ok(call.numeric(0).mul(call.numeric(1), call.arena)?))
+        .infallible().overflowing().kernel(kernel::multiply),
     function("/", &[Numeric, Numeric], Numeric, "The quotient, with at least 16 significant digits.",
         |call| ok(call.numeric(0).div(call.numeric(1), call.arena)?)),
     function("%", &[Numeric, Numeric], Numeric, "The remainder, with the sign of the dividend.",

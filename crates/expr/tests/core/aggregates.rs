@@ -1,7 +1,10 @@
 //! Accumulators are exact, and every way of computing an aggregate gives the same result.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use fastrand::Rng;
-use freshet_expr::{Accumulator, Aggregate, Context, Env, Scalar, SortKey, resolve};
+use freshet_batch::{Batch, Rows, Selection};
+use freshet_expr::{Accumulator, Aggregate, Bindings, Context, Env, Grouping, Groups, Scalar, SortKey, resolve};
 use freshet_value::{Arena, Datum, Interval, Numeric, Order, SqlState, Type, row};
 
 fn aggregate(name: &str, ty: &Type) -> Aggregate {
@@ -61,30 +64,48 @@ fn a_float_sum_is_rounded_once() {
 }
 
 #[test]
-fn a_running_state_agrees_with_the_whole_group_in_any_order() {
-    let (context, arena, ty) = (Context::default(), Arena::new(), Type::Numeric(None));
-    let env = Env::new(&context, &arena);
-    for seed in 0..400 {
+fn groups_of_batches_agree_with_each_whole_group_in_any_order() {
+    let (context, arena) = (Context::default(), Arena::new());
+    let (env, bindings) = (Env::new(&context, &arena), Bindings { context: &context, outer: None });
+    for seed in 0..1500 {
         let random = &mut Rng::with_seed(seed);
+        let ty = random.choice([Type::Numeric(None), Type::Int4, Type::Float8]).unwrap();
         let mut aggregate =
-            aggregate(random.choice(["count", "avg", "var_pop", "min", "max", "array_agg"]).unwrap(), &ty);
-        aggregate.distinct = random.bool();
-        aggregate.filter = Some(Scalar::Column(1));
+            aggregate(random.choice(["count", "sum", "avg", "var_pop", "min", "max", "array_agg"]).unwrap(), &ty);
+        aggregate.distinct = random.u8(..4) == 0;
+        aggregate.filter = random.bool().then_some(Scalar::Column(1));
         aggregate.order.extend(random.bool().then_some(SortKey { value: Scalar::Column(0), order: Order::DESCENDING }));
 
-        let (mut state, mut inputs) = (aggregate.start(), Vec::new());
-        for _ in 0..random.u8(..10) {
-            let (columns, count) = ([value(random, &ty), Datum::Bool(random.u8(..4) > 0)], random.i64(1..3));
-            state.update(&aggregate, &aggregate.value(), &columns, count, &env).unwrap();
-            let mut input = Vec::new();
-            if aggregate.input(&columns, &env, &mut input).unwrap() {
-                inputs.push((&*arena.alloc_slice_copy(&input), count));
+        let grouping = Grouping::new(&[Scalar::Column(2)], std::slice::from_ref(&aggregate), &context);
+        let (mut tables, mut groups) = ([Groups::new(&grouping), Groups::new(&grouping)], BTreeMap::new());
+        for _ in 0..random.u8(..6) {
+            let mut rows = Rows::new();
+            for _ in 0..random.u8(1..4) {
+                let key =
+                    random.choice([Datum::Null, Datum::Float(0.0), Datum::Float(-0.0), Datum::Float(1.0)]).unwrap();
+                let (columns, count) = ([value(random, &ty), Datum::Bool(random.u8(..4) > 0), key], random.i64(1..3));
+                rows.push(&row::pack(columns), count);
+                let (spelling, inputs) = groups.entry(key).or_insert((row::pack([key]), Vec::new()));
+                *spelling = row::pack([key]).min(spelling.clone());
+                let mut input = Vec::new();
+                if aggregate.input(&columns, &env, &mut input).unwrap() {
+                    inputs.push((&*arena.alloc_slice_copy(&input), count));
+                }
             }
+            let rows = Batch::Rows(rows).into_columns();
+            let evaluated = grouping.evaluator.apply_columns(&rows, Selection::all(rows.len), bindings).unwrap();
+            tables[random.usize(..2)].add(&evaluated, bindings).unwrap();
         }
-        random.shuffle(&mut inputs);
-        let (running, whole) =
-            (state.finish(&aggregate, &env).unwrap(), aggregate.evaluate(&mut inputs, &env).unwrap());
-        assert_eq!(row::pack([running]), row::pack([whole]), "seed {seed}");
+        let [mut table, other] = tables;
+        table.merge(other).unwrap();
+        let table = table.finish().unwrap();
+        let found = table.results(0..table.keys.len, bindings);
+        let found = found.map(|rows| BTreeSet::from_iter(rows.to_rows().iter().map(|(row, _)| row.to_vec())));
+        let whole = groups.into_values().map(|(spelling, mut inputs)| {
+            random.shuffle(&mut inputs);
+            aggregate.evaluate(&mut inputs, &env).map(|result| [spelling, row::pack([result])].concat())
+        });
+        assert_eq!(found, whole.collect(), "seed {seed}");
     }
 }
 

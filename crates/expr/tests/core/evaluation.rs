@@ -1,8 +1,9 @@
 //! Folding and compiling change no result.
 
 use fastrand::Rng;
+use freshet_batch::{Batch, Columns, Rows, Selection};
 use freshet_expr::{
-    CastContext, Comparison, Context, Env, Evaluator, Linear, OuterRow, Scalar, SortKey, cast, resolve,
+    Bindings, CastContext, Comparison, Context, Env, Evaluator, Linear, OuterRow, Scalar, SortKey, cast, resolve,
 };
 use freshet_value::{Arena, Datum, Order, Result, Row, SqlState, TimeZone, Type, key, row, text};
 
@@ -105,18 +106,56 @@ fn a_compiled_linear_agrees_with_naive_evaluation() {
     }
 }
 
+/// Each result or error in turn, with its diff.
+fn on_batch(linear: &Linear, batch: Columns, context: &Context) -> Vec<(Result<Vec<u8>>, i64)> {
+    let (evaluator, bindings, mut found) = (linear.compile(context), Bindings { context, outer: None }, Vec::new());
+    let mut evaluation = evaluator.start(Batch::Columns(batch), bindings);
+    while let Some(result) = evaluator.resume(&mut evaluation, bindings) {
+        match result {
+            Ok(batch) => found.extend(batch.into_rows().iter().map(|(row, diff)| (Ok(row.to_vec()), diff))),
+            Err((error, diff)) => found.push((Err(error), diff)),
+        }
+    }
+    found
+}
+
 #[test]
-fn what_is_evaluated_on_packed_columns_agrees_at_the_edges_of_each_type() {
+fn a_batch_gives_what_each_of_its_rows_would() {
+    let (context, arena, mut by_column) = (Context::default(), Arena::new(), 0);
+    let env = Env::new(&context, &arena);
+    for seed in 0..5000 {
+        let random = &mut Rng::with_seed(seed);
+        let linear = Linear {
+            input_arity: 3,
+            maps: (3..5).map(|columns| number(random, columns, 3)).collect(),
+            filters: (0..random.u8(..3)).map(|_| predicate(random, 5, 2)).collect(),
+            projection: (0..random.u8(..4)).map(|_| random.usize(..5)).collect(),
+        };
+        let (mut rows, mut expected) = (Rows::new(), Vec::new());
+        for diff in 1..random.i64(2..7) {
+            let input = [(); 3].map(|()| small_datum(random));
+            rows.push(&row::pack(input), diff);
+            expected.extend(naive(&linear, &input, &env).transpose().map(|result| (result, diff)));
+        }
+        let (batch, bindings) = (Batch::Rows(rows).into_columns(), Bindings { context: &context, outer: None });
+        by_column += linear.compile(&context).apply_columns(&batch, Selection::all(batch.len), bindings).iter().count();
+        assert_eq!(on_batch(&linear, batch, &context), expected, "seed {seed}");
+    }
+    assert!(by_column > 3000, "only {by_column} batches were evaluated by column");
+}
+
+#[test]
+fn kernels_agree_with_their_declarations_at_the_edges_of_each_type() {
     use Comparison::*;
     let samples = [
         (Type::Int2, "0|63|64|-1|181|182|32767|-32768"),
         (Type::Int4, "0|-1|46341|2147483647|-2147483648"),
         (Type::Int8, "0|-1|3037000500|9223372036854775807|-9223372036854775808"),
         (Type::Numeric(None), "0|1|1.00|-0.05|0.00001|0.000001|92233720368547758.07|1e19|1e40|NaN|Infinity"),
-        (Type::Float8, "0|-0|1.5|NaN"),
+        (Type::Float8, "0|-0|1.5|1e-300|1e308|Infinity|NaN"),
         (Type::Date, "1995-03-15|2000-01-01|2100-01-01|infinity|-infinity"),
         (Type::Timestamp, "1995-03-15|2000-01-01 00:00:01|infinity|-infinity"),
-        (Type::Text, "| |\t|a|a |ab|b|é"),
+        (Type::Text, "| |\t|a|a |ab|b|é|aba|%|a%|%a|%b%|a%a|%a%%b%|_%"),
         (Type::Char(None), "| |\t|a|a |a\t|b|é"),
     ];
     let (context, arena) = (Context::default(), Arena::new());
@@ -127,9 +166,12 @@ fn what_is_evaluated_on_packed_columns_agrees_at_the_edges_of_each_type() {
         for input in values.iter().flat_map(|a| values.iter().map(|b| [*a, *b])) {
             let check = |maps: Vec<_>, filters| {
                 let linear = Linear { input_arity: 2, projection: (0..2 + maps.len()).collect(), maps, filters };
-                let mut out = Vec::new();
-                let kept = linear.compile(&context).apply(&row::pack(input), &env, &mut out);
-                assert_eq!(kept.map(|kept| kept.then_some(out)), naive(&linear, &input, &env), "{linear:?} {input:?}");
+                let mut rows = Rows::new();
+                rows.push(&row::pack(input), 1);
+                // Text becomes a dictionary.
+                let batch = Batch::Rows(rows).into_columns().select(&vec![0; 3].into());
+                let expected = naive(&linear, &input, &env).transpose().map(|result| vec![(result, 1); 3]);
+                assert_eq!(on_batch(&linear, batch, &context), expected.unwrap_or_default(), "{linear:?} {input:?}");
             };
             for other in [Scalar::Column(1), Scalar::literal(input[1])] {
                 for comparison in [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual] {
@@ -138,7 +180,10 @@ fn what_is_evaluated_on_packed_columns_agrees_at_the_edges_of_each_type() {
                     check(Vec::new(), vec![filter.clone()]);
                     check(Vec::new(), vec![limit, filter]);
                 }
-                for operator in ["+", "-", "*"].iter().flat_map(|it| resolve::operator(it, &[ty.clone(), ty.clone()])) {
+                for operator in ["+", "-", "*", "/", "%", "~~", "!~~"]
+                    .iter()
+                    .flat_map(|it| resolve::operator(it, &[ty.clone(), ty.clone()]))
+                {
                     let call = |left| Scalar::Call(operator.function.clone(), vec![left, other.clone()]);
                     let nested = (operator.result == ty).then(|| call(call(Scalar::Column(0))));
                     check(vec![call(Scalar::Column(0))], Vec::new());

@@ -39,6 +39,7 @@ impl Planner<'_> {
     ) -> Result<Plan> {
         let (arity, right_arity) = (left.arity(), right.arity());
         let Condition { keys, mut residual } = Condition::split(on, arity);
+        let reads_left_first = !keys.is_empty() && self.is_left_smaller(&left, &right, kind);
         let shared = self.shared_indexes(&left, &right, &keys);
         let layout: Vec<_> = match shared.iter().flatten().next() {
             Some(shared) => {
@@ -85,7 +86,18 @@ impl Planner<'_> {
         let restore = restore_left.clone().beside(restore_right);
         let on = on.into_iter().map(|predicate| predicate.renumbered(|column| restore.projection[column])).collect();
         let linear = if kind.keeps_right() { restore } else { restore_left }.then(above);
-        Ok(Plan::Join(Box::new(Join { left, right, unmatched_nulls, kind, on, linear })))
+        Ok(Plan::Join(Box::new(Join { left, right, unmatched_nulls, reads_left_first, kind, on, linear })))
+    }
+
+    /// An inner join has its smaller side on the right already, and a full one needs all of both.
+    fn is_left_smaller(&mut self, left: &Relation, right: &Relation, kind: JoinKind) -> bool {
+        /// A hash table of fewer rows costs too little to be worth making smaller.
+        const MANY_ROWS: f64 = 20_000.0;
+        if self.is_dataflow() || matches!(kind, JoinKind::Inner | JoinKind::Full) {
+            return false;
+        }
+        let right_rows = self.facts(right).rows;
+        right_rows >= MANY_ROWS && 2.0 * self.facts(left).rows <= right_rows
     }
 
     /// The rows for which no operand is NULL. A dataflow appends the computed ones, so as not to compute them again.

@@ -1,17 +1,28 @@
 //! In a one-shot plan, replaces a join of a few rows with a large table by a lookup for each of the few.
 
 use freshet_expr::Scalar;
-use freshet_value::Type;
+use freshet_value::{Id, Type};
 
 use super::{has_join, push_filters};
-use crate::access::Access;
+use crate::access::{Access, whole_source};
 use crate::facts::Facts;
 use crate::planner::Planner;
 use crate::scalars::{ScalarExt, swapped};
-use crate::{ApplyKind, JoinKind, Relation, Target};
+use crate::{ApplyKind, JoinKind, Relation, Source, Target};
 
-/// How many rows can be scanned in the time of one lookup.
-pub(super) const ROWS_PER_LOOKUP: f64 = 32.0;
+/// How many packed rows can be scanned in the time of one lookup.
+const ROWS_PER_LOOKUP: f64 = 32.0;
+/// A stored relation with more rows than this has the rest in blocks.
+const ROWS_OUTSIDE_BLOCKS: f64 = 100_000.0;
+/// Their columns are scanned faster, and a lookup has to decode a page.
+const BLOCK_ROWS_PER_LOOKUP: f64 = 4000.0;
+
+/// How many lookups of `source`, which has the rows of the relation `id`, take as long as to read all of it.
+pub(super) fn lookups_per_scan(planner: &Planner, source: Source, id: Id, arity: usize) -> f64 {
+    let rows = Facts::of_object(planner, id, arity).rows;
+    let in_blocks = if matches!(source, Source::Stored(_)) { (rows - ROWS_OUTSIDE_BLOCKS).max(0.0) } else { 0.0 };
+    (rows - in_blocks) / ROWS_PER_LOOKUP + in_blocks / BLOCK_ROWS_PER_LOOKUP
+}
 
 pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
     if planner.target == Target::OneShot && has_join(relation) {
@@ -52,9 +63,8 @@ fn lookup(planner: &Planner, outer: &Facts, table: &Relation, on: impl Iterator<
     let is_narrowed = |operator: &Relation| {
         Access::of_filter(planner.objects, operator).is_some_and(|access| access.equal_columns() > 0)
     };
-    let scanned =
-        if table.contains(&is_narrowed) { ROWS_PER_LOOKUP } else { Facts::of_object(planner, id, arity).rows };
-    if outer.rows * ROWS_PER_LOOKUP > scanned || table.is_volatile() {
+    let scan = lookups_per_scan(planner, whole_source(planner.objects, id, arity), id, arity);
+    if outer.rows > if table.contains(&is_narrowed) { 1.0 } else { scan } || table.is_volatile() {
         return None;
     }
     let mut subquery = table.clone();

@@ -4,8 +4,7 @@ use freshet_expr::OuterRow;
 use freshet_plan::ApplyKind;
 use freshet_value::{Datum, Error, SqlState, row};
 
-use crate::flow::{Emit, Flow, Node, Operator, Scope, has_rows, pair_count, run_to_end};
-use crate::transform::nulls;
+use crate::flow::{Emit, Flow, Node, Operator, Outbox, Scope, has_rows, pair_count, run_rows};
 
 pub(super) struct Apply<'a> {
     input: Node<'a>,
@@ -18,37 +17,37 @@ pub(super) struct Apply<'a> {
 
 impl<'a> Apply<'a> {
     pub fn new(input: Node<'a>, subquery: Node<'a>, subquery_arity: usize, kind: ApplyKind) -> Self {
-        Self { input, subquery, kind, nulls: nulls(subquery_arity), output: Vec::new() }
+        Self { input, subquery, kind, nulls: row::ONE_NULL.repeat(subquery_arity), output: Vec::new() }
     }
 }
 
 impl Operator for Apply<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         let Self { input, subquery, kind, nulls, output } = self;
-        input.run(scope, &mut |row, count| {
-            let outer = OuterRow { row, parent: scope.outer };
-            let inner = Scope { outer: Some(&outer), ..scope };
+        let mut apply = |row: &[u8], count, out: &mut Outbox| {
+            let outer = OuterRow { row, parent: scope.lane.bindings.outer };
+            let inner = scope.under(&outer);
             output.clear();
             output.extend_from_slice(row);
             let mut found = false;
             match kind {
                 ApplyKind::Exists => {
                     row::push(output, Datum::Bool(has_rows(&mut **subquery, inner)?));
-                    return emit(output, count);
+                    return out.push(output, count);
                 }
-                ApplyKind::Scalar => run_to_end(&mut **subquery, inner, |appended, copies| {
+                ApplyKind::Scalar => run_rows(&mut **subquery, inner.stopping(), |appended, copies| {
                     if std::mem::replace(&mut found, true) || copies > 1 {
-                        return Err(more_than_one_row());
+                        return Err(more_than_one_row().into());
                     }
                     output.extend_from_slice(appended);
                     Ok(())
                 })?,
                 ApplyKind::Cross | ApplyKind::Left => {
-                    subquery.run(inner, &mut |appended, copies| {
+                    run_rows(&mut **subquery, inner, |appended, copies| {
                         found = true;
                         output.truncate(row.len());
                         output.extend_from_slice(appended);
-                        emit(output, pair_count(count, copies)?)
+                        out.push(output, pair_count(count, copies)?)
                     })?;
                     if found || *kind == ApplyKind::Cross {
                         return Ok(());
@@ -58,8 +57,9 @@ impl Operator for Apply<'_> {
             if !found {
                 output.extend_from_slice(nulls);
             }
-            emit(output, count)
-        })
+            out.push(output, count)
+        };
+        Outbox::fill(scope, emit, |out| run_rows(&mut **input, scope, |row, count| apply(row, count, out)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use freshet_batch::{Batch, Rows};
 use freshet_expr::Scalar;
 use freshet_value::{Arena, Datum, Diff, Error, Result, SqlState};
 
@@ -49,6 +50,12 @@ impl Quota {
         self.to_keep == Some(0)
     }
 
+    /// Breaks if no later row is kept.
+    #[inline]
+    pub fn flow(self) -> ControlFlow<()> {
+        if self.is_spent() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
     /// A quota that keeps every row that this one skips or keeps, unless that is all of them.
     pub fn reach(self) -> Option<Self> {
         Some(Self { to_skip: 0, to_keep: Some(self.to_keep?.checked_add(self.to_skip)?) })
@@ -63,16 +70,6 @@ impl Quota {
         self.to_keep = self.to_keep.map(|to_keep| to_keep - kept);
         kept
     }
-
-    /// Emits the copies of `row` that are to be kept, and breaks if no later row is.
-    #[inline]
-    pub fn pass(&mut self, row: &[u8], count: Diff, emit: &mut Emit) -> Flow<ControlFlow<()>> {
-        let kept = self.take(count);
-        if kept > 0 {
-            emit(row, kept)?;
-        }
-        Ok(if self.is_spent() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    }
 }
 
 /// A stretch of the rows in the order in which they come. The input is stopped after it.
@@ -82,11 +79,23 @@ pub(super) struct Limit<'a> {
 }
 
 impl Operator for Limit<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         let mut quota = self.stretch.quota(scope)?;
         if quota.is_spent() {
             return Ok(());
         }
-        run_until(&mut *self.input, scope, |row, count| quota.pass(row, count, emit))
+        run_until(&mut *self.input, if quota.to_keep.is_some() { scope.stopping() } else { scope }, |batch| {
+            let mut kept = Rows::new();
+            for row in 0..batch.len() {
+                if let count @ 1.. = quota.take(batch.diff(row)) {
+                    batch.push_row(row, None, kept.buffer());
+                    kept.finish_row(count);
+                }
+            }
+            if !kept.is_empty() {
+                emit(scope.lane, Batch::Rows(kept))?;
+            }
+            Ok(quota.flow())
+        })
     }
 }

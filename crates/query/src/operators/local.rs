@@ -1,22 +1,21 @@
 //! Named relations: those of WITH, and the working table of WITH RECURSIVE.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::ControlFlow;
 
+use freshet_batch::{Batch, KeySet, Rows};
 use freshet_plan::LocalId;
-use freshet_value::Result;
+use freshet_value::{Result, key};
 
-use crate::Rows;
-use crate::flow::{Buffer, Emit, Flow, Locals, Node, Operator, Scope, run_to_end};
-use crate::hash::KeySet;
-use crate::transform::whole_key;
+use crate::flow::{Buffer, Emit, Flow, Locals, Node, Operator, Scope, run_to_end, run_until};
 
 pub(super) struct Local(pub LocalId);
 
 impl Operator for Local {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        scope.local(self.0)?.iter().try_for_each(|(row, count)| {
-            scope.runtime.tick()?;
-            emit(row, count)
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        scope.local(self.0)?.iter().try_for_each(|batch| {
+            scope.lane.tick(batch.len())?;
+            emit(scope.lane, batch.clone())
         })
     }
 }
@@ -28,7 +27,7 @@ pub(super) struct Let<'a> {
 }
 
 impl Operator for Let<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         let binding = Lazy { id: self.id, value: RefCell::new(&mut *self.value), buffer: OnceCell::new(), scope };
         self.body.run(Scope { locals: Some(&binding), ..scope }, emit)
     }
@@ -44,20 +43,20 @@ struct Lazy<'a> {
 }
 
 impl Locals for Lazy<'_> {
-    fn rows(&self, id: LocalId) -> Result<&Rows> {
+    fn batches(&self, id: LocalId) -> Result<&[Batch]> {
         if id != self.id {
             return self.scope.local(id);
         }
         if let Some(buffer) = self.buffer.get() {
-            return Ok(&buffer.rows);
+            return Ok(&buffer.batches);
         }
         let mut buffer = Buffer::new(self.scope.runtime);
-        run_to_end(*self.value.borrow_mut(), self.scope, |row, count| buffer.push(row, count))?;
-        Ok(&self.buffer.get_or_init(|| buffer).rows)
+        run_to_end(*self.value.borrow_mut(), self.scope, |batch| buffer.push(batch))?;
+        Ok(&self.buffer.get_or_init(|| buffer).batches)
     }
 }
 
-/// Emits each row as soon as it is found, so a consumer that has enough ends a recursion that has no end.
+/// Emits rows as soon as they are found, so a consumer that has enough ends a recursion that has no end.
 pub(super) struct Recursive<'a> {
     pub id: LocalId,
     pub base: Node<'a>,
@@ -66,26 +65,35 @@ pub(super) struct Recursive<'a> {
 }
 
 impl Operator for Recursive<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        let (mut seen, mut key) = (KeySet::new(scope.runtime), Vec::new());
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        let (mut seen, memory, mut key) = (KeySet::default(), scope.runtime.reserve(), Vec::new());
+        let mut unseen = |batch: Batch| -> Result<Batch> {
+            let mut rows = Rows::new();
+            batch.try_for_each(|row, _| {
+                key.clear();
+                key::push_row(&mut key, row);
+                seen.insert(&key).map(|(_, is_new)| is_new.then(|| rows.push(row, 1))).map(drop)
+            })?;
+            memory.resize(seen.bytes()).map(|()| Batch::Rows(rows))
+        };
         let mut round = |source: &mut dyn Operator, inner: Scope| -> Flow<Buffer> {
             let mut found = Buffer::new(scope.runtime);
-            source.run(inner, &mut |row, count| {
-                if self.is_distinct && !seen.insert(whole_key(row, &mut key))?.1 {
-                    return Ok(());
+            run_until(source, inner, |batch| {
+                let batch = if self.is_distinct { unseen(batch)? } else { batch };
+                if !batch.is_empty() {
+                    found.push(batch.clone())?;
+                    emit(scope.lane, batch)?;
                 }
-                let count = if self.is_distinct { 1 } else { count };
-                found.push(row, count)?;
-                emit(row, count)
+                Ok(ControlFlow::Continue(()))
             })?;
             Ok(found)
         };
         let mut found = round(&mut *self.base, scope)?;
         // The step runs even after an empty base, and may have a branch that gives rows regardless.
         loop {
-            let working = Working { id: self.id, rows: &found.rows, scope };
+            let working = Working { id: self.id, batches: &found.batches, scope };
             found = round(&mut *self.step, Scope { locals: Some(&working), ..scope })?;
-            if found.rows.is_empty() {
+            if found.batches.is_empty() {
                 return Ok(());
             }
         }
@@ -95,12 +103,12 @@ impl Operator for Recursive<'_> {
 /// The rows that the previous round of a recursion found.
 struct Working<'a> {
     id: LocalId,
-    rows: &'a Rows,
+    batches: &'a [Batch],
     scope: Scope<'a>,
 }
 
 impl Locals for Working<'_> {
-    fn rows(&self, id: LocalId) -> Result<&Rows> {
-        if id == self.id { Ok(self.rows) } else { self.scope.local(id) }
+    fn batches(&self, id: LocalId) -> Result<&[Batch]> {
+        if id == self.id { Ok(self.batches) } else { self.scope.local(id) }
     }
 }

@@ -2,53 +2,48 @@
 
 use std::ops::ControlFlow;
 
-use freshet_expr::{Context, Linear, Scalar, TableFunction, columns_needed, unpack};
+use freshet_expr::{Context, Evaluator, Linear, Scalar, TableFunction, columns_needed, unpack};
 use freshet_value::{Arena, row};
 
-use crate::flow::{Emit, Flow, Node, Operator, Relay, Scope};
-use crate::transform::Transform;
+use crate::flow::{Emit, Flow, Node, Operator, Outbox, Relay, Scope, run_rows};
+use crate::join_filter::ColumnFilter;
 
-pub(super) struct Values<'a> {
-    rows: &'a [Vec<Scalar>],
-    arena: Arena,
-    output: Vec<u8>,
-}
-
-impl<'a> Values<'a> {
-    pub fn new(rows: &'a [Vec<Scalar>]) -> Self {
-        Self { rows, arena: Arena::new(), output: Vec::new() }
-    }
-}
+pub(super) struct Values<'a>(pub &'a [Vec<Scalar>]);
 
 impl Operator for Values<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        for scalars in self.rows {
-            scope.runtime.tick()?;
-            let env = scope.env(&mut self.arena);
-            self.output.clear();
-            for scalar in scalars {
-                row::push(&mut self.output, scalar.eval(&[], &env)?);
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        let (mut arena, mut packed) = (Arena::new(), Vec::new());
+        Outbox::fill(scope, emit, |out| {
+            for scalars in self.0 {
+                scope.lane.tick(1)?;
+                let env = scope.env(&mut arena);
+                packed.clear();
+                for scalar in scalars {
+                    row::push(&mut packed, scalar.eval(&[], &env)?);
+                }
+                out.push(&packed, 1)?;
             }
-            emit(&self.output, 1)?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 
 pub(super) struct Map<'a> {
     input: Node<'a>,
-    linear: Transform,
+    linear: &'a Linear,
+    evaluator: Evaluator,
 }
 
 impl<'a> Map<'a> {
-    pub fn new(input: Node<'a>, linear: &Linear, context: &Context) -> Self {
-        Self { input, linear: Transform::linear(linear, context) }
+    pub fn new(input: Node<'a>, linear: &'a Linear, context: &Context) -> Self {
+        Self { input, linear, evaluator: linear.compile(context) }
     }
 }
 
 impl Operator for Map<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        self.input.run(scope, &mut |row, count| self.linear.apply(row, scope)?.map_or(Ok(()), |row| emit(row, count)))
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        let filters = ColumnFilter::through(scope.filters, self.linear);
+        self.input.run(scope.filtered(&filters), &|lane, batch| lane.evaluate(&self.evaluator, batch, emit))
     }
 }
 
@@ -58,28 +53,30 @@ pub(super) struct Expand<'a> {
     function: TableFunction,
     columns_needed: usize,
     arena: Arena,
-    linear: Transform,
+    evaluator: Evaluator,
 }
 
 impl<'a> Expand<'a> {
     pub fn new(input: Node<'a>, function: &TableFunction, linear: &Linear, context: &Context) -> Self {
-        let (columns_needed, linear) = (columns_needed(function.scalars()), Transform::linear(linear, context));
-        Self { input, function: function.specialized(context), columns_needed, arena: Arena::new(), linear }
+        let (columns_needed, evaluator) = (columns_needed(function.scalars()), linear.compile(context));
+        Self { input, function: function.specialized(context), columns_needed, arena: Arena::new(), evaluator }
     }
 }
 
 impl Operator for Expand<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        self.input.run(scope, &mut |row, count| {
-            let mut pair_with = |produced: &[u8]| {
-                scope.runtime.tick()?;
-                self.linear.emit_pair(row, produced, count, scope, emit).map(ControlFlow::Continue)
-            };
-            let env = scope.env(&mut self.arena);
-            let columns = unpack(row, self.columns_needed, env.arena);
-            let mut relay = Relay::default();
-            self.function.evaluate(columns, &env, &mut |produced| Ok(relay.pass(pair_with(produced))))?;
-            relay.finish()
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        Outbox::fill(scope, emit, |out| {
+            run_rows(&mut *self.input, scope, |row, count| {
+                let mut pair_with = |produced: &[u8]| {
+                    scope.lane.tick(1)?;
+                    out.evaluate(&self.evaluator, [row, produced], || count).map(ControlFlow::Continue)
+                };
+                let env = scope.env(&mut self.arena);
+                let columns = unpack(row, self.columns_needed, env.arena);
+                let mut relay = Relay::default();
+                self.function.evaluate(columns, &env, &mut |produced| Ok(relay.pass(pair_with(produced))))?;
+                relay.finish()
+            })
         })
     }
 }

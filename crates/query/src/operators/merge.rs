@@ -2,19 +2,19 @@
 
 use std::ops::ControlFlow;
 
-use freshet_expr::{Context, OuterRow};
+use freshet_expr::{Context, Evaluator, OuterRow};
 use freshet_plan as plan;
+use freshet_value::Arena;
 
 use super::limit::Stretch;
-use super::sort::Firsts;
-use crate::flow::{Emit, Flow, Node, Operator, Scope, pair_count, run_until};
-use crate::transform::Transform;
+use super::sorter::{Sorter, merge};
+use crate::flow::{Emit, Flow, Node, Operator, Outbox, Scope, pair_count, run_rows, run_rows_until};
 
 pub(super) struct Merge<'a> {
     input: Node<'a>,
     subquery: Node<'a>,
-    linear: Transform,
-    sort_key: Transform,
+    linear: Evaluator,
+    sort_key: Evaluator,
     stretch: Stretch<'a>,
 }
 
@@ -23,34 +23,41 @@ impl<'a> Merge<'a> {
         Self {
             input,
             subquery,
-            linear: Transform::linear(&plan.linear, context),
-            sort_key: Transform::sort_key(&plan.order, context),
+            linear: plan.linear.compile(context),
+            sort_key: Evaluator::for_keys(&plan.order, context),
             stretch: Stretch::new(plan.offset.as_ref(), Some(&plan.limit)),
         }
     }
 }
 
 impl Operator for Merge<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         let Self { input, subquery, linear, sort_key, stretch } = self;
         let quota = stretch.quota(scope)?;
         if quota.is_spent() {
             return Ok(());
         }
-        let mut firsts = Firsts::new(quota, scope.runtime);
-        input.run(scope, &mut |left, count| {
-            let outer = OuterRow { row: left, parent: scope.outer };
-            run_until(&mut **subquery, Scope { outer: Some(&outer), ..scope }, |right, copies| {
-                if let Some(row) = linear.apply_pair(left, right, scope)? {
-                    let key = sort_key.compute(row, scope)?;
-                    if firsts.is_too_late(key) {
+        let memory = scope.runtime.reserve_or_spill(true);
+        let (mut sorter, mut arena, mut row, mut key) =
+            (Sorter::new((quota, 0), &memory), Arena::new(), Vec::new(), Vec::new());
+        run_rows(&mut **input, Scope { may_stop: false, ..scope }, |left, count| {
+            let outer = OuterRow { row: left, parent: scope.lane.bindings.outer };
+            run_rows_until(&mut **subquery, scope.under(&outer).stopping(), |right, copies| {
+                let env = scope.env(&mut arena);
+                row.clear();
+                key.clear();
+                if linear.apply_pair(left, right, &env, &mut row)? && sort_key.apply(&row, &env, &mut key)? {
+                    if sorter.is_too_late(&key) {
                         return Ok(ControlFlow::Break(()));
                     }
-                    firsts.push(None, key, row, pair_count(count, copies)?)?;
+                    sorter.push(&key, pair_count(count, copies)?, scope.lane, |out| out.extend_from_slice(&row))?;
                 }
                 Ok(ControlFlow::Continue(()))
             })
         })?;
-        firsts.finish(emit)
+        sorter.sort(scope.lane)?;
+        Outbox::fill(scope, emit, |out| {
+            merge(sorter.take_runs()?, (quota, 0), scope.lane, |_, row, count| out.push(row, count))
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod join;
+mod join_table;
 mod limit;
 mod local;
 mod map;
@@ -11,6 +12,7 @@ mod scan;
 mod sets;
 mod skip_scan;
 mod sort;
+mod sorter;
 mod window;
 
 use freshet_expr::Context;
@@ -51,7 +53,7 @@ impl<'a> Builder<'a> {
         let repeatedly = Self { repeats: true, ..self };
         let scan = |source, linear| Scan::new(source, linear, context, self.tallies.of(plan));
         Ok(match plan {
-            Plan::Values { rows } => Box::new(Values::new(rows)),
+            Plan::Values { rows } => Box::new(Values(rows)),
             Plan::Read { source, linear } => Box::new(scan(*source, linear)),
             Plan::Lookup { source, ranges, reverse, linear, limit } => {
                 Box::new(Lookup::new(scan(*source, linear), ranges, *reverse, limit.as_ref()))

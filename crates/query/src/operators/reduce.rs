@@ -1,121 +1,108 @@
-//! GROUP BY and DISTINCT, by hashing.
+//! GROUP BY and DISTINCT, by hashing. Each thread groups what it reads, and their tables are then merged.
+//!
+//! If the groups outgrow their memory, the input is read again, into partitions on disk that are grouped one by one.
 
-use freshet_expr::{Aggregate, AggregateState, Context, Scalar, columns_needed, unpack};
-use freshet_value::{Arena, Result, row};
+use std::sync::Arc;
 
-use crate::flow::{Buffer, Emit, Flow, Node, Operator, Scope, has_rows, run_to_end};
-use crate::hash::KeySet;
-use crate::runtime::Runtime;
-use crate::transform::{Transform, whole_key};
+use freshet_batch::{BATCH_ROWS, Batch};
+use freshet_expr::{Aggregate, Context, Grouping, Groups, Scalar};
+
+use crate::flow::{Emit, Flow, Node, Operator, Outbox, Scope, has_rows};
+use crate::join_filter::ColumnFilter;
+use crate::spill::{DEEPEST_PARTITION, Feed, Partitioner};
+use crate::threads::{PerLane, share};
+
+/// How many results are made at once, where each may be as large as its group.
+const LARGE_RESULTS_AT_ONCE: usize = 64;
 
 pub(super) struct Reduce<'a> {
     input: Node<'a>,
-    /// Gives a row's group columns, unless all rows are one group.
-    group: Option<Transform>,
-    aggregates: Vec<Aggregate>,
-    /// What a row gives each of them.
-    values: Vec<Scalar>,
-    columns_needed: usize,
-    arena: Arena,
-    output: Vec<u8>,
+    group: &'a [Scalar],
+    has_aggregates: bool,
+    grouping: Arc<Grouping>,
+    /// Whether its input has had to be partitioned, so that running it again does not try without.
+    has_spilled: bool,
 }
 
 impl<'a> Reduce<'a> {
-    pub fn new(input: Node<'a>, group: &[Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
-        let aggregates: Vec<_> = aggregates.iter().map(|aggregate| aggregate.specialized(context)).collect();
-        Self {
-            input,
-            group: (!group.is_empty()).then(|| Transform::values(group, context)),
-            values: aggregates.iter().map(Aggregate::value).collect(),
-            columns_needed: columns_needed(aggregates.iter().flat_map(Aggregate::scalars)),
-            aggregates,
-            arena: Arena::new(),
-            output: Vec::new(),
-        }
+    pub fn new(input: Node<'a>, group: &'a [Scalar], aggregates: &[Aggregate], context: &Context) -> Self {
+        let grouping = Grouping::new(group, aggregates, context);
+        Self { input, group, has_aggregates: !aggregates.is_empty(), grouping, has_spilled: false }
     }
 }
 
 impl Operator for Reduce<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        let Self { input, group, aggregates, values, columns_needed, arena, output } = self;
-        if group.is_none() && aggregates.is_empty() {
-            return if has_rows(&mut **input, scope)? { emit(&[], 1) } else { Ok(()) };
-        }
-        let width = aggregates.len();
-        let mut grouping = group.as_mut().map(|columns| (columns, Groups::new(scope.runtime)));
-        // The states of group `n` are `width` in a row, from `n * width` on.
-        let mut states: Vec<AggregateState> = Vec::new();
-        if grouping.is_none() {
-            states.extend(aggregates.iter().map(Aggregate::start));
-        }
-        let (mut heap_bytes, mut memory) = (0, scope.runtime.reserve());
-        run_to_end(&mut **input, scope, |row, count| {
-            let number = match &mut grouping {
-                Some((columns, groups)) => groups.number(columns.compute(row, scope)?)?,
-                None => 0,
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        let Self { input, group, has_aggregates, grouping, has_spilled } = self;
+        if group.is_empty() && !*has_aggregates {
+            return if has_rows(&mut **input, scope)? {
+                Outbox::fill(scope, emit, |out| out.push(&[], 1))
+            } else {
+                Ok(())
             };
-            if states.len() == number * width {
-                states.extend(aggregates.iter().map(Aggregate::start));
-            }
-            let env = scope.env(arena);
-            let columns = unpack(row, *columns_needed, env.arena);
-            for ((state, aggregate), value) in states[number * width..].iter_mut().zip(&*aggregates).zip(&*values) {
-                let before = state.heap_bytes();
-                state.update(aggregate, value, columns, count, &env)?;
-                heap_bytes = (heap_bytes + state.heap_bytes()).saturating_sub(before);
-            }
-            memory.resize(size_of_val(&states[..]) + heap_bytes)
-        })?;
+        }
+        let on_input =
+            |it: &ColumnFilter<'_>| group.get(it.column)?.as_column().filter(|_| !it.is_fragile || !*has_aggregates);
+        let filters =
+            Vec::from_iter(scope.filters.iter().filter_map(|it| Some(ColumnFilter { column: on_input(it)?, ..*it })));
+        let evaluator = &grouping.evaluator;
+        let feed = &mut |scope: Scope, emit: &Emit| {
+            input.run(scope.filtered(&filters), &|lane, batch| lane.evaluate(evaluator, batch, emit))
+        };
+        Reduction { grouping, arity: group.len(), scope, emit }.run(feed, 0, has_spilled)
+    }
+}
 
-        let groups = grouping.as_ref().map(|(_, groups)| groups);
-        for number in 0..groups.map_or(1, Groups::count) {
-            scope.runtime.tick()?;
-            output.clear();
-            output.extend_from_slice(groups.map_or(&[], |groups| groups.columns(number)));
-            let env = scope.env(arena);
-            for (state, aggregate) in states[number * width..].iter().zip(&*aggregates) {
-                row::push(output, state.finish(aggregate, &env)?);
-            }
-            emit(output, 1)?;
+struct Reduction<'a> {
+    grouping: &'a Arc<Grouping>,
+    arity: usize,
+    scope: Scope<'a>,
+    emit: &'a Emit<'a>,
+}
+
+impl Reduction<'_> {
+    fn run(&self, feed: &mut Feed, depth: usize, has_spilled: &mut bool) -> Flow {
+        let (arity, may_spill) = (self.arity, self.arity > 0 && depth < DEEPEST_PARTITION);
+        *has_spilled = *has_spilled || !self.run_in_memory(feed, may_spill)?;
+        let Some(host) = self.scope.runtime.resources.host.filter(|_| *has_spilled) else { return Ok(()) };
+        for part in Partitioner::default().split(host, feed, self.scope, |rows| &rows.columns[..arity])? {
+            self.run(&mut |scope, emit| part.feed(scope, emit), depth + 1, &mut false)?;
         }
         Ok(())
     }
-}
 
-/// Numbers the groups. Equal values may be spelled differently (1.0 and 1.00): the least bytes stand for a group.
-struct Groups<'a> {
-    keys: KeySet<'a>,
-    key: Vec<u8>,
-    spellings: Buffer<'a>,
-    /// For each group, the position of its least spelling so far.
-    chosen: Vec<usize>,
-}
-
-impl<'a> Groups<'a> {
-    fn new(runtime: &'a Runtime) -> Self {
-        Self { keys: KeySet::new(runtime), key: Vec::new(), spellings: Buffer::new(runtime), chosen: Vec::new() }
-    }
-
-    /// The number of the group that has these columns. A new group gets the next one.
-    #[inline]
-    fn number(&mut self, columns: &[u8]) -> Result<usize> {
-        let (number, is_new) = self.keys.insert(whole_key(columns, &mut self.key))?;
-        if is_new {
-            self.chosen.push(0);
+    /// Returns false, having emitted nothing, if the groups are to spill.
+    fn run_in_memory(&self, feed: &mut Feed, may_spill: bool) -> Flow<bool> {
+        let Self { grouping, scope, emit, .. } = *self;
+        let memory = scope.runtime.reserve_or_spill(may_spill);
+        let tables = PerLane::new(scope.runtime, || (Groups::new(grouping), 0));
+        let outcome = feed(scope.for_sink(), &|lane, batch| {
+            let (groups, bytes) = &mut *tables.of(lane);
+            groups.add(&batch.into_columns(), lane.bindings)?;
+            memory.change_or_stop(std::mem::replace(bytes, groups.bytes()), *bytes)
+        });
+        if !memory.fits(outcome)? {
+            return Ok(false);
         }
-        if is_new || columns < self.columns(number) {
-            self.chosen[number] = self.spellings.rows.len();
-            self.spellings.push(columns, 1)?;
+        let mut tables = Vec::from_iter(tables.into_values().map(|(groups, _)| groups).filter(|it| !it.is_empty()));
+        tables.sort_by_key(Groups::len);
+        let mut groups = tables.pop().unwrap_or_else(|| Groups::new(grouping));
+        for other in tables {
+            scope.lane.tick(other.len())?;
+            groups.merge(other)?;
         }
-        Ok(number)
-    }
-
-    fn count(&self) -> usize {
-        self.chosen.len()
-    }
-
-    #[inline]
-    fn columns(&self, number: usize) -> &[u8] {
-        self.spellings.rows.get(self.chosen[number]).0
+        if self.arity == 0 {
+            groups.keep_empty_group()?;
+        }
+        let groups = groups.finish()?;
+        let (count, step) =
+            (groups.keys.len, if grouping.has_large_results() { LARGE_RESULTS_AT_ONCE } else { BATCH_ROWS });
+        share(scope, count.div_ceil(BATCH_ROWS), &|lane, piece| {
+            (piece * BATCH_ROWS..count.min((piece + 1) * BATCH_ROWS)).step_by(step).try_for_each(|start| {
+                lane.tick(step.min(count - start))?;
+                emit(lane, Batch::Columns(groups.results(start..count.min(start + step), lane.bindings)?))
+            })
+        })?;
+        Ok(true)
     }
 }

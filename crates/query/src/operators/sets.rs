@@ -1,15 +1,14 @@
 //! UNION ALL and EXCEPT ALL.
 
-use freshet_value::Diff;
+use freshet_batch::KeySet;
+use freshet_value::{Diff, key};
 
-use crate::flow::{Emit, Flow, Node, Operator, Scope, run_to_end};
-use crate::hash::KeySet;
-use crate::transform::whole_key;
+use crate::flow::{Emit, Flow, Node, Operator, Outbox, Scope, run_rows, run_to_end};
 
 pub(super) struct Union<'a>(pub Vec<Node<'a>>);
 
 impl Operator for Union<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         self.0.iter_mut().try_for_each(|input| input.run(scope, emit))
     }
 }
@@ -20,24 +19,35 @@ pub(super) struct Except<'a> {
     pub right: Node<'a>,
 }
 
+/// The key of all of a row's columns, written over `buffer`.
+fn whole_key<'b>(row: &[u8], buffer: &'b mut Vec<u8>) -> &'b [u8] {
+    buffer.clear();
+    key::push_row(buffer, row);
+    buffer
+}
+
 impl Operator for Except<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
-        let (mut keys, mut key) = (KeySet::new(scope.runtime), Vec::new());
-        let (mut to_remove, mut memory) = (Vec::<Diff>::new(), scope.runtime.reserve());
-        run_to_end(&mut *self.right, scope, |row, count| {
-            match keys.insert(whole_key(row, &mut key))? {
-                (_, true) => to_remove.push(count),
-                (number, false) => to_remove[number] = to_remove[number].saturating_add(count),
-            }
-            memory.resize(size_of_val(&to_remove[..]))
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
+        let (mut keys, mut key) = (KeySet::default(), Vec::new());
+        let (mut to_remove, memory) = (Vec::<Diff>::new(), scope.runtime.reserve());
+        run_to_end(&mut *self.right, scope, |batch| {
+            batch.try_for_each(|row, count| {
+                keys.insert(whole_key(row, &mut key)).map(|inserted| match inserted {
+                    (_, true) => to_remove.push(count),
+                    (number, false) => to_remove[number] = to_remove[number].saturating_add(count),
+                })
+            })?;
+            memory.resize(keys.bytes() + size_of_val(&to_remove[..]))
         })?;
-        self.left.run(scope, &mut |row, mut count| {
-            if let Some(number) = keys.find(whole_key(row, &mut key)) {
-                let removed = count.min(to_remove[number]);
-                to_remove[number] -= removed;
-                count -= removed;
-            }
-            if count > 0 { emit(row, count) } else { Ok(()) }
+        Outbox::fill(scope, emit, |out| {
+            run_rows(&mut *self.left, scope, |row, mut count| {
+                if let Some(number) = keys.find(whole_key(row, &mut key)) {
+                    let removed = count.min(to_remove[number]);
+                    to_remove[number] -= removed;
+                    count -= removed;
+                }
+                if count > 0 { out.push(row, count) } else { Ok(()) }
+            })
         })
     }
 }

@@ -12,7 +12,7 @@ use freshet_value::{Arena, Diff, KeyRange, key};
 use super::limit::{Quota, Stretch};
 use super::scan::Scan;
 use crate::analyze::Tally;
-use crate::flow::{Emit, Flow, Operator, Scope};
+use crate::flow::{Emit, Flow, Operator, Outbox, Scope};
 use crate::key_ranges;
 use crate::ranges::range_under;
 
@@ -59,8 +59,8 @@ impl<'a> SkipScan<'a> {
         Self { plan, scan, stretch: Stretch::new(None, Some(&plan.limit)), arena: Arena::new() }
     }
 
-    fn read(&mut self, range: KeyRange, quota: Quota, scope: Scope, emit: &mut Emit) -> Flow {
-        let Self { plan, scan: Scan { reader, linear }, arena, .. } = self;
+    fn read(&mut self, range: KeyRange, quota: Quota, scope: Scope, out: &mut Outbox) -> Flow {
+        let Self { plan, scan: Scan { reader, evaluator: linear, .. }, arena, .. } = self;
         let (mut unread, mut current) = (Some(range), None::<Group>);
         while let Some(range) = unread.take() {
             reader.read(&range, plan.reverse, scope, |key: &[u8], row: &[u8], count: Diff| {
@@ -74,9 +74,7 @@ impl<'a> SkipScan<'a> {
                     }
                 };
                 if group.wants(key) {
-                    if let Some(row) = linear.apply(row, scope)? {
-                        let _ = group.quota.pass(row, count, emit)?;
-                    }
+                    out.evaluate(linear, [row, &[]], || group.quota.take(count))?;
                     return Ok(ControlFlow::Continue(()));
                 }
                 group.unwanted_rows += 1;
@@ -92,9 +90,9 @@ impl<'a> SkipScan<'a> {
 }
 
 impl Operator for SkipScan<'_> {
-    fn run(&mut self, scope: Scope, emit: &mut Emit) -> Flow {
+    fn run(&mut self, scope: Scope, emit: &Emit) -> Flow {
         let quota = self.stretch.quota(scope)?;
         let ranges = key_ranges(&self.plan.ranges, &scope.env(&mut self.arena))?;
-        ranges.into_iter().try_for_each(|range| self.read(range, quota, scope, emit))
+        Outbox::fill(scope, emit, |out| ranges.into_iter().try_for_each(|range| self.read(range, quota, scope, out)))
     }
 }

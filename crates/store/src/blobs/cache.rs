@@ -175,8 +175,8 @@ impl CachedUpload {
 }
 
 impl Upload for CachedUpload {
-    fn expect(&mut self, bytes: u64) {
-        self.remote.iter_mut().for_each(|remote| remote.expect(bytes));
+    fn expect(&mut self, bytes: u64, parts_at_once: usize) {
+        self.remote.iter_mut().for_each(|remote| remote.expect(bytes, parts_at_once));
     }
 
     fn write(&mut self, mut bytes: &[u8]) -> Result<()> {

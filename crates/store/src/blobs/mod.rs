@@ -52,7 +52,8 @@ pub trait Blobs: Send + Sync {
 /// A blob being written. Dropping it abandons the blob.
 pub trait Upload: Send {
     /// Says about how large the blob will be, before its first write. Without this it may be limited to 78 GiB.
-    fn expect(&mut self, _bytes: u64) {}
+    /// So many parts of it may then be under way at once.
+    fn expect(&mut self, _bytes: u64, _parts_at_once: usize) {}
 
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
 

@@ -3,9 +3,11 @@
 //! `object_store` signs the requests, finds and renews credentials, and repeats a request that was throttled or met
 //! a server's error, after a pause that grows at random.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -126,7 +128,16 @@ async fn delete_in_batches(client: AmazonS3, mut doomed: UnboundedReceiver<Path>
 impl Blobs for S3Blobs {
     fn put(&self, name: &str) -> Result<Box<dyn Upload>> {
         let (blobs, name, part_bytes) = (self.clone(), name.into(), LEAST_PART_BYTES);
-        Ok(Box::new(S3Upload { blobs, name, part: Vec::new(), part_bytes, id: None, sent: Vec::new() }))
+        Ok(Box::new(S3Upload {
+            blobs,
+            name,
+            part: Vec::new(),
+            part_bytes,
+            parts_at_once: 1,
+            id: None,
+            sending: VecDeque::new(),
+            sent: Vec::new(),
+        }))
     }
 
     fn read(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
@@ -170,27 +181,41 @@ struct S3Upload {
     name: String,
     part: Vec<u8>,
     part_bytes: usize,
+    parts_at_once: usize,
     /// Of a multipart upload that is under way.
     id: Option<MultipartId>,
+    /// The parts after those that are `sent`.
+    sending: VecDeque<JoinHandle<Result<PartId>>>,
     sent: Vec<PartId>,
 }
 
 impl S3Upload {
     fn send_part(&mut self) -> Result<()> {
-        let Self { blobs, name, part, id, sent, .. } = self;
+        let Self { blobs, name, part, id, sending, sent, .. } = self;
         let (path, part) = (blobs.path(name), PutPayload::from(mem::take(part)));
         let id = match id {
             Some(id) => id,
             None => id.insert(blobs.wait("write", name, async || blobs.client.create_multipart(&path).await)?),
         };
-        let number = sent.len();
-        sent.push(blobs.wait("write", name, async || blobs.client.put_part(&path, id, number, part.clone()).await)?);
+        let (blobs, name, id, number) = (blobs.clone(), name.clone(), id.clone(), sent.len() + sending.len());
+        let send =
+            move || blobs.wait("write", &name, async || blobs.client.put_part(&path, &id, number, part.clone()).await);
+        sending.push_back(std::thread::Builder::new().name("store-upload".into()).spawn(send)?);
+        self.await_parts(self.parts_at_once - 1)
+    }
+
+    /// Waits until no more than `most` are under way.
+    fn await_parts(&mut self, most: usize) -> Result<()> {
+        for part in self.sending.drain(..self.sending.len().saturating_sub(most)) {
+            self.sent.push(part.join().map_err(|_| Error::internal("the thread of an upload panicked"))??);
+        }
         Ok(())
     }
 }
 
 impl Upload for S3Upload {
-    fn expect(&mut self, bytes: u64) {
+    fn expect(&mut self, bytes: u64, parts_at_once: usize) {
+        self.parts_at_once = parts_at_once;
         self.part_bytes = LEAST_PART_BYTES.max((bytes / EXPECTED_PARTS) as usize);
     }
 
@@ -208,6 +233,7 @@ impl Upload for S3Upload {
         if self.id.is_some() && !self.part.is_empty() {
             self.send_part()?;
         }
+        self.await_parts(0)?;
         let Self { blobs, name, part, id, sent, .. } = &mut *self;
         let (path, part) = (blobs.path(name), PutPayload::from(mem::take(part)));
         match id {

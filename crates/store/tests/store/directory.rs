@@ -32,8 +32,8 @@ fn a_child_process_does_not_inherit_the_lock() {
 fn a_newer_format_is_refused() {
     let (directory, store) = new_store(manual_limits());
     drop(store);
-    fs::write(directory.path().join("FORMAT"), "freshet 2\n").unwrap();
-    assert!(Store::open(directory.path()).err().unwrap().message.contains("format version 2"));
+    fs::write(directory.path().join("FORMAT"), "freshet 3\n").unwrap();
+    assert!(Store::open(directory.path()).err().unwrap().message.contains("format version 3"));
 }
 
 #[test]

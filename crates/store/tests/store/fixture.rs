@@ -15,7 +15,9 @@ pub type Rows = Vec<(Vec<u8>, Vec<u8>, Diff)>;
 /// Limits at which a few dozen rows spill, fill several blocks, and start checkpoints.
 pub fn tiny_limits() -> Limits {
     Limits {
-        block_bytes: 300,
+        block_bytes: 1500,
+        page_bytes: 300,
+        merge_threads: 2,
         cache_bytes: 4000,
         sort_buffer_bytes: 4000,
         small_result_bytes: 1000,

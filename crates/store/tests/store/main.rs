@@ -1,6 +1,7 @@
 //! The store through its public interface, on real files.
 
 mod alteration;
+mod columns;
 mod damage;
 mod decoding;
 mod directory;

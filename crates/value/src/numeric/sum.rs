@@ -111,6 +111,12 @@ impl NumericSum {
         self.add_part(&Part { kind, count: diff, total: total.times(diff) });
     }
 
+    /// Adds `count` numbers of one scale, whose coefficients add up to `total`.
+    #[inline]
+    pub fn add_coefficients(&mut self, total: i128, scale: u8, count: Diff) {
+        self.add_part(&Part { kind: Kind::Finite { scale: scale.into() }, count, total: Total::Small(Int128(total)) });
+    }
+
     /// The sum of one square, which may have more digits than a numeric can.
     pub fn of_square(value: Numeric) -> Self {
         let mut sum = Self::default();
@@ -165,6 +171,7 @@ impl NumericSum {
                 }
             }
             Err(_) if part.is_empty() => {}
+            Err(0) if self.parts.is_empty() => self.parts = SmallVec::from_buf([part.clone()]),
             Err(index) => self.parts.insert(index, part.clone()),
         }
     }
@@ -194,6 +201,9 @@ impl NumericSum {
 
     /// What adding up the values in the sum gives; 0 if there are none.
     pub fn value<'a>(&self, arena: &'a Arena) -> Result<Numeric<'a>> {
+        if let [only] = &self.parts[..] {
+            return only.value(arena);
+        }
         self.parts.iter().try_fold(Numeric::ZERO, |sum, part| sum.add(part.value(arena)?, arena))
     }
 }

@@ -4,8 +4,7 @@ use freshet_expr::Scalar;
 
 use super::take_guards;
 use crate::access::Access;
-use crate::facts::Facts;
-use crate::optimize::look_up_joins::ROWS_PER_LOOKUP;
+use crate::optimize::look_up_joins::lookups_per_scan;
 use crate::planner::Planner;
 use crate::{ApplyKind, Bounds, Relation, Target};
 
@@ -44,7 +43,7 @@ fn only_looks_up(planner: &Planner, subquery: &Relation, affordable: &mut f64) -
         (Some(access), &Relation::Get { id, arity }) => {
             let by_equality = |range: &Bounds| Bounds { next: None, ..range.clone() }.reads_outer();
             if access.ranges.iter().any(by_equality) {
-                *affordable = affordable.min(Facts::of_object(planner, id, arity).rows / ROWS_PER_LOOKUP);
+                *affordable = affordable.min(lookups_per_scan(planner, access.source, id, arity));
             }
             access.ranges.iter().any(Bounds::reads_outer)
         }

@@ -7,7 +7,7 @@ use freshet_value::{Error, Id, Result, SqlState, allowance};
 use timely::scheduling::Activator;
 
 use super::shard::Shard;
-use crate::memory::{self, QueryMemory, thread_heap_bytes};
+use crate::memory::{self, QueryAccount, QueryMemory, thread_heap_bytes};
 
 /// No subscription is ended while more than this fraction of the replica's memory is free.
 const SCARCE_DIVISOR: usize = 4;
@@ -16,12 +16,12 @@ const VALUES_IN_FREE_MEMORY: usize = 8;
 
 /// One worker's watch over a subscription. It lets any other dataflow be.
 #[derive(Default)]
-pub struct Tether {
+pub struct SubscriptionLimits {
     /// What the operators have allocated and not freed since the dataflow last finished a time.
     growth_bytes: Cell<isize>,
     /// What they have put out since then.
     output_bytes: Cell<usize>,
-    has_snapped: Cell<bool>,
+    are_exceeded: Cell<bool>,
     operators: RefCell<Vec<Activator>>,
 }
 
@@ -38,14 +38,14 @@ fn multiplies(plan: &Plan) -> bool {
     found
 }
 
-impl Tether {
+impl SubscriptionLimits {
     /// The operator gets a turn when the subscription fails, in which to let go of what it holds.
     pub fn attach(&self, operator: &Activator) {
         self.operators.borrow_mut().push(operator.clone());
     }
 
-    pub fn has_snapped(&self) -> bool {
-        self.has_snapped.get()
+    pub fn are_exceeded(&self) -> bool {
+        self.are_exceeded.get()
     }
 
     pub fn finish_time(&self) {
@@ -55,18 +55,18 @@ impl Tether {
 
     /// Runs an operator's turn, which may be left at any point. What a subscription's turn allocates may overdraw the
     /// replica's memory until the second result is dropped.
-    pub fn hold(&self, shard: &Shard, turn: impl FnOnce() -> Result<()>) -> (Result<()>, Option<QueryMemory>) {
+    pub fn enforce(&self, shard: &Shard, turn: impl FnOnce() -> Result<()>) -> (Result<()>, Option<QueryMemory>) {
         if !is_subscription(shard) {
             return (turn(), None);
         }
-        let (overdraft, before) = (QueryMemory::begin(), thread_heap_bytes());
+        let (overdraft, before) = (QueryMemory::join(&QueryAccount::default()), thread_heap_bytes());
         let growth = || self.growth_bytes.get() + thread_heap_bytes().wrapping_sub(before);
         let check = || check_memory(shard, growth());
         let outcome =
             allowance::within(memory::free_bytes() / VALUES_IN_FREE_MEMORY, &check, turn).and_then(|()| check());
         self.growth_bytes.set(growth());
         if outcome.is_err() {
-            self.has_snapped.set(true);
+            self.are_exceeded.set(true);
             self.operators.take().iter().for_each(Activator::activate);
         }
         (outcome, Some(overdraft))
