@@ -109,5 +109,5 @@ fn weight(commands: &[Command]) -> usize {
         Command::Feed { runs, .. } => runs.as_slice(),
         _ => &[],
     });
-    commands.len() * COMMAND_BYTES + fed.filter(|run| !run.is_blob()).map(Run::bytes).sum::<usize>()
+    commands.len() * COMMAND_BYTES + fed.map(Run::memory_bytes).sum::<usize>()
 }

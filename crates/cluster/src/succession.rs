@@ -19,8 +19,6 @@ use crate::{Controller, Gap, Role, Storage};
 
 /// A successor that has this much output in memory, and is not promised, is given up.
 const MAX_KEPT_BYTES: usize = 256 << 20;
-/// The memory that a run takes besides its rows.
-const RUN_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct Succession {
@@ -110,8 +108,7 @@ impl Controller {
         if succession.kept_bytes > MAX_KEPT_BYTES && !succession.is_promised {
             return self.remove(successor);
         }
-        succession.kept_bytes +=
-            runs.iter().map(|run| RUN_BYTES + if run.is_blob() { 0 } else { run.bytes() }).sum::<usize>();
+        succession.kept_bytes += runs.iter().map(Run::memory_bytes).sum::<usize>();
         succession.kept.extend(runs);
         self.succeed(successor, storage);
     }

@@ -115,7 +115,7 @@ impl Replica {
     /// Hands commands to the workers. Blocks while one of them is too far behind.
     pub fn command(&self, commands: Vec<Command>) {
         let fed = commands.iter().flat_map(|it| if let Command::Feed { runs, .. } = it { &runs[..] } else { &[] });
-        let mut permit = Some(self.intake.take(fed.filter(|run| !run.is_blob()).map(Run::bytes).sum()));
+        let mut permit = Some(self.intake.take(fed.map(Run::memory_bytes).sum()));
         let mut ledgers = self.ledgers.lock();
         let instructions: Arc<[_]> =
             commands.into_iter().map(|it| self.prepare(it, &mut ledgers, &mut permit)).collect();

@@ -166,6 +166,9 @@ impl Extent {
 }
 
 impl Run {
+    /// The memory that a run takes besides its rows.
+    pub const OVERHEAD_BYTES: usize = 256;
+
     /// An in-memory run; consolidates `updates`.
     pub fn new(mut updates: Updates) -> Self {
         updates.consolidate();
@@ -250,6 +253,11 @@ impl Run {
 
     pub fn is_blob(&self) -> bool {
         matches!(self.contents(), Contents::Blob(_))
+    }
+
+    /// The memory that holding it takes, or sending it to a replica. A blob counts as none.
+    pub fn memory_bytes(&self) -> usize {
+        if self.is_blob() { 0 } else { Self::OVERHEAD_BYTES + self.bytes() }
     }
 
     /// The earliest and the latest time of an update.

@@ -112,7 +112,7 @@ impl Snapshot {
 
     /// The size of the runs that are not blobs.
     pub fn memory_bytes(&self) -> usize {
-        self.runs.iter().filter(|run| !run.is_blob()).map(Run::bytes).sum()
+        self.runs.iter().map(Run::memory_bytes).sum()
     }
 
     /// An upper bound on the number of distinct rows.

@@ -227,7 +227,7 @@ impl Job {
 
     /// `memory` is what the earlier tables' runs take.
     fn bounded(&self, runs: Vec<Run>, memory: &mut usize) -> Result<Vec<Run>> {
-        let bytes: usize = runs.iter().filter(|run| !run.is_blob()).map(Run::bytes).sum();
+        let bytes: usize = runs.iter().map(Run::memory_bytes).sum();
         if *memory + bytes <= MEMORY_BYTES {
             *memory += bytes;
             return Ok(runs);

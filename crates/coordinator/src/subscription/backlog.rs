@@ -12,8 +12,6 @@ use crate::{Coordinator, State, budget};
 /// A subscriber that has left this much unread, of small changes or of large ones, is cut off at the next change.
 const MAX_SMALL_BYTES: usize = 64 << 20;
 const MAX_LARGE_BYTES: usize = 1 << 30;
-/// The memory that a run takes besides its rows.
-const RUN_BYTES: usize = 256;
 /// The backlogs are added up whenever this part of their allowance has been delivered.
 const CHECKS_PER_ALLOWANCE: usize = 8;
 
@@ -52,7 +50,7 @@ fn time_of(run: &Run) -> Timestamp {
 }
 
 pub fn memory_bytes(runs: &[Run]) -> usize {
-    runs.iter().filter(|run| !run.is_blob()).map(|run| RUN_BYTES + run.bytes()).sum()
+    runs.iter().map(Run::memory_bytes).sum()
 }
 
 fn blob_bytes(runs: &[Run]) -> usize {
@@ -137,7 +135,7 @@ impl Spill {
         while let Some((key, row, diff)) = rows.next()? {
             let time = Timestamp(u64::from_be_bytes(key.try_into().map_err(Error::internal)?));
             if times.last().is_none_or(|(last, _)| *last < time) {
-                bytes += times.last().map_or(0, |(_, updates)| RUN_BYTES + updates.bytes());
+                bytes += times.last().map_or(0, |(_, updates)| Run::OVERHEAD_BYTES + updates.bytes());
                 if bytes >= piece_bytes {
                     upper = time;
                     break;
