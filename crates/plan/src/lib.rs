@@ -1,8 +1,8 @@
 //! From a syntax tree to a plan, without I/O.
 //!
 //! [`bind`] settles names and types, and gives a [`Relation`]: what a query means. The optimizer rewrites it, and
-//! lowers it to a [`Plan`] for one of two [`Target`]s: to run once, or to maintain as a dataflow. [`explain`] shows
-//! each stage.
+//! lowers it for one of two [`Target`]s: to a [`QueryPlan`] to run once, or to a [`DataflowPlan`] to maintain.
+//! [`explain`] shows each stage.
 
 mod access;
 pub mod bind;
@@ -31,7 +31,8 @@ pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape
 pub use explain::{Examined, explain_analyzed, explain_plan};
 pub use inspect::KeyReads;
 pub use physical::{
-    Bounds, ColumnBounds, DeltaPath, DeltaStep, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source, UnmatchedKeys,
+    Bounds, ColumnBounds, DataflowOperator, DataflowPlan, DeltaPath, DeltaStep, InnerJoin, Join, JoinInput, JoinRows,
+    Merge, OwnOperator, Plan, QueryOperator, QueryPlan, SkipScan, Source, UnmatchedKeys,
 };
 pub use relation::{ApplyKind, JoinKind, LocalId, Relation};
 pub use statement::*;
@@ -44,12 +45,12 @@ pub enum Target {
 }
 
 /// Plans a query to run once. The plan yields exactly the query's columns, in its order. Parameters stay symbolic.
-pub fn plan_query(query: Query, objects: &dyn Objects) -> Result<Plan> {
+pub fn plan_query(query: Query, objects: &dyn Objects) -> Result<QueryPlan> {
     plan_rows(query.into_ordered(), objects)
 }
 
 /// Plans a relation to run once, with its rows in no particular order: the rows of a [`Write`].
-pub fn plan_rows(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
+pub fn plan_rows(relation: Relation, objects: &dyn Objects) -> Result<QueryPlan> {
     let mut planner = Planner::new(objects, Target::OneShot);
     // Each expression of a plain INSERT is evaluated once, so there is nothing to gain.
     let is_constant = matches!(relation.core(), Relation::Values { .. });
@@ -59,7 +60,7 @@ pub fn plan_rows(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
 
 /// Plans a relation to be maintained. Fails with 0A000 if its value depends on more than its sources and the
 /// passing of time; see [`Relation::bind_parameters`].
-pub fn plan_dataflow(relation: Relation, objects: &dyn Objects) -> Result<Plan> {
+pub fn plan_dataflow(relation: Relation, objects: &dyn Objects) -> Result<DataflowPlan> {
     let mut planner = Planner::new(objects, Target::Dataflow);
     let relation = planner.optimize(relation, &[DECORRELATION, OPTIMIZATION])?;
     let plan = planner.lower(relation)?;
@@ -83,7 +84,7 @@ pub fn explain(query: Query, target: Target, stage: ExplainStage, objects: &dyn 
         (ExplainStage::Optimized, _) => &[DECORRELATION, OPTIMIZATION],
         (ExplainStage::Physical, Target::OneShot) => return Ok(explain_plan(&plan_rows(relation, objects)?, objects)),
         (ExplainStage::Physical, Target::Dataflow) => {
-            return Ok(explain_plan(&plan_dataflow(relation, objects)?, objects));
+            return Ok(explain::dataflow(&plan_dataflow(relation, objects)?, objects));
         }
     };
     Ok(explain::relation(&Planner::new(objects, target).optimize(relation, phases)?, objects))

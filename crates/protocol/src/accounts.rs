@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use freshet_plan::{JoinRows, Plan};
+use freshet_plan::{DataflowOperator, JoinRows, Plan};
 use freshet_value::Id;
 use serde::{Deserialize, Serialize};
 
@@ -136,10 +136,15 @@ impl Dataflow {
         let mut holds = matches!(self.output, Output::Index { .. });
         self.plan.visit(&mut |plan| {
             holds |= match plan {
-                Plan::Reduce { .. } | Plan::Window { .. } | Plan::Except { .. } | Plan::Temporal { .. } => true,
+                Plan::Reduce { .. }
+                | Plan::Window { .. }
+                | Plan::Except { .. }
+                | Plan::Own(DataflowOperator::Temporal { .. }) => true,
                 Plan::TopK { limit, offset, .. } => limit.is_some() || offset.is_some(),
                 Plan::Recursive { distinct, .. } => *distinct,
-                Plan::Join(join) => [&join.left, &join.right].iter().any(|it| matches!(it.rows, JoinRows::Computed(_))),
+                Plan::Own(DataflowOperator::Join(join)) => {
+                    [&join.left, &join.right].iter().any(|it| matches!(it.rows, JoinRows::Computed(_)))
+                }
                 _ => false,
             }
         });

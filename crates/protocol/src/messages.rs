@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use freshet_expr::{Context, SortKey};
-use freshet_plan::Plan;
+use freshet_plan::{DataflowPlan, QueryPlan};
 use freshet_store::{BlobLocation, Run, Snapshot};
 use freshet_value::{Error, Id, KeyRange, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,7 @@ pub enum Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dataflow {
     pub id: Id,
-    pub plan: Plan,
+    pub plan: DataflowPlan,
     pub context: Context,
     pub output: Output,
     /// Whether it reads a built-in relation, however indirectly, so that a report of its costs may change them.
@@ -137,7 +137,7 @@ pub enum Report {
 /// Closing the connection cancels it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Query {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<QueryPlan>,
     pub context: Context,
     pub time: Timestamp,
     /// Under an index's id: what the query's own transaction has changed in it, by the index's keys.

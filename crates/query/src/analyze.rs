@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use freshet_plan::{Examined, Plan};
+use freshet_plan::{Examined, Plan, QueryOperator, QueryPlan};
 use freshet_value::{Datum, Diff, Error, Result, row};
 
 use crate::flow::{Emit, Flow, Node, Operator, Outbox, Scope, run_to_end};
@@ -22,16 +22,16 @@ impl Tally {
     }
 }
 
-/// A tally for each of [`Plan::reads`], if the plan is a [`Plan::Analyze`].
-pub(crate) struct Tallies<'a>(Vec<(&'a Plan, Tally)>);
+/// A tally for each of [`QueryPlan::reads`], if the plan is a [`QueryPlan::Analyze`].
+pub(crate) struct Tallies<'a>(Vec<(&'a QueryPlan, Tally)>);
 
 impl<'a> Tallies<'a> {
-    pub fn new(root: &'a Plan) -> Self {
-        let reads = if matches!(root, Plan::Analyze { .. }) { root.reads() } else { Vec::new() };
+    pub fn new(root: &'a QueryPlan) -> Self {
+        let reads = if matches!(root, Plan::Own(QueryOperator::Analyze { .. })) { root.reads() } else { Vec::new() };
         Self(reads.into_iter().map(|read| (read, Tally::default())).collect())
     }
 
-    pub fn of(&self, read: &Plan) -> Option<&Tally> {
+    pub fn of(&self, read: &QueryPlan) -> Option<&Tally> {
         self.0.iter().find(|(plan, _)| std::ptr::eq(*plan, read)).map(|(_, tally)| tally)
     }
 }
@@ -56,7 +56,7 @@ impl Operator for Analyze<'_> {
     }
 }
 
-/// What the row of a [`Plan::Analyze`] says: how many rows its input gave, and the counts of each of [`Plan::reads`].
+/// What the row of a [`QueryPlan::Analyze`] says: how many rows its input gave, and the counts of each of [`QueryPlan::reads`].
 pub fn analysis(packed: &[u8]) -> Result<(u64, Vec<Examined>)> {
     let count = |datum| if let Datum::Int(count) = datum { Some(count.cast_unsigned()) } else { None };
     let counts: Vec<u64> = row::iter(packed).map_while(count).collect();

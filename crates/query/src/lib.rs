@@ -20,7 +20,7 @@ mod tests;
 mod threads;
 
 use freshet_expr::{Bindings, Context};
-use freshet_plan::Plan;
+use freshet_plan::QueryPlan;
 use freshet_value::{Diff, Result, allowance};
 
 use crate::analyze::Tallies;
@@ -40,7 +40,7 @@ pub type EmitRow<'a> = dyn FnMut(&[u8], Diff) -> Result<()> + 'a;
 
 /// [`run_within`] the default memory budget.
 pub fn run(
-    plan: &Plan,
+    plan: &QueryPlan,
     context: &Context,
     sources: &dyn Sources,
     interrupt: Interrupt,
@@ -52,7 +52,7 @@ pub fn run(
 /// [`run_with`] only the calling thread, and no disk.
 pub fn run_within(
     memory_bytes: usize,
-    plan: &Plan,
+    plan: &QueryPlan,
     context: &Context,
     sources: &dyn Sources,
     interrupt: Interrupt,
@@ -68,7 +68,7 @@ pub fn run_within(
 /// row do not fit its memory.
 pub fn run_with(
     resources: Resources,
-    plan: &Plan,
+    plan: &QueryPlan,
     context: &Context,
     sources: &dyn Sources,
     interrupt: Interrupt,
@@ -76,7 +76,7 @@ pub fn run_with(
 ) -> Result<()> {
     let (runtime, tallies, poller) =
         (Runtime::new(plan, context, sources, resources), Tallies::new(plan), Poller::new(interrupt));
-    let mut root = Builder::new(&runtime, &tallies).build(plan)?;
+    let mut root = Builder::new(&runtime, &tallies).build(plan);
     let lane = Lane { number: 0, bindings: Bindings { context, outer: None }, poller: &poller, consumer: None };
     let scope = Scope { runtime: &runtime, lane, locals: None, may_stop: false, filters: &[] };
     let run = || run_to_end(&mut *root, scope, |batch| batch.try_for_each(&mut *emit));

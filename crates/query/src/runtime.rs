@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use freshet_expr::{Context, Scalar, Volatility};
-use freshet_plan::Plan;
+use freshet_plan::{Plan, QueryPlan};
 use freshet_value::{Error, Result, SqlState};
 
 use crate::Sources;
@@ -54,14 +54,14 @@ pub(crate) struct Runtime<'a> {
     pub context: &'a Context,
     pub sources: &'a dyn Sources,
     pub resources: Resources<'a>,
-    plan: &'a Plan,
+    plan: &'a QueryPlan,
     is_volatile: OnceCell<bool>,
     reads_blocks: OnceCell<bool>,
     held_bytes: AtomicUsize,
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(plan: &'a Plan, context: &'a Context, sources: &'a dyn Sources, resources: Resources<'a>) -> Self {
+    pub fn new(plan: &'a QueryPlan, context: &'a Context, sources: &'a dyn Sources, resources: Resources<'a>) -> Self {
         let (is_volatile, reads_blocks, held_bytes) = Default::default();
         Self { context, sources, resources, plan, is_volatile, reads_blocks, held_bytes }
     }

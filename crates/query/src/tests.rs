@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 
 use freshet_expr::{Aggregate, Comparison, Context, Env, Linear, Scalar, SortKey};
-use freshet_plan::{ApplyKind, Bounds, ColumnBounds, Join, JoinInput, JoinKind, JoinRows, LocalId, Plan, Source};
+use freshet_plan::{
+    ApplyKind, Bounds, ColumnBounds, Join, JoinInput, JoinKind, LocalId, Plan, QueryOperator, QueryPlan, Source,
+};
 use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Order, Result, SqlState, Type, key, row};
 
 use crate::{Sources, Visit, key_ranges, run_within};
@@ -24,7 +26,12 @@ impl Integers {
     }
 
     /// The plan's rows as text, one for each copy, with `_` for NULL.
-    fn run_within(&self, memory_bytes: usize, plan: &Plan, interrupt: &dyn Fn() -> Result<()>) -> Result<Vec<String>> {
+    fn run_within(
+        &self,
+        memory_bytes: usize,
+        plan: &QueryPlan,
+        interrupt: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<String>> {
         let show = |datum: Datum| match datum {
             Datum::Int(value) => value.to_string(),
             Datum::Bool(value) => value.to_string(),
@@ -39,7 +46,7 @@ impl Integers {
         Ok(lines)
     }
 
-    fn run(&self, plan: &Plan) -> Vec<String> {
+    fn run(&self, plan: &QueryPlan) -> Vec<String> {
         self.run_within(1 << 20, plan, &|| Ok(())).unwrap()
     }
 }
@@ -68,31 +75,37 @@ fn ascending(value: Scalar) -> SortKey {
     SortKey { value, order: Order::ASCENDING }
 }
 
-fn values(values: &[i64]) -> Plan {
+fn values(values: &[i64]) -> QueryPlan {
     Plan::Values { rows: values.iter().map(|value| vec![int(*value)]).collect() }
 }
 
-fn read() -> Plan {
+fn read() -> QueryPlan {
     Plan::Read { source: SOURCE, linear: Linear::identity(1) }
 }
 
-fn lookup(ranges: Vec<Bounds>, reverse: bool, limit: Option<i64>) -> Plan {
-    Plan::Lookup { source: SOURCE, ranges, reverse, linear: Linear::identity(1), limit: limit.map(int) }
+fn lookup(ranges: Vec<Bounds>, reverse: bool, limit: Option<i64>) -> QueryPlan {
+    Plan::Own(QueryOperator::Lookup {
+        source: SOURCE,
+        ranges,
+        reverse,
+        linear: Linear::identity(1),
+        limit: limit.map(int),
+    })
 }
 
 fn equal(value: Scalar) -> Bounds {
     Bounds { equal: vec![ascending(value)], next: None }
 }
 
-fn top(input: Plan, order: Option<Order>, limit: Option<i64>, offset: i64) -> Plan {
+fn top(input: QueryPlan, order: Option<Order>, limit: Option<i64>, offset: i64) -> QueryPlan {
     let order = order.map(|order| SortKey { value: Scalar::Column(0), order }).into_iter().collect();
     Plan::TopK { input: input.into(), group: Vec::new(), order, limit: limit.map(int), offset: Some(int(offset)) }
 }
 
-fn join(left: Plan, kind: JoinKind, right: Plan, on: Vec<Scalar>) -> Plan {
-    let side = |plan| JoinInput { rows: JoinRows::Computed(plan), key: vec![ascending(Scalar::Column(0))], arity: 1 };
+fn join(left: QueryPlan, kind: JoinKind, right: QueryPlan, on: Vec<Scalar>) -> QueryPlan {
+    let side = |plan| JoinInput { rows: plan, key: vec![ascending(Scalar::Column(0))], arity: 1 };
     let linear = Linear::identity(1 + usize::from(kind.keeps_right()));
-    Plan::Join(Box::new(Join {
+    Plan::Own(QueryOperator::Join(Box::new(Join {
         reads_left_first: false,
         left: side(left),
         right: side(right),
@@ -100,18 +113,18 @@ fn join(left: Plan, kind: JoinKind, right: Plan, on: Vec<Scalar>) -> Plan {
         kind,
         on,
         linear,
-    }))
+    })))
 }
 
-fn apply(input: Plan, kind: ApplyKind, subquery: Plan) -> Plan {
-    Plan::Apply { input: input.into(), subquery: subquery.into(), arity: 1, kind }
+fn apply(input: QueryPlan, kind: ApplyKind, subquery: QueryPlan) -> QueryPlan {
+    Plan::Own(QueryOperator::Apply { input: input.into(), subquery: subquery.into(), arity: 1, kind })
 }
 
 fn outer(level: usize) -> Scalar {
     Scalar::Outer { level, column: 0, ty: Type::Int8 }
 }
 
-fn endless() -> Plan {
+fn endless() -> QueryPlan {
     Plan::Recursive {
         id: LOCAL,
         base: values(&[7]).into(),
@@ -225,8 +238,11 @@ fn a_sort_holds_only_what_its_limit_needs() {
 fn counts_are_summed_and_subtracted() {
     let source = Integers::below(3);
     let rest = Plan::Except { left: read().into(), right: values(&[0, 1, 1, 1]).into() };
-    let count =
-        |input: Plan, group| Plan::Reduce { input: input.into(), group, aggregates: vec![Aggregate::count_rows()] };
+    let count = |input: QueryPlan, group| Plan::Reduce {
+        input: input.into(),
+        group,
+        aggregates: vec![Aggregate::count_rows()],
+    };
     assert_eq!(source.run(&count(rest, vec![Scalar::Column(0)])), ["0 1", "2 2"]);
     assert_eq!(source.run(&count(values(&[]), Vec::new())), ["0"]);
 }

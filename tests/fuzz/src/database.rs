@@ -8,7 +8,7 @@ use freshet_catalog::builtin::roles::FIRST_ROLE;
 use freshet_catalog::ddl::{Ddl, migrations};
 use freshet_catalog::{Catalog, DEFAULT_CLUSTER, Draft, PlanningScope, SearchPath};
 use freshet_expr::Context;
-use freshet_plan::{Plan, Query, Source, Target, Write, bind};
+use freshet_plan::{Query, QueryPlan, Source, Target, Write, bind};
 use freshet_query::{Sources, Visit};
 use freshet_sql::ast::{Definition, ExplainStage, Statement};
 use freshet_value::{
@@ -144,7 +144,7 @@ impl Database {
     }
 
     /// Shows the rows as a client is shown them.
-    fn run(&self, plan: &Plan, columns: &[Column]) -> Result<()> {
+    fn run(&self, plan: &QueryPlan, columns: &[Column]) -> Result<()> {
         let rows_left = cancel_after(100);
         freshet_query::run_within(
             MEMORY_BYTES,

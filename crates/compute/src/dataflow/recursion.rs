@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use freshet_batch::Rows;
 use freshet_expr::{Linear, Scalar, SortKey};
-use freshet_plan::{Join, JoinRows, LocalId, Plan};
+use freshet_plan::{DataflowOperator, DataflowPlan, InnerJoin, JoinRows, LocalId, Plan};
 use freshet_value::{Datum, Diff, Error, Order, Result, SqlState, Timestamp, key, row};
 
 use super::inbox::Inbox;
@@ -133,7 +133,7 @@ fn too_many_rounds() -> Error {
 
 /// Rewrites a step for a `Local(id)` whose rows start with their round, so that rows meet only those of the same round.
 /// Returns whether the result starts with the round too, which it does unless it does not depend on `id`.
-pub fn carry_round(step: &mut Plan, id: LocalId) -> Result<bool> {
+pub fn carry_round(step: &mut DataflowPlan, id: LocalId) -> Result<bool> {
     Numbered(BTreeSet::from([id])).rewrite(step)
 }
 
@@ -143,7 +143,7 @@ struct Numbered(BTreeSet<LocalId>);
 const ROUND: Scalar = Scalar::Column(0);
 
 impl Numbered {
-    fn rewrite(&mut self, plan: &mut Plan) -> Result<bool> {
+    fn rewrite(&mut self, plan: &mut DataflowPlan) -> Result<bool> {
         match plan {
             Plan::Local(id) => Ok(self.0.contains(id)),
             Plan::Let { id, value, body } => {
@@ -156,34 +156,31 @@ impl Numbered {
                 inputs.retain(|input| !matches!(input, Plan::Values { rows } if rows.is_empty()));
                 agree(inputs.iter_mut().map(|input| self.rewrite(input)).collect::<Result<Vec<_>>>()?)
             }
-            Plan::Join(join) => self.rewrite_join(join),
+            Plan::Own(DataflowOperator::Join(join)) => self.rewrite_join(join),
             Plan::Linear { input, .. }
-            | Plan::Temporal { input, .. }
+            | Plan::Own(DataflowOperator::Temporal { input, .. })
             | Plan::Expand { input, .. }
             | Plan::Reduce { input, .. }
             | Plan::Window { input, .. }
             | Plan::TopK { input, .. }
-            | Plan::Negate { input } => {
+            | Plan::Own(DataflowOperator::Negate { input }) => {
                 let is_numbered = self.rewrite(input)?;
                 if is_numbered {
                     pass_round_through(plan);
                 }
                 Ok(is_numbered)
             }
-            Plan::Values { .. } | Plan::Read { .. } | Plan::Lookup { .. } => Ok(false),
-            Plan::DeltaJoin { .. } | Plan::Apply { .. } | Plan::SkipScan(_) | Plan::Merge(_) | Plan::Analyze { .. } => {
-                Ok(false)
-            }
+            Plan::Values { .. } | Plan::Read { .. } | Plan::Own(DataflowOperator::DeltaJoin { .. }) => Ok(false),
         }
     }
 
-    fn bind(&mut self, id: LocalId, value: &mut Plan) -> Result<bool> {
+    fn bind(&mut self, id: LocalId, value: &mut DataflowPlan) -> Result<bool> {
         let is_numbered = self.rewrite(value)?;
         self.0.extend(is_numbered.then_some(id));
         Ok(is_numbered)
     }
 
-    fn rewrite_join(&mut self, join: &mut Join) -> Result<bool> {
+    fn rewrite_join(&mut self, join: &mut InnerJoin) -> Result<bool> {
         let left_arity = join.left.arity;
         let mut numbered = [false; 2];
         for (side, is_numbered) in [&mut join.left, &mut join.right].into_iter().zip(&mut numbered) {
@@ -224,9 +221,9 @@ fn agree(parts: impl AsRef<[bool]>) -> Result<bool> {
 }
 
 /// Adapts an operator with one input to a new first column, which it keeps, and by which it groups.
-fn pass_round_through(plan: &mut Plan) {
+fn pass_round_through(plan: &mut DataflowPlan) {
     match plan {
-        Plan::Temporal { from, until, .. } => shift(from.iter_mut().chain(until), 0),
+        Plan::Own(DataflowOperator::Temporal { from, until, .. }) => shift(from.iter_mut().chain(until), 0),
         Plan::Expand { function, .. } => shift(function.scalars_mut(), 0),
         Plan::Reduce { aggregates, .. } => shift(aggregates.iter_mut().flat_map(|call| call.scalars_mut()), 0),
         Plan::TopK { order, limit, offset, .. } => {

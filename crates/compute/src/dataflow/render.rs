@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use freshet_batch::Rows;
 use freshet_expr::{Context, Env, Evaluator, Linear, Scalar};
-use freshet_plan::{LocalId, Plan, Source as PlanSource};
+use freshet_plan::{DataflowOperator, DataflowPlan, LocalId, Plan, Source as PlanSource};
 use freshet_protocol::{Initial, Output};
 use freshet_store::Snapshot;
 use freshet_value::{Arena, Error, Id, Order, Result, Timestamp, allowance, row};
@@ -46,7 +46,7 @@ pub(super) struct Renderer<'a, 'scope> {
 
 /// A local is built when it is first read: every operator must lead to the sink, which waits for their errors.
 enum Local<'scope> {
-    Unread(Box<Plan>),
+    Unread(Box<DataflowPlan>),
     Built(Collection<'scope>),
 }
 
@@ -67,7 +67,7 @@ pub fn render(scope: Scope, shard: &Rc<Shard>, imports: Imports, initial: &Initi
 }
 
 impl<'scope> Renderer<'_, 'scope> {
-    pub(super) fn plan(&mut self, plan: &Plan) -> Result<Collection<'scope>> {
+    pub(super) fn plan(&mut self, plan: &DataflowPlan) -> Result<Collection<'scope>> {
         Ok(match plan {
             Plan::Values { rows } => self.values(rows),
             Plan::Read { source: PlanSource::Stored(id), linear } => self.read_stored(*id, linear)?,
@@ -85,15 +85,15 @@ impl<'scope> Renderer<'_, 'scope> {
             Plan::Linear { input, linear } => {
                 self.over(input, "linear", rowwise::linear(linear.compile(self.context)))?
             }
-            Plan::Temporal { input, from, until } => {
+            Plan::Own(DataflowOperator::Temporal { input, from, until }) => {
                 let rows = self.plan(input)?;
                 self.install("temporal", vec![rows], Box::new(Temporal::new(self.shard, from, until)))
             }
             Plan::Expand { input, function, linear } => {
                 self.over(input, "expand", Box::new(Expand::new(function, linear, self.context)))?
             }
-            Plan::Join(join) => self.join(join)?,
-            Plan::DeltaJoin { paths } => self.delta_join(paths)?,
+            Plan::Own(DataflowOperator::Join(join)) => self.join(join)?,
+            Plan::Own(DataflowOperator::DeltaJoin { paths }) => self.delta_join(paths)?,
             Plan::Reduce { input, group, aggregates } => self.reduce(input, group, aggregates)?,
             Plan::Window { input, window } => self.window(input, window)?,
             Plan::TopK { input, group, order, limit, offset } => {
@@ -102,10 +102,7 @@ impl<'scope> Renderer<'_, 'scope> {
             Plan::Union { inputs } if inputs.is_empty() => self.values(&[]),
             Plan::Union { inputs } => union(inputs.iter().map(|input| self.plan(input)).collect::<Result<Vec<_>>>()?),
             Plan::Except { left, right } => self.except(left, right)?,
-            Plan::Negate { input } => self.over(input, "negate", rowwise::negate())?,
-            Plan::Lookup { .. } | Plan::SkipScan(_) | Plan::Merge(_) | Plan::Analyze { .. } | Plan::Apply { .. } => {
-                return Err(Error::internal("a dataflow's plan has an operator that only runs once"));
-            }
+            Plan::Own(DataflowOperator::Negate { input }) => self.over(input, "negate", rowwise::negate())?,
         })
     }
 
@@ -118,7 +115,7 @@ impl<'scope> Renderer<'_, 'scope> {
         operator::install(self.scope, self.shard, name, inputs, operator)
     }
 
-    fn over(&mut self, input: &Plan, name: &str, operator: Box<dyn Operator>) -> Result<Collection<'scope>> {
+    fn over(&mut self, input: &DataflowPlan, name: &str, operator: Box<dyn Operator>) -> Result<Collection<'scope>> {
         let input = self.plan(input)?;
         Ok(self.install(name, vec![input], operator))
     }
@@ -206,8 +203,8 @@ impl<'scope> Renderer<'_, 'scope> {
     fn recursive(
         &mut self,
         id: LocalId,
-        base: &Plan,
-        step: &Plan,
+        base: &DataflowPlan,
+        step: &DataflowPlan,
         distinct: bool,
         rounds: Option<u32>,
     ) -> Result<Collection<'scope>> {

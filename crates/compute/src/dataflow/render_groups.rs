@@ -1,7 +1,7 @@
 //! The operators that work on groups: how each one's rows are keyed, and what is kept as their values.
 
 use freshet_expr::{Aggregate, Evaluator, Scalar, SortKey, Strategy, Window};
-use freshet_plan::Plan;
+use freshet_plan::DataflowPlan;
 use freshet_value::{Result, key, row};
 
 use super::combine::Combine;
@@ -27,7 +27,12 @@ impl<'scope> Renderer<'_, 'scope> {
         self.install("regroup", inputs, Box::new(Settler { summary, settling: self.settling(), due: None }))
     }
 
-    pub(super) fn reduce(&mut self, input: &Plan, group: &[Scalar], all: &[Aggregate]) -> Result<Collection<'scope>> {
+    pub(super) fn reduce(
+        &mut self,
+        input: &DataflowPlan,
+        group: &[Scalar],
+        all: &[Aggregate],
+    ) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
         let all = &all.iter().map(|aggregate| aggregate.specialized(self.context)).collect::<Vec<_>>();
         let values = Inputs::new(group, all, self.context);
@@ -79,7 +84,7 @@ impl<'scope> Renderer<'_, 'scope> {
 
     pub(super) fn top_k(
         &mut self,
-        input: &Plan,
+        input: &DataflowPlan,
         group: &[Scalar],
         order: &[SortKey],
         limit: Option<&Scalar>,
@@ -95,7 +100,7 @@ impl<'scope> Renderer<'_, 'scope> {
         Ok(if limit.is_some() { top } else { union([rows, top]) })
     }
 
-    pub(super) fn window(&mut self, input: &Plan, window: &Window) -> Result<Collection<'scope>> {
+    pub(super) fn window(&mut self, input: &DataflowPlan, window: &Window) -> Result<Collection<'scope>> {
         let rows = self.plan(input)?;
         let specialized = window.specialized(self.context);
         if let Some(neighbourhood) = Neighbourhood::new(&specialized) {
@@ -106,7 +111,7 @@ impl<'scope> Renderer<'_, 'scope> {
         Ok(self.regroup(vec![rows], group_functions::window(specialized)))
     }
 
-    pub(super) fn except(&mut self, left: &Plan, right: &Plan) -> Result<Collection<'scope>> {
+    pub(super) fn except(&mut self, left: &DataflowPlan, right: &DataflowPlan) -> Result<Collection<'scope>> {
         let mut inputs = Vec::new();
         for (plan, side) in [(left, KEPT), (right, SUBTRACTED)] {
             let rows = self.plan(plan)?;

@@ -1,8 +1,8 @@
 //! Which side of a join keeps what, and who sees whose changes.
 
 use freshet_expr::Evaluator;
-use freshet_plan::{DeltaPath, JoinInput, JoinKind, JoinRows};
-use freshet_value::{Error, Result};
+use freshet_plan::{DeltaPath, InnerJoin, JoinInput, JoinRows};
+use freshet_value::Result;
 
 use super::join::{Join, Memory, Pairing, Side};
 use super::operator::Collection;
@@ -11,10 +11,7 @@ use super::route::route_rows;
 use super::source::Reading;
 
 impl<'scope> Renderer<'_, 'scope> {
-    pub(super) fn join(&mut self, join: &freshet_plan::Join) -> Result<Collection<'scope>> {
-        if join.kind != JoinKind::Inner || !join.on.is_empty() {
-            return Err(Error::internal("a dataflow's plan has a join that is not an inner one"));
-        }
+    pub(super) fn join(&mut self, join: &InnerJoin) -> Result<Collection<'scope>> {
         let [left_is_index, right_is_index] =
             [&join.left, &join.right].map(|side| matches!(side.rows, JoinRows::Index(_)));
         // Beside an index, one side leads: it alone streams its first rows, and it alone sees the other's changes at
@@ -29,7 +26,7 @@ impl<'scope> Renderer<'_, 'scope> {
         Ok(self.install("join", changes, Box::new(join)))
     }
 
-    fn join_changes(&mut self, input: &JoinInput, leads: bool) -> Result<Collection<'scope>> {
+    fn join_changes(&mut self, input: &JoinInput<JoinRows>, leads: bool) -> Result<Collection<'scope>> {
         match &input.rows {
             JoinRows::Index(id) => self.read_index(*id, leads, Reading::Rows),
             JoinRows::Computed(plan) => {
@@ -39,7 +36,7 @@ impl<'scope> Renderer<'_, 'scope> {
         }
     }
 
-    fn join_side(&self, input: &JoinInput, leads: bool) -> Result<Side> {
+    fn join_side(&self, input: &JoinInput<JoinRows>, leads: bool) -> Result<Side> {
         let memory = match &input.rows {
             JoinRows::Index(id) => Memory::Shared(self.import(*id)?),
             JoinRows::Computed(_) => Memory::Own(self.shard.new_trace()),

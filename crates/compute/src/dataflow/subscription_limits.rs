@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use freshet_plan::Plan;
+use freshet_plan::{DataflowOperator, DataflowPlan, Plan};
 use freshet_value::{Error, Id, Result, SqlState, allowance};
 use timely::scheduling::Activator;
 
@@ -30,10 +30,16 @@ fn is_subscription(shard: &Shard) -> bool {
 }
 
 /// Whether a plan can have more rows than it reads.
-fn multiplies(plan: &Plan) -> bool {
+fn multiplies(plan: &DataflowPlan) -> bool {
     let mut found = false;
     plan.visit(&mut |plan| {
-        found |= matches!(plan, Plan::Join(_) | Plan::DeltaJoin { .. } | Plan::Expand { .. } | Plan::Recursive { .. });
+        found |= matches!(
+            plan,
+            Plan::Own(DataflowOperator::Join(_))
+                | Plan::Own(DataflowOperator::DeltaJoin { .. })
+                | Plan::Expand { .. }
+                | Plan::Recursive { .. }
+        );
     });
     found
 }

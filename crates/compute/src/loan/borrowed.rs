@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use freshet_batch::Rows;
 use freshet_expr::Context;
-use freshet_plan::Plan;
+use freshet_plan::QueryPlan;
 use freshet_protocol::{LentBatch, LentIndex, Loan};
 use freshet_value::{Id, Timestamp};
 use parking_lot::Mutex;
@@ -75,7 +75,7 @@ impl Borrowed {
 
 impl BorrowedIndexes {
     /// The answer, if the query is small and succeeds. Otherwise it is for a replica to run.
-    pub fn run(mut self, plan: &Plan, context: &Context) -> Option<Rows> {
+    pub fn run(mut self, plan: &QueryPlan, context: &Context) -> Option<Rows> {
         self.0.deadline = Some(Instant::now() + SMALL_QUERY_TIME);
         let mut rows = Rows::new();
         let emit = &mut |row: &[u8], count| {

@@ -1,7 +1,7 @@
 //! Starting, resuming, failing and dropping dataflows, and reading indexes meanwhile.
 
 use freshet_expr::Linear;
-use freshet_plan::{Bounds, Plan, Source};
+use freshet_plan::{Bounds, Plan, QueryOperator, Source};
 use freshet_protocol::{Command, Initial, Output};
 use freshet_value::{Datum, Id, SqlState, row};
 
@@ -49,7 +49,8 @@ fn a_reverse_scan_merges_the_workers_and_skips_deleted_rows() {
     rig.commit(R, (0..50).map(|a| (pair(a, 0), 1)));
     rig.commit(R, (0..50).filter(|a| a % 10 != 0).map(|a| (pair(a, 0), -1)));
     let (source, ranges) = (Source::Index(index), vec![Bounds { equal: Vec::new(), next: None }]);
-    let plan = Plan::Lookup { source, ranges, reverse: true, linear: Linear::identity(1), limit: None };
+    let plan =
+        Plan::Own(QueryOperator::Lookup { source, ranges, reverse: true, linear: Linear::identity(1), limit: None });
     let mut rows = Vec::new();
     let mut emit = |row: &[u8], _| {
         rows.push(row.to_vec());

@@ -8,7 +8,9 @@ use std::time::Duration;
 use freshet_compute::Replica;
 use freshet_compute::loan::Borrowed;
 use freshet_expr::{Context, Linear, Scalar, SortKey};
-use freshet_plan::{Contents, IndexShape, Names, Objects, Plan, Relation, Shape, Source, bind};
+use freshet_plan::{
+    Contents, DataflowPlan, IndexShape, Names, Objects, Plan, QueryPlan, Relation, Shape, Source, bind,
+};
 use freshet_protocol::{Command, Dataflow, Initial, Output, Query, ReplicaConfig, Report};
 use freshet_query::StoredSources;
 use freshet_store::{BlobLocation, BlobStore, Run, Snapshot, Updates};
@@ -52,7 +54,7 @@ pub fn ascending(column: usize) -> Vec<SortKey> {
     vec![SortKey { value: Scalar::Column(column), order: Order::ASCENDING }]
 }
 
-pub fn read(source: Source, arity: usize) -> Plan {
+pub fn read<X>(source: Source, arity: usize) -> Plan<X> {
     Plan::Read { source, linear: Linear::identity(arity) }
 }
 
@@ -98,7 +100,11 @@ impl Catalog {
         bind::query(&query, self, &mut Default::default()).expect(sql).into_relation()
     }
 
-    pub fn plan(&self, sql: &str) -> Plan {
+    pub fn plan_query(&self, sql: &str) -> QueryPlan {
+        freshet_plan::plan_rows(self.bind(sql), self).expect(sql)
+    }
+
+    pub fn plan(&self, sql: &str) -> DataflowPlan {
         freshet_plan::plan_dataflow(self.bind(sql), self).expect(sql)
     }
 }
@@ -145,7 +151,7 @@ impl Rig {
     }
 
     /// Starts a dataflow, and advances it to the present.
-    pub fn create(&mut self, plan: Plan, output: Output, as_of: Timestamp, initial: Initial) -> Id {
+    pub fn create(&mut self, plan: DataflowPlan, output: Output, as_of: Timestamp, initial: Initial) -> Id {
         self.created += 1;
         // Clear of the ids that tests choose. A transient dataflow would have no account.
         let id = Id::User(100 + self.created);
@@ -156,7 +162,7 @@ impl Rig {
         id
     }
 
-    pub fn maintain(&mut self, plan: Plan, as_of: Timestamp) -> Id {
+    pub fn maintain(&mut self, plan: DataflowPlan, as_of: Timestamp) -> Id {
         self.create(plan, Output::Changes, as_of, Initial::DifferenceFrom(Snapshot::default()))
     }
 
@@ -164,7 +170,7 @@ impl Rig {
         self.maintain(self.catalog.plan(sql), self.now)
     }
 
-    pub fn index(&mut self, plan: Plan, key: Vec<SortKey>) -> Id {
+    pub fn index(&mut self, plan: DataflowPlan, key: Vec<SortKey>) -> Id {
         self.create(plan, Output::Index { key }, self.now, Initial::Skip)
     }
 
@@ -238,7 +244,7 @@ impl Rig {
         self.reported_at(view, self.now)
     }
 
-    pub fn query(&self, plan: Plan, index: Id, time: Timestamp) -> Query {
+    pub fn query(&self, plan: QueryPlan, index: Id, time: Timestamp) -> Query {
         let (plan, context) = (Arc::new(plan), Context::default());
         Query { plan, context, time, stored: Vec::new(), live_keys: Default::default(), indexes: vec![(index, time)] }
     }

@@ -7,7 +7,7 @@ use std::thread;
 
 use freshet_compute::Service;
 use freshet_expr::Context;
-use freshet_plan::{Plan, Source};
+use freshet_plan::{QueryPlan, Source};
 use freshet_protocol::{
     Answer, Channel, Command, Dataflow, Initial, Launch, Output, Purpose, Query, ReplicaConfig, Report, Tokens,
     await_start, frame,
@@ -44,7 +44,7 @@ fn start(workers: usize, directory: &TempDir) -> (Service, Channel) {
     (service, control)
 }
 
-fn query(plan: Plan, indexes: Vec<(Id, Timestamp)>) -> Query {
+fn query(plan: QueryPlan, indexes: Vec<(Id, Timestamp)>) -> Query {
     Query {
         plan: Arc::new(plan),
         context: Context::default(),
@@ -55,7 +55,7 @@ fn query(plan: Plan, indexes: Vec<(Id, Timestamp)>) -> Query {
     }
 }
 
-fn ask(service: &Service, plan: Plan, indexes: Vec<(Id, Timestamp)>) -> Channel {
+fn ask(service: &Service, plan: QueryPlan, indexes: Vec<(Id, Timestamp)>) -> Channel {
     let mut channel = connect(&tokens(), service.address, Purpose::Queries);
     frame::write(&mut channel, &query(plan, indexes)).unwrap();
     channel
@@ -99,7 +99,7 @@ fn a_query_waits_for_its_index_and_the_service_ends_with_the_control_connection(
 fn closing_the_connection_cancels_a_query_that_waits_or_runs() {
     let directory = TempDir::new().unwrap();
     let (service, _control) = start(1, &directory);
-    let endless = Catalog::default().plan("SELECT count(*) FROM generate_series(1, 1000000000000000)");
+    let endless = Catalog::default().plan_query("SELECT count(*) FROM generate_series(1, 1000000000000000)");
     for (plan, indexes) in [(read(Source::Index(INDEX), 1), vec![(INDEX, TIME)]), (endless, Vec::new())] {
         let mut stream = ask(&service, plan, indexes);
         stream.socket().shutdown(Shutdown::Write).unwrap();
@@ -118,7 +118,7 @@ fn a_caller_without_the_token_or_the_key_is_turned_away() {
     ] {
         assert!(stranger.connect(service.address, Purpose::Control, PATIENCE).is_err());
     }
-    assert_eq!(answer(&mut ask(&service, Catalog::default().plan("SELECT 1"), Vec::new())), Ok(vec![1]));
+    assert_eq!(answer(&mut ask(&service, Catalog::default().plan_query("SELECT 1"), Vec::new())), Ok(vec![1]));
 }
 
 /// Passes connections on to `target`, and adds what they carry to `seen`.

@@ -1,6 +1,6 @@
 //! Each query of `views.sql`, as a view and as an index, equals its recomputation at every time under random changes.
 
-use freshet_plan::Plan;
+use freshet_plan::{DataflowOperator, Plan};
 use freshet_protocol::Command;
 use freshet_store::{Run, Updates};
 use freshet_value::{Arena, Datum, Id, Numeric, Row, Timestamp};
@@ -67,7 +67,7 @@ fn compare(workers: usize, with_indexes: bool, seed: u64) {
     let (mut views, mut has_delta_join) = (Vec::new(), false);
     for sql in include_str!("views.sql").lines() {
         let plan = rig.catalog.plan(sql);
-        plan.visit(&mut |plan| has_delta_join |= matches!(plan, Plan::DeltaJoin { .. }));
+        plan.visit(&mut |plan| has_delta_join |= matches!(plan, Plan::Own(DataflowOperator::DeltaJoin { .. })));
         views.push((sql, rig.maintain(plan.clone(), checked), rig.index(plan, ascending(0))));
     }
     assert_eq!(has_delta_join, with_indexes);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use freshet_catalog::{Catalog, Subscribed};
 use freshet_cluster::{Controller, Role};
 use freshet_expr::Context;
-use freshet_plan::{Plan, Source};
+use freshet_plan::{DataflowPlan, Source};
 use freshet_protocol::{Dataflow, Output};
 use freshet_store::Run;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
@@ -29,7 +29,7 @@ const SINK_PIECE_BYTES: usize = 16 << 20;
 const PROGRESS_INTERVAL_MS: u64 = 1000;
 
 pub struct SubscriptionRequest<'a> {
-    pub plan: Plan,
+    pub plan: DataflowPlan,
     pub context: Context,
     pub cluster: Id,
     pub snapshot: bool,

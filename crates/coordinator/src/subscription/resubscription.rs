@@ -10,7 +10,7 @@ use std::sync::Arc;
 use freshet_catalog::{Catalog, PlanningScope, Reshaping, Subscribed};
 use freshet_cluster::{Gap, Role};
 use freshet_expr::Context;
-use freshet_plan::Plan;
+use freshet_plan::{DataflowOperator, Plan};
 use freshet_protocol::{Dataflow, Output};
 use freshet_value::{Error, Id, Result, Timestamp};
 
@@ -92,7 +92,7 @@ impl State {
         if has_begun || !snapshot {
             let last = if has_begun { upper.previous() } else { subscriber.as_of };
             // The indexes that it read may be gone, so it reads what is stored.
-            let negated = Plan::Negate { input: Box::new(plan(former, earlier, None)?) };
+            let negated = Plan::Own(DataflowOperator::Negate { input: Box::new(plan(former, earlier, None)?) });
             if !controller.add_snapshot(*cluster, dataflow(retraction_id, negated), last) {
                 return Err(changed());
             }

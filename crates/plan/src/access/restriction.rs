@@ -5,7 +5,7 @@ use freshet_value::Order;
 
 use super::Request;
 use crate::scalars::ScalarExt;
-use crate::{Bounds, Plan, Source};
+use crate::{Bounds, QueryOperator, QueryPlan, Source};
 
 /// One operator's read. A row outside any of its bounds makes no difference to it. The statement's context fixes them.
 pub struct Restriction {
@@ -16,13 +16,15 @@ pub struct Restriction {
     pub columns: Vec<(SortKey, Vec<Bounds>)>,
 }
 
-impl Plan {
+impl QueryPlan {
     pub fn restrictions(&self) -> Vec<Restriction> {
         let restriction = |read: &Self| {
             let (source, ranges, linear) = match read {
                 Self::Read { source, linear } => (*source, None, linear),
-                Self::Lookup { source, ranges, linear, .. } => (*source, Some(ranges), linear),
-                Self::SkipScan(scan) => (Source::Index(scan.index), Some(&scan.ranges), &scan.linear),
+                Self::Own(QueryOperator::Lookup { source, ranges, linear, .. }) => (*source, Some(ranges), linear),
+                Self::Own(QueryOperator::SkipScan(scan)) => {
+                    (Source::Index(scan.index), Some(&scan.ranges), &scan.linear)
+                }
                 _ => return None,
             };
             let request = Request { arity: linear.input_arity, filters: &linear.filters, order: &[], primary_key: &[] };

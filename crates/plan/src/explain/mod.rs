@@ -12,7 +12,7 @@ use std::fmt::{Display, Write};
 
 use freshet_expr::{Aggregate, Scalar, SortKey, TableFunction, Window};
 
-use crate::{ApplyKind, LocalId, Objects, Plan, Relation};
+use crate::{ApplyKind, DataflowPlan, LocalId, Objects, QueryPlan, Relation};
 
 const LONGEST_NAME: usize = 40;
 /// How many rows of a `Values`, and ranges of a `Lookup`, are shown.
@@ -23,11 +23,15 @@ pub(crate) fn relation(relation: &Relation, objects: &dyn Objects) -> String {
 }
 
 /// A finished plan, as lines of an indented tree.
-pub fn explain_plan(plan: &Plan, objects: &dyn Objects) -> String {
+pub fn explain_plan(plan: &QueryPlan, objects: &dyn Objects) -> String {
     Explainer::new(objects).plan(plan).render()
 }
 
-/// What one of [`Plan::reads`] did, over all the times that it ran.
+pub(crate) fn dataflow(plan: &DataflowPlan, objects: &dyn Objects) -> String {
+    Explainer::new(objects).plan(plan).render()
+}
+
+/// What one of [`QueryPlan::reads`] did, over all the times that it ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Examined {
     /// How often it searched its source for a place to start.
@@ -36,9 +40,10 @@ pub struct Examined {
     pub rows: u64,
 }
 
-/// As [`explain_plan`], with the counts of each of [`Plan::reads`].
-pub fn explain_analyzed(plan: &Plan, counts: &[Examined], objects: &dyn Objects) -> String {
-    let examined = plan.reads().into_iter().map(std::ptr::from_ref).zip(counts.iter().copied()).collect();
+/// As [`explain_plan`], with the counts of each of [`QueryPlan::reads`].
+pub fn explain_analyzed(plan: &QueryPlan, counts: &[Examined], objects: &dyn Objects) -> String {
+    let examined =
+        plan.reads().into_iter().map(|read| std::ptr::from_ref(read).addr()).zip(counts.iter().copied()).collect();
     Explainer { examined, ..Explainer::new(objects) }.plan(plan).render()
 }
 
@@ -109,7 +114,7 @@ struct Explainer<'o> {
     /// The names in the rows that the enclosing `Apply`s visit, the nearest last.
     outer: Vec<Vec<String>>,
     /// By the address of the operator, since two may be equal.
-    examined: HashMap<*const Plan, Examined>,
+    examined: HashMap<usize, Examined>,
 }
 
 /// What relations and plans have in common.

@@ -1,32 +1,73 @@
 //! The lines for each physical operator. A fused `Linear` is shown as details of the operator that applies it.
 
-use freshet_expr::{Linear, SortKey};
+use freshet_expr::{Linear, Scalar, SortKey};
 
 use super::{Examined, Explainer, Node, abridged, list};
-use crate::{ApplyKind, Bounds, ColumnBounds, DeltaPath, Join, JoinInput, JoinRows, Merge, Plan, SkipScan, Source};
+use crate::{
+    ApplyKind, Bounds, ColumnBounds, DataflowOperator, DeltaPath, InnerJoin, Join, JoinInput, JoinKind, JoinRows,
+    Merge, OwnOperator, Plan, QueryOperator, SkipScan, Source,
+};
+
+/// The operators of one executor, as EXPLAIN shows them.
+pub(super) trait Explain: OwnOperator {
+    fn explain(&self, explainer: &mut Explainer) -> Node;
+}
+
+impl Explain for QueryOperator {
+    fn explain(&self, explainer: &mut Explainer) -> Node {
+        match self {
+            Self::Lookup { source, ranges, reverse, linear, limit } => {
+                let mut node = explainer.source("Lookup", *source);
+                node.title += &format!(" {}", abridged(ranges.iter().map(|range| explainer.bounds(range)), "ranges"));
+                node.title.extend(reverse.then_some(" in reverse"));
+                node.title.extend(limit.iter().map(|limit| format!(" limit {}", explainer.scalar(limit, &[]))));
+                explainer.with_linear(node, linear)
+            }
+            Self::SkipScan(scan) => explainer.skip_scan(scan),
+            Self::Analyze { input } => explainer.plan(input),
+            Self::Join(join) => explainer.join(join),
+            Self::Apply { input, subquery, kind, .. } => {
+                let input = explainer.plan(input);
+                explainer.apply(*kind, input, |explainer| explainer.plan(subquery))
+            }
+            Self::Merge(merge) => explainer.merge(merge),
+        }
+    }
+}
+
+impl Explain for DataflowOperator {
+    fn explain(&self, explainer: &mut Explainer) -> Node {
+        match self {
+            Self::Temporal { from, until, .. } => {
+                let mut node = explainer.over("Temporal", self.children());
+                for (word, bounds) in [("from", from), ("until", until)] {
+                    node.details
+                        .extend(bounds.iter().map(|bound| format!("{word} {}", explainer.scalar(bound, &node.names))));
+                }
+                node
+            }
+            Self::Join(join) => explainer.inner_join(join),
+            Self::DeltaJoin { paths } => {
+                Node::over("DeltaJoin", paths.iter().map(|path| explainer.path(path)).collect())
+            }
+            Self::Negate { .. } => explainer.over("Negate", self.children()),
+        }
+    }
+}
 
 impl Explainer<'_> {
-    pub(super) fn plan(&mut self, plan: &Plan) -> Node {
+    pub(super) fn plan<X: Explain>(&mut self, plan: &Plan<X>) -> Node {
         let mut node = self.physical_operator(plan);
-        if let Some(Examined { descents, rows }) = self.examined.get(&std::ptr::from_ref(plan)) {
+        if let Some(Examined { descents, rows }) = self.examined.get(&std::ptr::from_ref(plan).addr()) {
             node.details.push(format!("descents {descents}, rows examined {rows}"));
         }
         node
     }
 
-    fn physical_operator(&mut self, plan: &Plan) -> Node {
+    fn physical_operator<X: Explain>(&mut self, plan: &Plan<X>) -> Node {
         match plan {
             Plan::Values { rows } => self.values(rows),
             Plan::Read { source, linear } => self.with_linear(self.source("Read", *source), linear),
-            Plan::Lookup { source, ranges, reverse, linear, limit } => {
-                let mut node = self.source("Lookup", *source);
-                node.title += &format!(" {}", abridged(ranges.iter().map(|range| self.bounds(range)), "ranges"));
-                node.title.extend(reverse.then_some(" in reverse"));
-                node.title.extend(limit.iter().map(|limit| format!(" limit {}", self.scalar(limit, &[]))));
-                self.with_linear(node, linear)
-            }
-            Plan::SkipScan(scan) => self.skip_scan(scan),
-            Plan::Analyze { input } => self.plan(input),
             Plan::Local(id) => self.local(*id),
             Plan::Let { id, value, body } => {
                 let value = self.plan(value);
@@ -37,29 +78,14 @@ impl Explainer<'_> {
                 self.recursive(*id, *distinct, base, |explainer| explainer.plan(step))
             }
             Plan::Linear { linear, .. } => {
-                let node = self.over("Linear", plan);
+                let node = self.over("Linear", plan.children());
                 self.with_linear(node, linear)
-            }
-            Plan::Temporal { from, until, .. } => {
-                let mut node = self.over("Temporal", plan);
-                for (word, bounds) in [("from", from), ("until", until)] {
-                    node.details
-                        .extend(bounds.iter().map(|bound| format!("{word} {}", self.scalar(bound, &node.names))));
-                }
-                node
             }
             Plan::Expand { input, function, linear } => {
                 let mut input = self.plan(input);
                 input.resize(linear.input_arity.saturating_sub(function.arity()));
                 self.with_linear(Self::expand(input, function), linear)
             }
-            Plan::Join(join) => self.join(join),
-            Plan::DeltaJoin { paths } => Node::over("DeltaJoin", paths.iter().map(|path| self.path(path)).collect()),
-            Plan::Apply { input, subquery, kind, .. } => {
-                let input = self.plan(input);
-                self.apply(*kind, input, |explainer| explainer.plan(subquery))
-            }
-            Plan::Merge(merge) => self.merge(merge),
             Plan::Reduce { input, group, aggregates } => {
                 let input = self.plan(input);
                 self.reduce(input, group, aggregates)
@@ -69,14 +95,14 @@ impl Explainer<'_> {
                 let input = self.plan(input);
                 self.top_k(input, group, order, [limit, offset])
             }
-            Plan::Union { .. } => self.over("Union", plan),
-            Plan::Except { .. } => self.over("Except", plan),
-            Plan::Negate { .. } => self.over("Negate", plan),
+            Plan::Union { .. } => self.over("Union", plan.children()),
+            Plan::Except { .. } => self.over("Except", plan.children()),
+            Plan::Own(own) => own.explain(self),
         }
     }
 
-    fn over(&mut self, title: &str, plan: &Plan) -> Node {
-        Node::over(title, plan.children().into_iter().map(|child| self.plan(child)).collect())
+    fn over<X: Explain>(&mut self, title: &str, children: Vec<&Plan<X>>) -> Node {
+        Node::over(title, children.into_iter().map(|child| self.plan(child)).collect())
     }
 
     fn source(&self, verb: &str, source: Source) -> Node {
@@ -149,27 +175,34 @@ impl Explainer<'_> {
         format!("({})", list(key.iter().map(|part| self.scalar(&part.value, names))))
     }
 
-    fn join_input(&mut self, input: &JoinInput) -> (Node, String) {
-        let mut node = match &input.rows {
-            JoinRows::Computed(plan) => self.plan(plan),
-            JoinRows::Index(id) => self.source("Shared", Source::Index(*id)),
-        };
-        let key = self.key(&input.key, &node.names);
-        node.resize(input.arity);
-        (node, key)
+    fn join(&mut self, join: &Join) -> Node {
+        let sides = [&join.left, &join.right].map(|input| (self.plan(&input.rows), input));
+        self.pairs(sides, join.kind, &join.on, &join.linear)
     }
 
-    fn join(&mut self, join: &Join) -> Node {
-        let ((left, left_key), (right, right_key)) = (self.join_input(&join.left), self.join_input(&join.right));
-        let keys =
-            if join.left.key.is_empty() { "of all pairs".into() } else { format!("on {left_key} = {right_key}") };
+    fn inner_join(&mut self, join: &InnerJoin) -> Node {
+        let sides = [&join.left, &join.right].map(|input| match &input.rows {
+            JoinRows::Computed(plan) => (self.plan(plan), input),
+            JoinRows::Index(id) => (self.source("Shared", Source::Index(*id)), input),
+        });
+        self.pairs(sides, JoinKind::Inner, &[], &join.linear)
+    }
+
+    fn pairs<R>(&self, sides: [(Node, &JoinInput<R>); 2], kind: JoinKind, on: &[Scalar], linear: &Linear) -> Node {
+        let has_key = !sides[0].1.key.is_empty();
+        let [(left, left_key), (right, right_key)] = sides.map(|(mut node, input)| {
+            let key = self.key(&input.key, &node.names);
+            node.resize(input.arity);
+            (node, key)
+        });
+        let keys = if has_key { format!("on {left_key} = {right_key}") } else { "of all pairs".into() };
         let names = [&left.names[..], &right.names].concat();
-        let mut node = Node::over(format!("Join {:?} {keys}", join.kind), vec![left, right]);
-        node.details.extend((!join.on.is_empty()).then(|| format!("match {}", self.conjunction(&join.on, &names))));
-        if join.kind.keeps_right() {
+        let mut node = Node::over(format!("Join {kind:?} {keys}"), vec![left, right]);
+        node.details.extend((!on.is_empty()).then(|| format!("match {}", self.conjunction(on, &names))));
+        if kind.keeps_right() {
             node.names = names;
         }
-        self.with_linear(node, &join.linear)
+        self.with_linear(node, linear)
     }
 
     fn path(&self, path: &DeltaPath) -> Node {

@@ -10,7 +10,7 @@ use crate::facts::Facts;
 use crate::join_graph::{Class, JoinGraph, is_inner_join};
 use crate::planner::Planner;
 use crate::scalars::{ScalarExt, columns_of};
-use crate::{DeltaPath, DeltaStep, IndexShape, Plan, Relation};
+use crate::{DataflowOperator, DataflowPlan, DeltaPath, DeltaStep, IndexShape, Plan, Relation};
 
 /// The plan's size is the square of this.
 const MOST_INPUTS: usize = 16;
@@ -38,7 +38,7 @@ struct Progress {
 
 impl Planner<'_> {
     /// `above` applied to `join`, if the indexes make that free.
-    pub(super) fn delta_join(&self, join: &Relation, above: &Linear) -> Option<Plan> {
+    pub(super) fn delta_join(&self, join: &Relation, above: &Linear) -> Option<DataflowPlan> {
         if count_scans(join, MOST_INPUTS).is_none_or(|scans| scans < 3) {
             return None;
         }
@@ -56,7 +56,7 @@ impl Planner<'_> {
         unread.for_each(|(output, _)| *output = Scalar::null());
         let join = DeltaJoin { classes: graph.take_classes(), graph, inputs };
         let paths = (0..join.inputs.len()).map(|start| join.path(start, above)).collect::<Option<_>>()?;
-        Some(Plan::DeltaJoin { paths })
+        Some(Plan::Own(DataflowOperator::DeltaJoin { paths }))
     }
 }
 

@@ -8,10 +8,14 @@ use crate::access::usable_indexes;
 use crate::facts::Facts;
 use crate::planner::Planner;
 use crate::scalars::{Condition, Equality, ScalarExt, columns_of};
-use crate::{IndexShape, Join, JoinInput, JoinKind, JoinRows, Plan, Relation};
+use crate::{
+    DataflowOperator, DataflowPlan, IndexShape, InnerJoin, Join, JoinInput, JoinKind, JoinRows, Plan, QueryOperator,
+    QueryPlan, Relation,
+};
 
 /// An index that can be a join's input as it is.
-struct Shared {
+struct Shared<R = JoinRows> {
+    rows: R,
     index: IndexShape,
     /// From the index's rows to the input's. It is applied after the join.
     linear: Linear,
@@ -28,7 +32,7 @@ impl Shared {
 }
 
 impl Planner<'_> {
-    /// `above` applied to a join. In a dataflow, it must be an inner one.
+    /// `above` applied to a query's join.
     pub(super) fn lower_join(
         &mut self,
         left: Relation,
@@ -36,11 +40,41 @@ impl Planner<'_> {
         kind: JoinKind,
         on: &[Scalar],
         above: Linear,
-    ) -> Result<Plan> {
+    ) -> Result<QueryPlan> {
+        let condition = Condition::split(on, left.arity());
+        let reads_left_first = !condition.keys.is_empty() && self.is_left_smaller(&left, &right, kind);
+        let (InnerJoin { left, right, unmatched_nulls, linear }, on) =
+            self.pair([left, right], [None, None], kind, condition, above, Self::lower)?;
+        let join = Join { left, right, unmatched_nulls, reads_left_first, kind, on, linear };
+        Ok(Plan::Own(QueryOperator::Join(Box::new(join))))
+    }
+
+    /// `above` applied to a dataflow's join.
+    pub(super) fn lower_inner_join(
+        &mut self,
+        left: Relation,
+        right: Relation,
+        on: &[Scalar],
+        above: Linear,
+    ) -> Result<DataflowPlan> {
+        let condition = Condition::split(on, left.arity());
+        let shared = self.shared_indexes(&left, &right, &condition.keys);
+        let lower = |planner: &mut Self, rows| planner.lower(rows).map(JoinRows::Computed);
+        let (join, _) = self.pair([left, right], shared, JoinKind::Inner, condition, above, lower)?;
+        Ok(Plan::Own(DataflowOperator::Join(Box::new(join))))
+    }
+
+    /// The pairs, and what else they need in order to match, which is nothing in an inner join. `lower` plans each input that is not `shared`.
+    fn pair<R>(
+        &mut self,
+        [left, right]: [Relation; 2],
+        shared: [Option<Shared<R>>; 2],
+        kind: JoinKind,
+        Condition { keys, mut residual }: Condition,
+        above: Linear,
+        lower: fn(&mut Self, Relation) -> Result<R>,
+    ) -> Result<(InnerJoin<R>, Vec<Scalar>)> {
         let (arity, right_arity) = (left.arity(), right.arity());
-        let Condition { keys, mut residual } = Condition::split(on, arity);
-        let reads_left_first = !keys.is_empty() && self.is_left_smaller(&left, &right, kind);
-        let shared = self.shared_indexes(&left, &right, &keys);
         let layout: Vec<_> = match shared.iter().flatten().next() {
             Some(shared) => {
                 shared.equalities.iter().copied().zip(shared.index.key.iter().map(|part| part.order)).collect()
@@ -71,29 +105,29 @@ impl Planner<'_> {
         columns_of(&on).into_iter().for_each(|column| demand[column] = true);
 
         let [left_shared, right_shared] = shared;
-        let mut side = |rows: Relation, shared: Option<Shared>, side: usize, demand: &[bool]| {
-            if let Some(Shared { index, linear, .. }) = shared {
-                return Ok((JoinInput { rows: JoinRows::Index(index.id), key: index.key, arity: index.arity }, linear));
+        let mut side = |rows: Relation, shared: Option<Shared<R>>, side: usize, demand: &[bool]| {
+            if let Some(Shared { rows, index, linear, .. }) = shared {
+                return Ok((JoinInput { rows, key: index.key, arity: index.arity }, linear));
             }
             let mut operands: Vec<_> = keys.iter().map(|key| [&key.left, &key.right][side].clone()).collect();
             let strict = operands.iter_mut().zip(&keys).filter(|(_, key)| drops_nulls[side] && !key.matches_nulls);
             let rows = self.without_nulls(rows, strict.map(|(operand, _)| operand).collect());
             let key = layout.iter().map(|&(at, order)| SortKey { value: operands[at].clone(), order }).collect();
-            self.computed_input(rows, key, demand)
+            self.computed_input(rows, key, demand, lower)
         };
         let (left, restore_left) = side(left, left_shared, 0, &demand[..arity])?;
         let (right, restore_right) = side(right, right_shared, 1, &demand[arity..])?;
         let restore = restore_left.clone().beside(restore_right);
         let on = on.into_iter().map(|predicate| predicate.renumbered(|column| restore.projection[column])).collect();
         let linear = if kind.keeps_right() { restore } else { restore_left }.then(above);
-        Ok(Plan::Join(Box::new(Join { left, right, unmatched_nulls, reads_left_first, kind, on, linear })))
+        Ok((InnerJoin { left, right, unmatched_nulls, linear }, on))
     }
 
     /// An inner join has its smaller side on the right already, and a full one needs all of both.
     fn is_left_smaller(&mut self, left: &Relation, right: &Relation, kind: JoinKind) -> bool {
         /// A hash table of fewer rows costs too little to be worth making smaller.
         const MANY_ROWS: f64 = 20_000.0;
-        if self.is_dataflow() || matches!(kind, JoinKind::Inner | JoinKind::Full) {
+        if matches!(kind, JoinKind::Inner | JoinKind::Full) {
             return false;
         }
         let right_rows = self.facts(right).rows;
@@ -111,12 +145,13 @@ impl Planner<'_> {
 
     /// An input that keeps only the columns in `demand`, and the step that puts them back where they were.
     /// `rows` may have further columns, for `key`.
-    fn computed_input(
+    fn computed_input<R>(
         &mut self,
         rows: Relation,
         mut key: Vec<SortKey>,
         demand: &[bool],
-    ) -> Result<(JoinInput, Linear)> {
+        lower: fn(&mut Self, Relation) -> Result<R>,
+    ) -> Result<(JoinInput<R>, Linear)> {
         let mut columns: Vec<_> = (0..demand.len()).filter(|&column| demand[column]).collect();
         let arity = columns.len();
         columns.extend(
@@ -128,14 +163,11 @@ impl Planner<'_> {
         // A NULL stands for the columns that nothing reads.
         let projection = places[..demand.len()].iter().map(|&place| place.min(arity)).collect();
         let restore = Linear { input_arity: arity, maps: vec![Scalar::null()], filters: Vec::new(), projection };
-        Ok((JoinInput { rows: JoinRows::Computed(self.lower(rows.project(columns))?), key, arity }, restore))
+        Ok((JoinInput { rows: lower(self, rows.project(columns))?, key, arity }, restore))
     }
 
     /// An index for each input if two go together, else for one of them: the larger, which is on the left.
     fn shared_indexes(&self, left: &Relation, right: &Relation, keys: &[Equality]) -> [Option<Shared>; 2] {
-        if !self.is_dataflow() {
-            return [None, None];
-        }
         let mut left = self.indexes_by(left, keys.iter().map(|key| &key.left));
         let mut right = self.indexes_by(right, keys.iter().map(|key| &key.right));
         let partner = |shared: &Shared| right.iter().position(|other| shared.pairs_with(other));
@@ -157,7 +189,12 @@ impl Planner<'_> {
             // An index on part of the key could pair far more rows than the join keeps.
             let is_selective = (0..operands.len()).all(|position| equalities.contains(&position))
                 || facts.is_unique_by(index.key.iter().map(|part| &part.value));
-            is_selective.then(|| Shared { linear: linear.clone().widened(index.arity), index, equalities })
+            is_selective.then(|| Shared {
+                rows: JoinRows::Index(index.id),
+                linear: linear.clone().widened(index.arity),
+                index,
+                equalities,
+            })
         };
         usable_indexes(self.objects, id, linear.input_arity).into_iter().filter_map(share).collect()
     }

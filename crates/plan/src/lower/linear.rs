@@ -3,6 +3,7 @@
 use freshet_expr::{Linear, Scalar};
 use freshet_value::Id;
 
+use super::Lower;
 use crate::planner::Planner;
 use crate::scalars::{ScalarExt, deduplicated};
 use crate::{Plan, Relation};
@@ -130,17 +131,16 @@ impl Planner<'_> {
 }
 
 /// `linear` applied to the rows of `plan`.
-pub(super) fn on_top(mut plan: Plan, linear: Linear) -> Plan {
+pub(super) fn on_top<X: Lower>(mut plan: Plan<X>, linear: Linear) -> Plan<X> {
     if linear.is_identity() {
         return plan;
     }
     let own = match &mut plan {
-        Plan::Read { linear, .. } | Plan::Linear { linear, .. } | Plan::Expand { linear, .. } => linear,
-        // A limit counts the rows that pass the lookup's own filters, and not these.
-        Plan::Lookup { linear: own, limit, .. } if limit.is_none() || linear.filters.is_empty() => own,
-        Plan::Join(join) => &mut join.linear,
-        _ => return Plan::Linear { input: Box::new(plan), linear: linear.tidy() },
+        Plan::Read { linear, .. } | Plan::Linear { linear, .. } | Plan::Expand { linear, .. } => Some(linear),
+        Plan::Own(own) => own.last_step(&linear),
+        _ => None,
     };
+    let Some(own) = own else { return Plan::Linear { input: Box::new(plan), linear: linear.tidy() } };
     *own = std::mem::replace(own, Linear::identity(0)).then(linear);
     plan
 }

@@ -10,9 +10,9 @@ use super::linear::{LinearExt, on_top};
 use crate::optimize::join_distinct_keys;
 use crate::planner::Planner;
 use crate::scalars::{Condition, ScalarExt, columns_of, swapped};
-use crate::{JoinKind, LocalId, Plan, Relation};
+use crate::{DataflowOperator, DataflowPlan, JoinKind, LocalId, Plan, Relation};
 
-type Definitions = Vec<(LocalId, Plan)>;
+type Definitions = Vec<(LocalId, DataflowPlan)>;
 
 impl Planner<'_> {
     pub(super) fn lower_outer_join(
@@ -21,7 +21,7 @@ impl Planner<'_> {
         mut right: Relation,
         kind: JoinKind,
         on: Vec<Scalar>,
-    ) -> Result<Plan> {
+    ) -> Result<DataflowPlan> {
         let (arity, right_arity) = (left.arity(), right.arity());
         let mut definitions = Definitions::new();
         self.compute_once(&mut left, &mut definitions)?;
@@ -66,9 +66,11 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn unmatched(&mut self, rows: Relation, other: Relation, on: &[Scalar], pairs: Relation) -> Result<Plan> {
+    fn unmatched(&mut self, rows: Relation, other: Relation, on: &[Scalar], pairs: Relation) -> Result<DataflowPlan> {
         let matched = self.matched(rows.clone(), other, on, pairs);
-        Ok(Plan::Union { inputs: vec![self.lower(rows)?, Plan::Negate { input: self.lower_boxed(matched)? }] })
+        Ok(Plan::Union {
+            inputs: vec![self.lower(rows)?, Plan::Own(DataflowOperator::Negate { input: self.lower_boxed(matched)? })],
+        })
     }
 
     /// `pairs` is the inner join of `rows` and `other`.

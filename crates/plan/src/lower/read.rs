@@ -5,36 +5,33 @@ use std::collections::HashSet;
 use freshet_expr::{Aggregate, Linear, Scalar, SortKey, Strategy};
 use freshet_value::{Id, Result};
 
-use super::integer;
 use super::linear::{LinearExt, on_top};
-use crate::access::{Access, whole_source};
+use super::{Lower, integer};
+use crate::access::Access;
 use crate::planner::Planner;
 use crate::scalars::ScalarExt;
-use crate::{ApplyKind, Merge, Plan, Relation};
+use crate::{ApplyKind, Merge, Plan, QueryOperator, QueryPlan, Relation};
 
 impl Planner<'_> {
-    pub(super) fn read(&self, id: Id, linear: Linear) -> Plan {
-        if self.is_dataflow() {
-            return Plan::Read { source: whole_source(self.objects, id, linear.input_arity), linear: linear.tidy() };
-        }
+    pub(super) fn read(&self, id: Id, linear: Linear) -> QueryPlan {
         read_by(Access::choose(self.objects, id, linear.input_arity, &linear.filters, &[]), linear, None)
     }
 
     /// The first `limit` rows in `order`, if a key gives that order.
-    fn read_in_order(&self, id: Id, linear: Linear, order: &[SortKey], limit: Option<Scalar>) -> Option<Plan> {
+    fn read_in_order(&self, id: Id, linear: Linear, order: &[SortKey], limit: Option<Scalar>) -> Option<QueryPlan> {
         let access =
             Access::choose(self.objects, id, linear.input_arity, &linear.filters, &source_order(&linear, order)?);
         access.reverse.is_some().then(|| read_by(access, linear, limit))
     }
 
-    /// ORDER BY, LIMIT and OFFSET in a one-shot plan.
+    /// ORDER BY, LIMIT and OFFSET.
     pub(super) fn lower_sort(
         &mut self,
         input: Relation,
         mut order: Vec<SortKey>,
         limit: Option<Scalar>,
         offset: Option<Scalar>,
-    ) -> Result<Plan> {
+    ) -> Result<QueryPlan> {
         // A value that has been compared already decides nothing the second time.
         let mut compared = HashSet::new();
         order.retain(|key| key.value.is_volatile() || compared.insert(key.value.clone()));
@@ -43,14 +40,14 @@ impl Planner<'_> {
         let input = match core {
             Relation::Apply { input, subquery, .. } if is_merge && let Some(limit) = limit.clone() => {
                 let (input, subquery) = (self.lower(*input)?, self.lower(*subquery)?);
-                return Ok(Plan::Merge(Box::new(Merge {
+                return Ok(Plan::Own(QueryOperator::Merge(Box::new(Merge {
                     input,
                     subquery,
                     linear: linear.tidy(),
                     order,
                     limit,
                     offset,
-                })));
+                }))));
             }
             Relation::Get { id, .. } => {
                 match self.read_in_order(id, linear.clone(), &order, rows_to_read(&limit, &offset)) {
@@ -69,7 +66,7 @@ impl Planner<'_> {
                 }
                 on_top(self.lower(core)?, linear)
             }
-            core => self.lower_core(core, linear)?,
+            core => QueryOperator::lower(self, core, linear)?,
         };
         if order.is_empty() && limit.is_none() && offset.is_none() {
             return Ok(input);
@@ -91,7 +88,7 @@ impl Planner<'_> {
     }
 
     /// The few rows of `input` that decide `aggregates`, if all are minima or maxima at an end of some key.
-    pub(super) fn read_extremes(&self, input: &Relation, aggregates: &[Aggregate]) -> Option<Plan> {
+    pub(super) fn read_extremes(&self, input: &Relation, aggregates: &[Aggregate]) -> Option<QueryPlan> {
         let (id, linear) = self.as_scan(input)?;
         let extreme = |aggregate: &Aggregate| {
             let (order, mut linear) = (extreme_order(aggregate)?, linear.clone());
@@ -111,7 +108,7 @@ pub(super) fn extreme_order(aggregate: &Aggregate) -> Option<SortKey> {
 }
 
 /// Nothing if there is no input.
-pub(super) fn union(mut inputs: Vec<Plan>) -> Option<Plan> {
+pub(super) fn union(mut inputs: Vec<QueryPlan>) -> Option<QueryPlan> {
     if inputs.len() > 1 { Some(Plan::Union { inputs }) } else { inputs.pop() }
 }
 
@@ -134,10 +131,10 @@ pub(super) fn without_filters(mut linear: Linear, enforced: &[usize]) -> Linear 
     linear.tidy()
 }
 
-fn read_by(access: Access, linear: Linear, limit: Option<Scalar>) -> Plan {
+fn read_by(access: Access, linear: Linear, limit: Option<Scalar>) -> QueryPlan {
     if access.is_scan() {
         return Plan::Read { source: access.source, linear: linear.tidy() };
     }
     let (reverse, linear) = (access.reverse.unwrap_or(false), without_filters(linear, &access.enforced));
-    Plan::Lookup { source: access.source, ranges: access.ranges, reverse, linear, limit }
+    Plan::Own(QueryOperator::Lookup { source: access.source, ranges: access.ranges, reverse, linear, limit })
 }

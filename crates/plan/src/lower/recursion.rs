@@ -10,7 +10,7 @@ use freshet_value::{Error, Result};
 
 use super::linear::on_top;
 use crate::planner::Planner;
-use crate::{JoinKind, LocalId, Plan, Relation};
+use crate::{DataflowPlan, JoinKind, LocalId, Plan, Relation};
 
 impl Planner<'_> {
     pub(super) fn lower_recursion(
@@ -19,7 +19,7 @@ impl Planner<'_> {
         base: Relation,
         mut step: Relation,
         distinct: bool,
-    ) -> Result<Plan> {
+    ) -> Result<DataflowPlan> {
         let recursion = |planner: &mut Self, id, base, step| {
             Ok(Plan::Recursive {
                 id,
@@ -29,9 +29,7 @@ impl Planner<'_> {
                 rounds: None,
             })
         };
-        if !self.is_dataflow() {
-            return recursion(self, id, base, step);
-        } else if step.contains(&|operator| matches!(operator, Relation::Recursive { .. })) {
+        if step.contains(&|operator| matches!(operator, Relation::Recursive { .. })) {
             return Err(Error::unsupported("in a maintained view, a recursion that depends on another one's rows"));
         }
         let (marked_id, arity) = (self.fresh_local(), base.arity());
@@ -54,7 +52,7 @@ impl Planner<'_> {
 }
 
 /// Ends a recursion of which any `rows` rows will do. Each round before its end gives at least one.
-pub(super) fn stop_after(plan: &mut Plan, rows: u32) {
+pub(super) fn stop_after(plan: &mut DataflowPlan, rows: u32) {
     match plan {
         Plan::Recursive { rounds, .. } => *rounds = Some(rows),
         Plan::Linear { input, linear } if linear.filters.is_empty() => stop_after(input, rows),

@@ -11,7 +11,7 @@ use super::linear::LinearExt;
 use super::read::{extreme_order, source_order, union, without_filters};
 use crate::access::SkipAccess;
 use crate::planner::Planner;
-use crate::{Plan, Relation, SkipScan};
+use crate::{Plan, QueryOperator, QueryPlan, Relation, SkipScan};
 
 impl Planner<'_> {
     /// Rows of `input` that include the first `limit` of each group.
@@ -21,7 +21,7 @@ impl Planner<'_> {
         group: &[Scalar],
         order: &[SortKey],
         limit: Scalar,
-    ) -> Option<Plan> {
+    ) -> Option<QueryPlan> {
         let (id, linear) = self.as_scan(input)?;
         self.skip_scan(id, linear, group, order, limit)
     }
@@ -32,7 +32,7 @@ impl Planner<'_> {
         input: &Relation,
         group: &[Scalar],
         aggregates: &[Aggregate],
-    ) -> Option<Plan> {
+    ) -> Option<QueryPlan> {
         let (id, linear) = self.as_scan(input)?;
         let first = |linear: Linear, order: &[SortKey]| self.skip_scan(id, linear, group, order, integer(1));
         let (mut scans, mut has_every_group) = (Vec::new(), group.is_empty());
@@ -53,12 +53,27 @@ impl Planner<'_> {
         union(scans)
     }
 
-    fn skip_scan(&self, id: Id, linear: Linear, group: &[Scalar], order: &[SortKey], limit: Scalar) -> Option<Plan> {
+    fn skip_scan(
+        &self,
+        id: Id,
+        linear: Linear,
+        group: &[Scalar],
+        order: &[SortKey],
+        limit: Scalar,
+    ) -> Option<QueryPlan> {
         let group: Vec<_> = group.iter().map(|value| linear.source_of(value)).collect::<Option<_>>()?;
         let order = source_order(&linear, order)?;
         let SkipAccess { index, ranges, prefix, within, reverse, enforced } =
             SkipAccess::choose(self.objects, id, linear.input_arity, &linear.filters, &group, &order)?;
         let linear = without_filters(linear, &enforced);
-        Some(Plan::SkipScan(Box::new(SkipScan { index, ranges, prefix, within, reverse, linear, limit })))
+        Some(Plan::Own(QueryOperator::SkipScan(Box::new(SkipScan {
+            index,
+            ranges,
+            prefix,
+            within,
+            reverse,
+            linear,
+            limit,
+        }))))
     }
 }

@@ -6,10 +6,10 @@ use freshet_value::{Datum, Error, Numeric, Result, Type};
 
 use crate::planner::Planner;
 use crate::scalars::ScalarExt;
-use crate::{Objects, Plan, Relation};
+use crate::{DataflowOperator, DataflowPlan, Objects, Plan, Relation};
 
 impl Planner<'_> {
-    pub(super) fn lower_temporal(&mut self, input: Relation, predicates: Vec<Scalar>) -> Result<Plan> {
+    pub(super) fn lower_temporal(&mut self, input: Relation, predicates: Vec<Scalar>) -> Result<DataflowPlan> {
         let (temporal, others): (Vec<_>, Vec<_>) = predicates.into_iter().partition(Scalar::reads_clock);
         let (mut from, mut until) = (Vec::new(), Vec::new());
         for predicate in &temporal {
@@ -30,7 +30,7 @@ impl Planner<'_> {
                 Comparison::NotEqual => return Err(misplaced_clock()),
             }
         }
-        Ok(Plan::Temporal { input: self.lower_boxed(input.filter(others))?, from, until })
+        Ok(Plan::Own(DataflowOperator::Temporal { input: self.lower_boxed(input.filter(others))?, from, until }))
     }
 }
 
@@ -52,7 +52,7 @@ fn misplaced_clock() -> Error {
 }
 
 /// Refuses a dataflow whose rows could differ between replicas, or change while its sources and `Temporal`s do not.
-pub(crate) fn check_maintainable(plan: &Plan, objects: &dyn Objects) -> Result<()> {
+pub(crate) fn check_maintainable(plan: &DataflowPlan, objects: &dyn Objects) -> Result<()> {
     if let Some(source) = plan.sources().into_iter().find(|source| !objects.has_changes(source.id())) {
         return Err(Error::unsupported(format!("following the changes of {}", objects.describe(source.id()).0))
             .with_hint("It is computed when it is read. Use SELECT, or follow a relation of mz_catalog."));

@@ -3,7 +3,9 @@
 mod catalog;
 
 use catalog::Catalog;
-use freshet_plan::{KeyReads, Plan, Target, explain, plan_dataflow, plan_query};
+use freshet_plan::{
+    DataflowOperator, KeyReads, Plan, QueryOperator, QueryPlan, Target, explain, plan_dataflow, plan_query,
+};
 use freshet_sql::ast::ExplainStage;
 use freshet_value::{Datum, Row, SqlState};
 
@@ -36,7 +38,7 @@ fn plans(catalog: &Catalog, target: Target, queries: &[&str]) -> String {
     queries.iter().map(|text| format!("> {text}\n{}\n", plan(text))).collect()
 }
 
-fn one_shot(catalog: &Catalog, text: &str) -> Plan {
+fn one_shot(catalog: &Catalog, text: &str) -> QueryPlan {
     plan_query(catalog.bind(text).unwrap(), catalog).unwrap()
 }
 
@@ -158,7 +160,7 @@ fn plans_grow_with_their_definitions_and_not_with_their_expansion() {
     }
     let mut joins = 0;
     one_shot(&catalog, "SELECT * FROM v40 WHERE a = 1")
-        .visit(&mut |plan| joins += usize::from(matches!(plan, Plan::Join(_))));
+        .visit(&mut |plan| joins += usize::from(matches!(plan, Plan::Own(QueryOperator::Join(_)))));
     assert_eq!(joins, 40);
 }
 
@@ -172,7 +174,7 @@ fn a_shuffled_chain_of_joins_has_no_cross_product() {
             catalog.bind(&format!("SELECT 1 FROM {} WHERE {}", tables.join(", "), links.join(" AND "))).unwrap();
         let mut keys = Vec::new();
         plan_dataflow(query.into_relation(), &catalog).unwrap().visit(&mut |plan| {
-            if let Plan::Join(join) = plan {
+            if let Plan::Own(DataflowOperator::Join(join)) = plan {
                 keys.push(join.left.key.len());
             }
         });

@@ -8,12 +8,11 @@ use std::ops::ControlFlow;
 
 use freshet_batch::{Batch, Column, Columns};
 use freshet_expr::{Evaluator, Scalar};
-use freshet_plan::{Join, JoinInput, JoinKind, JoinRows, Plan};
-use freshet_value::Result;
+use freshet_plan::{Join, JoinInput, JoinKind, Plan, QueryPlan};
 use parking_lot::Mutex;
 
+use super::Builder;
 use super::join_table::{JoinTable, Prober};
-use super::{Builder, dataflow_only};
 use crate::flow::{Emit, Flow, Node, Operator, Scope, Stop, has_rows, run_until};
 use crate::join_filter::{ColumnFilter, JoinFilter};
 use crate::runtime::{Reservation, Runtime, is_volatile_call};
@@ -42,13 +41,10 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(side: &'a JoinInput, arity: usize, builder: Builder<'a>) -> Result<Self> {
+    fn new(side: &'a JoinInput<QueryPlan>, arity: usize, builder: Builder<'a>) -> Self {
         let scalars =
             Vec::from_iter((0..arity).map(Scalar::Column).chain(side.key.iter().map(|part| part.value.clone())));
-        Ok(Self {
-            input: builder.build(plan_of(side)?)?,
-            evaluator: Evaluator::for_scalars(&scalars, builder.context()),
-        })
+        Self { input: builder.build(&side.rows), evaluator: Evaluator::for_scalars(&scalars, builder.context()) }
     }
 
     fn feed(&mut self, scope: Scope, filters: &[ColumnFilter], emit: &Emit) -> Flow {
@@ -63,12 +59,12 @@ impl Operator for Side<'_> {
 }
 
 impl<'a> HashJoin<'a> {
-    pub fn new(join: &'a Join, builder: Builder<'a>) -> Result<Self> {
+    pub fn new(join: &'a Join, builder: Builder<'a>) -> Self {
         let prober = Prober::new(join, builder.context());
         let sides =
-            [Side::new(&join.left, join.left.arity, builder)?, Side::new(&join.right, prober.right_arity, builder)?];
-        let keeps_table = builder.repeats && is_fixed(&join.right)?;
-        Ok(Self { join, sides, prober, runtime: builder.runtime, keeps_table, table: None, has_spilled: false })
+            [Side::new(&join.left, join.left.arity, builder), Side::new(&join.right, prober.right_arity, builder)];
+        let keeps_table = builder.repeats && is_fixed(&join.right);
+        Self { join, sides, prober, runtime: builder.runtime, keeps_table, table: None, has_spilled: false }
     }
 
     /// Builds the table when the first left row comes, so that an empty left side costs nothing more. That suits a join
@@ -181,7 +177,10 @@ fn join_partitions(prober: &Prober, [left, right]: [&mut Feed; 2], depth: usize,
 }
 
 /// Filters for the parts of a side's key that are plain columns of it.
-fn on_key<'a>(side: &'a JoinInput, filters: &'a [Option<JoinFilter>]) -> impl Iterator<Item = ColumnFilter<'a>> {
+fn on_key<'a>(
+    side: &'a JoinInput<QueryPlan>,
+    filters: &'a [Option<JoinFilter>],
+) -> impl Iterator<Item = ColumnFilter<'a>> {
     side.key.iter().zip(filters).filter_map(|(part, filter)| {
         let is_fragile = side.key.iter().any(|part| part.value.can_fail());
         Some(ColumnFilter { column: part.value.as_column()?, filter: filter.as_ref()?, is_fragile })
@@ -212,18 +211,11 @@ fn split_filters<'a>(join: &Join, filters: &[ColumnFilter<'a>]) -> [Vec<ColumnFi
     split
 }
 
-fn plan_of(side: &JoinInput) -> Result<&Plan> {
-    match &side.rows {
-        JoinRows::Computed(plan) => Ok(plan),
-        JoinRows::Index(_) => Err(dataflow_only()),
-    }
-}
-
 /// Whether a side has the same rows and keys in every scope.
-fn is_fixed(side: &JoinInput) -> Result<bool> {
-    let plan = plan_of(side)?;
+fn is_fixed(side: &JoinInput<QueryPlan>) -> bool {
+    let plan = &side.rows;
     let varies = |node: &Scalar| matches!(node, Scalar::Outer { .. }) || is_volatile_call(node);
     let mut reads_local = false;
     plan.visit(&mut |plan| reads_local |= matches!(plan, Plan::Local(_)));
-    Ok(!reads_local && plan.find_scalar(varies).is_none() && !side.key.iter().any(|key| key.value.contains(&varies)))
+    !reads_local && plan.find_scalar(varies).is_none() && !side.key.iter().any(|key| key.value.contains(&varies))
 }

@@ -1,4 +1,4 @@
-//! One operator for each kind of [`Plan`], and the step from a plan to a tree of them.
+//! One operator for each kind of [`QueryPlan`], and the step from a plan to a tree of them.
 
 mod apply;
 mod join;
@@ -16,8 +16,7 @@ mod sorter;
 mod window;
 
 use freshet_expr::Context;
-use freshet_plan::Plan;
-use freshet_value::{Error, Result};
+use freshet_plan::{Plan, QueryOperator, QueryPlan};
 
 use self::apply::Apply;
 use self::join::HashJoin;
@@ -48,64 +47,59 @@ impl<'a> Builder<'a> {
         Self { runtime, tallies, repeats: false }
     }
 
-    pub fn build(self, plan: &'a Plan) -> Result<Node<'a>> {
+    pub fn build(self, plan: &'a QueryPlan) -> Node<'a> {
         let context = self.context();
         let repeatedly = Self { repeats: true, ..self };
         let scan = |source, linear| Scan::new(source, linear, context, self.tallies.of(plan));
-        Ok(match plan {
+        match plan {
             Plan::Values { rows } => Box::new(Values(rows)),
             Plan::Read { source, linear } => Box::new(scan(*source, linear)),
-            Plan::Lookup { source, ranges, reverse, linear, limit } => {
+            Plan::Own(QueryOperator::Lookup { source, ranges, reverse, linear, limit }) => {
                 Box::new(Lookup::new(scan(*source, linear), ranges, *reverse, limit.as_ref()))
             }
-            Plan::SkipScan(skip) => Box::new(SkipScan::new(skip, context, self.tallies.of(plan))),
-            Plan::Analyze { input } => Box::new(Analyze { input: self.build(input)?, tallies: self.tallies }),
+            Plan::Own(QueryOperator::SkipScan(skip)) => Box::new(SkipScan::new(skip, context, self.tallies.of(plan))),
+            Plan::Own(QueryOperator::Analyze { input }) => {
+                Box::new(Analyze { input: self.build(input), tallies: self.tallies })
+            }
             Plan::Local(id) => Box::new(Local(*id)),
             Plan::Let { id, value, body } => {
-                Box::new(Let { id: *id, value: self.build(value)?, body: self.build(body)? })
+                Box::new(Let { id: *id, value: self.build(value), body: self.build(body) })
             }
             Plan::Recursive { id, base, step, distinct, .. } => Box::new(Recursive {
                 id: *id,
-                base: self.build(base)?,
-                step: repeatedly.build(step)?,
+                base: self.build(base),
+                step: repeatedly.build(step),
                 is_distinct: *distinct,
             }),
-            Plan::Linear { input, linear } => Box::new(Map::new(self.build(input)?, linear, context)),
+            Plan::Linear { input, linear } => Box::new(Map::new(self.build(input), linear, context)),
             Plan::Expand { input, function, linear } => {
-                Box::new(Expand::new(self.build(input)?, function, linear, context))
+                Box::new(Expand::new(self.build(input), function, linear, context))
             }
-            Plan::Join(join) => Box::new(HashJoin::new(join, self)?),
-            Plan::Apply { input, subquery, arity, kind } => {
-                Box::new(Apply::new(self.build(input)?, repeatedly.build(subquery)?, *arity, *kind))
+            Plan::Own(QueryOperator::Join(join)) => Box::new(HashJoin::new(join, self)),
+            Plan::Own(QueryOperator::Apply { input, subquery, arity, kind }) => {
+                Box::new(Apply::new(self.build(input), repeatedly.build(subquery), *arity, *kind))
             }
-            Plan::Merge(merge) => {
-                Box::new(Merge::new(merge, self.build(&merge.input)?, repeatedly.build(&merge.subquery)?, context))
+            Plan::Own(QueryOperator::Merge(merge)) => {
+                Box::new(Merge::new(merge, self.build(&merge.input), repeatedly.build(&merge.subquery), context))
             }
             Plan::Reduce { input, group, aggregates } => {
-                Box::new(Reduce::new(self.build(input)?, group, aggregates, context))
+                Box::new(Reduce::new(self.build(input), group, aggregates, context))
             }
-            Plan::Window { input, window } => Box::new(Partition::new(self.build(input)?, window, context)),
+            Plan::Window { input, window } => Box::new(Partition::new(self.build(input), window, context)),
             Plan::TopK { input, group, order, limit, offset } => {
-                let (input, stretch) = (self.build(input)?, Stretch::new(offset.as_ref(), limit.as_ref()));
+                let (input, stretch) = (self.build(input), Stretch::new(offset.as_ref(), limit.as_ref()));
                 if group.is_empty() && order.is_empty() {
                     Box::new(Limit { input, stretch })
                 } else {
                     Box::new(Sort::new(input, group, order, stretch, context))
                 }
             }
-            Plan::Union { inputs } => {
-                Box::new(Union(inputs.iter().map(|input| self.build(input)).collect::<Result<_>>()?))
-            }
-            Plan::Except { left, right } => Box::new(Except { left: self.build(left)?, right: self.build(right)? }),
-            Plan::Temporal { .. } | Plan::DeltaJoin { .. } | Plan::Negate { .. } => return Err(dataflow_only()),
-        })
+            Plan::Union { inputs } => Box::new(Union(inputs.iter().map(|input| self.build(input)).collect())),
+            Plan::Except { left, right } => Box::new(Except { left: self.build(left), right: self.build(right) }),
+        }
     }
 
     fn context(self) -> &'a Context {
         self.runtime.context
     }
-}
-
-fn dataflow_only() -> Error {
-    Error::internal("a plan that is run once has an operator that only a dataflow has")
 }

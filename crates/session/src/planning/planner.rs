@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use freshet_catalog::{Entry, PlanningScope, Privilege, Reshaping, builtin};
 use freshet_coordinator::settings::Values;
 use freshet_expr::{Context, Env, Scalar, Volatility};
-use freshet_plan::{KeyReads, Objects, Plan, Query, Relation, Restriction, Source};
+use freshet_plan::{KeyReads, Objects, Query, QueryPlan, Relation, Restriction, Source};
 use freshet_sql::quote_identifier;
 use freshet_value::{Arena, Error, Id, KeyRange, Result, SqlState};
 
@@ -18,7 +18,7 @@ use crate::transaction::Transaction;
 
 /// A one-shot plan, and what is known of it before it runs.
 pub struct Planned {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<QueryPlan>,
     /// The tables and views that its statement reads by name.
     pub named: BTreeSet<Id>,
     pub sources: Vec<Source>,
@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
         read.iter().any(is_built_in) && read.into_iter().all(is_allowed)
     }
 
-    pub fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<Plan>) -> Result<Planned> {
+    pub fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<QueryPlan>) -> Result<Planned> {
         let (is_trivial, plan) =
             self.with_scope_for(&named, |scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
         let sources: Vec<_> = plan.sources().into_iter().collect();

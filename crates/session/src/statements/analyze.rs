@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use freshet_batch::Rows;
 use freshet_catalog::{Definition, Privilege};
-use freshet_plan::{Plan, bind, explain_analyzed};
+use freshet_plan::{Plan, QueryOperator, bind, explain_analyzed};
 use freshet_sql::ast::{self, Explain, ExplainStage, ExplainSubject, Statement};
 use freshet_value::{Datum, Error, Result, Row, Type, row};
 
@@ -45,7 +45,7 @@ pub fn plan_analysis(
         let allowed = session.authority().rights().require(Privilege::Select, read);
         allowed.map_err(|error| error.with_context("counting the rows under a view, for EXPLAIN ANALYZE"))?;
     }
-    planned.plan = Arc::new(Plan::Analyze { input: Box::new(Arc::unwrap_or_clone(planned.plan)) });
+    planned.plan = Arc::new(Plan::Own(QueryOperator::Analyze { input: Box::new(Arc::unwrap_or_clone(planned.plan)) }));
     Ok(planned)
 }
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use freshet_batch::Rows;
 use freshet_expr::Context;
-use freshet_plan::{Plan, Source};
+use freshet_plan::{Plan, QueryOperator, QueryPlan, Source};
 use freshet_query::{Sources, StoredSources, Visit};
 use freshet_value::{Error, Id, KeyRange, Result, Row, SqlState};
 
@@ -32,7 +32,7 @@ struct Recording<'a> {
 
 /// Nothing if it is not small, and so is for a cluster. The ranges are given only if the plan stops at a limit.
 pub fn run(
-    plan: &Plan,
+    plan: &QueryPlan,
     (context, parameters): (&Context, &Row),
     sources: StoredSources,
     watch: &mut Watch,
@@ -42,7 +42,7 @@ pub fn run(
     let polls_left = Cell::new(FEW_POLLS + statement_bytes / STATEMENT_BYTES_PER_POLL);
     let give_up = || Err(Error::new(SqlState::OUT_OF_MEMORY, "the query is too large to run in the server"));
     let mut is_limited = false;
-    plan.visit(&mut |plan| is_limited |= matches!(plan, Plan::Lookup { limit: Some(_), .. }));
+    plan.visit(&mut |plan| is_limited |= matches!(plan, Plan::Own(QueryOperator::Lookup { limit: Some(_), .. })));
     let (sources, mut rows) = (Recording { sources, scanned: is_limited.then(RefCell::default) }, Rows::new());
     let outcome = watch.interruptible(|interrupt| {
         let poll = || if polls_left.replace(polls_left.get().saturating_sub(1)) == 0 { give_up() } else { interrupt() };
