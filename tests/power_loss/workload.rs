@@ -38,6 +38,7 @@ fn open(disk: &SimulatedDisk) -> Result<Store> {
     let limits = Limits {
         block_bytes: 1800,
         page_bytes: 600,
+        merge_delay: Duration::ZERO,
         sort_buffer_bytes: 1500,
         small_result_bytes: 800,
         inline_run_bytes: 500,

@@ -14,12 +14,13 @@ pub struct ColumnBuilder {
     numbers: Vec<i64>,
     nulls: NullBufferBuilder,
     packed: Option<Vec<u8>>,
+    packed_capacity: usize,
 }
 
 impl ColumnBuilder {
     pub fn new(capacity: usize) -> Self {
         let (numbers, nulls) = (Vec::with_capacity(capacity + 1), NullBufferBuilder::new(capacity));
-        Self { word: None, numbers, nulls, packed: None }
+        Self { word: None, numbers, nulls, packed: None, packed_capacity: 0 }
     }
 
     #[inline]
@@ -86,7 +87,11 @@ impl ColumnBuilder {
     #[cold]
     fn pack_words(&mut self) {
         self.count_present();
-        let (word, nulls, mut packed) = (self.word.take(), self.nulls.finish(), Vec::new());
+        let (word, nulls, mut packed) = (
+            self.word.take(),
+            self.nulls.finish(),
+            Vec::with_capacity(self.packed_capacity + self.packed_capacity / 4),
+        );
         for (row, number) in self.numbers.iter_mut().enumerate() {
             match word.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {
                 Some(word) => word.push(&mut packed, *number),
@@ -131,6 +136,9 @@ impl<'a> Unpacker<'a> {
     /// It is NULL in the rows that have ended.
     pub fn next_column(&mut self) -> Column {
         let mut builder = ColumnBuilder::new(self.rests.len());
+        // The first rows tell about how much room packed values will need.
+        let sample = self.rests.iter().take(8).filter_map(|rest| row::split_first(rest)).map(|(datum, _)| datum.len());
+        builder.packed_capacity = sample.min().unwrap_or(0).min(1 << 10) * self.rests.len();
         for rest in &mut self.rests {
             if builder.word.is_some()
                 && let Some((word, value, after)) = Word::split(rest)

@@ -94,7 +94,8 @@ fn tend_memory(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
 fn tend_blobs(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
     let mut state = shared.state.lock();
     let Some(claim) = state.claim_merge(Place::Blobs, *previous) else {
-        shared.sleep(Place::Blobs, &mut state, None);
+        let due_at = state.merge_due_at();
+        shared.sleep(Place::Blobs, &mut state, due_at);
         return Ok(());
     };
     drop(state);

@@ -73,7 +73,7 @@ fn merge_part(
     out: &SyncSender<EncodedBlock>,
 ) -> Result<()> {
     let stopped = || Error::new(SqlState::QUERY_CANCELED, "the merge was stopped");
-    let mut builder = BlockBuilder::new(*blobs.limits());
+    let mut builder = BlockBuilder::new(*blobs.limits(), 0);
     while let Some(update) = changes.next()? {
         if stop.load(Ordering::Relaxed) {
             return Err(stopped());

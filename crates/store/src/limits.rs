@@ -25,6 +25,9 @@ pub struct Limits {
     pub small_result_bytes: usize,
     /// The largest merge done by the caller of a write; larger ones are left to the background.
     pub foreground_merge_bytes: usize,
+    /// A collection's blobs are not merged until no write has added one for this long, or it has many. A bulk load is then
+    /// merged once or twice, and not all along.
+    pub merge_delay: Duration,
     /// How many threads one merge of blobs has. At least one.
     pub merge_threads: usize,
     /// How many parts of a blob are sent to S3 at once. At least one.
@@ -57,6 +60,7 @@ impl Default for Limits {
             sort_buffer_bytes: 16 * MIB,
             small_result_bytes: 2 * MIB,
             foreground_merge_bytes: 16 * KIB,
+            merge_delay: Duration::from_secs(1),
             // Half of the cores are left to statements.
             merge_threads: std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8)),
             parallel_uploads: 4,

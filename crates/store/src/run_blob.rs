@@ -180,10 +180,11 @@ impl RunWriter {
         Ok(Self { upload, lease: blobs.lease(&name), name, index: BlobIndex::default(), summary: Summary::default() })
     }
 
-    /// Writes a whole run, of updates that are sorted and consolidated.
-    pub(crate) fn write<'a>(blobs: &BlobStore, updates: impl Iterator<Item = Update<'a>>) -> Result<Option<Run>> {
-        let (mut writer, mut builder) = (Self::new(blobs, 0)?, BlockBuilder::new(*blobs.limits()));
-        for update in updates {
+    /// Writes a whole run, of updates in any order.
+    pub(crate) fn write(blobs: &BlobStore, updates: &Updates) -> Result<Option<Run>> {
+        let (mut writer, mut builder) =
+            (Self::new(blobs, updates.bytes())?, BlockBuilder::new(*blobs.limits(), updates.bytes()));
+        for update in updates.consolidated() {
             if let Some(block) = builder.push(update)? {
                 writer.append(block)?;
             }

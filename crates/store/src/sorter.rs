@@ -54,7 +54,7 @@ impl Sorter {
         let last = if self.spill.is_none() && buffer.bytes() <= self.blobs.limits().small_result_bytes {
             Some(Run::new(buffer)).filter(|run| !run.is_empty())
         } else {
-            RunWriter::write(&self.blobs, buffer.consolidated())?
+            RunWriter::write(&self.blobs, &buffer)?
         };
         self.finish_spill()?;
         Ok(self.levels.drain(..).flatten().chain(last).collect())
@@ -66,7 +66,7 @@ impl Sorter {
         let mut full = mem::replace(&mut self.buffer, spare);
         let blobs = self.blobs.clone();
         self.spill = Some(thread::Builder::new().name("store-spill".into()).spawn(move || {
-            let run = RunWriter::write(&blobs, full.consolidated())?;
+            let run = RunWriter::write(&blobs, &full)?;
             full.clear();
             Ok((run, full))
         })?);

@@ -14,6 +14,9 @@ use crate::{Commit, Limits, Run, Sequence, Snapshot, merge};
 /// Larger runs are few, since a checkpoint soon takes them, and merges them as it does.
 const LARGEST_MEMORY_MERGE_BYTES: usize = 2 << 20;
 
+/// A collection that has so many blobs is merged even in the middle of a load.
+const MOST_UNMERGED_BLOBS: usize = 32;
+
 /// Where a run is. Each place has its own background thread, so a long merge of blobs delays no checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -28,6 +31,8 @@ struct Collection {
     written_through: Timestamp,
     /// A collection that only has a since does not exist yet.
     is_written: bool,
+    /// When a write last added a blob.
+    loaded_at: Option<Instant>,
     /// By [`Place`].
     piles: [Pile; 2],
 }
@@ -155,6 +160,7 @@ impl State {
         self.edit(id, |collection| {
             collection.is_written = true;
             for run in runs.into_iter().filter(|run| !run.is_empty()) {
+                collection.loaded_at = run.is_blob().then(Instant::now).or(collection.loaded_at);
                 collection.add(run);
                 let since = collection.since;
                 let memory = collection.pile(Place::Memory);
@@ -239,14 +245,28 @@ impl State {
         !self.due[place as usize].is_empty()
     }
 
+    /// The time until which the collection's merge in `place` is put off, if it is.
+    fn put_off_until(&self, id: Id, place: Place) -> Option<Instant> {
+        let collection = self.collections.get(&id).filter(|_| place == Place::Blobs)?;
+        let until = collection.loaded_at? + self.limits.merge_delay;
+        (Instant::now() < until && collection.runs(place).count() < MOST_UNMERGED_BLOBS).then_some(until)
+    }
+
+    /// When the first merge of blobs that was put off is due.
+    pub(crate) fn merge_due_at(&self) -> Option<Instant> {
+        let due_at = |id: &Id| self.put_off_until(*id, Place::Blobs).unwrap_or_else(Instant::now);
+        self.due[Place::Blobs as usize].iter().map(due_at).min()
+    }
+
     /// Claims the runs of a merge that is due in `place`: that of the first collection after `previous`, so that all
     /// get their turn.
     pub(crate) fn claim_merge(&mut self, place: Place, previous: Option<Id>) -> Option<Claim> {
-        let due = &mut self.due[place as usize];
         loop {
-            let later = previous.and_then(|previous| due.range(previous..).find(|&&id| id != previous));
-            let id = *later.or(due.first())?;
-            due.remove(&id);
+            let due = &self.due[place as usize];
+            let later =
+                previous.into_iter().flat_map(|previous| due.range(previous..).filter(move |&&id| id != previous));
+            let id = *later.chain(due).find(|&&id| self.put_off_until(id, place).is_none())?;
+            self.due[place as usize].remove(&id);
             let Some(collection) = self.collections.get_mut(&id) else { continue };
             if let count @ 1.. = collection.due(place) {
                 return Some(Claim { id, place, since: collection.since, runs: collection.pile(place).claim(count) });

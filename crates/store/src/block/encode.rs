@@ -1,6 +1,6 @@
 //! From updates in order to blocks.
 
-use freshet_batch::{BATCH_ROWS, Column, ColumnBuilder, KeySet, Unpacker};
+use freshet_batch::{BATCH_ROWS, Column, ColumnBuilder, KeySet, Packed, Unpacker};
 use freshet_value::{Datum, Order, Result, Timestamp, row};
 use zstd::bulk::Compressor;
 
@@ -36,8 +36,11 @@ pub(crate) struct BlockBuilder {
 }
 
 impl BlockBuilder {
-    pub(crate) fn new(limits: Limits) -> Self {
-        let (updates, summary, pages) = Default::default();
+    /// It will be given about so many `bytes` of updates.
+    pub(crate) fn new(limits: Limits, bytes: usize) -> Self {
+        let bytes = bytes.min(limits.block_bytes);
+        let (updates, (summary, pages)) =
+            (Updates::with_capacity(BATCH_ROWS.min(bytes / 32), bytes), Default::default());
         Self { limits, updates, summary, pages, paged_bytes: 0, latest: Timestamp::MIN, compressor: None }
     }
 
@@ -160,34 +163,41 @@ impl Encoder {
             let numbers = self.numbers(&Vec::from_iter(values.iter().map(|value| value.unwrap_or(null))));
             return Ok(Chunk::Words { word: *word, numbers, has_nulls: true });
         }
-        let packed = Vec::from_iter((0..column.len()).map(|row| row::pack([column.datum(row)])));
-        self.pieces(packed.iter().map(Vec::as_slice)).map(Chunk::Packed)
+        self.packed_anew(column)
+    }
+
+    /// For the columns that suit no other form.
+    fn packed_anew(&mut self, column: &Column) -> Result<Chunk> {
+        let values = Packed::from_iter_values((0..column.len()).map(|row| row::pack([column.datum(row)])));
+        self.pieces(&values).map(Chunk::Packed)
     }
 
     fn packed(&mut self, column: &Column) -> Result<Chunk> {
-        let values = (0..column.len()).map(|row| column.packed(row));
         let (mut dictionary, mut codes) = (KeySet::default(), Vec::with_capacity(column.len()));
-        for value in values.clone() {
-            codes.push(dictionary.insert(value)?.0 as i64);
+        for row in 0..column.len() {
+            codes.push(dictionary.insert(column.packed(row))?.0 as i64);
             if dictionary.len() > column.len() / ROWS_PER_DICTIONARY_ENTRY {
-                return self.pieces(values).map(Chunk::Packed);
+                return match column {
+                    Column::Packed(values) => self.pieces(values).map(Chunk::Packed),
+                    _ => self.packed_anew(column),
+                };
             }
         }
-        Ok(Chunk::Dictionary(self.numbers(&codes), self.pieces((0..dictionary.len()).map(|it| dictionary.get(it)))?))
+        Ok(Chunk::Dictionary(self.numbers(&codes), self.pieces(&dictionary.into_packed())?))
     }
 
-    fn pieces<'a>(&mut self, values: impl ExactSizeIterator<Item = &'a [u8]>) -> Result<Vec<Piece>> {
-        let (mut pieces, mut plain, count) = (Vec::new(), Vec::new(), values.len());
-        for (value, end) in values.zip(1..) {
-            plain.extend_from_slice(value);
-            if plain.len() >= self.piece_bytes || end == count {
-                let is_large = plain.len() >= SMALLEST_COMPRESSED_BYTES;
-                let compressed = is_large.then(|| self.compressor.compress(&plain)).transpose()?;
-                let compressed = compressed.filter(|compressed| compressed.len() < plain.len());
-                let segment = self.segment(|out| out.extend_from_slice(compressed.as_ref().unwrap_or(&plain)));
-                pieces.push(Piece { end, expanded_bytes: compressed.map(|_| plain.len()), segment });
-                plain.clear();
-            }
+    fn pieces(&mut self, values: &Packed) -> Result<Vec<Piece>> {
+        let (mut pieces, offsets, mut start) = (Vec::new(), values.value_offsets(), 0);
+        while start + 1 < offsets.len() {
+            let full = offsets.partition_point(|offset| ((offset - offsets[start]).max(0) as usize) < self.piece_bytes);
+            let end = full.clamp(start + 1, offsets.len() - 1);
+            let plain = &values.value_data()[offsets[start] as usize..offsets[end] as usize];
+            let compressed =
+                (plain.len() >= SMALLEST_COMPRESSED_BYTES).then(|| self.compressor.compress(plain)).transpose()?;
+            let compressed = compressed.filter(|compressed| compressed.len() < plain.len());
+            let segment = self.segment(|out| out.extend_from_slice(compressed.as_deref().unwrap_or(plain)));
+            pieces.push(Piece { end, expanded_bytes: compressed.map(|_| plain.len()), segment });
+            start = end;
         }
         Ok(pieces)
     }

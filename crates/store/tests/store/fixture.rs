@@ -18,6 +18,7 @@ pub fn tiny_limits() -> Limits {
         block_bytes: 1500,
         page_bytes: 300,
         merge_threads: 2,
+        merge_delay: Duration::from_millis(2),
         cache_bytes: 4000,
         sort_buffer_bytes: 4000,
         small_result_bytes: 1000,
