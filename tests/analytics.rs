@@ -16,7 +16,7 @@ const CHANGES: &str = "
     DELETE FROM kinds WHERE kind % 100 = 1;
     INSERT INTO kinds VALUES (2, 'extra'), (2, 'extra')";
 
-const QUERIES: [&str; 14] = [
+const QUERIES: [&str; 16] = [
     "SELECT flag, count(*), count(kind), sum(price * (1 - price)), avg(kind), min(day), max(note) FROM facts GROUP BY flag",
     "SELECT loose + 0.0, sum(loose), count(DISTINCT kind) FROM facts GROUP BY loose",
     "SELECT sum(CASE WHEN kind <> 0 THEN 1000 / kind ELSE 0 END), max(coalesce(kind, -id)) FROM facts WHERE day > '2020-06-01'",
@@ -31,6 +31,8 @@ const QUERIES: [&str; 14] = [
     "SELECT id FROM facts ORDER BY price DESC NULLS LAST, id LIMIT 5 OFFSET 3",
     "SELECT sum(rank * kind) FROM (SELECT kind, rank() OVER (PARTITION BY kind ORDER BY price) FROM facts WHERE id < 9000) r",
     "SELECT count(*) FROM (SELECT DISTINCT kind, flag FROM facts EXCEPT SELECT kind, 'a' FROM kinds) d",
+    "SELECT flag, count(DISTINCT loose * kind) FROM facts GROUP BY ROLLUP (flag)",
+    "SELECT count((SELECT 1 FROM facts WHERE kind > n LIMIT 1)) FROM (VALUES (1), (1007), (1008), (NULL)) v (n)",
 ];
 
 /// Each holds more than the replica has, in a sort, a join or its groups.

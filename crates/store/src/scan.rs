@@ -58,6 +58,8 @@ struct Reading {
     pages: Pages,
     next: Position,
     end: Position,
+    /// The retractions before this one are of rows before `next`.
+    retraction: usize,
 }
 
 impl Snapshot {
@@ -129,7 +131,7 @@ impl Scan {
             let mut pages = blob.pages(&self.blobs)?;
             let (next, end) =
                 (position(&mut pages, Some(&self.part.start))?, position(&mut pages, self.part.end.as_ref())?);
-            self.reading = Some(Reading { run, pages, next, end });
+            self.reading = Some(Reading { run, pages, next, end, retraction: 0 });
         }
     }
 
@@ -164,16 +166,17 @@ impl Scan {
         let (index, descriptor) = (reading.pages.index.clone(), block.block());
         let (first, last) = (&descriptor.first, index.last(block.number));
         let (mut counts, mut held) = (None::<Vec<Diff>>, None::<(usize, Arc<Updates>)>);
-        for place in self.retracted.search(0, &first.key, &first.row)..self.retracted.len() {
+        // Neither side steps back, since the index cannot tell rows apart that begin alike.
+        let mut page = descriptor.pages.start;
+        for place in self.retracted.search(reading.retraction, &first.key, &first.row)..self.retracted.len() {
+            reading.retraction = place;
             let (sought, owed) = (self.retracted.get(place), &mut self.owed[place]);
             let Bound { key, row } = Bound::near(sought);
             if (&key[..], &row[..]) > (last.key, last.row) {
                 break;
             }
-            for page in index.pages.search(descriptor.pages.start, &key, &row)..descriptor.pages.end {
-                if *owed == 0 {
-                    break;
-                }
+            page = index.pages.search(page, &key, &row);
+            while *owed != 0 && page < descriptor.pages.end {
                 let updates = match held.take().filter(|(number, _)| *number == page) {
                     Some((_, updates)) => updates,
                     None => altered(reading.pages.read(page, Access::Scan)?, reading.run.alteration()),
@@ -196,6 +199,10 @@ impl Scan {
                 if found < held.insert((page, updates)).1.len() {
                     break;
                 }
+                page += 1;
+            }
+            if page >= descriptor.pages.end {
+                break;
             }
         }
         Ok(counts)

@@ -4,6 +4,7 @@
 //! join, a filter or an outer query keeps from it, except that a query's own predicates go down to their tables.
 //! Even those stop at a [`Relation::Barrier`].
 
+mod count_distinct;
 mod decorrelate;
 mod fold_constants;
 mod hoist_invariants;
@@ -48,6 +49,7 @@ pub(crate) const OPTIMIZATION: &[Pass] = &[
     fold_constants::run,
     limit_ranks::run,
     simplify_semi_joins::run,
+    count_distinct::run,
     remove_redundancy::run,
     order_joins::run,
     look_up_joins::run,

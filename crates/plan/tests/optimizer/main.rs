@@ -78,6 +78,8 @@ fn subqueries() {
         "SELECT id, (SELECT count(*) FROM orders WHERE customer = c.id) FROM customers c",
         "SELECT id, (SELECT total FROM orders WHERE customer = c.id) FROM customers c",
         "SELECT (SELECT max(o.total::text || p.id) FROM orders p WHERE p.total < o.total) FROM orders o",
+        "SELECT (SELECT id FROM orders WHERE total > n LIMIT 1) FROM generate_series(1, 200) n",
+        "SELECT region, count(DISTINCT name) FROM customers GROUP BY region",
     ];
     insta::assert_snapshot!(plans(&shop(), Target::OneShot, &queries));
 }

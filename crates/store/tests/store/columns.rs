@@ -86,6 +86,20 @@ fn a_scan_has_the_columns_that_were_added_and_lacks_the_rows_deleted_since() {
     assert!(blocks > 1);
 }
 
+/// The index has one bound for all of these rows. Seeking each in every block would take hours.
+#[test]
+fn a_scan_subtracts_rows_that_begin_alike_in_one_pass() {
+    let (_directory, store) = new_store(Limits { sort_buffer_bytes: 1 << 20, ..manual_limits() });
+    let text = "https://example.com/".repeat(5);
+    let row = |number, diff| (Vec::new(), row::pack([Datum::Text(&text), Datum::Int(number)]), diff);
+    let mut runs = sort(store.blobs(), &(0..40_000).map(|number| row(number, 1)).collect());
+    runs.extend(sort(store.blobs(), &(0..40_000).step_by(13).map(|number| row(number, -1)).collect()));
+
+    let (found, blocks) = scanned(&Snapshot { runs }, store.blobs(), Timestamp::MAX, 2);
+    assert_eq!(found, (0..40_000).filter(|number| number % 13 != 0).map(|number| (row(number, 1).1, 1)).collect());
+    assert!(blocks > 1000);
+}
+
 #[test]
 fn a_block_knows_its_bounds_and_repeated_text_takes_little_room() {
     let (directory, store) = new_store(Limits::default());

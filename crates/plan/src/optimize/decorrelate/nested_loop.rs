@@ -1,17 +1,18 @@
 //! When a one-shot plan runs a subquery once for each outer row.
 
-use freshet_expr::Scalar;
+use freshet_expr::{Comparison, Scalar};
 
 use super::take_guards;
 use crate::access::Access;
 use crate::optimize::look_up_joins::lookups_per_scan;
 use crate::planner::Planner;
+use crate::scalars::ScalarExt;
 use crate::{ApplyKind, Bounds, Relation, Target};
 
 /// Up to this many outer rows, lookups are fast enough whatever the table's size turns out to be.
 const FEW_LOOKUPS: f64 = 1000.0;
 
-/// Whether the subquery reads only what it looks up by outer values, and a hash join would not be faster.
+/// Whether the subquery reads only what it looks up by outer values or stops early, and a join would not be faster.
 pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Relation) -> bool {
     if planner.target != Target::OneShot || !subquery.is_correlated() {
         return false;
@@ -22,10 +23,20 @@ pub(super) fn is_better(planner: &mut Planner, input: &Relation, subquery: &Rela
     }
     let mut affordable = f64::INFINITY;
     if !only_looks_up(planner, subquery, &mut affordable) {
-        return false;
+        return stops_early(subquery) && planner.facts(input).rows <= FEW_LOOKUPS;
     }
     let reads_few = subquery.contains(&|operator| matches!(operator, Relation::TopK { limit: Some(_), .. }));
     reads_few || planner.facts(input).rows <= affordable.max(FEW_LOOKUPS)
+}
+
+/// Whether it takes the first rows that a scan finds, by tests that a join would have to try on all pairs.
+fn stops_early(subquery: &Relation) -> bool {
+    let is_key = |test: &Scalar| test.is_correlated() && matches!(test.as_comparison(), Some((Comparison::Equal, ..)));
+    let Relation::TopK { input, group, order, limit: Some(_), .. } = subquery.core() else { return false };
+    group.is_empty()
+        && order.is_empty()
+        && matches!(input.core(), Relation::Get { .. })
+        && !input.contains(&|it| matches!(it, Relation::Filter { predicates, .. } if predicates.iter().any(is_key)))
 }
 
 fn has_outer_limit(operator: &Relation) -> bool {
