@@ -20,6 +20,9 @@ use crate::threads::share;
 const USELESS_TENTHS: usize = 9;
 /// How many rows of a block are read first, for a consumer that may stop.
 const FIRST_SLICE_ROWS: usize = 16;
+/// The rows that all threads read at once take at most this fraction of the query's memory. Expressions multiply them,
+/// nothing that is in flight can spill, and other queries run too.
+const SLICE_DIVISOR: usize = 128;
 
 /// A source, and where to count what is read of it.
 #[derive(Clone, Copy)]
@@ -85,6 +88,7 @@ impl<'a> Scan<'a> {
         }
         let (parts, filters) = (snapshot.scan_parts(blobs, 1)?, ColumnFilter::through(scope.filters, self.linear));
         let first_rows = if scope.may_stop { FIRST_SLICE_ROWS } else { BATCH_ROWS };
+        let slice_bytes = scope.runtime.resources.memory_bytes / SLICE_DIVISOR / scope.runtime.threads();
         self.reader.count(1, 0);
         share(scope, parts.len(), &|lane, part| {
             let (mut scan, mut filters) = (snapshot.scan(blobs, time, &parts[part])?, filters.clone());
@@ -101,9 +105,9 @@ impl<'a> Scan<'a> {
                     }
                     Piece::Block(block, _) if self.evaluator.excludes(&block) => lane.tick(1)?,
                     Piece::Block(block, rows) => {
-                        let mut start = 0;
+                        let (mut start, most) = (0, (slice_bytes / block.row_bytes().max(1)).max(1));
                         while start < rows.len() {
-                            let slice = start..rows.len().min(start + slice_rows);
+                            let slice = start..rows.len().min(start + slice_rows.min(most));
                             (start, slice_rows) = (slice.end, BATCH_ROWS.min(2 * slice_rows));
                             self.read_slice(&block, rows.narrowed(&Selection::Range(slice)), &mut filters, lane, emit)?;
                         }
