@@ -108,8 +108,7 @@ pub fn push(row: &mut Vec<u8>, datum: Datum) {
         Datum::Int(value) => push_int(row, INT, value),
         Datum::Float(value) => push_tagged(row, FLOAT, &if value.is_nan() { f64::NAN } else { value }.to_le_bytes()),
         Datum::Numeric(value) => push_numeric(row, value),
-        Datum::Text(text) if text.len() < 64 => push_tagged(row, SHORT_TEXT + text.len() as u8, text.as_bytes()),
-        Datum::Text(text) => push_sized(row, TEXT, text.as_bytes()),
+        Datum::Text(text) => push_text(row, text),
         Datum::Char(text) if text.len() < 32 => push_tagged(row, SHORT_CHAR + text.len() as u8, text.as_bytes()),
         Datum::Char(text) => push_sized(row, CHAR, text.as_bytes()),
         Datum::Bytes(bytes) => push_sized(row, BYTES, bytes),
@@ -127,6 +126,20 @@ pub fn push(row: &mut Vec<u8>, datum: Datum) {
         Datum::Enum(EnumValue { rank, label }) => push_rare(row, ENUM, &rank.to_le_bytes(), label.as_bytes()),
         Datum::Citext(text) => push_rare(row, CITEXT, &[], text.as_bytes()),
     }
+}
+
+#[inline(always)]
+pub(crate) fn push_text(row: &mut Vec<u8>, text: &str) {
+    match text.len() {
+        length @ ..64 => push_tagged(row, SHORT_TEXT + length as u8, text.as_bytes()),
+        _ => push_sized(row, TEXT, text.as_bytes()),
+    }
+}
+
+/// As a numeric.
+#[inline(always)]
+pub(crate) fn push_whole_number(row: &mut Vec<u8>, value: i64) {
+    push_int(row, SHORT_NUMERIC, value);
 }
 
 #[inline]

@@ -49,9 +49,9 @@ impl JsonbParser {
     #[inline(always)]
     fn value(&mut self, reader: &mut Reader, arena: &Arena) -> Result<()> {
         if let Some(text) = reader.plain_string() {
-            row::push(&mut self.packed, Datum::Text(text));
+            row::push_text(&mut self.packed, text);
         } else if let Some(integer) = reader.plain_integer() {
-            row::push(&mut self.packed, Datum::Numeric(Numeric::new(integer, 0)));
+            row::push_whole_number(&mut self.packed, integer);
         } else {
             return self.any_value(reader, arena);
         }
@@ -89,7 +89,7 @@ impl JsonbParser {
     #[inline(always)]
     fn field(&mut self, key: &str, reader: &mut Reader, arena: &Arena) -> Result<()> {
         let (start, rank) = (self.packed.len(), (key.len() as u64) << 8 | u64::from(key.bytes().next().unwrap_or(0)));
-        row::push(&mut self.packed, Datum::Text(key));
+        row::push_text(&mut self.packed, key);
         let key = self.packed.len() - key.len()..self.packed.len();
         self.value(reader, arena)?;
         self.fields.push(Field { whole: start..self.packed.len(), key, rank });
