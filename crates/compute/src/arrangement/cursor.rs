@@ -141,7 +141,7 @@ pub struct Lookup {
 struct Ahead {
     batch: usize,
     start: usize,
-    /// No more than the prefix of the first. A batch that has nothing near a key costs only a comparison with this.
+    /// That of the first, or zero. A batch that has nothing near a key costs only a comparison with this.
     prefix: u64,
 }
 
@@ -169,8 +169,11 @@ impl Lookup {
         let sought = prefix(key);
         for Ahead { batch: index, start, prefix } in self.ahead.iter_mut().filter(|ahead| ahead.prefix <= sought) {
             let batch = &self.values.batches[*index];
-            *start =
-                if *prefix == 0 { batch.search(*start..batch.key_count(), key) } else { batch.gallop(*start, key) };
+            *start = match *prefix {
+                0 => batch.search(*start..batch.key_count(), key),
+                // Where most keys are sought, the next one is found by a single comparison.
+                passed => batch.gallop(*start + usize::from(passed < sought), key),
+            };
             let found = (*start < batch.key_count()).then(|| batch.key_slice(*start));
             *prefix = found.map_or(u64::MAX, |found| found.prefix());
             if found.is_some_and(|found| *prefix == sought && compare(found.bytes(), key).is_eq()) {
