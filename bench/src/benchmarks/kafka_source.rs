@@ -35,7 +35,7 @@ pub fn run(effort: Effort) -> Vec<Figure> {
         messages.chunks(MESSAGES_AT_A_TIME).for_each(|messages| kafka.send(&topic, messages));
         // Neither side is to pay for the broker's warming up.
         drop(consume(&kafka, &topic, count));
-        let [ours, theirs] = effort.rounds(7, || {
+        let [ours, theirs] = effort.rounds(9, || {
             let ours = seconds(|| {
                 session.run(&format!("CREATE SOURCE orders FROM KAFKA CONNECTION k (TOPIC '{topic}') FORMAT {format}"));
                 // A read waits for all that the topic had when the source was made.

@@ -13,7 +13,7 @@ pub fn run(effort: Effort) -> Vec<Figure> {
         shop.load(&mut server.connect());
         (server, shop)
     });
-    let [one, two, small] = effort.rounds(7, || [hydrate(&whole, 1), hydrate(&whole, 2), hydrate(&tenth, 1)]);
+    let [one, two, small] = effort.rounds(9, || [hydrate(&whole, 1), hydrate(&whole, 2), hydrate(&tenth, 1)]);
     let rate = |times: &[f64]| times.iter().map(|time| f64::from(whole.1.orders) / time).collect::<Vec<_>>();
     vec![
         Figure::new("orders hydrated by two workers", Unit::PerSecond, &rate(&two))
