@@ -40,7 +40,7 @@ pub(crate) fn to_blob(runs: &[Run], since: Timestamp, blobs: &BlobStore, stop: &
         if pages.is_empty() { vec![Task::Merge(Part::default())] } else { plan(runs, &pages, times.floor, blobs) };
     let mut writer = RunWriter::new(blobs, total_bytes(runs))?;
     let mut write = |block| match stop.load(Ordering::Relaxed) {
-        true => Err(Error::new(SqlState::QUERY_CANCELED, "the merge was stopped")),
+        true => Err(stopped()),
         false => writer.append(block),
     };
     thread::scope(|scope| {
@@ -66,13 +66,16 @@ pub(crate) fn to_blob(runs: &[Run], since: Timestamp, blobs: &BlobStore, stop: &
     writer.finish()
 }
 
+fn stopped() -> Error {
+    Error::new(SqlState::QUERY_CANCELED, "the merge was stopped")
+}
+
 fn merge_part(
     mut changes: Changes,
     blobs: &BlobStore,
     stop: &AtomicBool,
     out: &SyncSender<EncodedBlock>,
 ) -> Result<()> {
-    let stopped = || Error::new(SqlState::QUERY_CANCELED, "the merge was stopped");
     let mut builder = BlockBuilder::new(*blobs.limits(), 0);
     while let Some(update) = changes.next()? {
         if stop.load(Ordering::Relaxed) {
