@@ -19,6 +19,7 @@ const OBJECTS: &str = "
 const REFUSED: &[(&str, &str)] = &[
     ("SELECT * FROM t", "denied for table t"),
     ("SELECT 1 WHERE EXISTS (TABLE v)", "denied for view v"),
+    ("SELECT * FROM t AS OF now()", "denied for table t"),
     ("TABLE m", "denied for materialized view m"),
     ("TABLE private.t", "denied for schema private"),
     ("TABLE mz_internal.mz_source_rejects", "denied for table mz_source_rejects"),
@@ -68,6 +69,7 @@ const REFUSED: &[(&str, &str)] = &[
     ("ALTER TABLE v RENAME TO n", "owner of view v"),
     ("ALTER TABLE t RENAME a TO b", "owner of table t"),
     ("ALTER TABLE t ADD b int", "owner of table t"),
+    ("ALTER TABLE t SET (RETAIN HISTORY FOR '1hr')", "owner of table t"),
     ("ALTER TABLE t OWNER TO guest", "owner of table t"),
     ("ALTER SECRET s AS 'other'", "owner of secret s"),
     ("ALTER CONNECTION k SET (BROKER '127.0.0.1:2')", "owner of connection k"),
@@ -139,7 +141,7 @@ fn every_kind_of_statement_has_a_case() {
         || statements.iter().filter_map(|it| if let Statement::Definition(it) = it { Some(&**it) } else { None });
     let mut missing = {
         use Statement::*;
-        let kinds = every_kind!(Statement: Query(_), Insert(_), Update(_), Delete(_), Truncate { .. }, CopyFrom { .. },
+        let kinds = every_kind!(Statement: Query(_), AsOf { .. }, Insert(_), Update(_), Delete(_), Truncate { .. }, CopyFrom { .. },
             CopyTo { .. }, Subscribe(_), Explain(_), Definition(_), Transaction(_), Set { .. }, Reset(_), ResetAll,
             Discard(_), Show(_), Prepare { .. }, Execute { .. }, Deallocate(_), Declare { .. }, Fetch { .. }, Close(_),
             Unlisten, Maintain { .. });
@@ -156,7 +158,7 @@ fn every_kind_of_statement_has_a_case() {
     missing.extend({
         use AlterAction::*;
         let kinds = every_kind!(AlterAction: Rename(_), Owner(_), RenameColumn { .. }, Table(_), As(_), Swap(_),
-            Set { .. }, Connection { .. }, AddTables { .. }, Resync { .. });
+            Set { .. }, Connection { .. }, AddTables { .. }, Resync { .. }, RetainHistory(_));
         untried(
             &kinds,
             definitions().filter_map(|it| if let Definition::Alter(it) = it { Some(&it.action) } else { None }),

@@ -72,7 +72,11 @@ pub fn live(disk: &SimulatedDisk, promises: &Mutex<Promises>, seed: u64) {
             let mut sorter = Sorter::new(store.blobs());
             let runs =
                 (0..30).try_for_each(|row| sorter.push(&[], &[number as u8, row], 1)).and_then(|()| sorter.finish());
-            store.append_derived(if number == 1 { DROPPED } else { DERIVED }, runs.unwrap_or_default());
+            store.append_derived(
+                if number == 1 { DROPPED } else { DERIVED },
+                runs.unwrap_or_default(),
+                Timestamp(number),
+            );
         } else if number % 4 == 0 {
             store.checkpoint().ok();
         } else if number == 3 && store.secrets().write(SECRET.0, SECRET.1).is_ok() {

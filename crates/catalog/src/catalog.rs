@@ -22,20 +22,11 @@ pub struct Catalog {
     users: OrdSet<(Id, Id)>,
     /// The table of each collection that holds its rows by a UNIQUE key.
     key_tables: OrdMap<Id, Id>,
-    /// Of the relations whose form has changed since the server started, which is as far back as any can be read.
-    pub(crate) forms: OrdMap<Id, FormTimes>,
+    /// The objects that have RETAIN HISTORY, and the sinks.
+    pub(crate) retainers: OrdSet<Id>,
     pub(crate) memo: builtin::postgres::Memo,
     /// Gathered when they are first asked for.
     pub(crate) defined_types: OnceLock<Arc<DefinedTypes>>,
-}
-
-/// Since when a relation has had its form.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct FormTimes {
-    /// Its last change of any kind.
-    pub reshaped: Timestamp,
-    /// Its last change that a dataflow could not go on through.
-    pub outdated: Timestamp,
 }
 
 impl Catalog {
@@ -105,15 +96,15 @@ impl Catalog {
     pub fn reshaped_at(&self, relations: impl IntoIterator<Item = Id>) -> Timestamp {
         relations
             .into_iter()
-            .filter_map(|id| self.forms.get(&self.table_of(id)))
-            .map(|it| it.reshaped)
+            .filter_map(|id| self.get(self.table_of(id)))
+            .map(|it| it.record.times.reshaped)
             .max()
             .unwrap_or_default()
     }
 
     /// The last time at which the plans that read any of `relations` had to be made again.
     pub fn outdated_at(&self, relations: impl IntoIterator<Item = Id>) -> Timestamp {
-        relations.into_iter().filter_map(|id| self.forms.get(&id)).map(|it| it.outdated).max().unwrap_or_default()
+        relations.into_iter().filter_map(|id| self.get(id)).map(|it| it.record.times.outdated).max().unwrap_or_default()
     }
 
     /// Empty for an object that is gone.
@@ -179,6 +170,7 @@ impl Catalog {
         self.names.entry(*namespace).or_default().insert(name.clone(), entry.id);
         self.users.extend(entry.record.uses().into_iter().map(|used| (used, entry.id)));
         self.key_tables.extend(entry.unique_keys().map(|key| (key.collection, entry.id)));
+        self.retainers.extend(entry.retains_history().then_some(entry.id));
         self.entries.insert(entry.id, entry);
     }
 
@@ -193,6 +185,7 @@ impl Catalog {
                 self.names.remove(namespace);
             }
         }
+        self.retainers.remove(&id);
         for key in entry.unique_keys() {
             self.key_tables.remove(&key.collection);
         }

@@ -5,7 +5,7 @@ use freshet_connect::{CsvColumns, Format, KafkaSource, Options, SourceSpec, Upst
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::Id;
 
-use crate::create_sql::identifiers;
+use crate::create_sql::{identifiers, storage_options, with_clause};
 use crate::{Catalog, Connector, Entry, Source};
 
 impl Catalog {
@@ -24,11 +24,15 @@ impl Catalog {
             Connector::Source(source) => {
                 let names = identifiers(entry.columns().iter().map(|column| &column.name));
                 let names = if names.is_empty() { names } else { format!("({names}) ") };
-                format!("{names}{in_cluster} FROM {}", self.upstream_sql(entry.id, source))
+                format!(
+                    "{names}{in_cluster} FROM {}{}",
+                    self.upstream_sql(entry.id, source),
+                    with_clause(storage_options(entry))
+                )
             }
             Connector::Table(table) => {
-                let with = column_options(&[&table.upstream], |_| String::new()).collect::<Vec<_>>().join(", ");
-                let with = if with.is_empty() { with } else { format!(" WITH ({with})") };
+                let with =
+                    with_clause(column_options(&[&table.upstream], |_| String::new()).chain(storage_options(entry)));
                 format!(
                     "FROM SOURCE {} (REFERENCE {}){with}",
                     self.qualified_name(table.source),

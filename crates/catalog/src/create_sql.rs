@@ -21,6 +21,7 @@ impl Catalog {
         let name = self.qualified_name(entry.id);
         let cluster = entry.record.placement().map(|placement| quote_identifier(self.name(placement.cluster)));
         let in_cluster = cluster.map(|cluster| format!(" IN CLUSTER {cluster}")).unwrap_or_default();
+        let with = with_clause(storage_options(entry));
         Some(match &entry.record.definition {
             Definition::Schema => format!("CREATE SCHEMA {name}"),
             Definition::Cluster(cluster) => {
@@ -32,17 +33,20 @@ impl Catalog {
                 format!("CREATE CLUSTER REPLICA {name} (SIZE = {size}, AVAILABILITY ZONE = {zone})")
             }
             Definition::Table(table) => {
-                format!("CREATE TABLE {name} ({})", table_elements(self, entry, table).join(", "))
+                format!("CREATE TABLE {name} ({}){with}", table_elements(self, entry, table).join(", "))
             }
             Definition::View(view) => {
                 let (kind, columns) = (entry.record.noun().to_uppercase(), identifiers(&view.columns));
                 let columns = if columns.is_empty() { columns } else { format!(" ({columns})") };
-                format!("CREATE {kind} {name}{columns}{in_cluster} AS {}", self.view_query(view))
+                format!("CREATE {kind} {name}{columns}{in_cluster}{with} AS {}", self.view_query(view))
             }
             Definition::Index(index) => {
                 let (name, on) = (quote_identifier(entry.name()), self.qualified_name(index.on));
                 let unique = if index.unique.is_some() { "UNIQUE " } else { "" };
-                format!("CREATE {unique}INDEX {name}{in_cluster} ON {on} ({})", self.index_key(entry, index).join(", "))
+                format!(
+                    "CREATE {unique}INDEX {name}{in_cluster} ON {on} ({}){with}",
+                    self.index_key(entry, index).join(", ")
+                )
             }
             Definition::Connector(connector) => self.connector_sql(entry, connector),
             Definition::Type(Members::Labels(labels)) => {
@@ -102,6 +106,24 @@ impl Catalog {
         });
         parts.collect()
     }
+}
+
+pub(crate) fn storage_options(entry: &Entry) -> Option<String> {
+    entry.record.retain_history_ms.map(|milliseconds| format!("RETAIN HISTORY FOR '{}'", period(milliseconds)))
+}
+
+/// In the largest unit that divides it.
+fn period(milliseconds: u64) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| milliseconds.is_multiple_of(*length)).unwrap_or((1, "ms"));
+    format!("{}{unit}", milliseconds / length)
+}
+
+/// Empty if there are no options.
+pub(crate) fn with_clause(options: impl IntoIterator<Item = String>) -> String {
+    let options = Vec::from_iter(options).join(", ");
+    if options.is_empty() { options } else { format!(" WITH ({options})") }
 }
 
 /// Whether an expression can be an index's key without brackets of its own.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use freshet_value::{Datum, Diff, Error, Id, Result, Row, SqlState, Timestamp, row};
 
-use crate::{Catalog, Definition, Entry, Moves, Record, builtin};
+use crate::{Catalog, Definition, Entry, Moves, Record, Times, builtin};
 
 /// A change to a collection that the catalog keeps.
 pub type RowChange = (Id, Row, Diff);
@@ -115,19 +115,31 @@ impl Draft {
                 }
             })?;
         }
-        let catalog = Arc::make_mut(&mut self.current);
-        for id in &self.reshaping.reshaped {
-            let form = catalog.forms.entry(*id).or_default();
-            form.reshaped = time;
-            if self.reshaping.outdated.contains(id) {
-                form.outdated = time;
-            }
+        for id in
+            self.reshaping.reshaped.clone().into_iter().filter(|id| self.current.contains(*id)).collect::<Vec<_>>()
+        {
+            let is_outdated = self.reshaping.outdated.contains(&id);
+            self.stamp(id, |times| {
+                times.reshaped = time;
+                times.outdated = if is_outdated { time } else { times.outdated };
+            })?;
         }
-        for id in &self.touched {
-            if !catalog.contains(*id) {
-                catalog.forms.remove(id);
-            }
+        let begins_to_retain = |entry: &&Arc<Entry>| {
+            let is_new = entry.as_sink().is_none() || !self.base.contains(entry.id);
+            entry.retains_history() && entry.record.times.retained.is_none() && is_new
+        };
+        for id in Vec::from_iter(self.written().filter(begins_to_retain).map(|entry| entry.id)) {
+            self.stamp(id, |times| times.retained = Some(time))?;
         }
+        Ok(())
+    }
+
+    /// It binds nothing again.
+    fn stamp(&mut self, id: Id, change: impl FnOnce(&mut Times)) -> Result<()> {
+        let mut entry = Entry::clone(self.current.entry(id)?);
+        change(&mut entry.record.times);
+        Arc::make_mut(&mut self.current).insert(Arc::new(entry));
+        self.touched.insert(id);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 use crate::binding::{Reads, WHOLE_ROW, bind_expression, bind_query, columns_in};
 use crate::{Catalog, Cluster, Connector, Definition, Fault, Key, Record, Replica, Table, View, builtin, types};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Entry {
     pub id: Id,
     pub record: Record,

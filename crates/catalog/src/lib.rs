@@ -19,6 +19,7 @@ pub mod options;
 mod password;
 mod places;
 mod record;
+mod retention;
 mod rights;
 mod role;
 pub mod show;

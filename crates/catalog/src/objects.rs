@@ -1,11 +1,13 @@
 //! The catalog as the optimizer sees it, for one cluster.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use freshet_expr::{Context, Scalar};
 use freshet_plan::{Contents, IndexShape, Objects, Plan, Query, Relation};
 use freshet_protocol::{Dataflow, Output};
+use freshet_store::Premises;
 use freshet_value::{Error, Id, Result, TimeZone};
 
 use crate::builtin::roles::{FIRST_ROLE, NOBODY};
@@ -24,12 +26,15 @@ pub struct PlanningScope<'a> {
     /// the view is computed from its definition.
     pub is_readable: &'a dyn Fn(Id) -> bool,
     pub estimated_rows: &'a dyn Fn(Id) -> u64,
+    /// Whether the plan is for an earlier time, which no index has, and no copy of a table for a UNIQUE key.
+    pub is_historical: bool,
 }
 
 impl<'a> PlanningScope<'a> {
     /// For a plan that reads what is stored, and no index. Every view is a barrier to it.
     pub fn of_stored(catalog: &'a Catalog) -> Self {
-        Self { catalog, role: NOBODY, cluster: None, zone: "UTC", is_readable: &|_| true, estimated_rows: &|_| 0 }
+        let (role, cluster, is_historical) = (NOBODY, None, false);
+        Self { catalog, role, cluster, zone: "UTC", is_readable: &|_| true, estimated_rows: &|_| 0, is_historical }
     }
 
     /// What maintains an index or a materialized view, on its own cluster.
@@ -37,9 +42,22 @@ impl<'a> PlanningScope<'a> {
         let placement = entry.record.placement().ok_or_else(|| Error::internal("the object is not maintained"))?;
         let output = if entry.is_index() { Output::Index { key: entry.key.clone() } } else { Output::Changes };
         let inputs = self.catalog.with_inputs([entry.id]);
+        let premises = RefCell::new(Premises::default());
+        let is_readable = &|id| {
+            let is_readable = (self.is_readable)(id);
+            let is_offered = is_readable && self.catalog.get(id).is_some_and(|it| it.is_index());
+            premises.borrow_mut().indexes.extend(is_offered.then_some(id));
+            is_readable
+        };
+        // A table may grow while its reader is planned.
+        let estimated_rows =
+            &|id| *premises.borrow_mut().estimated_rows.entry(id).or_insert_with(|| (self.estimated_rows)(id));
+        let noting = PlanningScope { is_readable, estimated_rows, ..self };
         let plan = match entry.fault() {
             Some(fault) => Plan::Values { rows: vec![vec![Scalar::Failure(fault.error())]] },
-            None => self.for_dataflow(entry, |it| freshet_plan::plan_dataflow(self.catalog.definition(entry)?, &it))?,
+            None => {
+                noting.for_dataflow(entry, |it| freshet_plan::plan_dataflow(self.catalog.definition(entry)?, &it))?
+            }
         };
         Ok(Dataflow {
             id: entry.id,
@@ -47,6 +65,7 @@ impl<'a> PlanningScope<'a> {
             context: Context { zone: TimeZone::parse(&placement.time_zone)?, ..Context::default() },
             output,
             is_echo: entry.is_system() || builtin::relations().any(|relation| inputs.contains(&relation.id)),
+            premises: premises.take(),
         })
     }
 
@@ -124,7 +143,8 @@ impl Objects for PlanningScope<'_> {
 
     fn indexes(&self, id: Id) -> Vec<IndexShape> {
         let arity = self.catalog.get(id).map_or(0, |entry| entry.columns().len());
-        let is_local = |user: &Entry| user.record.placement().map(|placement| placement.cluster) == self.cluster;
+        let cluster = self.cluster.filter(|_| !self.is_historical);
+        let is_local = |user: &Entry| user.record.placement().map(|placement| placement.cluster) == cluster;
         let offered =
             self.catalog.users(id).filter(|user| user.is_index() && is_local(user) && (self.is_readable)(user.id));
         let offered = offered.filter(|index| index.fault().is_none() && self.agrees_in_zone(index, id));
@@ -138,7 +158,8 @@ impl Objects for PlanningScope<'_> {
     }
 
     fn unique_keys(&self, id: Id) -> Vec<(Id, Vec<usize>)> {
-        let keys = self.catalog.get(id).into_iter().flat_map(|table| table.unique_keys());
+        let keys =
+            self.catalog.get(id).filter(|_| !self.is_historical).into_iter().flat_map(|table| table.unique_keys());
         keys.map(|key| (key.collection, key.columns.clone())).collect()
     }
 

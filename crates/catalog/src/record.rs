@@ -21,6 +21,27 @@ pub struct Record {
     pub owner: Id,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub grants: BTreeSet<Grant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain_history_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Times::are_unset")]
+    pub times: Times,
+}
+
+/// When the commits were that bound what can be read of an object's past.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Times {
+    /// The last change of any kind to its columns or its key.
+    pub reshaped: Timestamp,
+    /// The last such change that a dataflow could not go on through.
+    pub outdated: Timestamp,
+    /// The one that gave it RETAIN HISTORY, or that created a sink.
+    pub retained: Option<Timestamp>,
+}
+
+impl Times {
+    fn are_unset(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 fn first_role() -> Id {
@@ -251,6 +272,8 @@ impl Record {
             comments: Vec::new(),
             owner: FIRST_ROLE,
             grants: BTreeSet::new(),
+            retain_history_ms: None,
+            times: Times::default(),
         }
     }
 

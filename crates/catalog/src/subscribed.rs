@@ -111,14 +111,14 @@ fn as_first_sent(place: usize, first: &Column, now: &Type) -> Result<Scalar> {
 
 impl Catalog {
     /// The rows that a sink writes, and their columns. Fails if one of those is gone, or if its KEY may repeat.
-    pub fn sink_rows(&self, sink: &Sink) -> Result<(Relation, Vec<Column>)> {
-        let rows = self.known_columns(sink.from, &sink.spec.columns, &sink.places)?;
+    pub fn sink_columns(&self, sink: &Sink) -> Result<(Vec<usize>, Vec<Column>)> {
+        let (_, columns) = self.known_columns(sink.from, &sink.spec.columns, &sink.places)?;
         if self.has_unique_key(sink) == Some(false) {
             let message = format!("the KEY is no longer known to be unique in {}", self.entry(sink.from)?.describe());
             return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
                 .with_hint("Restore the primary key upstream, or make the sink again with another KEY."));
         }
-        Ok(rows)
+        Ok(((0..columns.len()).filter_map(|known| sink.places.get(known)).collect(), columns))
     }
 
     /// Of a sink whose KEY is enforced, whether that is known to be unique.

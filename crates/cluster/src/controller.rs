@@ -4,24 +4,34 @@
 //! reached, and each output is accepted once, by frontier, from whichever replica reports it first.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_plan::Source;
-use freshet_protocol::{Command, Dataflow, Initial, Report};
-use freshet_store::{Run, Snapshot};
+use freshet_protocol::{Command, Dataflow, Initial, Report, Start};
+use freshet_store::{Mark, Run, SavedState, Snapshot};
 use freshet_value::{Error, Id, Timestamp};
 
 use crate::graph::{Collection, Flow, Graph, Role};
 use crate::holds::{HoldId, Holds};
 use crate::replica::{Replica, Running};
+use crate::retention::Retention;
+use crate::saving::{Saving, restorable};
 use crate::succession::Succession;
 
 /// The part of the store that the controller uses. None of it waits for I/O.
 pub trait Storage {
-    fn snapshot(&self, id: Id) -> Snapshot;
+    /// One that can be read from `time` on.
+    fn snapshot(&self, id: Id, time: Timestamp) -> Snapshot;
     /// With `runs`, the view is complete before `upper`.
     fn append_derived(&self, id: Id, runs: Vec<Run>, upper: Timestamp);
-    fn allow_compaction(&self, id: Id, since: Timestamp);
+    fn add_gap(&self, id: Id, times: Range<Timestamp>);
+    fn allow_compaction(&self, id: Id, history_since: Timestamp, since: Timestamp);
+    /// It is of the dataflow that the collection has now.
+    fn saved(&self, id: Id) -> Option<SavedState>;
+    fn set_saving(&self, id: Id, mark: Option<Mark>);
+    fn set_saved(&self, states: Vec<(Id, Option<SavedState>)>);
+    fn fingerprint(&self, dataflow: &Dataflow) -> [u8; 32];
 }
 
 /// What the controller's owner is to do.
@@ -51,6 +61,10 @@ pub enum Stall {
 pub struct Controller {
     pub(crate) graph: Graph,
     pub holds: Holds,
+    pub retention: Retention,
+    pub(crate) saving: Saving,
+    /// Those of views, until the store is told.
+    pub(crate) unrecorded_gaps: Vec<(Id, Range<Timestamp>)>,
     /// The connected replicas, by cluster and then id.
     pub(crate) replicas: BTreeMap<(Id, Id), Replica>,
     pub(crate) expiries: BTreeSet<(Timestamp, Id)>,
@@ -66,6 +80,9 @@ impl Controller {
         Self {
             graph: Graph::new(closed),
             holds: Holds::default(),
+            retention: Retention::default(),
+            saving: Saving::default(),
+            unrecorded_gaps: Vec::new(),
             replicas: BTreeMap::new(),
             expiries: BTreeSet::new(),
             successions: HashMap::new(),
@@ -97,7 +114,7 @@ impl Controller {
     }
 
     /// Takes a view that has just been added to be stored as of its start, so that it can be read while it hydrates.
-    pub fn resume(&mut self, view: Id) {
+    pub(crate) fn resume(&mut self, view: Id) {
         if let Some(flow) = self.graph.flow_mut(view) {
             flow.upper = flow.start.next();
         }
@@ -150,6 +167,7 @@ impl Controller {
             self.expiries.remove(&(expiry, id));
         }
         self.inherited.remove(&flow.dataflow.id);
+        self.saving.forgotten.extend(matches!(flow.role, Role::Index | Role::View).then_some(id));
     }
 
     /// Removes the dropped indexes among `inputs` that have lost their last reader.
@@ -177,7 +195,9 @@ impl Controller {
     }
 
     pub fn replica_lost(&mut self, cluster: Id, replica: Id) {
-        self.replicas.remove(&(cluster, replica));
+        if let Some(lost) = self.replicas.remove(&(cluster, replica)) {
+            self.note_replica_lost(cluster, &lost);
+        }
         self.actions.hydration_changed = true;
     }
 
@@ -198,14 +218,22 @@ impl Controller {
     }
 
     pub fn report(&mut self, cluster: Id, replica: Id, report: Report, storage: &dyn Storage) {
-        let (Report::Progress { dataflow, .. } | Report::Failed { dataflow, .. }) = report else { return };
+        let dataflow = match report {
+            Report::Progress { dataflow, .. } | Report::Failed { dataflow, .. } => dataflow,
+            Report::Saved(saved) => return self.take_saved((cluster, replica), saved, storage),
+            Report::Damaged(_) => return self.forget_saved(Some(cluster)),
+            Report::Accounts(_) | Report::Loan(_) => return,
+        };
         let Some(id) = self.computed_by(dataflow) else { return };
         let running = self.replicas.get_mut(&(cluster, replica)).and_then(|replica| replica.running.get_mut(&id));
         let (Some(running), Some(flow)) = (running, self.graph.flow_mut(id)) else { return };
         let (upper, mut changes, next_expiry) = match report {
             Report::Progress { upper, changes, next_expiry, .. } => (upper, changes, next_expiry),
-            Report::Accounts(_) | Report::Loan(_) => return,
-            Report::Failed { error, .. } => return running.failure = Some(error),
+            Report::Failed { error, .. } => {
+                self.saving.is_disturbed = true;
+                return running.failure = Some(error);
+            }
+            _ => return,
         };
         self.actions.hydration_changed |= running.upper == Timestamp::MIN && !matches!(id, Id::Transient(_));
         running.reach(upper);
@@ -267,6 +295,8 @@ impl Controller {
     pub fn take_actions(&mut self, storage: &dyn Storage) -> Actions {
         let new = self.replicas.iter_mut().filter_map(|(key, it)| std::mem::take(&mut it.is_new).then_some(key.0));
         new.collect::<Vec<_>>().into_iter().for_each(|cluster| self.skip_backlogs(cluster, storage));
+        self.unrecorded_gaps.drain(..).for_each(|(view, times)| storage.add_gap(view, times));
+        self.tidy_saving(storage);
         for replica in self.replicas.values_mut().filter(|replica| !replica.waiting.is_empty()) {
             start_dataflows(&mut self.graph, &self.successions, replica, storage);
         }
@@ -292,21 +322,41 @@ impl Controller {
         self.holds.insert(time, collections)
     }
 
-    /// Lets the store and the replicas forget the history that nobody needs. Returns whether some is still needed.
-    pub fn compact(&mut self, storage: &dyn Storage) -> bool {
-        let (released, history_left) = self.graph.compact(self.holds.limits(self.graph.closed));
+    /// Lets the store and the replicas forget the history that nobody needs, or retains at the time `now`. Returns
+    /// whether a reader still needs some.
+    pub fn compact(&mut self, now: Timestamp, storage: &dyn Storage) -> bool {
+        let mut limits = self.holds.limits(self.graph.closed);
+        self.retention.limit(&mut limits, now, self.graph.closed);
+        let (released, history_left) = self.graph.compact(limits);
+        // After a crash a view goes on from what the store has of it, at which time its inputs must be readable.
+        for (id, collection, flow) in self.graph.flows().filter(|(.., flow)| flow.role == Role::View) {
+            storage.append_derived(id, Vec::new(), flow.upper.min(collection.changed.next()));
+        }
         for (id, times) in released {
             let since = times.end;
             match self.graph.flow_mut(id).map(|flow| (flow.role, flow.cluster)) {
-                Some((Role::Index, cluster)) => self.command(cluster, id, &Command::Compact { index: id, since }),
+                Some((Role::Index, cluster)) => self.compact_index(cluster, id, since),
                 Some((Role::Subscription { .. } | Role::Successor { .. }, _)) => {}
                 Some((Role::View, _)) | None => {
-                    self.holds.pin(id, times, || storage.snapshot(id));
-                    storage.allow_compaction(id, since);
+                    self.holds.pin(id, times, || storage.snapshot(id, Timestamp::MAX));
+                    storage.allow_compaction(id, self.history_since(id), since);
                 }
             }
         }
         history_left
+    }
+
+    /// Where it has been restored, it first keeps its changes for the readers that have yet to be.
+    fn compact_index(&mut self, cluster: Id, index: Id, since: Timestamp) {
+        let readers = self.graph.get(index).into_iter().flat_map(|collection| &collection.readers);
+        let ranks = Vec::from_iter(readers.filter_map(|reader| Some(self.graph.get(*reader)?.rank)));
+        for (_, replica) in self.replicas.range_mut(of_cluster(cluster)) {
+            let Some(running) = replica.running.get_mut(&index) else { continue };
+            if running.restored.is_none() || !ranks.iter().any(|rank| replica.waiting.contains_key(rank)) {
+                running.restored = None;
+                replica.commands.push(Command::Compact { index, since });
+            }
+        }
     }
 
     /// Makes sure that the collection will become known at `time`. Returns the time that it must pass first, which is
@@ -414,7 +464,8 @@ fn start_dataflows(
     replica: &mut Replica,
     storage: &dyn Storage,
 ) {
-    replica.waiting.retain(|_, id| {
+    let mut waiting = std::mem::take(&mut replica.waiting);
+    waiting.retain(|_, id| {
         let Some(as_of) = graph.get(*id).filter(|_| graph.heir(*id).is_none()).map(Collection::as_of) else {
             return false;
         };
@@ -425,12 +476,18 @@ fn start_dataflows(
         if graph.input_upper(collection) <= as_of || !indexes.iter().all(|index| replica.running.contains_key(index)) {
             return true;
         }
-        let inputs: Vec<_> = stored.into_iter().map(|input| (input, storage.snapshot(input))).collect();
+        let saved = restorable(graph, replica, *id, as_of, storage);
+        let saved = saved.map(|saved| Start { time: saved.mark.time, parts: saved.parts });
+        let unread = |id: Id| match &saved {
+            Some(saved) => storage.snapshot(id, as_of).after(saved.time),
+            None => storage.snapshot(id, as_of),
+        };
+        let inputs: Vec<_> = stored.into_iter().map(|input| (input, unread(input))).collect();
         let initial = match flow.role {
             _ if flow.verified => Initial::Skip,
             Role::Index | Role::Subscription { snapshot: false } => Initial::Skip,
             Role::Subscription { snapshot: true } => Initial::DifferenceFrom(Snapshot::default()),
-            Role::View => Initial::DifferenceFrom(storage.snapshot(*id)),
+            Role::View => Initial::DifferenceFrom(unread(*id)),
             Role::Successor { .. } => Initial::DifferenceFrom(successions[id].base.clone()),
         };
         let mut running = Running::new(as_of);
@@ -438,11 +495,14 @@ fn start_dataflows(
         if let Initial::DifferenceFrom(stored) = &initial {
             running.lease(as_of, &stored.runs);
         }
+        running.restored = saved.as_ref().map(|saved| saved.time);
+        running.saved = saved.iter().flat_map(|saved| saved.parts.iter().cloned().enumerate()).collect();
         replica.running.insert(*id, running);
-        replica.commands.push(Command::Create { dataflow: flow.dataflow.clone(), as_of, inputs, initial });
+        replica.commands.push(Command::Create { dataflow: flow.dataflow.clone(), as_of, inputs, initial, saved });
         if flow.advanced > as_of {
             replica.commands.push(Command::Advance { dataflow: flow.dataflow.id, upper: flow.advanced });
         }
         false
     });
+    replica.waiting = waiting;
 }

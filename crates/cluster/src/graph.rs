@@ -36,6 +36,10 @@ pub struct Collection {
     /// The latest time of a write to it, or to anything that it is computed from.
     pub changed: Timestamp,
     pub since: Timestamp,
+    /// The first time that its retained history has; or `since`, if it has none.
+    pub history_since: Timestamp,
+    /// The time at which its dataflow was last saved. An index can only be restored as of that, or later.
+    saved_at: Timestamp,
     /// Covers the times at which it is not right, because a view that it is computed from was restarted while behind.
     pub gap: Range<Timestamp>,
     /// The since that its store or replicas were last told.
@@ -135,6 +139,20 @@ impl Graph {
         })
     }
 
+    /// Inputs first.
+    pub fn order(&self) -> Vec<Id> {
+        self.order.values().copied().collect()
+    }
+
+    /// Says what a collection that has just been added has kept from before the server's start.
+    pub fn lower_since(&mut self, id: Id, history_since: Timestamp, since: Timestamp) {
+        self.collections.entry(id).and_modify(|it| (it.history_since, it.since) = (history_since, since));
+    }
+
+    pub fn note_saved(&mut self, id: Id, time: Timestamp) {
+        self.collections.entry(id).and_modify(|collection| collection.saved_at = time);
+    }
+
     /// Adds a collection that is readable from `start`. Its inputs must be there.
     pub fn insert(&mut self, id: Id, start: Timestamp, inputs: Vec<Id>, mut temporal: bool, flow: Option<Flow>) {
         let mut changed = start;
@@ -153,6 +171,8 @@ impl Graph {
             readers,
             changed,
             since: start,
+            history_since: start,
+            saved_at: Timestamp::MIN,
             gap,
             compacted,
             recent_bytes: 0,
@@ -228,7 +248,7 @@ impl Graph {
             if let Some(flow) = collection.flow.as_mut().filter(|flow| is_postponed && !flow.verified) {
                 flow.start = gap.end;
                 if flow.role == Role::Index {
-                    collection.since = gap.end;
+                    (collection.since, collection.history_since) = (gap.end, gap.end);
                 }
                 postponed.insert(id);
             }
@@ -362,13 +382,19 @@ impl Graph {
             collection.history_bytes = collection.history_bytes.saturating_add(recent_bytes);
             let (former, limit) = (collection.since, limits.of(*id, collection.since, collection.history_bytes));
             // Past its last change there is nothing to gain, and a read at a stalled view's time may still want it.
-            let limit = if collection.temporal { limit } else { limit.min(collection.changed) };
+            let useful =
+                collection.changed.max(if collection.is_index() { collection.saved_at } else { Timestamp::MIN });
+            let limit = if collection.temporal { limit } else { limit.min(useful) };
             collection.since = collection.since.max(limit.min(reachable[id].previous()));
+            let history_since = collection.history_since.max(limits.of_history(*id)).min(collection.since);
+            let is_history_moved = std::mem::replace(&mut collection.history_since, history_since) < history_since;
             collection.inputs.iter().for_each(|input| limits.hold_back(*input, collection.as_of()));
-            let is_moved = former < collection.since && !collection.is_index();
+            let is_moved = (former < collection.since || is_history_moved) && !collection.is_index();
             if is_moved || collection.compacted < collection.changed.min(collection.since) {
                 collection.compacted = collection.since;
-                collection.history_bytes = if collection.since < collection.changed { recent_bytes } else { 0 };
+                if former < collection.since || !is_history_moved {
+                    collection.history_bytes = if collection.since < collection.changed { recent_bytes } else { 0 };
+                }
                 released.push((*id, former..collection.since));
             }
             history_left |= collection.compacted < collection.changed;

@@ -37,8 +37,10 @@ pub struct Holds {
 }
 
 /// The holds, arranged for asking how far each collection may be compacted.
+#[derive(Default)]
 pub struct Limits {
     firm: HashMap<Id, Timestamp>,
+    history: HashMap<Id, Timestamp>,
     /// In order, like those of each index.
     transactions: Vec<Timestamp>,
     users: HashMap<Id, Vec<Timestamp>>,
@@ -100,7 +102,7 @@ impl Holds {
     }
 
     pub fn limits(&self, closed: Timestamp) -> Limits {
-        let mut limits = Limits { firm: HashMap::new(), transactions: Vec::new(), users: HashMap::new(), closed };
+        let mut limits = Limits { closed, ..Limits::default() };
         for (HoldId(time, _), (kind, collections)) in &self.held {
             limits.transactions.extend((*kind == Kind::Transaction).then_some(*time));
             for id in collections {
@@ -117,6 +119,15 @@ impl Holds {
 impl Limits {
     pub fn hold_back(&mut self, id: Id, time: Timestamp) {
         self.firm.entry(id).and_modify(|limit| *limit = time.min(*limit)).or_insert(time);
+    }
+
+    pub fn keep_history(&mut self, id: Id, time: Timestamp) {
+        self.history.entry(id).and_modify(|limit| *limit = time.min(*limit)).or_insert(time);
+    }
+
+    /// The first time that a collection's history is to keep.
+    pub fn of_history(&self, id: Id) -> Timestamp {
+        self.history.get(&id).into_iter().chain(self.firm.get(&id)).copied().min().unwrap_or(Timestamp::MAX)
     }
 
     /// The first time that a collection is to keep, if it has been changed by `history_bytes` after `since`.

@@ -14,6 +14,8 @@ mod outbox;
 mod processes;
 mod replica;
 mod restart;
+mod retention;
+mod saving;
 mod size;
 mod skipping;
 mod succession;
@@ -27,6 +29,7 @@ pub use link::{Link, LinkEvent, Online};
 pub use orchestrator::{Ending, Enforcement, Exit, Instance, Orchestrator, Placement, Process, ReplicaSpec};
 pub use processes::Processes;
 pub use restart::Gap;
+pub use retention::{Recovered, Retention};
 pub use size::{Size, parse_bytes};
 
 #[cfg(test)]

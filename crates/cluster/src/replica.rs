@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use freshet_protocol::Command;
-use freshet_store::Run;
+use freshet_store::{Run, SavedPart};
 use freshet_value::{Error, Id, Timestamp};
 
 #[derive(Default)]
@@ -23,8 +23,18 @@ pub struct Running {
     /// `MIN` until it has hydrated.
     pub upper: Timestamp,
     pub failure: Option<Error>,
+    /// The time of the state that it was restored from, until it is told to compact.
+    pub restored: Option<Timestamp>,
+    /// By worker, the state that it last saved or was restored from. It may read that yet, or name it again.
+    pub saved: BTreeMap<usize, SavedPart>,
     /// Blobs that the replica may still read, each until it has passed a time.
     leases: VecDeque<(Timestamp, Run)>,
+}
+
+impl Replica {
+    pub fn has_hydrated(&self, id: Id) -> bool {
+        self.running.get(&id).is_some_and(|running| running.upper > Timestamp::MIN && running.failure.is_none())
+    }
 }
 
 impl Running {

@@ -57,6 +57,9 @@ impl Controller {
 
     pub(crate) fn skip(&mut self, view: Id, times: Range<Timestamp>) -> Gap {
         let collections = if times.is_empty() { BTreeSet::new() } else { self.graph.skip(view, &times) };
+        let is_view =
+            |id: &&Id| self.graph.get(**id).and_then(|it| it.flow.as_ref()).is_some_and(|it| it.role == Role::View);
+        self.unrecorded_gaps.extend(collections.iter().filter(is_view).map(|view| (*view, times.clone())));
         Gap { times, collections }
     }
 
@@ -92,6 +95,6 @@ impl Controller {
     /// Whether a read can be given `time`, now or once the collection is known then.
     pub fn is_readable_at(&self, id: Id, time: Timestamp) -> bool {
         let is_kept = |since| since <= time || self.holds.pinned(id, time).is_some();
-        self.graph.get(id).is_some_and(|it| is_kept(it.since) && !it.gap.contains(&time))
+        self.graph.get(id).is_some_and(|it| is_kept(it.history_since) && !it.gap.contains(&time))
     }
 }

@@ -1,21 +1,27 @@
-//! The controller under seeded orders of writes, reports, crashes and compaction.
+//! The controller under seeded orders of writes, reports, crashes, saves and compaction.
 //!
 //! Every dataflow is the union of its inputs, and only the number of rows matters, so the right answer at any time is
 //! a sum over the tables. A view that is replaced or restarted is the union of other inputs from some time on.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use freshet_plan::{Plan, Source};
-use freshet_protocol::{Command, Dataflow, Initial, Output, Report};
-use freshet_store::{Run, Snapshot, Updates};
+use freshet_protocol::{Command, Dataflow, Initial, Report, Saved};
+use freshet_store::{Blob, BlobLocation, BlobStore, Mark, Run, SavedPart, SavedState, Snapshot, Updates};
 use freshet_value::{Diff, Id, Timestamp};
 
 use crate::{Controller, Role, Storage};
 
 const TABLES: [Id; 3] = [Id::User(1), Id::User(2), Id::User(3)];
 const CLUSTERS: [Id; 2] = [Id::User(10), Id::User(11)];
+
+static BLOB: LazyLock<Blob> = LazyLock::new(|| {
+    let directory = tempfile::tempdir().unwrap();
+    Blob::write(&BlobStore::open(&BlobLocation::Directory(directory.path().into()), "test").unwrap(), &[]).unwrap()
+});
 
 /// How many rows were added at each time.
 type History = Vec<(Timestamp, Diff)>;
@@ -35,23 +41,60 @@ fn total(history: &[(Timestamp, Diff)], at: Timestamp) -> Diff {
     history.iter().filter(|(time, _)| *time <= at).map(|(_, rows)| rows).sum()
 }
 
-/// Compacts at once, so that whoever reads too early gets a wrong answer.
+/// Compacts at once, so that whoever reads too early gets a wrong answer. It keeps times apart only at the marks.
 #[derive(Default)]
-struct Store(RefCell<BTreeMap<Id, Vec<Run>>>);
+struct Store {
+    runs: RefCell<BTreeMap<Id, Vec<Run>>>,
+    saving: RefCell<BTreeMap<Id, Mark>>,
+    saved: RefCell<BTreeMap<Id, SavedState>>,
+}
+
+impl Store {
+    fn all(&self, id: Id) -> Snapshot {
+        self.snapshot(id, Timestamp::MAX)
+    }
+}
 
 impl Storage for Store {
-    fn snapshot(&self, id: Id) -> Snapshot {
-        Snapshot { runs: self.0.borrow().get(&id).cloned().unwrap_or_default() }
+    fn snapshot(&self, id: Id, _: Timestamp) -> Snapshot {
+        Snapshot { runs: self.runs.borrow().get(&id).cloned().unwrap_or_default() }
     }
 
     fn append_derived(&self, id: Id, runs: Vec<Run>, _: Timestamp) {
-        self.0.borrow_mut().entry(id).or_default().extend(runs);
+        self.runs.borrow_mut().entry(id).or_default().extend(runs);
     }
 
-    fn allow_compaction(&self, id: Id, since: Timestamp) {
-        for run in self.0.borrow_mut().entry(id).or_default() {
-            *run = run.at(since.max(*run.times().start()));
+    fn add_gap(&self, _: Id, _: Range<Timestamp>) {}
+
+    fn allow_compaction(&self, id: Id, since: Timestamp, _: Timestamp) {
+        let (saving, saved) = (self.saving.borrow(), self.saved.borrow());
+        let marks = saving.values().chain(saved.values().map(|it| &it.mark)).filter(|it| it.collections.contains(&id));
+        for run in self.runs.borrow_mut().entry(id).or_default() {
+            let time = *run.times().start();
+            let floor = marks.clone().map(|mark| mark.time).filter(|mark| *mark >= time).fold(since, Timestamp::min);
+            *run = run.at(floor.max(time));
         }
+    }
+
+    fn saved(&self, id: Id) -> Option<SavedState> {
+        self.saved.borrow().get(&id).cloned()
+    }
+
+    fn set_saving(&self, id: Id, mark: Option<Mark>) {
+        self.saving.borrow_mut().remove(&id);
+        self.saving.borrow_mut().extend(mark.map(|mark| (id, mark)));
+    }
+
+    fn set_saved(&self, states: Vec<(Id, Option<SavedState>)>) {
+        for (id, state) in states {
+            self.set_saving(id, None);
+            self.saved.borrow_mut().remove(&id);
+            self.saved.borrow_mut().extend(state.map(|state| (id, state)));
+        }
+    }
+
+    fn fingerprint(&self, _: &Dataflow) -> [u8; 32] {
+        [0; 32]
     }
 }
 
@@ -64,6 +107,12 @@ struct Running {
     stored: History,
     advanced: Timestamp,
     reported: Timestamp,
+    saving: Option<Timestamp>,
+}
+
+/// Saved state is how many rows a dataflow has read from the store, and how many it has given, in its checksum.
+fn saved_rows(part: &SavedPart) -> [Diff; 2] {
+    [part.root_checksum >> 16, part.root_checksum & 0xffff].map(Diff::from)
 }
 
 #[derive(Default)]
@@ -71,6 +120,7 @@ struct Replica {
     commands: VecDeque<Command>,
     reports: VecDeque<Report>,
     running: BTreeMap<Id, Running>,
+    restores: usize,
 }
 
 fn indexes(dataflow: &Dataflow) -> impl Iterator<Item = Id> {
@@ -84,18 +134,30 @@ fn indexes(dataflow: &Dataflow) -> impl Iterator<Item = Id> {
 impl Replica {
     fn obey(&mut self, command: Command) {
         match command {
-            Command::Create { dataflow, as_of, inputs, initial } => {
-                assert!(indexes(&dataflow).all(|index| self.running[&index].since <= as_of), "an import is compacted");
-                let stored = inputs.iter().flat_map(|(_, snapshot)| history(&snapshot.runs)).collect();
+            Command::Create { dataflow, as_of, inputs, initial, saved } => {
+                let from = saved.as_ref().map_or(as_of, |saved| saved.time);
+                assert!(indexes(&dataflow).all(|index| self.running[&index].since <= from), "an import is compacted");
+                let [read, given] = saved.as_ref().map_or([0, 0], |saved| saved_rows(&saved.parts[0]));
+                let later = inputs.iter().flat_map(|(_, snapshot)| history(&snapshot.runs));
+                let stored = later.chain([(from, read)]).collect();
                 let known = if let Initial::DifferenceFrom(stored) = initial {
-                    Some(total(&history(&stored.runs), as_of))
+                    Some(given + total(&history(&stored.runs), as_of))
                 } else {
                     None
                 };
-                let (advanced, reported) = (as_of.next(), as_of);
-                self.running
-                    .insert(dataflow.id, Running { dataflow, as_of, since: as_of, known, stored, advanced, reported });
+                let (advanced, reported, saving) = (as_of.next(), as_of, None);
+                self.restores += usize::from(saved.is_some());
+                self.running.insert(
+                    dataflow.id,
+                    Running { dataflow, as_of, since: from, known, stored, advanced, reported, saving },
+                );
             }
+            Command::Save { dataflow, time } => {
+                let running = self.running.get_mut(&dataflow).unwrap();
+                assert!(running.advanced <= time.next(), "it is past the time to save");
+                running.saving = Some(time);
+            }
+            Command::Charge { .. } => {}
             Command::Feed { collection, runs } => {
                 let reads = |it: &&mut Running| it.dataflow.plan.sources().contains(&Source::Stored(collection));
                 for running in self.running.values_mut().filter(reads) {
@@ -131,6 +193,12 @@ impl Replica {
     fn report(&mut self, id: Id) {
         let (mut changes, upper) = self.output(id);
         let running = self.running.get_mut(&id).unwrap();
+        if let Some(time) = running.saving.take_if(|time| *time < upper) {
+            let root_checksum = (total(&running.stored, time) << 16 | total(&changes, time)) as u32;
+            let part = Ok(SavedPart { root: BLOB.clone(), root_checksum, files: Vec::new() });
+            let saved = Saved { dataflow: id, time, worker: 0, workers: 1, part, took: Default::default() };
+            self.reports.push_back(Report::Saved(saved));
+        }
         if upper <= running.reported {
             return;
         }
@@ -169,6 +237,7 @@ struct World {
     replacement: Option<Replacement>,
     /// How often a view has skipped times.
     gaps: usize,
+    restores: usize,
     ids: u64,
     dropped: Vec<Id>,
     delivered: BTreeMap<Id, History>,
@@ -189,6 +258,7 @@ impl World {
             former: BTreeMap::new(),
             replacement: None,
             gaps: 0,
+            restores: 0,
             ids: 100,
             dropped: Vec::new(),
             delivered: BTreeMap::new(),
@@ -200,7 +270,7 @@ impl World {
 
     fn restart(&mut self, key @ (cluster, replica): (Id, Id)) {
         self.controller.replica_lost(cluster, replica);
-        self.replicas.insert(key, Replica::default());
+        self.restores += self.replicas.insert(key, Replica::default()).map_or(0, |lost| lost.restores);
         self.controller.replica_connected(cluster, replica);
     }
 
@@ -223,7 +293,7 @@ impl World {
         let read = |source: &Source| Plan::Read { source: *source, linear: freshet_expr::Linear::identity(0) };
         let plan = Plan::Union { inputs: sources.iter().map(read).collect() };
         let inputs = plan.sources().into_iter().map(Source::id).collect();
-        let dataflow = Dataflow { id, plan, context: Default::default(), output: Output::Changes, is_echo: false };
+        let dataflow = Dataflow::new(id, plan, Default::default());
         (Arc::new(dataflow), inputs)
     }
 
@@ -267,7 +337,7 @@ impl World {
         if inputs.iter().any(|input| self.reads(*input, view) || self.controller.since(*input) > start) {
             return;
         }
-        let base = if upper > start { self.store.snapshot(view) } else { Snapshot::default() };
+        let base = if upper > start { self.store.all(view) } else { Snapshot::default() };
         let (successor, base_rows) = (dataflow.id, total(&history(&base.runs), start));
         self.controller.add_successor(view, cluster, dataflow, start, base);
         self.replacement = Some(Replacement { view, successor, cluster, inputs, base_rows, is_committed: false });
@@ -278,7 +348,7 @@ impl World {
         let Some(replacement) = self.replacement.take() else { return self.begin_replacement() };
         let Replacement { view, successor, cluster, base_rows, .. } = replacement;
         if replacement.is_committed {
-            let since_base = total(&history(&self.store.snapshot(view).runs), Timestamp::MAX) - base_rows;
+            let since_base = total(&history(&self.store.all(view).runs), Timestamp::MAX) - base_rows;
             let mut runs = self.controller.take_output(successor);
             runs.push(run(Timestamp::MIN, -since_base));
             self.controller.reconcile(successor, runs, &self.store);
@@ -347,7 +417,7 @@ impl World {
             10..18 => self.close(),
             18..21 if self.flows.len() < 8 => self.create_any(),
             21..23 => self.restart(replica),
-            23..28 => drop(self.controller.compact(&self.store)),
+            23..28 => drop(self.controller.compact(self.closed, &self.store)),
             28 => {
                 if let Some((id, (_, Role::Index, _))) = self.chance.choice(&self.flows) {
                     self.controller.remove(*id);
@@ -356,6 +426,7 @@ impl World {
             }
             29..35 => self.advance_replacement(),
             35..38 => self.restart_view(),
+            38..44 => drop(self.controller.save(self.closed, 0, &self.store)),
             _ => drop(self.exchange(replica)),
         }
         self.dispatch();
@@ -374,7 +445,7 @@ impl World {
         for (id, (_, role, _)) in &self.flows {
             let upper = self.controller.upper(*id).min(self.closed.next());
             let output = match role {
-                Role::View => history(&self.store.snapshot(*id).runs),
+                Role::View => history(&self.store.all(*id).runs),
                 Role::Subscription { .. } => self.delivered.get(id).cloned().unwrap_or_default(),
                 Role::Index | Role::Successor { .. } => continue,
             };
@@ -391,8 +462,8 @@ impl World {
 
 #[test]
 fn outputs_are_right_in_every_order_of_events_and_catch_up() {
-    let (mut replaced, mut gaps) = (0, 0);
-    for seed in 0..60 {
+    let (mut replaced, mut gaps, mut restores) = (0, 0, 0);
+    for seed in 0..200 {
         let mut world = World::new(seed);
         for _ in 0..500 {
             world.step();
@@ -401,16 +472,17 @@ fn outputs_are_right_in_every_order_of_events_and_catch_up() {
         while world.replacement.is_some() {
             world.advance_replacement();
         }
-        (replaced, gaps) = (replaced + world.former.len(), gaps + world.gaps);
+        (replaced, gaps, restores) = (replaced + world.former.len(), gaps + world.gaps, restores + world.restores);
         world.close();
         world.settle();
         world.check();
         for id in world.flows.keys().filter(|id| !world.dropped.contains(id)) {
             assert!(world.controller.upper(*id) > world.closed, "seed {seed}: {id} is stuck");
         }
-        assert!(!world.controller.compact(&world.store), "seed {seed}: history is held for nobody");
+        assert!(!world.controller.compact(world.closed, &world.store), "seed {seed}: history is held for nobody");
     }
     assert!(replaced > 50, "only {replaced} views were replaced");
+    assert!(restores > 50, "only {restores} dataflows were restored");
     assert!(gaps > 50, "only {gaps} views skipped times");
 }
 
@@ -440,7 +512,7 @@ fn a_stopped_cluster_holds_back_only_its_own_inputs() {
     world.replicas.keys().for_each(|(cluster, replica)| world.controller.replica_lost(*cluster, *replica));
     TABLES.into_iter().for_each(|table| world.write(table));
     world.close();
-    assert!(world.controller.compact(&world.store));
+    assert!(world.controller.compact(world.closed, &world.store));
     assert_eq!(TABLES.map(|table| world.controller.since(table)), [stopped_at, world.closed, world.closed]);
 }
 

@@ -1,7 +1,7 @@
 //! Letting a view that is far behind, and that no replica is running, start from the present.
 //!
 //! It then computes its result once, as a new view would, and not once for each time in between. Those times become a
-//! gap in it, as when it is [restarted](crate::restart), so it skips only what no subscriber and no reader needs.
+//! gap in it, as when it is [restarted](crate::restart), so it skips only what no one follows or retains.
 
 use freshet_value::{Id, Timestamp};
 
@@ -22,11 +22,11 @@ impl Controller {
             let Some(flow) = self.graph.flow_mut(view) else { continue };
             (flow.start, flow.verified, has_skipped) = (time, false, true);
             let gap = flow.upper..time;
-            self.graph.skip(view, &gap);
+            self.skip(view, gap);
         }
         if has_skipped {
             // The indexes that they read then start from the present too.
-            self.compact(storage);
+            self.compact(Timestamp::MIN, storage);
         }
     }
 
@@ -42,13 +42,15 @@ impl Controller {
         let downstream = self.graph.downstream(view);
         let can_skip = |id: &Id| {
             let Some(it) = self.graph.get(*id) else { return false };
-            it.gap.end <= time && it.flow.as_ref().is_some_and(|flow| matches!(flow.role, Role::View | Role::Index))
+            !self.retention.is_retained(*id)
+                && it.gap.end <= time
+                && it.flow.as_ref().is_some_and(|flow| matches!(flow.role, Role::View | Role::Index))
         };
         let is_replaced = |successor: &Id| self.succeeds(*successor).is_some_and(|it| downstream.contains(&it));
         if !downstream.iter().all(can_skip) || self.successions.keys().any(is_replaced) {
             return None;
         }
-        let runs = self.tables(view).flat_map(|table| storage.snapshot(table).runs);
+        let runs = self.tables(view).flat_map(|table| storage.snapshot(table, Timestamp::MAX).runs);
         let backlog = runs.filter(|run| *run.times().end() >= first_unknown).map(|run| run.bytes());
         (backlog.sum::<usize>() > SKIPPED_BACKLOG_BYTES).then_some(time)
     }

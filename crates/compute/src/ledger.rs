@@ -21,7 +21,7 @@ pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
 pub struct Ledger {
     id: Id,
     /// Of this process.
-    workers: usize,
+    pub workers: usize,
     blobs: BlobStore,
     /// Where the dataflow's output is published, if it is an index.
     pub shelf: Option<Arc<Shelf>>,
@@ -70,7 +70,7 @@ impl Ledger {
     /// The changes to the errors at each time before `upper`, which every operator on every worker has finished.
     /// They all go to the process's first worker, so that an error and its retraction meet, unless in two processes.
     pub fn take_errors(&self, worker: usize, upper: Timestamp) -> Vec<(Timestamp, Rows)> {
-        if !worker.is_multiple_of(self.workers) {
+        if !self.takes_errors(worker) {
             return Vec::new();
         }
         let into_chunk = |(time, errors): (Timestamp, BTreeMap<Vec<u8>, Diff>)| {
@@ -82,6 +82,22 @@ impl Ledger {
             (time, chunk)
         };
         self.errors.lock().extract_if(..upper, |_, _| true).map(into_chunk).collect()
+    }
+
+    pub fn takes_errors(&self, worker: usize) -> bool {
+        worker.is_multiple_of(self.workers)
+    }
+
+    /// Whether the dataflow has neither failed nor been dropped.
+    pub fn is_open(&self) -> bool {
+        self.progress.lock().reporter.is_some()
+    }
+
+    /// Sends what `report` makes of the dataflow's id, if it is open.
+    pub fn report_with(&self, report: impl FnOnce(Id) -> Report) {
+        if let Some(reporter) = &self.progress.lock().reporter {
+            reporter(report(self.id));
+        }
     }
 
     /// Notes that a worker has finished the times before `upper`, with this output, and reports if it is the last.

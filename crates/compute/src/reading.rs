@@ -4,7 +4,6 @@ use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
 
 use freshet_plan::Source;
 use freshet_query::{Sources, StoredSources, Visit};
@@ -26,8 +25,6 @@ pub struct QuerySources<'a> {
     time: Timestamp,
     /// A step is a descent into an index, an update under a key that is visited, or some bytes of a long row.
     pub steps_left: Cell<isize>,
-    /// No row of an index is visited after this. Steps say nothing of what the expressions over a row cost.
-    pub deadline: Option<Instant>,
 }
 
 pub struct ReadIndex {
@@ -65,7 +62,7 @@ impl ReadIndex {
 impl<'a> QuerySources<'a> {
     /// A scan fails rather than take more than `steps`, with all those before it.
     pub fn new(stored: Option<StoredSources<'a>>, indexes: Vec<ReadIndex>, time: Timestamp, steps: isize) -> Self {
-        Self { stored, indexes, elsewhere: None, time, steps_left: Cell::new(steps), deadline: None }
+        Self { stored, indexes, elsewhere: None, time, steps_left: Cell::new(steps) }
     }
 
     fn spend(&self, steps: usize) -> Result<()> {
@@ -84,9 +81,6 @@ impl<'a> QuerySources<'a> {
                 return Err(Error::internal(format!("index {} holds a row with a negative count", index.id)));
             }
             self.spend(row.len() / BYTES_PER_STEP)?;
-            if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
-                return Err(too_much_work());
-            }
             if visit(key, row, count)? == ControlFlow::Break(()) {
                 break;
             }

@@ -24,6 +24,7 @@ use crate::peers::exchange;
 use crate::peers::scans::Parts;
 use crate::query_host::QueryHost;
 use crate::reading::{QuerySources, ReadIndex};
+use crate::saved::Background;
 use crate::shelf::{Interrupt, Shelf, Shelves};
 use crate::throttle::Throttle;
 use crate::worker::{self, Creation, Instruction, MAILBOX_CAPACITY};
@@ -82,13 +83,18 @@ impl Replica {
         reporter: Reporter,
     ) -> Result<Self> {
         let blobs = BlobStore::open_with(&config.blobs, &config.writer_name, memory::store_limits(config))?;
-        let mut mailboxes = Vec::new();
+        let (mut mailboxes, background) = (Vec::new(), Background::start(blobs.clone(), reporter.clone())?);
         // Timely's own way of starting workers leaves no say in the size of their stacks.
         for (index, allocator) in channels.into_iter().enumerate() {
-            let ((sender, mailbox), blobs) = (sync_channel(MAILBOX_CAPACITY), blobs.clone());
+            let ((sender, mailbox), blobs, background) =
+                (sync_channel(MAILBOX_CAPACITY), blobs.clone(), background.clone());
             let thread = thread::Builder::new().name(format!("worker-{index}")).stack_size(THREAD_STACK_BYTES);
             let thread = thread.spawn(move || {
-                if catch_unwind(AssertUnwindSafe(|| worker::run(exchange::join(allocator), blobs, &mailbox))).is_err() {
+                if catch_unwind(AssertUnwindSafe(|| {
+                    worker::run(exchange::join(allocator), blobs, background, &mailbox)
+                }))
+                .is_err()
+                {
                     // The others would wait for this worker for ever. A new process starts afresh from the store.
                     std::process::exit(1);
                 }
@@ -118,7 +124,7 @@ impl Replica {
         let mut permit = Some(self.intake.take(fed.map(Run::memory_bytes).sum()));
         let mut ledgers = self.ledgers.lock();
         let instructions: Arc<[_]> =
-            commands.into_iter().map(|it| self.prepare(it, &mut ledgers, &mut permit)).collect();
+            commands.into_iter().filter_map(|it| self.prepare(it, &mut ledgers, &mut permit)).collect();
         for Mailbox { sender, worker } in &self.mailboxes {
             // A worker that has gone is taking the process with it.
             let _ = sender.send(instructions.clone());
@@ -132,9 +138,9 @@ impl Replica {
         command: Command,
         ledgers: &mut HashMap<Id, Arc<Ledger>>,
         permit: &mut Option<Permit>,
-    ) -> Instruction {
-        match command {
-            Command::Create { dataflow, as_of, inputs, initial } => {
+    ) -> Option<Instruction> {
+        Some(match command {
+            Command::Create { dataflow, as_of, inputs, initial, saved } => {
                 let (id, workers) = (dataflow.id, self.mailboxes.len());
                 self.forget(id, ledgers);
                 let shelf =
@@ -144,7 +150,13 @@ impl Replica {
                 let (blobs, reporter) = (self.blobs.clone(), self.reporter.clone());
                 let ledger = Arc::new(Ledger::new(id, [workers, self.peers], blobs, shelf, tally, reporter));
                 ledgers.insert(id, ledger.clone());
-                Instruction::Create(Box::new(Creation { dataflow, as_of, inputs, initial, ledger }))
+                Instruction::Create(Box::new(Creation { dataflow, as_of, inputs, initial, saved, ledger }))
+            }
+            Command::Save { dataflow, time } => Instruction::Save { dataflow, time },
+            Command::Charge { cpu } => {
+                self.accounting.charge(cpu);
+                self.throttle.add(cpu);
+                return None;
             }
             Command::Feed { collection, runs } => Instruction::Feed { collection, runs, _permit: permit.take() },
             Command::Advance { dataflow, upper } => Instruction::Advance { dataflow, upper },
@@ -159,7 +171,7 @@ impl Replica {
                 self.forget(dataflow, ledgers);
                 Instruction::Drop { dataflow }
             }
-        }
+        })
     }
 
     fn forget(&self, id: Id, ledgers: &mut HashMap<Id, Arc<Ledger>>) {
@@ -185,7 +197,7 @@ impl Replica {
                 }
             }
             Report::Failed { dataflow, error } => ledger(dataflow).into_iter().for_each(|it| it.fail(error.clone())),
-            Report::Accounts(_) | Report::Loan(_) => (self.reporter)(report),
+            Report::Accounts(_) | Report::Loan(_) | Report::Saved(_) | Report::Damaged(_) => (self.reporter)(report),
         }
     }
 

@@ -38,7 +38,7 @@ pub struct Usage<'a> {
     is_long: Cell<bool>,
 }
 
-fn thread_time() -> Duration {
+pub fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
@@ -50,6 +50,16 @@ impl Throttle {
 
     pub fn begin(&self) -> Usage<'_> {
         Usage { throttle: self, charged: Cell::new(thread_time()), is_long: Cell::new(false) }
+    }
+
+    /// Whether a short query would have to wait.
+    pub fn is_overdrawn(&self) -> bool {
+        self.due.lock().short > Instant::now() + BURST
+    }
+
+    /// Counts short queries that have run elsewhere.
+    pub fn add(&self, used: Duration) {
+        self.charge(used, false, Instant::now());
     }
 
     /// Returns how long the query is to sleep.

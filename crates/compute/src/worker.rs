@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use freshet_protocol::{Dataflow, Initial};
+use freshet_protocol::{Dataflow, Initial, Start};
 use freshet_store::{BlobStore, Run, Snapshot};
 use freshet_value::{Id, Timestamp};
 use timely::WorkerConfig;
@@ -17,6 +17,7 @@ use crate::arrangement::Chores;
 use crate::dataflow::{Clock, Followers, Imports, Index, Shard, Supply, render};
 use crate::intake::Permit;
 use crate::ledger::Ledger;
+use crate::saved::{Background, Restore};
 
 /// How many lists of instructions wait for a worker before their sender has to.
 pub const MAILBOX_CAPACITY: usize = 64;
@@ -34,6 +35,10 @@ pub enum Instruction {
     Advance {
         dataflow: Id,
         upper: Timestamp,
+    },
+    Save {
+        dataflow: Id,
+        time: Timestamp,
     },
     Compact {
         index: Id,
@@ -54,12 +59,14 @@ pub struct Creation {
     pub as_of: Timestamp,
     pub inputs: Vec<(Id, Snapshot)>,
     pub initial: Initial,
+    pub saved: Option<Start>,
     pub ledger: Arc<Ledger>,
 }
 
 struct Worker {
     timely: timely::worker::Worker,
     blobs: BlobStore,
+    background: Background,
     chores: Chores,
     dataflows: HashMap<Id, Running>,
     indexes: HashMap<Id, Rc<Index>>,
@@ -73,12 +80,13 @@ struct Running {
 }
 
 /// Returns once the mailbox has no sender. A sender unparks the thread after sending, and after leaving.
-pub fn run(allocator: Allocator, blobs: BlobStore, mailbox: &Receiver<Arc<[Instruction]>>) {
+pub fn run(allocator: Allocator, blobs: BlobStore, background: Background, mailbox: &Receiver<Arc<[Instruction]>>) {
     let config = WorkerConfig::default().idle_spin(Duration::ZERO);
     let mut worker = Worker {
         // Without a clock, timely never parks.
         timely: timely::worker::Worker::new(config, allocator, Some(Instant::now())),
         blobs,
+        background,
         chores: Chores::default(),
         dataflows: HashMap::default(),
         indexes: HashMap::default(),
@@ -116,6 +124,9 @@ impl Worker {
             Instruction::Advance { dataflow, upper } => {
                 self.dataflows.get(dataflow).inspect(|running| running.shard.advance(*upper));
             }
+            Instruction::Save { dataflow, time } => {
+                self.dataflows.get(dataflow).inspect(|running| running.shard.save_after(*time));
+            }
             Instruction::Compact { index, since } => {
                 self.indexes.get(index).inspect(|index| index.allow_compaction(*since));
             }
@@ -126,11 +137,19 @@ impl Worker {
         }
     }
 
-    fn create(&mut self, Creation { dataflow, as_of, inputs, initial, ledger }: &Creation) {
+    fn create(&mut self, Creation { dataflow, as_of, inputs, initial, saved, ledger }: &Creation) {
         self.remove(dataflow.id);
+        let place = [self.timely.index(), self.timely.peers(), ledger.workers];
+        let restore = saved.as_ref().map(|saved| Restore::open(&saved.parts, place, &self.blobs, &self.background));
+        restore.iter().flat_map(Restore::errors).for_each(|errors| ledger.tally.add_errors(errors));
         let shard = Rc::new(Shard {
             dataflow: dataflow.clone(),
-            as_of: *as_of,
+            as_of: saved.as_ref().map_or(*as_of, |saved| saved.time),
+            first_output: *as_of,
+            is_restored: restore.is_some(),
+            restore: restore.into(),
+            background: self.background.clone(),
+            traces: Default::default(),
             worker: self.timely.index(),
             workers: self.timely.peers(),
             ledger: ledger.clone(),
@@ -142,12 +161,14 @@ impl Worker {
         let timely_index = self.timely.next_dataflow_index();
         let imports = Imports { snapshots: inputs, followers: &mut self.followers, indexes: &self.indexes };
         let rendered = self.timely.dataflow(|scope| render(scope, &shard, imports, initial));
+        shard.restore.take();
         shard.advance(as_of.next());
         let stored_inputs = inputs.iter().map(|(id, _)| *id).collect();
+        let since = shard.as_of;
         self.dataflows.insert(dataflow.id, Running { shard, timely_index, stored_inputs });
         match rendered {
             Ok(Some(index)) => {
-                index.allow_compaction(*as_of);
+                index.allow_compaction(since);
                 self.indexes.insert(dataflow.id, index);
             }
             Ok(None) => {}

@@ -37,6 +37,9 @@ pub trait Job: Sized + Send + 'static {
         Ok(())
     }
 
+    /// Called several times a second while it has no task.
+    fn tend(&mut self, _: &Driver) {}
+
     /// Called when the object has been dropped and its last task is gone.
     fn dropped(self) {}
 }
@@ -125,7 +128,7 @@ impl Driver {
         }
         let catalog = self.coordinator.catalog();
         if let Some(error) = job.failure(&catalog) {
-            self.fail(&catalog, error);
+            self.fail(&mut job, &catalog, error);
         }
         drop(catalog);
         let (mut backoff, mut previous) = (FIRST_BACKOFF, None);
@@ -138,7 +141,7 @@ impl Driver {
                 allowed.and_then(|()| catalog.connections(&connector.connections(), &self.coordinator.secrets));
             let Err(end) = revealed.map_err(End::from).and_then(|connections| {
                 job.set_failure(self, None)?;
-                let (replica, endpoint) = self.await_replica(&catalog, previous)?;
+                let (replica, endpoint) = self.await_replica(&mut job, &catalog, previous)?;
                 previous = Some(replica);
                 // A task takes its slot or its topic from whoever has it, which must not be a later server's task.
                 self.coordinator.store.confirm_writer()?;
@@ -152,16 +155,16 @@ impl Driver {
                 End::Outdated => backoff = FIRST_BACKOFF,
                 End::Lost => {
                     self.set_health(Health::Starting);
-                    self.rest(&catalog, Some(FIRST_BACKOFF));
+                    self.rest(&mut job, &catalog, Some(FIRST_BACKOFF));
                 }
                 End::Failed(Failure::Transient(error)) => {
                     self.set_health(Health::Stalled(error));
-                    self.rest(&catalog, Some(backoff));
+                    self.rest(&mut job, &catalog, Some(backoff));
                 }
                 End::Failed(Failure::Permanent(error)) => {
                     // If this cannot be stored, the next server's task meets the failure again.
                     job.set_failure(self, Some(&error)).ok();
-                    self.fail(&catalog, error);
+                    self.fail(&mut job, &catalog, error);
                 }
             }
         }
@@ -169,21 +172,27 @@ impl Driver {
     }
 
     /// Waits until the object changes.
-    fn fail(&self, catalog: &Arc<Catalog>, error: Error) {
+    fn fail(&self, job: &mut impl Job, catalog: &Arc<Catalog>, error: Error) {
         self.set_health(Health::Failed(error));
-        self.rest(catalog, None);
+        self.rest(job, catalog, None);
     }
 
     /// Waits that long, or without end, unless the object changes first.
-    fn rest(&self, catalog: &Arc<Catalog>, length: Option<Duration>) {
+    fn rest(&self, job: &mut impl Job, catalog: &Arc<Catalog>, length: Option<Duration>) {
         let (began, mut catalog) = (Instant::now(), catalog.clone());
         while length.is_none_or(|length| began.elapsed() < length) && self.check_current(&mut catalog).is_ok() {
+            job.tend(self);
             std::thread::sleep(IDLE_INTERVAL);
         }
     }
 
     /// The first online replica after `previous`, so that each gets its turn when tasks fail.
-    fn await_replica(&self, catalog: &Arc<Catalog>, previous: Option<Id>) -> Result<(Id, Arc<Endpoint>), End> {
+    fn await_replica(
+        &self,
+        job: &mut impl Job,
+        catalog: &Arc<Catalog>,
+        previous: Option<Id>,
+    ) -> Result<(Id, Arc<Endpoint>), End> {
         let mut catalog = catalog.clone();
         loop {
             let chosen = self.online().into_iter().min_by_key(|(id, _)| Some(*id) <= previous);
@@ -195,6 +204,7 @@ impl Driver {
                 return Ok(chosen);
             }
             self.set_health(if has_replicas { Health::Starting } else { Health::Paused });
+            job.tend(self);
             std::thread::sleep(IDLE_INTERVAL);
             self.check_current(&mut catalog)?;
         }

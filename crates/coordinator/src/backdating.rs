@@ -64,7 +64,7 @@ impl State {
         let affected = self.catalog.with_users(written.iter().copied());
         let is_unseen = |id: &Id| {
             self.backdating.last_reads.get(id).is_none_or(|read| *read <= read_time)
-                && self.catalog.get(*id).is_none_or(|entry| entry.as_sink().is_none())
+                && !self.controller.retention.is_retained(*id)
         };
         let is_followed = self.controller.dataflows().any(|(id, _, dataflow, _)| {
             !self.catalog.contains(id)

@@ -2,7 +2,7 @@
 //!
 //! Tables come back from the store as they were. Everything derived is computed again at the time of the start, and
 //! only its difference from what the store kept is written: built-in relations here, materialized views by their
-//! replicas. So no history has to survive a restart.
+//! replicas. Those go on from saved state if they can, and compute the times in between only for retained history.
 
 use std::sync::Arc;
 
@@ -45,12 +45,13 @@ impl Coordinator {
             jobs,
             loading: Default::default(),
             backdating: Default::default(),
-            beginnings: Default::default(),
             timeline: Timeline::new(start),
             versions: Default::default(),
             live_keys: Default::default(),
             subscribers: Default::default(),
             compaction_due: None,
+            saving_due: None,
+            saving: Default::default(),
         };
         let coordinator = Arc::new(Self {
             secrets: store.secrets(),
@@ -86,8 +87,7 @@ impl Coordinator {
         let change = CatalogChange::of_start(self, catalog)?;
         let mut state = self.lock();
         change.install(self, &mut state, start);
-        state.forget_beginnings();
-        state.resume_views(&self.store);
+        state.recover(&self.store);
         state.expect_history();
         self.dispatch(&mut state);
         drop(state);

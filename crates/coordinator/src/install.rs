@@ -1,12 +1,12 @@
 //! From a change in the catalog to running things: collections, dataflows and replicas.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use freshet_catalog::{Catalog, Definition, Draft, Entry, PlanningScope, Reshaping};
 use freshet_cluster::Role;
 use freshet_protocol::Dataflow;
-use freshet_store::Store;
+use freshet_store::SavedState;
 use freshet_value::{Id, Result, Timestamp};
 
 use crate::{Coordinator, ReplicaState, State};
@@ -62,17 +62,30 @@ impl Plans {
                 zone: &placement.time_zone,
                 is_readable: &|id| !unplanned.contains(&id),
                 estimated_rows: &|id| coordinator.estimated_rows(id),
+                is_historical: false,
             };
             let role = if entry.is_index() { Role::Index } else { Role::View };
             let is_in_order = |it: &Arc<Dataflow>| it.plan.sources().iter().all(|it| !unplanned.contains(&it.id()));
             let known = self.find(entry.id, catalog).filter(is_in_order);
-            let dataflow = known.map_or_else(|| scope.dataflow(entry).map(Arc::new), Ok)?;
+            let as_saved = || plan_as_saved(scope, entry, &coordinator.store.saved(entry.id)?);
+            let dataflow = known.or_else(as_saved).map_or_else(|| scope.dataflow(entry).map(Arc::new), Ok)?;
             self.0.insert(entry.id, (catalog.clone(), dataflow.clone()));
             dataflows.push(Planned { object: entry.id, cluster, role, dataflow });
             unplanned.remove(&entry.id);
         }
         Ok(dataflows)
     }
+}
+
+/// The dataflow that has that state, if the planner makes it again from the same premises.
+fn plan_as_saved(scope: PlanningScope, entry: &Entry, saved: &SavedState) -> Option<Arc<Dataflow>> {
+    let is_index = |id| scope.catalog.get(id).is_some_and(|it| it.is_index());
+    let scope = PlanningScope {
+        is_readable: &|id| (scope.is_readable)(id) && (!is_index(id) || saved.premises.indexes.contains(&id)),
+        estimated_rows: &|id| saved.premises.estimated_rows.get(&id).copied().unwrap_or(0),
+        ..scope
+    };
+    scope.dataflow(entry).ok().filter(|it| freshet_compute::fingerprint(it) == saved.fingerprint).map(Arc::new)
 }
 
 /// The dataflow of an index or a materialized view.
@@ -119,6 +132,13 @@ impl CatalogChange {
             Plans::default().dataflows(coordinator, &catalog, catalog.entries())?,
             catalog.entries().cloned().collect(),
         );
+        let planned: HashMap<_, _> = dataflows.iter().map(|planned| (planned.object, &planned.dataflow)).collect();
+        let is_stale = |id: &Id| {
+            let fingerprint = planned.get(id).map(|dataflow| freshet_compute::fingerprint(dataflow));
+            coordinator.store.saved(*id).map(|saved| saved.fingerprint) != fingerprint
+        };
+        let stale = coordinator.store.saved_states().into_iter().map(|(id, ..)| id).filter(is_stale);
+        coordinator.store.set_saved(stale.map(|id| (id, None)).collect());
         Ok(Self {
             catalog,
             written,
@@ -153,7 +173,7 @@ impl CatalogChange {
         }
         for entry in &self.dropped {
             state.loading.forget(entry.id);
-            state.forget_beginning(entry.id);
+            state.controller.retention.hold(entry.id, None);
             if let Some(replica) = state.replicas.remove(&entry.id) {
                 state.controller.replica_lost(replica.cluster, entry.id);
                 coordinator.orphans.look_now();
@@ -174,7 +194,10 @@ impl CatalogChange {
             if let Some(source) = entry.fed_by().filter(|_| !state.controller.contains(entry.id)) {
                 state.loading.begin(entry.id, source);
             }
-            state.hold_beginning(entry, time);
+            if let Some(sink) = entry.as_sink().filter(|sink| !state.controller.contains(sink.progress)) {
+                // Until its driver has read how far it has come.
+                state.controller.retention.hold(entry.id, Some((sink.from, Timestamp::MIN)));
+            }
             let tables = entry.written_collections();
             for table in tables.into_iter().filter(|table| !state.controller.contains(*table)).collect::<Vec<_>>() {
                 state.controller.add_table(table, time);
@@ -190,6 +213,8 @@ impl CatalogChange {
             }
         }
         state.resubscribe_all(coordinator, &earlier, &self.reshaping, time);
+        state.follow_retention(&coordinator.store);
+        state.follow_saving_settings(coordinator);
         coordinator.status_changed.ring();
     }
 }
@@ -200,19 +225,5 @@ impl State {
         self.versions.remove(&id);
         self.backdating.forget(id);
         self.live_keys.forget(id);
-    }
-
-    /// After a start: the views that the store has kept up to date need not wait for their replicas.
-    pub(crate) fn resume_views(&mut self, store: &Store) {
-        let State { catalog, controller, .. } = self;
-        for view in catalog.entries().filter(|entry| entry.relation.is_some() && entry.record.placement().is_some()) {
-            let complete = store.written_through(view.id);
-            let is_current = controller.tables(view.id).all(|table| store.written_through(table) <= complete);
-            let inputs = catalog.with_inputs([view.id]).into_iter().filter_map(|id| catalog.get(id));
-            let is_as_defined = inputs.filter_map(|input| input.record.replaced_at()).all(|time| time <= complete);
-            if is_current && is_as_defined && complete > Timestamp::MIN && !controller.is_temporal(view.id) {
-                controller.resume(view.id);
-            }
-        }
     }
 }

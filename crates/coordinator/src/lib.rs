@@ -5,11 +5,11 @@
 
 mod alarm;
 mod backdating;
-mod beginnings;
 mod boot;
 pub mod budget;
 mod commit;
 mod counters;
+mod history;
 mod install;
 mod job;
 mod loading;
@@ -35,20 +35,22 @@ mod upkeep;
 mod validate;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Namespace};
 use freshet_cluster::{Controller, Orchestrator, Storage};
-use freshet_store::{Run, Secrets, Snapshot, Store};
+use freshet_protocol::Dataflow;
+use freshet_store::{Mark, Run, SavedState, Secrets, Snapshot, Store};
 use freshet_value::{Error, Id, Result, Timestamp};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use alarm::Alarm;
-pub use beginnings::Beginning;
 pub use boot::contents;
 pub use counters::Counters;
+pub use history::History;
 pub use install::Plans;
 pub use job::Job;
 pub use loading::Obstacle;
@@ -126,7 +128,6 @@ struct State {
     jobs: Vec<Job>,
     loading: loading::Loading,
     backdating: backdating::Backdating,
-    beginnings: beginnings::Beginnings,
     timeline: timeline::Timeline,
     /// How many commits have written each table since the server started.
     versions: HashMap<Id, u64>,
@@ -134,6 +135,10 @@ struct State {
     subscribers: subscription::Subscribers,
     /// When history is next to be given up, if there may be any.
     compaction_due: Option<Instant>,
+    /// When dataflows are next to be saved, if any may have changed.
+    saving_due: Option<Instant>,
+    /// The system's settings of that: how often, unless never, and from which size of their inputs.
+    saving: (Duration, usize),
 }
 
 impl Coordinator {
@@ -246,17 +251,36 @@ impl State {
 struct Collections<'a>(&'a Store);
 
 impl Storage for Collections<'_> {
-    fn snapshot(&self, id: Id) -> Snapshot {
-        self.0.snapshot(id)
+    fn snapshot(&self, id: Id, time: Timestamp) -> Snapshot {
+        self.0.snapshot_at(id, time)
     }
 
     fn append_derived(&self, id: Id, runs: Vec<Run>, upper: Timestamp) {
-        self.0.append_derived(id, runs);
-        self.0.mark_complete(id, upper.previous());
+        self.0.append_derived(id, runs, upper.previous());
     }
 
-    fn allow_compaction(&self, id: Id, since: Timestamp) {
-        self.0.allow_compaction(id, since);
+    fn add_gap(&self, id: Id, times: Range<Timestamp>) {
+        self.0.add_gap(id, times);
+    }
+
+    fn allow_compaction(&self, id: Id, history_since: Timestamp, since: Timestamp) {
+        self.0.compact_with_history(id, history_since, since);
+    }
+
+    fn saved(&self, id: Id) -> Option<SavedState> {
+        self.0.saved(id)
+    }
+
+    fn set_saving(&self, id: Id, mark: Option<Mark>) {
+        self.0.set_saving(id, mark);
+    }
+
+    fn set_saved(&self, states: Vec<(Id, Option<SavedState>)>) {
+        self.0.set_saved(states);
+    }
+
+    fn fingerprint(&self, dataflow: &Dataflow) -> [u8; 32] {
+        freshet_compute::fingerprint(dataflow)
     }
 }
 

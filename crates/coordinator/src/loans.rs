@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use freshet_compute::loan::BorrowedIndexes;
+use freshet_protocol::Command;
 use freshet_value::{Id, Timestamp};
 
 use crate::{Coordinator, Target, wall_clock};
@@ -23,7 +24,10 @@ impl Target {
         let pinned = state.check_target(self.cluster, self.replica.as_deref()).ok()?;
         let (statistics, borrowed) = state.replicas.iter_mut().find_map(|(id, replica)| {
             let may_answer = replica.cluster == self.cluster && pinned.is_none_or(|pinned| pinned == *id);
-            replica.online.as_ref().filter(|_| may_answer)?;
+            let online = replica.online.as_ref().filter(|_| may_answer)?;
+            if let Some(cpu) = replica.borrowed.take_charge() {
+                online.send(vec![Command::Charge { cpu }], crate::budget::queue_bytes());
+            }
             Some((&mut replica.statistics, replica.borrowed.read(indexes, time)?))
         })?;
         // The replica will not hear of this query, and the advice must not take its indexes for unused.

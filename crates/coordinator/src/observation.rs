@@ -8,6 +8,7 @@ use std::time::Instant;
 use freshet_catalog::{Catalog, Namespace};
 use freshet_cluster::{Placement, Size, Stall};
 use freshet_protocol::{Dataflow, DataflowAccount};
+use freshet_store::Store;
 use freshet_value::{Id, Timestamp};
 
 use crate::{Coordinator, Job, Load, ReplicaStatistics, State, StatusChange, wall_clock};
@@ -21,6 +22,8 @@ pub struct Observation {
     pub frontiers: Vec<Frontiers>,
     /// The sources and their tables that lag behind their upstreams, each with the last time at which it did not.
     pub lagging: Vec<(Id, Timestamp)>,
+    /// The objects that have saved state, each with its time and its size in bytes.
+    pub saved: Vec<(Id, Timestamp, u64)>,
 }
 
 #[derive(Default)]
@@ -96,12 +99,12 @@ pub struct PendingReplica {
 
 impl Coordinator {
     pub fn observe(&self) -> Observation {
-        Observation::of(&self.lock())
+        Observation::of(&self.lock(), &self.store)
     }
 
     pub fn take_news(&self) -> News {
         let mut state = self.lock();
-        let (began, seen) = (Instant::now(), Observation::of(&state));
+        let (began, seen) = (Instant::now(), Observation::of(&state, &self.store));
         News { seen, began, status_changes: take(&mut state.status_changes), jobs: take(&mut state.jobs) }
     }
 
@@ -113,7 +116,7 @@ impl Coordinator {
             .iter_mut()
             .map(|(id, it)| (*id, Arc::make_mut(&mut it.statistics).take_peak_sizes()))
             .collect();
-        (Observation::of(&state), peaks)
+        (Observation::of(&state, &self.store), peaks)
     }
 
     /// Each replica, with its cluster and with the load of each of its processes since the previous call.
@@ -151,7 +154,7 @@ impl Coordinator {
 }
 
 impl Observation {
-    fn of(state: &State) -> Self {
+    fn of(state: &State, store: &Store) -> Self {
         let (catalog, controller, mut clusters) = (&state.catalog, &state.controller, BTreeMap::<Id, Cluster>::new());
         for (id, cluster, dataflow, has_readers) in controller.dataflows() {
             let cluster = clusters.entry(cluster).or_default();
@@ -189,12 +192,19 @@ impl Observation {
         let collections = catalog.entries().filter(|entry| !entry.is_system() && controller.contains(entry.id));
         let frontiers = collections.map(|entry| Frontiers {
             object: entry.id,
-            since: controller.since(entry.id),
+            since: if entry.is_index() { controller.since(entry.id) } else { controller.history_since(entry.id) },
             upper: controller.upper(entry.id),
             changed: controller.changed(entry.id),
         });
         let lagging = state.loading.lagging.iter().map(|(id, since)| (*id, *since)).collect();
-        Self { time: wall_clock(), catalog: catalog.clone(), clusters, frontiers: frontiers.collect(), lagging }
+        Self {
+            time: wall_clock(),
+            catalog: catalog.clone(),
+            clusters,
+            frontiers: frontiers.collect(),
+            lagging,
+            saved: store.saved_states(),
+        }
     }
 
     /// Each with its cluster.

@@ -119,7 +119,8 @@ impl Coordinator {
     }
 
     pub(crate) fn seen(&self, state: &State, id: Id, time: Timestamp) -> Seen {
-        let snapshot = state.controller.holds.pinned(id, time).cloned().unwrap_or_else(|| self.store.snapshot(id));
+        let snapshot =
+            state.controller.holds.pinned(id, time).cloned().unwrap_or_else(|| self.store.snapshot_at(id, time));
         Seen { snapshot, time, version: state.version_at(id, time), live_keys: state.live_keys.at(id, time) }
     }
 

@@ -77,6 +77,7 @@ impl Successor {
             zone: "UTC",
             is_readable: &|id| base.contains(id),
             estimated_rows: &|id| coordinator.estimated_rows(id),
+            is_historical: false,
         };
         Ok(Dataflow { id: coordinator.counters.new_id(), ..scope.dataflow(view)? })
     }

@@ -6,7 +6,7 @@ use freshet_catalog::Entry;
 use freshet_cluster::{Endpoint, Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
 use freshet_compute::loan::Borrowed;
 use freshet_plan::Source;
-use freshet_protocol::Report;
+use freshet_protocol::{Report, Saved};
 use freshet_store::Run;
 use freshet_value::{Id, Result, SqlState, Timestamp};
 
@@ -55,7 +55,7 @@ impl ReplicaState {
         let (id, writer) = (entry.id, coordinator.clone());
         let size = Size::parse(&replica.size);
         let (processes, memory_bytes) = size.as_ref().map_or((1, u64::MAX), |size| (size.processes, size.memory_bytes));
-        let borrowed = Arc::<Borrowed>::default();
+        let borrowed = Arc::new(Borrowed::new(size.as_ref().map_or(1, |size| size.cores as usize)));
         let link = size.and_then(|size| {
             // The store may have come from a deployment with other zones.
             let zone =
@@ -177,6 +177,10 @@ impl Listener {
                             replica.online.iter().for_each(Online::restart);
                         }
                     }
+                    if let Report::Damaged(error) = &report {
+                        tracing::warn!(replica = %id, "starting again without saved state: {}", error.message);
+                        replica.online.iter().for_each(Online::restart);
+                    }
                     state.controller.report(cluster, id, report, &Collections(&coordinator.store));
                 }
                 state.expect_history();
@@ -200,6 +204,9 @@ impl Listener {
     fn adopt(&self, reports: &mut [Report]) -> Result<Vec<Run>> {
         let mut blobs = Vec::new();
         for report in reports {
+            if let Report::Saved(Saved { part: Ok(part), .. }) = report {
+                self.coordinator.store.adopt_saved(part)?;
+            }
             if let Report::Progress { changes, .. } = report
                 && !changes.is_empty()
             {

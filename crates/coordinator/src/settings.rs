@@ -147,6 +147,22 @@ pub const SETTINGS: &[Setting] = &[
         "How long a message that a source could not decode is kept in `mz_source_rejects`.",
     ),
     reported(setting("standard_conforming_strings", "on", |_, text| only(text, &["on", "true"]), "Only `on`.")),
+    system(
+        "state_save_interval",
+        "10s",
+        |values, text| period(&mut values.state_save_interval, text),
+        "How soon after a change the state of views and indexes is saved; 0 to keep none.",
+    ),
+    system(
+        "state_save_threshold",
+        "1MiB",
+        |values, text| {
+            let bytes = if text == "0" { 0 } else { freshet_cluster::parse_bytes(text).ok_or_else(invalid)? };
+            values.state_save_threshold_bytes = bytes as usize;
+            Ok(text.into())
+        },
+        "State is saved only if it was computed from at least this much.",
+    ),
     setting(
         "statement_timeout",
         "0",
@@ -212,11 +228,13 @@ pub struct Values {
     pub warns_of_missing_cluster: bool,
     pub hide_notices: bool,
     pub hide_warnings: bool,
-    /// A session's copies of these four are not kept current.
+    /// A session's copies of these are not kept current.
     pub history_interval: Duration,
     pub history_retention: Duration,
     pub advice_period: Duration,
     pub reject_retention: Duration,
+    pub state_save_interval: Duration,
+    pub state_save_threshold_bytes: usize,
 }
 
 impl Values {

@@ -188,6 +188,49 @@ impl Function {
         matches!(&self.0, Form::Declared(overload) if overload.definition.overflows)
     }
 
+    /// Whether it is known to cost no more than a pass over its arguments, and to give nothing much larger.
+    pub fn is_light(&self) -> bool {
+        const LIGHT: &[&str] = &[
+            "+",
+            "-",
+            "*",
+            "/",
+            "%",
+            "||",
+            "->",
+            "->>",
+            "#>",
+            "#>>",
+            "abs",
+            "ceil",
+            "floor",
+            "round",
+            "lower",
+            "upper",
+            "length",
+            "substr",
+            "substring",
+            "left",
+            "right",
+            "btrim",
+            "concat",
+            "date_trunc",
+            "date_part",
+            "extract",
+            "timezone",
+            "now",
+            "mz_now",
+            "to_jsonb",
+            "jsonb_build_object",
+            "json_build_object",
+        ];
+        match &self.0 {
+            Form::Declared(_) => LIGHT.contains(&self.name()),
+            Form::Quantified { test, .. } => test.is_light(),
+            _ => true,
+        }
+    }
+
     pub(crate) fn reads_zone(&self) -> bool {
         match &self.0 {
             Form::Declared(overload) => overload.arguments.iter().chain([&overload.result]).any(holds_zone),

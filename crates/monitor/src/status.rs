@@ -8,7 +8,7 @@ use freshet_value::Id;
 
 use crate::rows::{Rows, count, instant, maybe_count, maybe_text};
 
-pub const LISTINGS: &[fn(&Observation, &mut Rows)] = &[replicas, metrics, hydration, costs, dataflows];
+pub const LISTINGS: &[fn(&Observation, &mut Rows)] = &[replicas, metrics, hydration, costs, dataflows, saved];
 
 /// The same in the status and in its history.
 pub fn push_status(rows: &mut Rows, relation: Id, change: &StatusChange) {
@@ -94,5 +94,11 @@ fn dataflows(seen: &Observation, rows: &mut Rows) {
                 rows.push(ARRANGEMENT_SIZES, &[id, count(held.records), count(held.batches), count(held.bytes)]);
             }
         }
+    }
+}
+
+fn saved(seen: &Observation, rows: &mut Rows) {
+    for (object, time, bytes) in &seen.saved {
+        rows.push(SAVED_STATES, &[Text(&object.to_string()), instant(*time), count(*bytes)]);
     }
 }

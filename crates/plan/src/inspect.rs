@@ -162,6 +162,13 @@ impl QueryPlan {
         reads
     }
 
+    /// Whether its cost follows the rows that it reads and gives, whatever their values.
+    pub fn is_light(&self) -> bool {
+        let mut expands = false;
+        self.visit(&mut |plan| expands |= matches!(plan, Self::Expand { .. } | Self::Recursive { .. }));
+        !expands && self.find_scalar(|it| matches!(it, Scalar::Call(function, _) if !function.is_light())).is_none()
+    }
+
     /// Whether the plan reads only constants, stored rows named by their whole primary key, and the first few in its
     /// order, and no operator multiplies them. Such a plan is likely to need too little work to be sent to a cluster.
     pub fn is_trivial(&self, objects: &dyn Objects) -> bool {

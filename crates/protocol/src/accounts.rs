@@ -72,8 +72,10 @@ pub struct OperatorAccount {
 /// What some arrangements hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
-    /// On the heap.
+    /// In memory and on the scratch disk together.
     pub bytes: u64,
+    /// Of those, the ones that have spilled.
+    pub disk_bytes: u64,
     pub records: u64,
     pub batches: u64,
 }
@@ -94,6 +96,7 @@ impl ProcessAccount {
 impl Held {
     pub fn add(&mut self, other: Self) {
         self.bytes += other.bytes;
+        self.disk_bytes += other.disk_bytes;
         self.records += other.records;
         self.batches += other.batches;
     }
@@ -125,6 +128,7 @@ impl DataflowAccount {
             || self.first_error != before.first_error
             || has_moved(before.held.bytes, self.held.bytes, floor)
             || has_moved(before.held.bytes, self.peak_bytes, floor)
+            || has_moved(before.held.disk_bytes, self.held.disk_bytes, floor)
             || has_moved(before.held.records, self.held.records, floor)
             || has_moved(before.cpu_ns, self.cpu_ns, cpu_floor_ns)
     }

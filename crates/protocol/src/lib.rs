@@ -15,5 +15,7 @@ pub use accounts::{Accounts, DataflowAccount, Held, OperatorAccount, ProcessAcco
 pub use channel::Channel;
 pub use launch::{Launch, OUT_OF_MEMORY_STATUS, await_start, listen};
 pub use loan::{LentBatch, LentIndex, Loan};
-pub use messages::{Answer, Command, Dataflow, Hello, Initial, Output, Purpose, Query, ReplicaConfig, Report};
+pub use messages::{
+    Answer, Command, Dataflow, Hello, Initial, Output, Purpose, Query, ReplicaConfig, Report, Saved, Start,
+};
 pub use tokens::{Tokens, await_end};

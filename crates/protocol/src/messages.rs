@@ -7,10 +7,11 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_expr::{Context, SortKey};
 use freshet_plan::{DataflowPlan, QueryPlan};
-use freshet_store::{BlobLocation, Run, Snapshot};
+use freshet_store::{BlobLocation, Premises, Run, SavedPart, Snapshot};
 use freshet_value::{Error, Id, KeyRange, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +70,14 @@ pub enum Command {
         inputs: Vec<(Id, Snapshot)>,
         /// What an `Output::Changes` is to report for `as_of` itself.
         initial: Initial,
+        /// The state to go on from. Then `inputs` and `initial` have only the updates after its time, and the indexes
+        /// were started from state of the same time, and have not been compacted since.
+        saved: Option<Start>,
     },
+    /// Saves the dataflow's state as it is once it has finished `time`, beyond which it has not been advanced.
+    Save { dataflow: Id, time: Timestamp },
+    /// The server has spent so much of a core on the replica's loans.
+    Charge { cpu: Duration },
     /// Changes to a stored collection, for every dataflow that reads it. Each run holds one time, which no such
     /// dataflow has been advanced past, and they are in order. A time before a dataflow's `as_of` never occurs.
     Feed { collection: Id, runs: Vec<Run> },
@@ -91,6 +99,33 @@ pub struct Dataflow {
     pub output: Output,
     /// Whether it reads a built-in relation, however indirectly, so that a report of its costs may change them.
     pub is_echo: bool,
+    pub premises: Premises,
+}
+
+impl Dataflow {
+    /// One that reports its changes, and is never planned again.
+    pub fn new(id: Id, plan: DataflowPlan, context: Context) -> Self {
+        Self { id, plan, context, output: Output::Changes, is_echo: false, premises: Premises::default() }
+    }
+}
+
+/// Saved state, of a time that is not after the dataflow's `as_of`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub time: Timestamp,
+    pub parts: Vec<SavedPart>,
+}
+
+/// One worker's answer to a [`Command::Save`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Saved {
+    pub dataflow: Id,
+    pub time: Timestamp,
+    pub worker: usize,
+    pub workers: usize,
+    /// Its blobs now belong to the server, which keeps them until the worker's next answer: that may name them again.
+    pub part: Result<SavedPart, Error>,
+    pub took: Duration,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -132,6 +167,9 @@ pub enum Report {
     /// What the replica and its dataflows cost. They come at most once a second, and only while that changes.
     Accounts(Accounts),
     Loan(Loan),
+    Saved(Saved),
+    /// Some of the state that it started from cannot be read. It cannot go on.
+    Damaged(Error),
 }
 
 /// Closing the connection cancels it.

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use freshet_value::{Error, Id, Result};
+use freshet_value::{Error, Result};
 
 use crate::blob_merge;
 use crate::checkpoint::checkpoint;
+use crate::collection::{Key, Place};
 use crate::merge;
 use crate::shared::Shared;
 use crate::snapshot::total_bytes;
-use crate::state::Place;
 
 /// One round of a thread: does some work or sleeps. It is given the collection that it merged last.
-type Round = fn(&Shared, &mut Option<Id>) -> Result<()>;
+type Round = fn(&Shared, &mut Option<Key>) -> Result<()>;
 
 const THREADS: [(&str, Place, Round); 2] =
     [("store-flush", Place::Memory, tend_memory), ("store-compact", Place::Blobs, tend_blobs)];
@@ -67,7 +67,7 @@ fn pause_after(shared: &Shared, place: Place, error: &Error) {
 }
 
 /// Lets go of discarded runs, checkpoints, and merges the in-memory runs that are too large for the foreground.
-fn tend_memory(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
+fn tend_memory(shared: &Shared, previous: &mut Option<Key>) -> Result<()> {
     let mut state = shared.state.lock();
     let due_at = state.checkpoint_due_at();
     let is_checkpoint_due = due_at.is_some_and(|at| at <= Instant::now());
@@ -83,7 +83,7 @@ fn tend_memory(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
     }
     let _no_checkpoint = shared.manifest_pins.lock();
     if let Some(claim) = shared.change(|state| state.claim_merge(Place::Memory, *previous)) {
-        *previous = Some(claim.id);
+        *previous = Some(claim.key);
         let merged = merge::in_memory(&claim.runs, claim.since);
         shared.change(|state| state.replace(&claim, merged.as_slice()));
     }
@@ -91,7 +91,7 @@ fn tend_memory(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
 }
 
 /// Merges blobs. The inputs are deleted once a checkpoint has stopped naming them and their readers have ended.
-fn tend_blobs(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
+fn tend_blobs(shared: &Shared, previous: &mut Option<Key>) -> Result<()> {
     let mut state = shared.state.lock();
     let Some(claim) = state.claim_merge(Place::Blobs, *previous) else {
         let due_at = state.merge_due_at();
@@ -99,7 +99,7 @@ fn tend_blobs(shared: &Shared, previous: &mut Option<Id>) -> Result<()> {
         return Ok(());
     };
     drop(state);
-    *previous = Some(claim.id);
+    *previous = Some(claim.key);
     let result = blob_merge::to_blob(&claim.runs, claim.since, &shared.blobs, &shared.stopping);
     shared.change(|state| match &result {
         Ok(merged) => {

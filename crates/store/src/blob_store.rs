@@ -125,6 +125,10 @@ impl BlobStore {
         lease
     }
 
+    pub(crate) fn owns(&self, name: &str) -> bool {
+        self.0.leases.lock().contains_key(name)
+    }
+
     /// One of the blobs that this process owns, if they are not all among `names`.
     pub(crate) fn missing_from(&self, names: &[String]) -> Option<BlobName> {
         let names: HashSet<&str> = names.iter().map(String::as_str).collect();
@@ -134,7 +138,7 @@ impl BlobStore {
     /// Deletes the blobs of runs among `names` that this process does not own.
     pub(crate) fn remove_unowned(&self, mut names: Vec<String>) -> Result<()> {
         // Only the name of a run or of an unfinished upload has a dot.
-        names.retain(|name| name.contains('.') && !self.0.leases.lock().contains_key(name.as_str()));
+        names.retain(|name| name.contains('.') && !self.owns(name));
         names.iter().try_for_each(|name| self.raw().delete(name))
     }
 }

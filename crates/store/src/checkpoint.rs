@@ -4,13 +4,12 @@ use std::sync::atomic::AtomicBool;
 
 use freshet_value::Result;
 
-use crate::blob_merge;
 use crate::manifest::Manifest;
-use crate::merge;
 use crate::pin::Pin;
 use crate::shared::Shared;
 use crate::snapshot::total_bytes;
 use crate::state::{Capture, Claim, State};
+use crate::{Run, blob_merge, merge};
 
 /// Makes everything applied or appended so far durable in the manifest.
 pub(crate) fn checkpoint(shared: &Shared) -> Result<()> {
@@ -40,32 +39,35 @@ pub(crate) fn checkpoint(shared: &Shared) -> Result<()> {
     result
 }
 
-/// Turns each collection's in-memory runs into one run. The smallest stay in memory, to be part of the manifest
-/// itself, and the others become blobs. Ends every claim, even on failure.
-fn flush(shared: &Shared, capture: Capture) -> Result<Manifest> {
+/// Turns each collection's in-memory runs into one run, or one between each two marks. The smallest stay in memory, to
+/// be part of the manifest itself, and the others become blobs. Ends every claim, even on failure.
+fn flush(shared: &Shared, Capture { mut manifest, collections }: Capture) -> Result<Manifest> {
     let limits = shared.blobs.limits();
-    let gather = |claim: &Claim| match merge::surviving_bytes(&claim.runs) > limits.inline_total_bytes {
-        // These will be a blob, and are merged as it is written.
-        true => claim.runs.clone(),
-        false => merge::in_memory(&claim.runs, claim.since).into_iter().collect(),
+    let gather = |claim: &Claim| {
+        let gather = |runs: Vec<Run>| match merge::surviving_bytes(&runs) > limits.inline_total_bytes {
+            // These will be a blob, and are merged as it is written.
+            true => runs,
+            false => merge::in_memory(&runs, claim.since).into_iter().collect(),
+        };
+        Vec::from_iter(claim.stripes().map(gather))
     };
-    let mut gathered: Vec<_> =
-        capture.collections.into_iter().map(|(claim, stored)| (gather(&claim), claim, stored)).collect();
-    gathered.sort_by_key(|(runs, ..)| total_bytes(runs));
+    let mut gathered: Vec<_> = collections.into_iter().map(|(claim, stored)| (gather(&claim), claim, stored)).collect();
+    gathered.sort_by_key(|(stripes, ..)| stripes.iter().map(|runs| total_bytes(runs)).sum::<usize>());
 
-    let Capture { through, last_time, written_through, .. } = capture;
-    let mut manifest = Manifest { through, last_time, collections: Vec::new(), written_through };
     let (mut inline_bytes, mut outcome) = (0, Ok(()));
-    for (mut flushed, claim, mut stored) in gathered {
-        let bytes = total_bytes(&flushed);
-        inline_bytes += bytes;
-        if outcome.is_ok() && (bytes > limits.inline_run_bytes || inline_bytes > limits.inline_total_bytes) {
-            let blob = blob_merge::to_blob(&flushed, claim.since, &shared.blobs, &AtomicBool::new(false));
-            outcome = blob.map(|blob| flushed = blob.into_iter().collect());
+    for (mut stripes, claim, mut stored) in gathered {
+        for runs in &mut stripes {
+            let bytes = total_bytes(runs);
+            inline_bytes += bytes;
+            if outcome.is_ok() && (bytes > limits.inline_run_bytes || inline_bytes > limits.inline_total_bytes) {
+                let blob = blob_merge::to_blob(runs, claim.since, &shared.blobs, &AtomicBool::new(false));
+                outcome = blob.map(|blob| *runs = blob.into_iter().collect());
+            }
         }
+        let flushed = stripes.concat();
         shared.change(|state| state.replace(&claim, &flushed));
         stored.extend(flushed);
-        manifest.collections.push((claim.id, stored));
+        manifest.add(claim.key, stored);
     }
     outcome.map(|()| manifest)
 }

@@ -6,8 +6,6 @@ use freshet_value::{Error, Result, SqlState};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Document, Log};
-
 pub(crate) const MISSING: &str = "it is missing";
 pub(crate) const CUT_SHORT: &str = "it is cut short";
 pub(crate) const BAD_CHECKSUM: &str = "it fails its checksum";
@@ -20,13 +18,19 @@ pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 
 /// `None` unless `bytes` are exactly what [`encode`] made of a `T`.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (payload, checksum) = bytes.split_last_chunk()?;
-    (crc32fast::hash(payload) == u32::from_le_bytes(*checksum)).then(|| postcard::from_bytes(payload).ok())?
+    postcard::from_bytes(payload(bytes)?).ok()
 }
 
-pub(crate) fn read_document<T: DeserializeOwned>(log: &dyn Log, document: Document) -> Result<T> {
-    let bytes = log.read(document)?.ok_or_else(|| damaged(log.address(Some(document)), MISSING))?;
-    decode(&bytes).ok_or_else(|| damaged(log.address(Some(document)), BAD_CHECKSUM))
+/// What [`encode`] put before its checksum, if that holds.
+pub(crate) fn payload(bytes: &[u8]) -> Option<&[u8]> {
+    let (payload, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(payload) == u32::from_le_bytes(*checksum)).then_some(payload)
+}
+
+/// A value, and the one that follows it, which format 1 lacks.
+pub(crate) fn extended<T: DeserializeOwned, E: DeserializeOwned + Default>(payload: &[u8]) -> Option<(T, E)> {
+    let (value, rest) = postcard::take_from_bytes(payload).ok()?;
+    Some((value, if rest.is_empty() { E::default() } else { postcard::from_bytes(rest).ok()? }))
 }
 
 /// The error for a file whose contents are not what was written.

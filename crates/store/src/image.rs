@@ -20,7 +20,8 @@ const ATTEMPTS: usize = 20;
 const PAUSE_BETWEEN_ATTEMPTS: Duration = Duration::from_millis(10);
 const COPY_BYTES: u64 = 1 << 20;
 
-/// Holds every commit that was acknowledged before it was captured, and each later one wholly or not at all.
+/// Holds every commit that was acknowledged before it was captured, and each later one wholly or not at all. It has
+/// no saved state.
 pub struct Image {
     pub blobs: BlobStore,
     /// These are not held.
@@ -42,13 +43,8 @@ impl Image {
 
     fn attempt(location: &Location) -> Result<Self> {
         let Media { blobs, log, secrets, .. } = location.inspect()?;
-        let Replayed { state, last_entry, .. } = replay(&*log, Limits::default(), |_| {})?;
-        let manifest = Manifest {
-            through: last_entry,
-            last_time: state.last_time(),
-            collections: state.ids().into_iter().map(|id| (id, state.snapshot(id).runs)).collect(),
-            written_through: state.ids().into_iter().map(|id| (id, state.written_through(id))).collect(),
-        };
+        let Replayed { state, .. } = replay(&*log, Limits::default(), |_| {})?;
+        let manifest = state.manifest();
         let blobs = BlobStore::over(blobs, location.blobs(), "image", Limits::default())?;
         let image = Self { blobs, secrets, manifest };
         for blob in image.run_blobs() {

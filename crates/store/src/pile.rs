@@ -3,11 +3,17 @@
 //! Two rules bound a pile. By size: a run joins all smaller ones once they add up to twice its size, so both the number
 //! of runs and the times that an update is rewritten are logarithmic. By garbage: everything is merged once that would
 //! cancel a third of it, so the work is paid for by what it removes.
+//!
+//! Each rule looks at the runs between two [marks](crate::saved) by themselves.
 
 use freshet_value::Timestamp;
 
+use crate::saved::Marks;
 use crate::snapshot::total_bytes;
 use crate::{Run, merge};
+
+/// The positions of some runs of a pile, smallest run first.
+pub(crate) type Selected = Vec<usize>;
 
 #[derive(Default)]
 pub(crate) struct Pile {
@@ -36,47 +42,64 @@ impl Pile {
         self.idle.insert(position, run);
     }
 
-    /// Removes the runs that make no difference from `since` on.
-    pub(crate) fn take_cancelled(&mut self, since: Timestamp) -> Vec<Run> {
-        self.cancelling.extract_if(.., |pair| pair.iter().all(|run| *run.times().end() <= since)).flatten().collect()
+    /// Removes the runs that make no difference from `since` on, or at a mark.
+    pub(crate) fn take_cancelled(&mut self, since: Timestamp, marks: &Marks) -> Vec<Run> {
+        let is_past = |[first, second]: &mut [Run; 2]| {
+            *first.times().end().max(second.times().end()) <= since && marks.stripe_of(first) == marks.stripe_of(second)
+        };
+        self.cancelling.extract_if(.., is_past).flatten().collect()
     }
 
-    /// How many of the smallest runs are due to be merged, into no more than `limit_bytes`, by the rule of size.
-    pub(crate) fn due_by_size(&self, limit_bytes: usize) -> usize {
-        let (mut due, mut smaller_bytes) = (0, 0);
-        for (smaller, run) in self.idle.iter().rev().enumerate() {
-            if smaller_bytes + run.bytes() > limit_bytes {
-                break;
-            }
-            if smaller_bytes >= 2 * run.bytes() {
-                due = smaller + 1;
-            }
-            smaller_bytes += run.bytes();
-        }
-        due
+    /// With their positions, smallest first.
+    fn stripe<'a>(&'a self, stripe: usize, marks: &'a Marks) -> impl Iterator<Item = (usize, &'a Run)> {
+        self.idle.iter().enumerate().rev().filter(move |(_, run)| marks.stripe_of(run) == stripe)
     }
 
-    /// How many of the smallest runs are due to be merged by either rule, or because one is in an earlier format.
-    pub(crate) fn due(&self, since: Timestamp) -> usize {
+    /// The runs that are due to be merged, into no more than `limit_bytes`, by the rule of size.
+    pub(crate) fn due_by_size(&self, limit_bytes: usize, marks: &Marks) -> Selected {
+        let due_in = |stripe| {
+            let (mut due, mut smaller_bytes) = (0, 0);
+            for (smaller, (_, run)) in self.stripe(stripe, marks).enumerate() {
+                if smaller_bytes + run.bytes() > limit_bytes {
+                    break;
+                }
+                if smaller_bytes >= 2 * run.bytes() {
+                    due = smaller + 1;
+                }
+                smaller_bytes += run.bytes();
+            }
+            (due > 0).then(|| self.stripe(stripe, marks).take(due).map(|(position, _)| position).collect())
+        };
+        (0..marks.stripes()).find_map(due_in).unwrap_or_default()
+    }
+
+    /// The runs that are due to be merged by either rule, or because one is in an earlier format. A retraction after a
+    /// mark may be of a row before it, and so is no sign of garbage.
+    pub(crate) fn due(&self, since: Timestamp, marks: &Marks) -> Selected {
+        let (positions, runs): (Selected, Vec<Run>) = self.stripe(0, marks).map(|(at, run)| (at, run.clone())).unzip();
         // A retraction takes a row of its own size with it.
-        let garbage_bytes: usize = self.idle.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
-        let is_mostly_garbage = 3 * garbage_bytes >= total_bytes(&self.idle) && !merge::is_futile(&self.idle, since);
-        if is_mostly_garbage || self.idle.iter().any(Run::is_outdated) {
-            self.idle.len()
+        let garbage_bytes: usize = runs.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
+        let is_mostly_garbage =
+            garbage_bytes > 0 && 3 * garbage_bytes >= total_bytes(&runs) && !merge::is_futile(&runs, since);
+        if is_mostly_garbage || runs.iter().any(Run::is_outdated) {
+            positions
         } else {
-            self.due_by_size(usize::MAX)
+            self.due_by_size(usize::MAX, marks)
         }
     }
 
-    /// Removes the `count` smallest runs, or all if there are fewer.
-    pub(crate) fn take(&mut self, count: usize) -> Vec<Run> {
-        self.idle.split_off(self.idle.len().saturating_sub(count))
+    pub(crate) fn all(&self) -> Selected {
+        (0..self.idle.len()).rev().collect()
     }
 
-    /// Reserves the `count` smallest runs for a merge, and returns them. One merge at a time may do so.
-    pub(crate) fn claim(&mut self, count: usize) -> Vec<Run> {
+    pub(crate) fn take(&mut self, selected: Selected) -> Vec<Run> {
+        selected.into_iter().map(|position| self.idle.remove(position)).collect()
+    }
+
+    /// Reserves runs for a merge, and returns them. One merge at a time may do so.
+    pub(crate) fn claim(&mut self, selected: Selected) -> Vec<Run> {
         assert!(self.claimed.is_empty(), "two merges claim one pile");
-        self.claimed = self.take(count);
+        self.claimed = self.take(selected);
         self.claimed.clone()
     }
 
@@ -117,7 +140,7 @@ mod tests {
         let (mut pile, mut rewritten, count) = (Pile::default(), 0, 3_u32.pow(7));
         for row in 0..count {
             pile.push(run(row..row + 1, row.into(), 1));
-            while let due @ 1.. = pile.due(Timestamp::MIN) {
+            while let Some(due) = Some(pile.due(Timestamp::MIN, &Marks::default())).filter(|due| !due.is_empty()) {
                 let merged = merge::in_memory(&pile.take(due), Timestamp::MIN).unwrap();
                 rewritten += merged.len();
                 pile.push(merged);
@@ -132,16 +155,29 @@ mod tests {
         let mut pile = Pile::default();
         pile.push(run(0..100, 1, 1));
         pile.push(run(0..5, 2, -1));
-        assert_eq!(pile.due(Timestamp(2)), 0, "a little garbage is not worth a merge");
+        assert_eq!(pile.due(Timestamp(2), &Marks::default()).len(), 0, "a little garbage is not worth a merge");
         pile.push(run(5..40, 3, -1));
-        assert_eq!(pile.due(Timestamp(2)), 0);
-        assert_eq!(pile.due(Timestamp(3)), 3);
+        assert_eq!(pile.due(Timestamp(2), &Marks::default()).len(), 0);
+        assert_eq!(pile.due(Timestamp(3), &Marks::default()).len(), 3);
+    }
+
+    #[test]
+    fn no_merge_crosses_a_mark() {
+        let (mut pile, mut marks) = (Pile::default(), Marks::default());
+        marks.add(Timestamp(2));
+        (1..=4).for_each(|time| pile.push(run(0..100, time, if time % 2 == 0 { -1 } else { 1 })));
+        let due = pile.due(Timestamp(9), &marks);
+        let mut times = Vec::from_iter(pile.take(due).iter().map(|run| run.times().end().0));
+        times.sort_unstable();
+        assert_eq!((times, pile.due(Timestamp(9), &marks).len()), (vec![1, 2], 0));
+        marks.remove(Timestamp(2));
+        assert_eq!(pile.due(Timestamp(9), &marks).len(), 2);
     }
 
     #[test]
     fn retractions_that_cancel_nothing_are_not_merged_forever() {
         let mut pile = Pile::default();
         pile.push(run(0..100, 1, -1));
-        assert_eq!(pile.due(Timestamp(9)), 0);
+        assert_eq!(pile.due(Timestamp(9), &Marks::default()).len(), 0);
     }
 }

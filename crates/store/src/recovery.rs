@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use freshet_value::Result;
+use freshet_value::{Result, Timestamp};
 use parking_lot::Mutex;
 
 use crate::codec::{self, damaged};
+use crate::journal::Derived;
 use crate::manifest::Manifest;
 use crate::pin::Pin;
 use crate::shared::Shared;
 use crate::state::State;
 use crate::watermark::Watermark;
-use crate::{BlobLocation, BlobStore, Commit, Document, Limits, Log, Run, Sequence};
+use crate::{BlobLocation, BlobStore, Commit, Limits, Log, Run, SavedPart, Sequence};
 
 /// What the durable state amounts to.
 pub(crate) struct Replayed {
@@ -26,12 +27,10 @@ pub(crate) struct Replayed {
 /// The log is read before the manifest, which therefore covers any entry that a running writer truncated meanwhile.
 pub(crate) fn replay(log: &dyn Log, limits: Limits, mut visit: impl FnMut(&mut Run)) -> Result<Replayed> {
     let entries = log.entries()?;
-    let mut manifest: Manifest = codec::read_document(log, Document::Manifest)?;
-    for run in manifest.collections.iter_mut().flat_map(|(_, runs)| runs) {
-        // Derived updates may be later than any commit.
-        manifest.last_time = manifest.last_time.max(*run.times().end());
-        visit(run);
-    }
+    let mut manifest = Manifest::read(log)?;
+    // Derived updates may be later than any commit.
+    manifest.last_time = manifest.runs().map(|run| *run.times().end()).fold(manifest.last_time, Timestamp::max);
+    manifest.runs_mut().for_each(&mut visit);
     let (mut state, mut last_entry) = (State::new(limits, manifest.clone()), manifest.through);
     for (sequence, entry) in entries.into_iter().filter(|(sequence, _)| *sequence > manifest.through) {
         last_entry = last_entry.next();
@@ -39,7 +38,12 @@ pub(crate) fn replay(log: &dyn Log, limits: Limits, mut visit: impl FnMut(&mut R
         if sequence != last_entry {
             return Err(damage("is missing"));
         }
-        let mut commits: Vec<Commit> = postcard::from_bytes(&entry).map_err(|_| damage("cannot be decoded"))?;
+        let (mut commits, derived): (Vec<Commit>, Vec<Derived>) =
+            codec::extended(&entry).ok_or_else(|| damage("cannot be decoded"))?;
+        for mut append in derived {
+            append.runs.iter_mut().for_each(&mut visit);
+            state.replay(append);
+        }
         commits.iter_mut().flat_map(|commit| &mut commit.writes).for_each(|(_, run)| visit(run));
         state.apply(sequence, entry.len(), commits);
     }
@@ -59,6 +63,11 @@ pub(crate) fn recover(blobs: BlobStore, log: Arc<dyn Log>) -> Result<Shared> {
     if is_shared && let Some(name) = blobs.missing_from(&listed) {
         return Err(damaged(blobs.raw().address(&name), codec::MISSING)
             .with_detail("The metadata database may be an old copy, or a standby that was behind."));
+    }
+    for (dataflow, mut saved) in std::mem::take(&mut state.saved) {
+        saved.parts.iter_mut().flat_map(SavedPart::blobs_mut).for_each(|blob| blob.own(&blobs));
+        pins.extend(saved.blobs().map(Pin::of_blob));
+        state.saved.insert(dataflow, saved);
     }
     let watermark = is_shared.then(|| Watermark::check(blobs.raw(), &listed, last_entry)).transpose()?;
     // A killed process may have renamed the manifest into place without making that durable. And once this has

@@ -20,7 +20,7 @@ pub struct Run {
     body: Arc<Body>,
     reading: Reading,
     #[serde(skip)]
-    lease: Option<Arc<Lease>>,
+    pub(crate) lease: Option<Arc<Lease>>,
 }
 
 /// How the updates of a run differ from those of its body. Stored, so the order of the variants is fixed.

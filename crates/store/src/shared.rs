@@ -7,8 +7,9 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::collection::Place;
 use crate::pin::Pin;
-use crate::state::{Place, State};
+use crate::state::State;
 use crate::watermark::Watermark;
 use crate::{BlobStore, Log, Sequence};
 

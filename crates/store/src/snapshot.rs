@@ -106,6 +106,11 @@ impl Snapshot {
         Ok(Self { runs })
     }
 
+    /// The runs that have updates after `time`. If there is a mark then, they have no others.
+    pub fn after(&self, time: Timestamp) -> Self {
+        Self { runs: self.runs.iter().filter(|run| *run.times().end() > time).cloned().collect() }
+    }
+
     pub fn has_retractions(&self) -> bool {
         self.runs.iter().any(|run| run.retractions().count > 0)
     }

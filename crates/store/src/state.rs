@@ -1,79 +1,36 @@
 //! What the store knows in memory: each collection's runs, and the background work that they call for. No I/O.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 use std::time::Instant;
 
 use freshet_value::{Error, Id, Timestamp};
 
-use crate::limits::MERGE_WIDTH;
-use crate::manifest::Manifest;
-use crate::pile::Pile;
+use crate::collection::{Collection, Key, Place};
+use crate::journal::{Derived, Journal};
+use crate::manifest::{Details, Manifest, Past};
+use crate::pile::Selected;
+use crate::saved::Marks;
 use crate::snapshot::total_bytes;
-use crate::{Commit, Limits, Run, Sequence, Snapshot, merge};
-
-/// Larger runs are few, since a checkpoint soon takes them, and merges them as it does.
-const LARGEST_MEMORY_MERGE_BYTES: usize = 2 << 20;
+use crate::{Blob, Commit, Limits, Mark, Readable, Run, SavedState, Sequence, Snapshot};
 
 /// A collection that has so many blobs is merged even in the middle of a load.
 const MOST_UNMERGED_BLOBS: usize = 32;
 
-/// Where a run is. Each place has its own background thread, so a long merge of blobs delays no checkpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    Memory,
-    Blobs,
-}
-
-#[derive(Default)]
-struct Collection {
-    since: Timestamp,
-    /// The time of its last commit, or the time through which its derived updates are complete.
-    written_through: Timestamp,
-    /// A collection that only has a since does not exist yet.
-    is_written: bool,
-    /// When a write last added a blob.
-    loaded_at: Option<Instant>,
-    /// By [`Place`].
-    piles: [Pile; 2],
-}
-
-impl Collection {
-    fn pile(&mut self, place: Place) -> &mut Pile {
-        &mut self.piles[place as usize]
-    }
-
-    fn add(&mut self, run: Run) {
-        self.pile(if run.is_blob() { Place::Blobs } else { Place::Memory }).push(run);
-    }
-
-    /// How many of the smallest runs in `place` are due to be merged.
-    fn due(&self, place: Place) -> usize {
-        let pile = &self.piles[place as usize];
-        match place {
-            // Retractions in memory mostly cancel rows in blobs, so they are no sign of garbage here.
-            Place::Memory => pile.due_by_size(LARGEST_MEMORY_MERGE_BYTES),
-            Place::Blobs => pile.due(self.since).min(MERGE_WIDTH),
-        }
-    }
-
-    fn runs(&self, place: Place) -> impl Iterator<Item = &Run> {
-        self.piles[place as usize].runs()
-    }
-}
-
-/// Runs of one collection, claimed to be replaced by one. To be ended by [`State::replace`].
+/// Runs of one collection, claimed to be replaced by fewer. To be ended by [`State::replace`].
 pub(crate) struct Claim {
-    pub(crate) id: Id,
+    pub(crate) key: Key,
     pub(crate) place: Place,
     pub(crate) since: Timestamp,
+    /// Only a checkpoint claims runs on both sides of one.
+    pub(crate) marks: Marks,
     pub(crate) runs: Vec<Run>,
 }
 
 /// All collections at one instant, for a checkpoint.
 pub(crate) struct Capture {
-    pub(crate) through: Sequence,
-    pub(crate) last_time: Timestamp,
-    pub(crate) written_through: Vec<(Id, Timestamp)>,
+    /// Without any runs.
+    pub(crate) manifest: Manifest,
     /// For each collection, a claim on its in-memory runs, and its blob runs.
     pub(crate) collections: Vec<(Claim, Vec<Run>)>,
 }
@@ -81,9 +38,14 @@ pub(crate) struct Capture {
 #[derive(Default)]
 pub(crate) struct State {
     limits: Limits,
-    collections: HashMap<Id, Collection>,
+    collections: HashMap<Key, Collection>,
     /// Dropped since the store was opened: late derived output for them is ignored.
     dropped: HashSet<Id>,
+    /// By dataflow.
+    pub(crate) saved: BTreeMap<Id, SavedState>,
+    /// Of the dataflows that are being saved.
+    saving: HashMap<Id, Mark>,
+    pub(crate) journal: Journal,
     applied: Sequence,
     last_time: Timestamp,
     memory_bytes: usize,
@@ -92,11 +54,11 @@ pub(crate) struct State {
     /// When the first change after the last checkpoint was made.
     changed_at: Option<Instant>,
     /// By [`Place`], the collections that have a merge due.
-    due: [BTreeSet<Id>; 2],
+    due: [BTreeSet<Key>; 2],
     /// By [`Place`], whether its thread has work that it may not know of.
     pub(crate) needs_waking: [bool; 2],
-    /// Runs to be dropped in the background, since that may delete their blobs.
-    pub(crate) discarded: Vec<Run>,
+    /// To be dropped in the background, since that may delete blobs.
+    pub(crate) discarded: Vec<Box<dyn Send>>,
     /// Why the last checkpoint failed, if it did.
     pub(crate) checkpoint_failure: Option<Error>,
 }
@@ -104,13 +66,20 @@ pub(crate) struct State {
 impl State {
     /// The state that a manifest describes.
     pub(crate) fn new(limits: Limits, manifest: Manifest) -> Self {
-        let mut state = Self { limits, applied: manifest.through, last_time: manifest.last_time, ..Self::default() };
-        for (id, runs) in manifest.collections {
-            state.append(id, runs);
+        let Manifest { through, last_time, collections, written_through, past } = manifest;
+        let mut state = Self { limits, applied: through, last_time, ..Self::default() };
+        // Format 1 kept no since, so only its latest time is known to be whole.
+        collections.iter().for_each(|(id, _)| state.edit(Key::Present(*id), |it| it.since = last_time));
+        for (id, Details { since, history_since, gaps, appends }) in past.details {
+            state.edit(Key::Present(id), |it| (it.since, it.gaps, it.appends) = (since, gaps, appends));
+            history_since.into_iter().for_each(|since| state.edit(Key::History(id), |it| it.since = since));
         }
-        for (id, time) in manifest.written_through {
-            state.mark_written(id, time);
+        past.saved.into_iter().for_each(|(id, saved)| state.set_saved(id, Some(saved)));
+        let histories = past.histories.into_iter().map(|(id, runs)| (Key::History(id), runs));
+        for (key, runs) in collections.into_iter().map(|(id, runs)| (Key::Present(id), runs)).chain(histories) {
+            state.edit(key, |collection| collection.append(&runs, limits.foreground_merge_bytes));
         }
+        written_through.into_iter().for_each(|(id, time)| state.mark_written(id, time));
         state.changed_at = None;
         state
     }
@@ -123,23 +92,35 @@ impl State {
         self.memory_bytes < self.limits.memory_bytes
     }
 
+    fn presents(&self) -> impl Iterator<Item = (Id, &Collection)> {
+        self.collections.iter().filter_map(|(key, it)| if let Key::Present(id) = key { Some((*id, it)) } else { None })
+    }
+
     pub(crate) fn ids(&self) -> Vec<Id> {
-        self.collections.iter().filter(|(_, collection)| collection.is_written).map(|(id, _)| *id).collect()
+        self.presents().filter(|(_, collection)| collection.is_written).map(|(id, _)| id).collect()
     }
 
-    pub(crate) fn snapshot(&self, id: Id) -> Snapshot {
-        let piles = self.collections.get(&id).into_iter().flat_map(|collection| &collection.piles);
-        Snapshot { runs: piles.flat_map(Pile::runs).cloned().collect() }
+    /// From the history, if only that has `time`.
+    pub(crate) fn snapshot(&self, id: Id, time: Timestamp) -> Snapshot {
+        let Some(present) = self.collections.get(&Key::Present(id)) else { return Snapshot::default() };
+        let history = (time < present.since).then(|| self.collections.get(&Key::History(id))).flatten();
+        history.unwrap_or(present).snapshot()
     }
 
-    /// Applies the commits of the log's entry `sequence`, which takes `entry_bytes`. Their runs are already stamped.
+    pub(crate) fn readable(&self, id: Id) -> Readable {
+        let Some(present) = self.collections.get(&Key::Present(id)) else { return Readable::default() };
+        let history_since = self.collections.get(&Key::History(id)).unwrap_or(present).since;
+        Readable { history_since, since: present.since, gaps: present.gaps.clone() }
+    }
+
+    /// Applies the log's entry `sequence`, which takes `entry_bytes`. The runs of its commits are already stamped.
     pub(crate) fn apply(&mut self, sequence: Sequence, entry_bytes: usize, commits: Vec<Commit>) {
         self.applied = sequence;
         for commit in commits {
             self.last_time = self.last_time.max(commit.time);
             for (id, run) in commit.writes {
                 self.dropped.remove(&id);
-                self.append(id, [run]);
+                self.append(id, &[run]);
                 self.mark_written(id, commit.time);
             }
             commit.drops.into_iter().for_each(|id| self.remove(id));
@@ -152,72 +133,172 @@ impl State {
         self.dropped.clear();
     }
 
-    pub(crate) fn append(&mut self, id: Id, runs: impl IntoIterator<Item = Run>) {
-        if self.dropped.contains(&id) {
-            return self.discard(runs.into_iter().collect());
-        }
+    fn append(&mut self, id: Id, runs: &[Run]) {
         let limit_bytes = self.limits.foreground_merge_bytes;
-        self.edit(id, |collection| {
-            collection.is_written = true;
-            for run in runs.into_iter().filter(|run| !run.is_empty()) {
-                collection.loaded_at = run.is_blob().then(Instant::now).or(collection.loaded_at);
-                collection.add(run);
-                let since = collection.since;
-                let memory = collection.pile(Place::Memory);
-                while let count @ 1.. = memory.due_by_size(limit_bytes) {
-                    merge::in_memory(&memory.take(count), since).into_iter().for_each(|merged| memory.push(merged));
-                }
-            }
-        });
+        self.edit(Key::Present(id), |collection| collection.append(runs, limit_bytes));
+        if self.collections.contains_key(&Key::History(id)) {
+            self.edit(Key::History(id), |collection| collection.append(runs, limit_bytes));
+        }
         self.note_change(0);
     }
 
-    pub(crate) fn written_through(&self, id: Id) -> Timestamp {
-        self.collections.get(&id).map_or(Timestamp::MIN, |collection| collection.written_through)
+    pub(crate) fn append_derived(&mut self, id: Id, runs: Vec<Run>, complete_through: Timestamp) {
+        if self.dropped.contains(&id) {
+            return self.discard(runs);
+        }
+        self.mark_written(id, complete_through);
+        if !runs.is_empty() {
+            self.append(id, &runs);
+            self.note_append(id, runs);
+        }
     }
 
-    pub(crate) fn mark_written(&mut self, id: Id, through: Timestamp) {
+    pub(crate) fn add_gap(&mut self, id: Id, gap: Range<Timestamp>) {
         if !self.dropped.contains(&id) {
-            self.collections.entry(id).or_default().written_through = through;
+            self.edit(Key::Present(id), |collection| collection.gaps.push(gap));
+            self.note_change(0);
+            self.note_append(id, Vec::new());
+        }
+    }
+
+    fn note_append(&mut self, id: Id, runs: Vec<Run>) {
+        let collection = self.collections.entry(Key::Present(id)).or_default();
+        (collection.appends, collection.has_new_appends) = (collection.appends + 1, true);
+        if self.journal.collections.contains(&id) {
+            let (number, complete_through) = (collection.appends, collection.written_through);
+            self.journal.unlogged.push(Derived { id, number, runs, complete_through, gaps: collection.gaps.clone() });
+        }
+    }
+
+    /// Applies an append from the log, if it is the one that comes next.
+    pub(crate) fn replay(&mut self, Derived { id, number, runs, complete_through, gaps }: Derived) {
+        let appends = self.collections.get(&Key::Present(id)).map_or(0, |collection| collection.appends);
+        if number == appends + 1 && !self.dropped.contains(&id) {
+            self.last_time = runs.iter().map(|run| *run.times().end()).fold(self.last_time, Timestamp::max);
+            self.append(id, &runs);
+            self.mark_written(id, complete_through);
+            self.edit(Key::Present(id), |collection| (collection.appends, collection.gaps) = (number, gaps));
+        }
+    }
+
+    pub(crate) fn set_journaled(&mut self, ids: HashSet<Id>) {
+        let has_appends = |id: &Id| self.collections.get(&Key::Present(*id)).is_some_and(|it| it.has_new_appends);
+        self.journal.needs_checkpoint |= ids.difference(&self.journal.collections).any(has_appends);
+        self.journal.collections = ids;
+    }
+
+    pub(crate) fn written_through(&self, id: Id) -> Timestamp {
+        self.collections.get(&Key::Present(id)).map_or(Timestamp::MIN, |collection| collection.written_through)
+    }
+
+    fn mark_written(&mut self, id: Id, through: Timestamp) {
+        let collection = self.collections.entry(Key::Present(id)).or_default();
+        if through > collection.written_through {
+            collection.written_through = through;
             self.note_change(0);
         }
     }
 
-    pub(crate) fn allow_compaction(&mut self, id: Id, since: Timestamp) {
-        if !self.dropped.contains(&id) {
-            let mut cancelled = Vec::new();
-            self.edit(id, |collection| {
-                collection.since = collection.since.max(since);
-                cancelled = collection.pile(Place::Blobs).take_cancelled(since);
+    /// The times from `history_since` on stay readable, as far as they are now.
+    pub(crate) fn allow_compaction(&mut self, id: Id, history_since: Timestamp, since: Timestamp) {
+        if self.dropped.contains(&id) {
+            return;
+        }
+        let has_history = self.collections.contains_key(&Key::History(id));
+        let present = self.collections.entry(Key::Present(id)).or_default();
+        let (former, since) = (present.since, present.since.max(since));
+        present.gaps.retain(|gap| gap.end > history_since);
+        if !has_history && history_since.max(former) < since {
+            let runs = present.snapshot().runs;
+            self.edit(Key::History(id), |history| {
+                (history.since, history.is_written) = (former, true);
+                runs.into_iter().for_each(|run| history.add(run));
             });
-            if !cancelled.is_empty() {
-                self.discard(cancelled);
+        }
+        self.advance(Key::Present(id), since);
+        if history_since >= since {
+            self.remove_runs(Key::History(id));
+        } else if self.collections.contains_key(&Key::History(id)) {
+            self.advance(Key::History(id), history_since);
+        }
+    }
+
+    fn advance(&mut self, key: Key, since: Timestamp) {
+        let mut cancelled = Vec::new();
+        self.edit(key, |collection| {
+            collection.since = collection.since.max(since);
+            cancelled = collection.take_cancelled();
+        });
+        self.discard(cancelled);
+    }
+
+    /// Ends the dataflow's earlier attempt at saving, if there is one.
+    pub(crate) fn set_saving(&mut self, dataflow: Id, mark: Option<Mark>) {
+        let former = self.saving.remove(&dataflow);
+        self.move_mark(former.as_ref(), mark.as_ref());
+        self.saving.extend(mark.map(|mark| (dataflow, mark)));
+    }
+
+    pub(crate) fn set_saved(&mut self, dataflow: Id, saved: Option<SavedState>) {
+        let former = self.saved.remove(&dataflow);
+        if former.is_some() || saved.is_some() {
+            self.move_mark(former.as_ref().map(|it| &it.mark), saved.as_ref().map(|it| &it.mark));
+            let is_kept = |blob: &&Blob| saved.iter().flat_map(SavedState::blobs).any(|it| it.name == blob.name);
+            let freed = former.iter().flat_map(SavedState::blobs).filter(|blob| !is_kept(blob));
+            self.note_change(freed.map(|blob| blob.size() as usize).sum());
+            self.drop_in_background(former);
+            self.saved.extend(saved.map(|saved| (dataflow, saved)));
+        }
+    }
+
+    fn move_mark(&mut self, old: Option<&Mark>, new: Option<&Mark>) {
+        for (mark, change) in [(new, Marks::add as fn(&mut Marks, _)), (old, Marks::remove)] {
+            for (id, time) in mark.into_iter().flat_map(|mark| mark.collections.iter().map(|id| (*id, mark.time))) {
+                if !self.dropped.contains(&id) {
+                    self.edit(Key::Present(id), |collection| change(&mut collection.marks, time));
+                    self.advance(Key::Present(id), Timestamp::MIN);
+                }
             }
         }
     }
 
     fn remove(&mut self, id: Id) {
         self.dropped.insert(id);
-        if let Some(mut collection) = self.collections.remove(&id) {
+        let unlogged = Vec::from_iter(self.journal.unlogged.extract_if(.., |derived| derived.id == id));
+        self.discard(unlogged.into_iter().flat_map(|derived| derived.runs).collect());
+        [Key::Present(id), Key::History(id)].into_iter().for_each(|key| self.remove_runs(key));
+    }
+
+    fn remove_runs(&mut self, key: Key) {
+        if let Some(mut collection) = self.collections.remove(&key) {
             self.memory_bytes -= collection.pile(Place::Memory).bytes();
-            self.discard(collection.runs(Place::Blobs).cloned().collect());
+            let blobs = Vec::from_iter(collection.runs(Place::Blobs).cloned());
+            // A short-lived history shares its blobs with the present, and frees nothing.
+            self.note_change(if matches!(key, Key::Present(_)) { total_bytes(&blobs) } else { 0 });
+            self.drop_in_background(blobs);
         }
     }
 
     fn discard(&mut self, runs: Vec<Run>) {
-        self.note_change(total_bytes(&runs));
-        self.discarded.extend(runs);
+        if !runs.is_empty() {
+            self.note_change(total_bytes(&runs));
+            self.drop_in_background(runs);
+        }
+    }
+
+    fn drop_in_background(&mut self, owner: impl Send + 'static) {
+        self.discarded.push(Box::new(owner));
         self.needs_waking[Place::Memory as usize] = true;
     }
 
     /// Changes a collection, keeping the account of memory and of due merges.
-    fn edit(&mut self, id: Id, change: impl FnOnce(&mut Collection)) {
-        let collection = self.collections.entry(id).or_default();
+    fn edit(&mut self, key: Key, change: impl FnOnce(&mut Collection)) {
+        let collection = self.collections.entry(key).or_default();
         self.memory_bytes -= collection.pile(Place::Memory).bytes();
         change(collection);
         self.memory_bytes += collection.pile(Place::Memory).bytes();
         for place in [Place::Memory, Place::Blobs] {
-            if collection.due(place) > 0 && self.due[place as usize].insert(id) {
+            if !collection.due(place).is_empty() && self.due[place as usize].insert(key) {
                 self.needs_waking[place as usize] = true;
             }
         }
@@ -246,61 +327,93 @@ impl State {
     }
 
     /// The time until which the collection's merge in `place` is put off, if it is.
-    fn put_off_until(&self, id: Id, place: Place) -> Option<Instant> {
-        let collection = self.collections.get(&id).filter(|_| place == Place::Blobs)?;
+    fn put_off_until(&self, key: Key, place: Place) -> Option<Instant> {
+        let collection = self.collections.get(&key).filter(|_| place == Place::Blobs)?;
         let until = collection.loaded_at? + self.limits.merge_delay;
         (Instant::now() < until && collection.runs(place).count() < MOST_UNMERGED_BLOBS).then_some(until)
     }
 
     /// When the first merge of blobs that was put off is due.
     pub(crate) fn merge_due_at(&self) -> Option<Instant> {
-        let due_at = |id: &Id| self.put_off_until(*id, Place::Blobs).unwrap_or_else(Instant::now);
+        let due_at = |key: &Key| self.put_off_until(*key, Place::Blobs).unwrap_or_else(Instant::now);
         self.due[Place::Blobs as usize].iter().map(due_at).min()
     }
 
     /// Claims the runs of a merge that is due in `place`: that of the first collection after `previous`, so that all
     /// get their turn.
-    pub(crate) fn claim_merge(&mut self, place: Place, previous: Option<Id>) -> Option<Claim> {
+    pub(crate) fn claim_merge(&mut self, place: Place, previous: Option<Key>) -> Option<Claim> {
         loop {
             let due = &self.due[place as usize];
             let later =
-                previous.into_iter().flat_map(|previous| due.range(previous..).filter(move |&&id| id != previous));
-            let id = *later.chain(due).find(|&&id| self.put_off_until(id, place).is_none())?;
-            self.due[place as usize].remove(&id);
-            let Some(collection) = self.collections.get_mut(&id) else { continue };
-            if let count @ 1.. = collection.due(place) {
-                return Some(Claim { id, place, since: collection.since, runs: collection.pile(place).claim(count) });
+                previous.into_iter().flat_map(|previous| due.range(previous..).filter(move |&&key| key != previous));
+            let key = *later.chain(due).find(|&&key| self.put_off_until(key, place).is_none())?;
+            self.due[place as usize].remove(&key);
+            let Some(collection) = self.collections.get_mut(&key) else { continue };
+            let due = collection.due(place);
+            if !due.is_empty() {
+                return Some(Claim::new(key, collection, place, due));
             }
         }
+    }
+
+    /// All but the runs.
+    fn outline(&self) -> Manifest {
+        let details = |(id, it): (Id, &Collection)| {
+            let history_since = self.collections.get(&Key::History(id)).map(|history| history.since);
+            (id, Details { since: it.since, history_since, gaps: it.gaps.clone(), appends: it.appends })
+        };
+        Manifest {
+            through: self.applied,
+            last_time: self.last_time,
+            collections: Vec::new(),
+            written_through: self.presents().map(|(id, it)| (id, it.written_through)).collect(),
+            past: Past { details: self.presents().map(details).collect(), ..Past::default() },
+        }
+    }
+
+    /// Everything as it is, but for saved state.
+    pub(crate) fn manifest(&self) -> Manifest {
+        let mut manifest = self.outline();
+        let written = self.collections.iter().filter(|(_, collection)| collection.is_written);
+        written.for_each(|(key, collection)| manifest.add(*key, collection.snapshot().runs));
+        manifest
     }
 
     /// Starts a checkpoint. No other claim on in-memory runs may be open.
     pub(crate) fn capture(&mut self) -> Capture {
         (self.changed_at, self.reclaimable_bytes) = (None, 0);
-        let written_through = self.collections.iter().map(|(id, it)| (*id, it.written_through)).collect();
+        let mut manifest = self.outline();
+        manifest.past.saved = self.saved.clone().into_iter().collect();
         let written = self.collections.iter_mut().filter(|(_, collection)| collection.is_written);
-        let collections = written.map(|(&id, collection)| {
-            let runs = collection.pile(Place::Memory).claim(usize::MAX);
-            let claim = Claim { id, place: Place::Memory, since: collection.since, runs };
-            (claim, collection.runs(Place::Blobs).cloned().collect())
+        let collections = written.map(|(&key, collection)| {
+            let all = collection.pile(Place::Memory).all();
+            (Claim::new(key, collection, Place::Memory, all), collection.runs(Place::Blobs).cloned().collect())
         });
-        Capture {
-            through: self.applied,
-            last_time: self.last_time,
-            written_through,
-            collections: collections.collect(),
-        }
+        Capture { manifest, collections: collections.collect() }
     }
 
     /// Ends `claim`, putting `outputs` in the place of its runs, unless the collection was dropped meanwhile.
     pub(crate) fn replace(&mut self, claim: &Claim, outputs: &[Run]) {
-        if self.collections.contains_key(&claim.id) {
-            self.edit(claim.id, |collection| {
+        if self.collections.contains_key(&claim.key) {
+            self.edit(claim.key, |collection| {
                 let outputs = if collection.pile(claim.place).is_claim_negated() { &claim.runs } else { outputs };
                 if collection.pile(claim.place).remove_claimed() {
                     outputs.iter().for_each(|run| collection.add(run.clone()));
                 }
             });
         }
+    }
+}
+
+impl Claim {
+    fn new(key: Key, collection: &mut Collection, place: Place, selected: Selected) -> Self {
+        let (since, marks) = (collection.since, collection.marks.clone());
+        Self { key, place, since, marks, runs: collection.pile(place).claim(selected) }
+    }
+
+    /// The runs that may be merged with each other.
+    pub(crate) fn stripes(&self) -> impl Iterator<Item = Vec<Run>> {
+        let stripe = |number| self.runs.iter().filter(|run| self.marks.stripe_of(run) == number).cloned().collect();
+        (0..self.marks.stripes()).map(stripe).filter(|runs: &Vec<Run>| !runs.is_empty())
     }
 }

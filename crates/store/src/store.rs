@@ -1,6 +1,8 @@
 //! The durable collections of one store, as the server sees them.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::mem;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +19,7 @@ use crate::pin::Pin;
 use crate::recovery::recover;
 use crate::run::Contents;
 use crate::shared::Shared;
-use crate::{BlobStore, Limits, Location, Media, Run, Secrets, Sequence, Snapshot};
+use crate::{BlobStore, Limits, Location, Mark, Media, Run, SavedPart, SavedState, Secrets, Sequence, Snapshot};
 
 /// Far more than can end while the blobs of one are deleted.
 const REMEMBERED_WRITERS: usize = 1024;
@@ -42,6 +44,16 @@ pub struct Logged {
     commits: Vec<Commit>,
 }
 
+/// The times at which a collection can be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Readable {
+    /// The first of them. Until `since`, only its history has them.
+    pub history_since: Timestamp,
+    pub since: Timestamp,
+    /// The times that a derived collection never computed.
+    pub gaps: Vec<Range<Timestamp>>,
+}
+
 /// The durable collections, as their one writer has them.
 ///
 /// Dropping it without [`Store::close`] loses what a crash would: derived updates since the last checkpoint.
@@ -54,6 +66,8 @@ pub struct Store {
     running: RwLock<Option<(Background, Option<DirectoryLock>)>>,
     /// The prefixes of the latest, whose blobs are being deleted and must not be adopted.
     ended_writers: Mutex<VecDeque<String>>,
+    /// Held throughout [`Self::sync_derived`].
+    syncing: Mutex<()>,
 }
 
 impl Store {
@@ -75,6 +89,7 @@ impl Store {
             writer: Mutex::new(Ok(last_time)),
             running: RwLock::new(Some((Background::start(&shared)?, lock))),
             ended_writers: Mutex::default(),
+            syncing: Mutex::default(),
             shared,
             secrets,
         })
@@ -104,26 +119,33 @@ impl Store {
     ///
     /// On `Err` the group is not there, unless the error is 08007: then it may be at the next start.
     pub fn log(&self, commits: &[Commit]) -> Result<Logged> {
-        let mut writer = self.writer.lock();
+        self.append(&mut self.writer.lock(), commits)
+    }
+
+    /// Writes one entry of the log, with what the journal has waiting.
+    fn append(&self, writer: &mut Result<Timestamp>, commits: &[Commit]) -> Result<Logged> {
         let last_time = commits.iter().try_fold(writer.clone()?, |previous, commit| {
             let backwards =
                 || Error::internal(format_args!("a commit at {} follows one at {}", commit.time.0, previous.0));
             (commit.time >= previous).then_some(commit.time).ok_or_else(backwards)
         })?;
         let commits: Vec<Commit> = commits.iter().map(|commit| self.stamped(commit)).collect();
-        let entry = postcard::to_stdvec(&commits).map_err(Error::internal)?;
+        let derived = mem::take(&mut self.shared.state.lock().journal.unlogged);
+        let entry = postcard::to_stdvec(&(&commits, &derived)).map_err(Error::internal)?;
         let appended = self.shared.log.append(&entry);
 
         let needed_through = match &appended {
-            Ok(sequence) => *sequence,
+            Ok(sequence) => Some(*sequence),
             // No checkpoint can tell whether it will be replayed, so its blobs stay.
-            Err(error) if error.code == SqlState::TRANSACTION_RESOLUTION_UNKNOWN => Sequence(u64::MAX),
-            Err(error) => return Err(error.clone()),
+            Err(error) => (error.code == SqlState::TRANSACTION_RESOLUTION_UNKNOWN).then_some(Sequence(u64::MAX)),
         };
-        let pins = commits.iter().flat_map(|commit| &commit.writes).filter_map(|(_, run)| Pin::new(run));
-        self.shared.log_pins.lock().extend(pins.map(|pin| (needed_through, pin)));
+        let written = commits.iter().flat_map(|commit| &commit.writes).map(|(_, run)| run);
+        let runs = written.chain(derived.iter().flat_map(|append| &append.runs));
+        self.shared.log_pins.lock().extend(runs.filter_map(|run| Some((needed_through?, Pin::new(run)?))));
         if appended.is_ok() {
             *writer = Ok(last_time);
+        } else {
+            self.shared.state.lock().journal.unlogged.splice(..0, derived);
         }
         Ok(Logged { sequence: appended?, entry_bytes: entry.len(), commits })
     }
@@ -143,19 +165,64 @@ impl Store {
         self.shared.state.lock().last_time()
     }
 
-    /// Adds recomputable updates, with their own times: visible at once, and durable with the next checkpoint, all or
-    /// none. Does nothing if the collection has been dropped.
-    pub fn append_derived(&self, id: Id, runs: Vec<Run>) {
+    /// Adds recomputable updates, with their own times, after which `id` has all its updates up to `complete_through`.
+    /// They are visible at once, and durable with the next checkpoint, all or none. Does nothing if the collection has
+    /// been dropped.
+    pub fn append_derived(&self, id: Id, runs: Vec<Run>, complete_through: Timestamp) {
         let runs: Vec<Run> = runs.into_iter().map(|run| run.owned_by(self.blobs())).collect();
-        self.shared.change(|state| state.append(id, runs));
+        self.shared.change(|state| state.append_derived(id, runs, complete_through));
     }
 
-    /// Records that the derived updates appended so far are all that `id` has up to `time`.
-    pub fn mark_complete(&self, id: Id, time: Timestamp) {
-        self.shared.change(|state| state.mark_written(id, time));
+    /// Records times that a derived collection will never compute.
+    pub fn add_gap(&self, id: Id, gap: Range<Timestamp>) {
+        self.shared.change(|state| state.add_gap(id, gap));
     }
 
-    /// The time of the collection's last commit, or of its last [`Self::mark_complete`] that a restart has kept.
+    /// From now on the derived updates of these collections, and of no others, are also logged with the next commit.
+    pub fn set_journaled(&self, ids: HashSet<Id>) {
+        self.shared.state.lock().set_journaled(ids);
+    }
+
+    /// Makes the derived updates of the journaled collections durable, unless they are.
+    pub fn sync_derived(&self) -> Result<()> {
+        let _alone = self.syncing.lock();
+        if mem::take(&mut self.shared.state.lock().journal.needs_checkpoint) {
+            self.checkpoint().inspect_err(|_| self.shared.state.lock().journal.needs_checkpoint = true)?;
+        }
+        // They may be on their way to the log with a commit.
+        let mut writer = self.writer.lock();
+        let is_logged = self.shared.state.lock().journal.unlogged.is_empty();
+        // The state has them already, so there is nothing to apply.
+        if is_logged { Ok(()) } else { self.append(&mut writer, &[]).map(drop) }
+    }
+
+    pub fn saved(&self, dataflow: Id) -> Option<SavedState> {
+        self.shared.state.lock().saved.get(&dataflow).cloned()
+    }
+
+    /// Each dataflow that has saved state, with its time and its size in bytes.
+    pub fn saved_states(&self) -> Vec<(Id, Timestamp, u64)> {
+        let summary = |(id, it): (&Id, &SavedState)| (*id, it.mark.time, it.blobs().map(|blob| blob.size()).sum());
+        self.shared.state.lock().saved.iter().map(summary).collect()
+    }
+
+    /// Makes the mark of a dataflow that is about to be saved, or gives it up.
+    pub fn set_saving(&self, dataflow: Id, mark: Option<Mark>) {
+        self.shared.change(|state| state.set_saving(dataflow, mark));
+    }
+
+    /// Replaces or forgets the saved state of some dataflows, durably with the next checkpoint, all or none. Each has
+    /// the mark that [`Self::set_saving`] was given, and adopted blobs.
+    pub fn set_saved(&self, states: Vec<(Id, Option<SavedState>)>) {
+        self.shared.change(|state| {
+            for (dataflow, saved) in states {
+                state.set_saved(dataflow, saved);
+                state.set_saving(dataflow, None);
+            }
+        });
+    }
+
+    /// The time of the collection's last commit, or the time through which its derived updates are complete.
     pub fn written_through(&self, id: Id) -> Timestamp {
         self.shared.state.lock().written_through(id)
     }
@@ -165,11 +232,20 @@ impl Store {
     pub fn adopt(&self, run: Run) -> Result<Run> {
         let Contents::Blob(blob) = run.contents() else { return Ok(run) };
         blob.check_present(self.blobs())?;
+        self.unless_orphaned(&blob.name.clone(), || run.owned_by(self.blobs()))
+    }
+
+    /// Likewise for the blobs of saved state, some of which it may own already.
+    pub fn adopt_saved(&self, part: &mut SavedPart) -> Result<()> {
+        part.blobs_mut().try_for_each(|blob| self.unless_orphaned(&blob.name.clone(), || blob.own(self.blobs())))
+    }
+
+    fn unless_orphaned<T>(&self, name: &str, own: impl FnOnce() -> T) -> Result<T> {
         let ended_writers = self.ended_writers.lock();
-        if ended_writers.iter().any(|prefix| blob.name.starts_with(prefix)) {
+        if ended_writers.iter().any(|prefix| name.starts_with(prefix)) && !self.blobs().owns(name) {
             return Err(Error::new(SqlState::IO_ERROR, "the replica that wrote a blob has ended"));
         }
-        Ok(run.owned_by(self.blobs()))
+        Ok(own())
     }
 
     /// Deletes the unadopted blobs of a writer that has ended.
@@ -185,13 +261,27 @@ impl Store {
 
     /// Empty for a collection that was never written, or was dropped.
     pub fn snapshot(&self, id: Id) -> Snapshot {
-        self.shared.state.lock().snapshot(id)
+        self.snapshot_at(id, Timestamp::MAX)
+    }
+
+    /// One that has every time from `time` on, if the collection is readable then.
+    pub fn snapshot_at(&self, id: Id, time: Timestamp) -> Snapshot {
+        self.shared.state.lock().snapshot(id, time)
+    }
+
+    pub fn readable(&self, id: Id) -> Readable {
+        self.shared.state.lock().readable(id)
     }
 
     /// Promises that later snapshots of `id` are not read before `since`: earlier times may become `since`, and a row
-    /// retracted by then can vanish. A since never goes back, and is not remembered across a restart.
+    /// retracted by then can vanish. A since never goes back.
     pub fn allow_compaction(&self, id: Id, since: Timestamp) {
-        self.shared.change(|state| state.allow_compaction(id, since));
+        self.compact_with_history(id, since, since);
+    }
+
+    /// The same, but [`Self::snapshot_at`] keeps the times that it has from `history_since` on.
+    pub fn compact_with_history(&self, id: Id, history_since: Timestamp, since: Timestamp) {
+        self.shared.change(|state| state.allow_compaction(id, history_since, since));
     }
 
     /// The collections that have been written and not dropped, in order.

@@ -139,6 +139,7 @@ impl Database {
             zone: TimeZone::UTC.name(),
             is_readable: &|_| with_indexes,
             estimated_rows: &|_| 1000,
+            is_historical: false,
         };
         allowance::within(MEMORY_BYTES, &cancel_after(100 * POLLS), || plan(scope))
     }

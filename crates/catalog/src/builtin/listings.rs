@@ -55,6 +55,13 @@ pub(super) const RELATIONS: &[Relation] = &[
         "Each object in a schema.",
         Rows::OfEach(objects),
     ),
+    internal(
+        160,
+        "mz_history_retention_strategies",
+        "id text, strategy text, value jsonb",
+        "Each object that has `RETAIN HISTORY`. `strategy` is `FOR`, and `value` is in milliseconds.",
+        Rows::OfEach(retention),
+    ),
     public(
         104,
         "mz_tables",
@@ -345,5 +352,14 @@ fn comments(_: &Catalog, entry: &Entry, emit: Emit) {
     for (column, comment) in &entry.record.comments {
         let position = column.map_or(Null, |column| Int(column as i64 + 1));
         emit(&[Text(&entry.id.to_string()), Text(&object_type(entry)), position, Text(comment)]);
+    }
+}
+
+fn retention(_: &Catalog, entry: &Entry, emit: Emit) {
+    let (arena, Some(milliseconds)) = (freshet_value::Arena::new(), entry.record.retain_history_ms) else { return };
+    let zone = freshet_value::TimeZone::UTC;
+    if let Ok(value) = freshet_value::text::parse(&milliseconds.to_string(), &freshet_value::Type::Jsonb, &zone, &arena)
+    {
+        emit(&[Text(&entry.id.to_string()), Text("FOR"), value]);
     }
 }

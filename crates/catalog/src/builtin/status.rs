@@ -20,6 +20,7 @@ pub const OBJECT_CPU: Id = Id::System(213);
 pub const CLUSTER_ADVICE: Id = Id::System(214);
 pub const COLLECTOR_TIMETABLE: Id = Id::System(215);
 pub const SESSIONS: Id = Id::System(216);
+pub const SAVED_STATES: Id = Id::System(260);
 
 const fn status(id: Id, name: &'static str, columns: &'static str, about: &'static str) -> Relation {
     Relation { id, schema: MZ_INTERNAL, name, columns, about, rows: Rows::Status }
@@ -114,6 +115,12 @@ pub(super) const RELATIONS: &[Relation] = &[
         "mz_object_cpu",
         "replica_id text, object_id text, cpu_ns int8",
         "The CPU time that each index and materialized view has taken since the replica started it.",
+    ),
+    status(
+        SAVED_STATES,
+        "mz_saved_states",
+        "object_id text, saved_at timestamptz, size int8",
+        "The time that each index's or materialized view's saved state has reached, and the bytes that it takes.",
     ),
     status(
         COLLECTOR_TIMETABLE,

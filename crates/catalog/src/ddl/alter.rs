@@ -36,6 +36,7 @@ impl Ddl<'_> {
                 self.rename(entry.id, &to.text)?;
                 self.follow_index(&entry)?;
             }
+            AlterAction::RetainHistory(period) => self.retain_history(entry.id, period.as_ref())?,
             AlterAction::Owner(to) => self.alter_owner(&entry, to)?,
             AlterAction::As(text) => self.alter_secret(entry.id, text)?,
             AlterAction::Connection { set, reset, with } => self.alter_connection(&entry, set, reset, with)?,

@@ -11,6 +11,7 @@ mod drop;
 mod grant;
 mod index;
 pub mod migrations;
+mod retention;
 mod role;
 mod source;
 mod source_table;
@@ -99,6 +100,13 @@ pub fn tag(definition: &ast::Definition) -> String {
 impl Ddl<'_> {
     /// A setting's name and value are the caller's to check.
     pub fn run(&mut self, definition: &ast::Definition) -> Result<FollowUp> {
+        match definition.storage() {
+            Some(storage) => self.create_with(storage, |ddl| ddl.define(definition)),
+            None => self.define(definition),
+        }
+    }
+
+    fn define(&mut self, definition: &ast::Definition) -> Result<FollowUp> {
         match definition {
             ast::Definition::CreateTableAs(create) => return self.create_table_as(create),
             ast::Definition::CreateView(create) => return self.create_view(create),

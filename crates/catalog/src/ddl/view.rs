@@ -29,7 +29,10 @@ impl Ddl<'_> {
         if let Some(old) = self.draft.catalog().find(schema, create.name.last()).filter(|_| create.or_replace).cloned()
         {
             self.owned(&old, create.name.position())?;
-            return self.replace_view(&old, view).map_err(|it| it.at(create.name.position()));
+            let follow_up = self.replace_view(&old, view).map_err(|it| it.at(create.name.position()))?;
+            // Only ALTER gives up history.
+            create.storage.retain_history.iter().try_for_each(|period| self.retain_history(old.id, Some(period)))?;
+            return Ok(follow_up);
         }
         if let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? {
             self.create(namespace, create.name.last(), Definition::View(view))?;

@@ -1,5 +1,6 @@
 //! The thread that turns counters into reports.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -31,7 +32,7 @@ impl Accounting {
         loop {
             let (mut pause, mut quiet_rounds) = (FIRST_PAUSE, 0);
             while quiet_rounds < QUIET_ROUNDS {
-                let process = measure_process_over(std::mem::replace(&mut pause, PAUSE));
+                let process = measure_process_over(std::mem::replace(&mut pause, PAUSE), &self.charged_ns);
                 let is_busy = self.activity.take() || process.cpu_nano_cores > 0;
                 quiet_rounds = if is_busy { 0 } else { quiet_rounds + 1 };
                 let accounts = self.changes(process, &mut reported);
@@ -63,15 +64,15 @@ impl Accounting {
     }
 }
 
-fn measure_process_over(pause: Duration) -> ProcessAccount {
+fn measure_process_over(pause: Duration, charged_ns: &AtomicU64) -> ProcessAccount {
     let (began, cpu_before_ns) = (Instant::now(), cpu_time_ns(ClockId::ProcessCPUTime));
     std::thread::sleep(pause);
-    let cpu_ns = cpu_time_ns(ClockId::ProcessCPUTime);
+    let cpu_ns = cpu_time_ns(ClockId::ProcessCPUTime) + charged_ns.swap(0, Relaxed);
     let nano_cores = (cpu_ns.saturating_sub(cpu_before_ns) as f64 / began.elapsed().as_secs_f64()) as u64;
     let heap_bytes = crate::memory::heap_bytes() as u64;
     ProcessAccount {
         cpu_nano_cores: nano_cores - nano_cores % NANO_CORES_STEP,
-        memory_bytes: anonymous_resident_bytes().map_or(heap_bytes, |own| own + crate::memory::shared_bytes() as u64),
+        memory_bytes: anonymous_resident_bytes().unwrap_or(heap_bytes),
         heap_bytes,
         disk_bytes: crate::memory::scratch_bytes() as u64,
     }

@@ -32,6 +32,7 @@ pub struct Meter {
     description: OnceLock<Description>,
     source: OnceLock<Id>,
     bytes: AtomicU64,
+    disk_bytes: AtomicU64,
     records: AtomicU64,
     batches: AtomicU64,
     cpu_ns: AtomicU64,
@@ -81,6 +82,7 @@ impl Meter {
     pub(super) fn held(&self) -> Held {
         Held {
             bytes: self.bytes.load(Relaxed),
+            disk_bytes: self.disk_bytes.load(Relaxed),
             records: self.records.load(Relaxed),
             batches: self.batches.load(Relaxed),
         }
@@ -121,14 +123,14 @@ impl Gauge {
         Self { meter, own: Held::default() }
     }
 
-    pub fn set(&mut self, bytes: usize, records: usize, batches: usize) {
-        let now = Held { bytes: bytes as u64, records: records as u64, batches: batches as u64 };
+    pub fn set(&mut self, now: Held) {
         let (before, meter) = (std::mem::replace(&mut self.own, now), &*self.meter);
         if now == before {
             return;
         }
         let growth = now.bytes.wrapping_sub(before.bytes);
         meter.bytes.fetch_add(growth, Relaxed);
+        meter.disk_bytes.fetch_add(now.disk_bytes.wrapping_sub(before.disk_bytes), Relaxed);
         meter.records.fetch_add(now.records.wrapping_sub(before.records), Relaxed);
         meter.batches.fetch_add(now.batches.wrapping_sub(before.batches), Relaxed);
         let total = meter.total.bytes.fetch_add(growth, Relaxed).wrapping_add(growth);

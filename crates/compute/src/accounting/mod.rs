@@ -10,7 +10,8 @@ mod tally;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use freshet_protocol::DataflowAccount;
@@ -18,7 +19,7 @@ use freshet_value::Id;
 use parking_lot::{Condvar, Mutex};
 
 pub use meter::{Gauge, Meter};
-pub use tally::Tally;
+pub use tally::{Errors, Tally};
 
 /// The tallies of a replica's dataflows.
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct Accounting {
     tallies: Mutex<HashMap<Id, Arc<Tally>>>,
     /// The indexes that queries have read since the last report. Absent if there was no query.
     indexes_read: Mutex<Option<BTreeSet<Id>>>,
+    /// What the server has spent on this replica's behalf.
+    charged_ns: AtomicU64,
     activity: Arc<Activity>,
 }
 
@@ -46,6 +49,12 @@ impl Accounting {
 
     pub fn note_query(&self, indexes: impl Iterator<Item = Id>) {
         self.indexes_read.lock().get_or_insert_default().extend(indexes);
+        self.activity.note();
+    }
+
+    /// Counts time that the server has spent on loans as this process's.
+    pub fn charge(&self, cpu: Duration) {
+        self.charged_ns.fetch_add(cpu.as_nanos() as u64, Relaxed);
         self.activity.note();
     }
 

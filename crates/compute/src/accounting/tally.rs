@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use freshet_protocol::{DataflowAccount, Held};
 use freshet_value::{Diff, row};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::meter::Total;
 use super::{Activity, Meter};
@@ -28,8 +29,8 @@ pub struct Tally {
     activity: Arc<Activity>,
 }
 
-#[derive(Default)]
-struct Errors {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Errors {
     count: Diff,
     kept: BTreeMap<Vec<u8>, Diff>,
 }
@@ -77,6 +78,16 @@ impl Tally {
         if sum > 0 && kept.len() < KEPT_ERRORS {
             kept.insert(packed.to_vec(), sum);
         }
+    }
+
+    pub fn errors(&self) -> Errors {
+        self.errors.lock().clone()
+    }
+
+    pub fn add_errors(&self, Errors { count, kept }: &Errors) {
+        let mut errors = self.errors.lock();
+        errors.count = errors.count.wrapping_add(*count);
+        kept.iter().for_each(|(error, count)| *errors.kept.entry(error.clone()).or_default() += count);
     }
 
     /// Without its operators, which cost more to list.
@@ -128,11 +139,12 @@ mod tests {
     fn a_spike_between_two_accounts_is_in_the_second_and_not_in_the_third() {
         let tally = Tally::new(Arc::default(), false);
         let mut gauges = [0, 1].map(|position| Gauge::new(tally.meter(position)));
-        gauges[0].set(100, 1, 1);
-        gauges[1].set(900, 9, 2);
-        gauges[1].set(50, 2, 1);
+        let held = |bytes, records, batches| Held { bytes, disk_bytes: 0, records, batches };
+        gauges[0].set(held(100, 1, 1));
+        gauges[1].set(held(900, 9, 2));
+        gauges[1].set(held(50, 2, 1));
         let account = tally.account();
-        assert_eq!((account.held, account.peak_bytes), (Held { bytes: 150, records: 3, batches: 2 }, 1000));
+        assert_eq!((account.held, account.peak_bytes), (held(150, 3, 2), 1000));
         assert_eq!(tally.account().peak_bytes, 150);
     }
 

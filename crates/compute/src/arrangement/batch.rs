@@ -1,27 +1,30 @@
 //! An immutable, sorted, consolidated list of updates.
 
 use std::ops::{Deref, Range};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use freshet_value::{Diff, Timestamp};
-use serde::{Deserialize, Serialize};
 
+use super::file::{Layout, Pages, SavedFile};
 use super::numbers::Numbers;
 use super::order::{Slice, Sought};
 use crate::memory::Buffer;
 
 /// A string no longer than this is copied as one word.
 const WORD_BYTES: usize = 32;
+/// How many a batch has.
+pub(super) const BUFFERS: usize = 7;
 
 /// Updates in the order of key, value and time, none with a diff of zero. Cheap to clone.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Batch(Arc<Columns>);
+
+pub struct WeakBatch(Weak<Columns>);
 
 /// A collection: the sum of some batches.
 pub type Batches = Arc<[Batch]>;
 
 /// The buffers of a [`Batch`]. Keys and updates are each known by their position.
-#[derive(Debug, Serialize, Deserialize)]
 pub struct Columns {
     /// Each key once.
     keys: Strings,
@@ -36,6 +39,11 @@ pub struct Columns {
     pub retractions: usize,
     /// What the batch takes, in memory and on the scratch disk together.
     pub bytes: usize,
+    pub disk_bytes: usize,
+    /// Its blob, once it has one.
+    pub saved: OnceLock<SavedFile>,
+    /// Present if it was read back. A key must then be fetched before it is read, and with it its updates.
+    pages: Option<Box<Pages>>,
 }
 
 impl Deref for Batch {
@@ -50,6 +58,99 @@ impl Batch {
     /// Where this very batch is in `batches`.
     pub fn place_among(&self, batches: &[Self]) -> Option<usize> {
         batches.iter().position(|other| Arc::ptr_eq(&self.0, &other.0))
+    }
+
+    pub fn downgrade(&self) -> WeakBatch {
+        WeakBatch(Arc::downgrade(&self.0))
+    }
+
+    pub(super) fn assemble(layout: &Layout, buffers: [Buffer; BUFFERS], pages: Option<Pages>) -> Self {
+        let [keys, key_offsets, starts, values, value_offsets, times, diffs] = buffers;
+        let numbers = |form: usize, excesses| Numbers::assemble(layout.forms[form], excesses);
+        let columns = Columns {
+            retractions: layout.retractions,
+            pages: pages.map(Box::new),
+            ..Columns::new(
+                [(keys, numbers(0, key_offsets)), (values, numbers(2, value_offsets))]
+                    .map(|(bytes, offsets)| Strings { bytes, offsets }),
+                [numbers(1, starts), numbers(3, times), numbers(4, diffs)],
+                layout.times,
+            )
+        };
+        columns.measured()
+    }
+
+    /// A copy with only some of its keys.
+    pub fn filtered(&self, is_kept: impl Fn(&[u8]) -> bool) -> Self {
+        self.fetch_all();
+        let mut builder = Builder::with_room_for(std::slice::from_ref(self));
+        for key in (0..self.key_count()).filter(|key| is_kept(self.key(*key))) {
+            self.updates(key).for_each(|it| builder.push(self.value_slice(it), self.time(it), self.diff(it)));
+            builder.finish_key(self.key_slice(key));
+        }
+        builder.finish()
+    }
+}
+
+impl WeakBatch {
+    pub fn upgrade(&self) -> Option<Batch> {
+        self.0.upgrade().map(Batch)
+    }
+}
+
+/// The batch as a file.
+impl Columns {
+    fn unfetched_buffers(&self) -> [&Buffer; BUFFERS] {
+        let Self { keys, starts, values, times, diffs, .. } = self;
+        let numbers = [&keys.offsets, starts, &values.offsets, times, diffs].map(|numbers| &numbers.excesses);
+        [&keys.bytes, numbers[0], numbers[1], &values.bytes, numbers[2], numbers[3], numbers[4]]
+    }
+
+    pub(super) fn buffers(&self) -> [&Buffer; BUFFERS] {
+        self.fetch_all();
+        self.unfetched_buffers()
+    }
+
+    pub(super) fn layout(&self) -> Layout {
+        Layout {
+            lengths: self.unfetched_buffers().map(Buffer::len),
+            forms: [&self.keys.offsets, &self.starts, &self.values.offsets, &self.times, &self.diffs]
+                .map(Numbers::form),
+            times: (self.earliest, self.latest),
+            retractions: self.retractions,
+        }
+    }
+
+    pub fn fetch_all(&self) {
+        self.pages.iter().for_each(|pages| pages.need_all());
+    }
+
+    #[inline(always)]
+    fn missing_pages(&self) -> Option<&Pages> {
+        self.pages.as_deref().filter(|pages| !pages.are_all_present())
+    }
+
+    #[cold]
+    fn fetch_key(&self, pages: &Pages, key: usize) {
+        self.keys.fetch(pages, 0, key..key + 1);
+    }
+
+    #[cold]
+    fn fetch_updates(&self, pages: &Pages, key: usize) {
+        pages.need(2, self.starts.bytes_of(key..key + 2));
+        let updates = self.first_update(key)..self.first_update(key + 1);
+        self.values.fetch(pages, 3, updates.clone());
+        pages.need(5, self.times.bytes_of(updates.clone()));
+        pages.need(6, self.diffs.bytes_of(updates));
+    }
+
+    #[cold]
+    fn search_fetching(&self, Range { mut start, mut end }: Range<usize>, key: Sought) -> usize {
+        while start < end {
+            let middle = start + (end - start) / 2;
+            if key.is_above(self.key_slice(middle)) { start = middle + 1 } else { end = middle }
+        }
+        start
     }
 }
 
@@ -75,11 +176,12 @@ impl Columns {
 
     #[inline(always)]
     pub fn key(&self, key: usize) -> &[u8] {
-        self.keys.get(key)
+        self.key_slice(key).bytes()
     }
 
     #[inline(always)]
     pub fn updates(&self, key: usize) -> Range<usize> {
+        self.missing_pages().inspect(|pages| self.fetch_updates(pages, key));
         self.first_update(key)..self.first_update(key + 1)
     }
 
@@ -91,6 +193,7 @@ impl Columns {
 
     #[inline(always)]
     pub(super) fn key_slice(&self, key: usize) -> Slice<'_> {
+        self.missing_pages().inspect(|pages| self.fetch_key(pages, key));
         self.keys.slice(key)
     }
 
@@ -117,6 +220,9 @@ impl Columns {
     /// The first position in `within` whose key is at least `key`, or else the end of `within`.
     #[inline]
     pub fn search(&self, within: Range<usize>, key: &[u8]) -> usize {
+        if self.missing_pages().is_some() {
+            return self.search_fetching(within, Sought::new(key));
+        }
         self.keys.search(within, Sought::new(key))
     }
 
@@ -129,6 +235,9 @@ impl Columns {
     #[inline]
     pub fn gallop(&self, mut start: usize, key: &[u8]) -> usize {
         let (count, key, mut step) = (self.key_count(), Sought::new(key), 1);
+        if self.missing_pages().is_some() {
+            return self.search_fetching(start.min(count)..count, key);
+        }
         while start + step <= count && key.is_above(self.keys.slice(start + step - 1)) {
             start += step;
             step *= 4;
@@ -137,9 +246,10 @@ impl Columns {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+const OFFSETS: &str = "offsets are within their strings";
+
 struct Strings {
-    bytes: Buffer<u8>,
+    bytes: Buffer,
     /// Where each string starts, then where the last one ends.
     offsets: Numbers,
 }
@@ -151,13 +261,22 @@ impl Strings {
 
     #[inline(always)]
     fn get(&self, index: usize) -> &[u8] {
-        &self.bytes[self.offsets.get(index) as usize..self.offsets.get(index + 1) as usize]
+        self.bytes.get(self.offsets.get(index) as usize..self.offsets.get(index + 1) as usize).expect(OFFSETS)
     }
 
     #[inline(always)]
     fn slice(&self, index: usize) -> Slice<'_> {
-        let start = self.offsets.get(index) as usize;
-        Slice { onwards: &self.bytes[start..], len: self.offsets.get(index + 1) as usize - start }
+        let (start, end) = (self.offsets.get(index) as usize, self.offsets.get(index + 1) as usize);
+        Slice {
+            onwards: self.bytes.get(start..self.bytes.len().min(end + WORD_BYTES)).expect(OFFSETS),
+            len: end - start,
+        }
+    }
+
+    /// Its bytes are the `buffer` of that number, and its offsets the next.
+    fn fetch(&self, pages: &Pages, buffer: usize, Range { start, end }: Range<usize>) {
+        pages.need(buffer + 1, self.offsets.bytes_of(start..end + 1));
+        pages.need(buffer, self.offsets.get(start) as usize..self.offsets.get(end) as usize + WORD_BYTES);
     }
 
     #[inline(always)]
@@ -176,13 +295,14 @@ impl Strings {
         self.offsets.push(self.bytes.len() as i64);
     }
 
-    fn finish(&mut self) -> usize {
-        self.bytes.shrink() + self.offsets.finish()
+    fn finish(&mut self) {
+        self.bytes.shrink();
+        self.offsets.finish();
     }
 }
 
 #[inline(always)]
-fn append(bytes: &mut Buffer<u8>, string: Slice) {
+fn append(bytes: &mut Buffer, string: Slice) {
     match string.onwards.first_chunk::<WORD_BYTES>() {
         Some(word) if string.len <= WORD_BYTES => bytes.extend_from_word(word, string.len),
         _ => bytes.extend_from_slice(string.bytes()),
@@ -204,17 +324,9 @@ pub struct Builder {
 
 impl Builder {
     fn with_capacity(updates: usize, key_bytes: usize, value_bytes: usize) -> Self {
-        let columns = Columns {
-            keys: Strings::with_capacity(updates, key_bytes),
-            starts: offsets(updates),
-            values: Strings::with_capacity(updates, value_bytes),
-            times: Numbers::with_capacity(updates),
-            diffs: Numbers::with_capacity(updates),
-            earliest: Timestamp::MAX,
-            latest: Timestamp::MIN,
-            retractions: 0,
-            bytes: 0,
-        };
+        let strings = [key_bytes, value_bytes].map(|bytes| Strings::with_capacity(updates, bytes));
+        let numbers = [offsets(updates), Numbers::with_capacity(updates), Numbers::with_capacity(updates)];
+        let columns = Columns::new(strings, numbers, (Timestamp::MAX, Timestamp::MIN));
         Self { columns, finished: 0 }
     }
 
@@ -253,10 +365,34 @@ impl Builder {
 }
 
 impl Columns {
+    fn new([keys, values]: [Strings; 2], [starts, times, diffs]: [Numbers; 3], bounds: (Timestamp, Timestamp)) -> Self {
+        let ((earliest, latest), saved) = (bounds, OnceLock::new());
+        let (retractions, bytes, disk_bytes) = (0, 0, 0);
+        Self {
+            keys,
+            starts,
+            values,
+            times,
+            diffs,
+            earliest,
+            latest,
+            retractions,
+            bytes,
+            disk_bytes,
+            saved,
+            pages: None,
+        }
+    }
+
     fn finish(mut self) -> Batch {
-        let Self { keys, starts, values, times, diffs, bytes, .. } = &mut self;
-        let buffers = keys.finish() + starts.finish() + values.finish() + times.finish() + diffs.finish();
-        *bytes = size_of::<Self>() + buffers;
+        [&mut self.keys, &mut self.values].into_iter().for_each(Strings::finish);
+        [&mut self.starts, &mut self.times, &mut self.diffs].into_iter().for_each(Numbers::finish);
+        self.measured()
+    }
+
+    fn measured(mut self) -> Batch {
+        self.bytes = size_of::<Self>() + self.unfetched_buffers().map(Buffer::len).iter().sum::<usize>();
+        self.disk_bytes = self.unfetched_buffers().map(Buffer::disk_bytes).iter().sum();
         Batch(Arc::new(self))
     }
 }
@@ -264,8 +400,8 @@ impl Columns {
 /// Makes a batch of updates that are at one time, and come in order. It is for one bunch, so its numbers can wait in full
 /// width, and be narrowed all at once.
 pub struct OneTimeBuilder<'a> {
-    keys: Buffer<u8>,
-    values: Buffer<u8>,
+    keys: Buffer,
+    values: Buffer,
     last_key: Option<Slice<'a>>,
     /// For each key, where it starts and where its updates do. They have room for a key for each update.
     key_offsets: Vec<i64>,
@@ -304,18 +440,15 @@ impl<'a> OneTimeBuilder<'a> {
         let (keys, len) = (self.key_count, self.diffs.len());
         (self.key_offsets[keys], self.starts[keys]) = (self.keys.len() as i64, len as i64);
         self.value_offsets.push(self.values.len() as i64);
-        let (earliest, latest) = if len == 0 { (Timestamp::MAX, Timestamp::MIN) } else { (time, time) };
-        let columns = Columns {
-            keys: Strings { bytes: self.keys, offsets: Numbers::of(&self.key_offsets[..=keys]) },
-            starts: Numbers::of(&self.starts[..=keys]),
-            values: Strings { bytes: self.values, offsets: Numbers::of(&self.value_offsets) },
-            times: Numbers::repeating(time.0 as i64, len),
-            diffs: Numbers::of(&self.diffs),
-            earliest,
-            latest,
-            retractions: self.diffs.iter().filter(|diff| **diff < 0).count(),
-            bytes: 0,
-        };
+        let bounds = if len == 0 { (Timestamp::MAX, Timestamp::MIN) } else { (time, time) };
+        let strings = [
+            Strings { bytes: self.keys, offsets: Numbers::of(&self.key_offsets[..=keys]) },
+            Strings { bytes: self.values, offsets: Numbers::of(&self.value_offsets) },
+        ];
+        let numbers =
+            [Numbers::of(&self.starts[..=keys]), Numbers::repeating(time.0 as i64, len), Numbers::of(&self.diffs)];
+        let retractions = self.diffs.iter().filter(|diff| **diff < 0).count();
+        let columns = Columns { retractions, ..Columns::new(strings, numbers, bounds) };
         columns.finish()
     }
 }

@@ -69,6 +69,7 @@ impl<'a> Heads<'a> {
 impl Merge {
     /// Takes at most [`WIDEST_MERGE`] batches.
     pub fn new(batches: Vec<Batch>, since: Timestamp) -> Self {
+        batches.iter().for_each(|batch| batch.fetch_all());
         let builder = Builder::with_room_for(&batches);
         Self { batches, since, keys: Default::default(), updates: Default::default(), builder }
     }

@@ -7,6 +7,7 @@
 
 mod batch;
 mod cursor;
+mod file;
 mod merge;
 mod numbers;
 mod order;
@@ -17,7 +18,8 @@ mod trace;
 #[cfg(test)]
 mod tests;
 
-pub use batch::{Batch, Batches};
+pub use batch::{Batch, Batches, WeakBatch};
 pub use cursor::{Lookup, Scan, Values};
+pub use file::{OnDamage, Packed, SavedFile};
 pub use order::compare;
-pub use trace::{Chores, Trace};
+pub use trace::{Chores, Trace, WeakTrace};

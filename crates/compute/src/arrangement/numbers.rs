@@ -1,5 +1,7 @@
 //! A column of integers that is only as wide as they need.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::memory::Buffer;
@@ -8,13 +10,12 @@ const WORD_BYTES: usize = size_of::<u64>();
 
 /// Costs nothing for an arithmetic progression (one time, one diff, the offsets of equally long keys), and otherwise
 /// up to eight bytes a number. Every form is read by the same formula, so that no branch depends on it.
-#[derive(Debug, Serialize, Deserialize)]
 pub struct Numbers {
     /// A number is `base`, plus its index times `step`, plus its excess.
     base: i64,
     step: i64,
     /// `width` bytes for each number. Once the column is finished, a word can be read wherever one starts.
-    excesses: Buffer<u8>,
+    pub excesses: Buffer,
     width: usize,
     /// The largest excess that fits.
     mask: u64,
@@ -23,7 +24,30 @@ pub struct Numbers {
     capacity: usize,
 }
 
+/// All of a finished column but its excesses.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Form {
+    base: i64,
+    step: i64,
+    width: usize,
+    len: usize,
+}
+
 impl Numbers {
+    pub fn form(&self) -> Form {
+        Form { base: self.base, step: self.step, width: self.width, len: self.len }
+    }
+
+    pub fn assemble(Form { base, step, width, len }: Form, excesses: Buffer) -> Self {
+        let mask = !u64::MAX.unbounded_shl(8 * width as u32);
+        Self { base, step, excesses, width, mask, len, capacity: len }
+    }
+
+    /// Which bytes of the excesses are read for those numbers.
+    pub fn bytes_of(&self, numbers: Range<usize>) -> Range<usize> {
+        numbers.start * self.width..if self.width == 0 { 0 } else { numbers.end * self.width + WORD_BYTES }
+    }
+
     pub fn with_capacity(capacity: usize) -> Self {
         Self { base: 0, step: 0, excesses: Buffer::with_capacity(0), width: 0, mask: 0, len: 0, capacity }
     }
@@ -108,9 +132,9 @@ impl Numbers {
         }
     }
 
-    /// Ends the pushing, gives back unused room, and returns the bytes still held.
-    pub fn finish(&mut self) -> usize {
+    /// Ends the pushing, and gives back unused room.
+    pub fn finish(&mut self) {
         self.pad();
-        self.excesses.shrink()
+        self.excesses.shrink();
     }
 }

@@ -32,7 +32,7 @@ fn compare_past_prefix(left: &[u8], right: &[u8]) -> Ordering {
     prefix(left).cmp(&prefix(right)).then_with(|| left.cmp(right))
 }
 
-/// A string with all that follows it in its buffer, so that it is read and copied in whole words, whatever its length.
+/// A string with what follows it in its buffer, so that it is read and copied in whole words, whatever its length.
 #[derive(Clone, Copy, Default)]
 pub struct Slice<'a> {
     pub onwards: &'a [u8],

@@ -14,6 +14,7 @@ use std::time::Instant;
 
 use differential_dataflow::trace::implementations::spine_fueled::Spine;
 use differential_dataflow::trace::{Description, Span, Trace as _, TraceReader};
+use freshet_protocol::Held;
 use freshet_value::Timestamp;
 use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::Antichain;
@@ -68,6 +69,14 @@ impl Chores {
 
 /// A collection that grows by batches, in any order of times.
 pub struct Trace(Rc<RefCell<State>>);
+
+pub struct WeakTrace(Weak<RefCell<State>>);
+
+impl WeakTrace {
+    pub fn upgrade(&self) -> Option<Trace> {
+        self.0.upgrade().map(Trace)
+    }
+}
 
 struct State {
     spine: Spine<Tier>,
@@ -129,8 +138,25 @@ impl Trace {
         })))
     }
 
-    /// Has `watcher` told of every new list of batches.
+    pub fn downgrade(&self) -> WeakTrace {
+        WeakTrace(Rc::downgrade(&self.0))
+    }
+
+    /// Fills an empty trace with batches that were saved. Those that have files are not merged until that pays.
+    pub fn restore(&self, batches: Vec<Batch>) {
+        self.update(|state| {
+            let (large, small) =
+                batches.into_iter().partition(|it| it.saved.get().is_some() || it.len() >= SMALLEST_SET_ASIDE);
+            state.aside = large;
+            small.into_iter().filter(|batch| !batch.is_empty()).for_each(|batch| state.insert(batch, 1));
+            state.list_batches();
+            state.unmatched = state.batches.iter().map(|batch| batch.retractions).sum();
+        });
+    }
+
+    /// Has `watcher` told of its list of batches, and of every new one.
     pub fn watch(&self, watcher: impl Fn(Batches) + 'static) {
+        watcher(self.batches());
         self.0.borrow_mut().watcher = Some(Box::new(watcher));
     }
 
@@ -264,8 +290,9 @@ impl State {
             batches.extend_from_slice(bound);
         });
         batches.retain(|batch| !batch.is_empty());
-        let records = batches.iter().map(|batch| batch.len()).sum();
-        self.gauge.set(batches.iter().map(|batch| batch.bytes).sum(), records, batches.len());
+        let total = |size: fn(&Batch) -> usize| batches.iter().map(size).sum::<usize>() as u64;
+        let (bytes, disk_bytes) = (total(|it| it.bytes), total(|it| it.disk_bytes));
+        self.gauge.set(Held { bytes, disk_bytes, records: total(|it| it.len()), batches: batches.len() as u64 });
         self.batches = batches.into();
         if let Some(watcher) = &self.watcher {
             watcher(self.batches.clone());

@@ -11,7 +11,7 @@ use super::shard::Shard;
 use super::time::Time;
 use crate::memory::SortShare;
 
-/// What becomes of the changes at `as_of`.
+/// What becomes of the changes at the first time.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FirstChanges {
     Skipped,
@@ -40,7 +40,7 @@ struct Sorting {
 
 impl ChangeSink {
     pub fn new(shard: Rc<Shard>, first: FirstChanges) -> Self {
-        Self { reported: shard.as_of, shard, first, sorting: None, runs: Vec::new() }
+        Self { reported: shard.first_output, shard, first, sorting: None, runs: Vec::new() }
     }
 
     /// Goes on with a time that has all its changes.
@@ -59,7 +59,10 @@ impl ChangeSink {
         }
         let Sorting { time, sorter, share, second_pass } = sorting;
         let runs = sorter.finish()?;
-        if runs.len() > 1 && time == self.shard.as_of && self.first == FirstChanges::Reconciled && second_pass.is_none()
+        if runs.len() > 1
+            && time == self.shard.first_output
+            && self.first == FirstChanges::Reconciled
+            && second_pass.is_none()
         {
             let second_pass = Some(Snapshot { runs }.read_at(&self.shard.blobs, time, &KeyRange::all())?);
             self.sorting = Some(Sorting { time, sorter: Sorter::new(&self.shard.blobs), share, second_pass });
@@ -81,9 +84,9 @@ impl Operator for ChangeSink {
                 continue;
             }
             let Some(bunch) = turn.inbox.take_ready(turn.frontier, BATCH_BYTES) else { break };
-            let time = bunch.time.timestamp;
+            let time = bunch.time.timestamp.max(self.shard.first_output);
             turn.fuel.spend(bunch.len());
-            if time > self.shard.as_of || self.first != FirstChanges::Skipped {
+            if time > self.shard.first_output || self.first != FirstChanges::Skipped {
                 let Sorting { sorter, share, .. } = self.sorting.get_or_insert_with(|| {
                     let sorter = Sorter::new(&self.shard.blobs);
                     Sorting { time, sorter, share: SortShare::claim(), second_pass: None }
@@ -100,6 +103,7 @@ impl Operator for ChangeSink {
         if upper > self.reported {
             self.reported = upper;
             self.shard.ledger.progress(&self.shard, upper, std::mem::take(&mut self.runs))?;
+            self.shard.note_finished(upper);
         }
         Ok(())
     }

@@ -17,6 +17,8 @@ type Bytes = SmallVec<[u8; INLINE_BYTES]>;
 pub struct Group {
     pub key: Bytes,
     pub has_changed: bool,
+    /// Whether the arrangement of groups has it too, as it is.
+    pub is_stored: bool,
     /// The ways in which the group's rows display its columns (1.0, 1.00), with their counts. None is zero.
     pub spellings: SmallVec<[(Bytes, Diff); 1]>,
     /// The row or packed error last emitted. Neither is ever empty.

@@ -1,13 +1,16 @@
 //! The groups of a reduction: in a hash table, and in an arrangement when memory is short.
 //!
 //! A hash table cannot spill, so one that is about to outgrow the replica is emptied into an arrangement, which can.
-//! A group comes back when it is touched. It is in one place or the other, never both.
+//! A group comes back when it is touched. What is saved is the arrangement, so a group is then copied to
+//! it, and that copy is retracted when the group is next touched.
 
 use std::ops::Range;
 
 use freshet_batch::Rows;
 use freshet_expr::Accumulator;
-use freshet_value::{Datum, Timestamp, row};
+use freshet_protocol::Held;
+use freshet_value::{Datum, Diff, Timestamp, row};
+use smallvec::SmallVec;
 
 use super::group_table::{Group, GroupTable};
 use super::operator::Fuel;
@@ -15,16 +18,19 @@ use super::shard::Shard;
 use crate::accounting::Gauge;
 use crate::arrangement::{Batch, Lookup, Scan, Trace};
 use crate::memory::{bunch_bytes, should_evict};
+use crate::saved::Partition;
 
 /// More groups than this do not stay in the processor's cache.
 const CACHED_GROUPS: usize = 2048;
 
-/// Appends a group as a row, with `has_changed` first.
-fn encode(group: &Group, accumulators: &[Accumulator], out: &mut Vec<u8>) {
-    let accumulators = postcard::to_stdvec(accumulators).expect("accumulators encode");
+/// Adds a group under its key, as a row with `has_changed` first.
+fn encode(group: &Group, accumulators: &[Accumulator], diff: Diff, out: &mut Rows) {
+    let accumulators = postcard::to_extend(accumulators, SmallVec::<[u8; 128]>::new()).expect("accumulators encode");
     let fixed = [Datum::Bool(group.has_changed), Datum::Bytes(&accumulators), Datum::Bytes(&group.output)];
     let spellings = group.spellings.iter().flat_map(|(bytes, count)| [Datum::Bytes(bytes), Datum::Int(*count)]);
-    fixed.into_iter().chain(spellings).for_each(|datum| row::push(out, datum));
+    out.buffer().extend_from_slice(&group.key);
+    fixed.into_iter().chain(spellings).for_each(|datum| row::push(out.buffer(), datum));
+    out.finish_keyed(group.key.len(), diff);
 }
 
 /// The group comes back unchanged: it has yet to be listed as changed.
@@ -47,12 +53,16 @@ pub struct Groups {
     emptied: Vec<usize>,
     /// From [`Self::resume_settling`] until [`Self::settle_next`] runs out.
     is_settling: bool,
+    /// How many of the groups in `table` are stored, and how many positions [`Self::flush`] has been through.
+    stored: usize,
+    flushed: usize,
     evicted: Evicted,
     gauge: Gauge,
 }
 
 struct Evicted {
     trace: Trace,
+    /// Whether it may have a group that the table lacks.
     is_used: bool,
     /// Groups that came and went, and are yet to be put in `trace`.
     pending: Rows,
@@ -90,14 +100,17 @@ fn recall(key: &[u8], encoded: &[u8], pending: &mut Rows) -> (Group, Vec<Accumul
 impl Groups {
     /// Each group has so many accumulators.
     pub fn new(shard: &Shard, accumulators: usize) -> Self {
-        let (trace, pending) = (shard.new_trace(), Rows::default());
+        let (trace, pending) = (shard.new_trace(Partition::BY_KEY), Rows::default());
+        let is_used = trace.len() > 0;
         Self {
             table: GroupTable::new(accumulators),
             outside_bytes: 0,
             changed: Vec::new(),
             emptied: Vec::new(),
             is_settling: false,
-            evicted: Evicted { trace, is_used: false, pending, leaving: None, has_changed: false, search: None },
+            stored: 0,
+            flushed: 0,
+            evicted: Evicted { trace, is_used, pending, leaving: None, has_changed: false, search: None },
             gauge: shard.new_gauge(),
         }
     }
@@ -118,7 +131,13 @@ impl Groups {
             self.outside_bytes += group.outside_bytes();
             self.table.insert(group, accumulators)
         });
-        if !std::mem::replace(&mut self.table.at(position).0.has_changed, true) {
+        let (group, accumulators) = self.table.at(position);
+        if !group.has_changed {
+            if std::mem::take(&mut group.is_stored) {
+                encode(group, accumulators, -1, &mut self.evicted.pending);
+                self.stored -= 1;
+            }
+            group.has_changed = true;
             self.changed.push(position);
         }
         position
@@ -135,6 +154,7 @@ impl Groups {
             let (empty, positions) = (GroupTable::new(self.table.width), 0..self.table.len());
             self.evicted.leaving = Some((std::mem::replace(&mut self.table, empty), positions));
             (self.outside_bytes, self.changed, self.evicted.is_used) = (0, Vec::new(), true);
+            (self.stored, self.flushed) = (0, 0);
         }
         let Evicted { leaving, pending, has_changed, .. } = &mut self.evicted;
         if let Some((table, positions)) = leaving {
@@ -146,15 +166,43 @@ impl Groups {
                 fuel.spend(1);
                 let group = std::mem::take(group);
                 *has_changed |= group.has_changed;
-                pending.buffer().extend_from_slice(&group.key);
-                encode(&group, accumulators, pending.buffer());
-                pending.finish_keyed(group.key.len(), 1);
+                if !group.is_stored {
+                    encode(&group, accumulators, 1, pending);
+                }
             }
             leaving.take_if(|(_, positions)| positions.start == positions.end);
         }
-        self.evicted.flush();
-        self.gauge.set(self.bytes(), self.table.len(), 0);
+        if self.evicted.is_used || self.evicted.pending.bytes() >= bunch_bytes() {
+            self.evicted.flush();
+        }
+        self.measure();
         self.evicted.leaving.is_none()
+    }
+
+    /// Stores the groups, which are settled, while there is fuel. Until it returns true, none may be touched.
+    pub fn flush(&mut self, fuel: &mut Fuel) -> bool {
+        let full_bytes = bunch_bytes();
+        while self.flushed < self.table.len() && fuel.remains() && self.evicted.pending.bytes() < full_bytes {
+            let (group, accumulators) = self.table.at(self.flushed);
+            if !std::mem::replace(&mut group.is_stored, true) {
+                encode(group, accumulators, 1, &mut self.evicted.pending);
+                self.stored += 1;
+                fuel.spend(1);
+            }
+            self.flushed += 1;
+        }
+        let is_finished = self.flushed == self.table.len();
+        if is_finished {
+            self.flushed = 0;
+            self.evicted.flush();
+            self.measure();
+        }
+        is_finished
+    }
+
+    fn measure(&mut self) {
+        let (bytes, records) = (self.bytes() as u64, (self.table.len() - self.stored) as u64);
+        self.gauge.set(Held { bytes, records, ..Held::default() });
     }
 
     /// Gives [`Self::settle_next`] more to do if it has run out, and evicted groups have changed.
@@ -211,7 +259,7 @@ impl Groups {
         self.emptied.sort_unstable();
         std::mem::take(&mut self.emptied).into_iter().rev().for_each(|position| self.table.remove(position));
         self.table.shrink_if_sparse();
-        self.gauge.set(self.bytes(), self.table.len(), 0);
+        self.measure();
     }
 
     /// Whether changed groups are among the evicted.

@@ -13,6 +13,7 @@ use super::shard::Shard;
 use super::supply::{Backlog, Followers, Supply};
 use crate::arrangement::{Batch, Trace};
 use crate::memory::bunch_bytes;
+use crate::saved::Partition;
 use crate::shelf::Shelf;
 
 pub struct Index {
@@ -40,7 +41,8 @@ struct Holds {
 impl Index {
     /// The rest of the shard's dataflow must have been built.
     pub fn new(shard: &Shard, shelf: &Arc<Shelf>) -> Self {
-        let (rows, errors, worker) = (shard.new_trace(), shard.new_trace(), shard.worker);
+        let (rows, errors, worker) =
+            (shard.new_trace(Partition::BY_KEY), shard.new_trace(Partition::First), shard.worker);
         let (for_rows, for_errors) = (shelf.clone(), shelf.clone());
         rows.watch(move |batches| for_rows.update(worker, |part| part.rows = batches));
         errors.watch(move |batches| for_errors.update(worker, |part| part.errors = batches));
@@ -65,15 +67,17 @@ impl Index {
         self.next_expiry.get()
     }
 
-    /// Gives `backlog` the errors at the shard's `as_of`, and every later change to rows and errors.
+    /// Gives `backlog` the errors at the shard's `as_of`, unless it has them, and every later change to rows and errors.
     pub fn follow(self: &Rc<Self>, shard: &Shard, backlog: &Rc<Backlog>) {
-        backlog.start_with(Supply::IndexErrors(self.clone()));
+        if !shard.is_restored {
+            backlog.start_with(Supply::IndexErrors(self.clone()));
+        }
         for trace in [&self.rows, &self.errors] {
             for batch in trace.batches().iter().filter(|batch| batch.latest > shard.as_of) {
                 if batch.has_one_time() {
                     backlog.push(batch.latest, Supply::Batch(batch.clone()));
                 } else {
-                    backlog.start_with(Supply::BatchHistory(batch.clone()));
+                    backlog.push_first(Supply::BatchHistory(batch.clone()));
                 }
             }
         }
@@ -146,13 +150,13 @@ impl Operator for IndexSink {
         }
         shard.set_absorbed(turn.taken());
         let upper = turn.taken().timestamp;
-        if upper <= index.upper().max(shard.as_of) {
+        if upper <= index.upper().max(shard.first_output) {
             return Ok(());
         }
         for (time, errors) in shard.ledger.take_errors(shard.worker, upper) {
             index.insert(&index.errors, Batch::sort(&[errors], time));
         }
-        if index.upper.replace(upper) <= shard.as_of && index.rows.batches().len() > 1 {
+        if index.upper.replace(upper) <= shard.as_of && !shard.is_restored && index.rows.batches().len() > 1 {
             // Hydration leaves its pieces behind, and every lookup would have to search each.
             index.rows.sweep();
         }
@@ -160,6 +164,7 @@ impl Operator for IndexSink {
         shelf.advance(shard.worker, upper);
         shard.ledger.progress(shard, upper, Vec::new())?;
         index.waiting.take().values().filter_map(Weak::upgrade).for_each(|follower| follower.wake());
+        shard.note_finished(upper);
         Ok(())
     }
 

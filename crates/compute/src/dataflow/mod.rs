@@ -6,6 +6,7 @@
 //!
 //! [`render`] says which operators a plan becomes; [`operator`] is what they all run in.
 
+mod barrier;
 mod changes;
 mod combine;
 mod expand;
@@ -36,6 +37,7 @@ mod temporal;
 mod time;
 
 pub use index::Index;
+pub use output::owner;
 pub use recursion::MAX_ROUNDS;
 pub use render::{Imports, render};
 pub use shard::{Clock, Shard};

@@ -44,6 +44,11 @@ pub trait Operator {
     fn role(&self) -> Role {
         Role::Waits
     }
+
+    /// Puts all its state in its traces, which are about to be saved. Returns false if it needs another turn.
+    fn flush(&mut self, _: &mut Fuel) -> bool {
+        true
+    }
 }
 
 /// When an operator gets a turn, besides when input comes.
@@ -155,6 +160,7 @@ pub fn install<'scope>(
     let (mut inbox, mut output) = (Inbox::default(), Output::new(shard.worker, shard.workers, shard.ledger.clone()));
     let mut has_failed = false;
     shard.clock.limits.attach(&activator);
+    let must_flush = (operator.role() == Role::Waits).then(|| shard.clock.barriers.add_table(&activator));
     builder.build(|mut initial| {
         // One capability stands for everything that the operator may still emit.
         let mut capability = initial.pop();
@@ -179,6 +185,10 @@ pub fn install<'scope>(
             };
             let began = Instant::now();
             let (outcome, _memory) = shard.clock.limits.enforce(&shard, || operator.run(&mut turn));
+            if let Some(must_flush) = must_flush.as_ref().filter(|it| it.get() && outcome.is_ok()) {
+                must_flush.set(!operator.flush(&mut turn.fuel));
+                if must_flush.get() { activator.activate() } else { shard.try_to_save() }
+            }
             meter.charge(began, received);
             if let Err(error) = outcome {
                 output.drain().for_each(drop);

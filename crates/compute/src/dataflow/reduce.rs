@@ -18,6 +18,7 @@ use super::settle::Summary;
 use super::shard::Shard;
 use crate::arrangement::{Batch, Lookup, Trace, Values, compare};
 use crate::memory::bunch_bytes;
+use crate::saved::Partition;
 
 /// Starts a value that is one row's: the group's columns, then a datum for each aggregate that is fed.
 const SINGLE: u8 = 0;
@@ -180,14 +181,19 @@ impl Reduce {
             layout.accumulators += usize::from(matches!(keeping, Keeping::Summed(_) | Keeping::SummedDistinct(_)));
             layout.aggregates.push((aggregate.clone(), keeping));
         }
-        let values = aggregates.iter().any(|it| it.strategy() != Strategy::Accumulate).then(|| shard.new_trace());
+        let values = aggregates
+            .iter()
+            .any(|it| it.strategy() != Strategy::Accumulate)
+            .then(|| shard.new_trace(Partition::ByKey { suffix_bytes: size_of::<u16>() }));
         Self { groups: Groups::new(shard, layout.accumulators), layout, values, lookup: None }
     }
 
     /// Makes the group with no columns exist even without rows. One worker does so, and then settles.
-    pub fn keep_empty_group(&mut self) {
-        let position = self.groups.touch(&[]);
-        self.groups.at(position).0.count(&[], 1);
+    pub fn keep_empty_group(&mut self, is_there: bool) {
+        if !is_there {
+            let position = self.groups.touch(&[]);
+            self.groups.at(position).0.count(&[], 1);
+        }
         self.layout.phantom_rows = 1;
     }
 
@@ -323,6 +329,10 @@ impl Summary for Reduce {
 
     fn make_room(&mut self, fuel: &mut Fuel) -> bool {
         self.groups.make_room(fuel)
+    }
+
+    fn flush(&mut self, fuel: &mut Fuel) -> bool {
+        self.groups.make_room(fuel) && self.groups.flush(fuel)
     }
 
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn) {

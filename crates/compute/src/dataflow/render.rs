@@ -141,7 +141,7 @@ impl<'scope> Renderer<'_, 'scope> {
     fn values(&self, rows: &[Vec<Scalar>]) -> Collection<'scope> {
         let mut chunk = Rows::default();
         let (outcome, _memory) = self.shard.clock.limits.enforce(self.shard, || {
-            for scalars in rows.iter().filter(|_| self.shard.worker == 0) {
+            for scalars in rows.iter().filter(|_| self.shard.worker == 0 && !self.shard.is_restored) {
                 let arena = Arena::new();
                 let datums = scalars.iter().map(|scalar| scalar.eval(&[], &Env::new(self.context, &arena)));
                 let row = datums.collect::<Result<Vec<_>>>().map_or_else(|error| row::pack_error(&error), row::pack);
@@ -180,7 +180,7 @@ impl<'scope> Renderer<'_, 'scope> {
         let (index, backlog) = (self.import(id)?, self.shard.new_backlog());
         index.follow(self.shard, &backlog);
         self.shard.next_meter().set_source(id);
-        if with_snapshot {
+        if with_snapshot && !self.shard.is_restored {
             backlog.start_with(Supply::IndexRows(index));
         }
         Ok(self.source(backlog, reading))
@@ -240,7 +240,7 @@ impl<'scope> Renderer<'_, 'scope> {
                 let backlog = self.shard.new_backlog();
                 backlog.start_with(Supply::Stored(stored.clone()));
                 let difference = union([rows, self.source(backlog, Reading::Negated)]);
-                (self.gather_equal(difference, self.shard.as_of), FirstChanges::Reconciled)
+                (self.gather_equal(difference, self.shard.first_output), FirstChanges::Reconciled)
             }
         };
         self.install("changes", vec![rows], Box::new(ChangeSink::new(self.shard.clone(), first)));

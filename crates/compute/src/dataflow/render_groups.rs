@@ -16,6 +16,7 @@ use super::route::route_rows;
 use super::rowwise::{each_batch, route};
 use super::settle::Settler;
 use super::time::Time;
+use crate::saved::Partition;
 
 impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn regroup(&self, inputs: Vec<Collection<'scope>>, function: GroupFunction) -> Collection<'scope> {
@@ -23,7 +24,7 @@ impl<'scope> Renderer<'_, 'scope> {
     }
 
     fn regroup_by(&self, inputs: Vec<Collection<'scope>>, extent: Extent) -> Collection<'scope> {
-        let summary = Box::new(Regroup::new(extent, self.shard.new_trace()));
+        let summary = Box::new(Regroup::new(extent, self.shard.new_trace(Partition::BY_KEY)));
         self.install("regroup", inputs, Box::new(Settler { summary, settling: self.settling(), due: None }))
     }
 
@@ -51,8 +52,8 @@ impl<'scope> Renderer<'_, 'scope> {
         }));
         let (mut reduce, settling, mut due) = (Reduce::new(self.shard, group.len(), all), self.settling(), None);
         if group.is_empty() && owner(&[], self.shard.workers) == self.shard.worker {
-            reduce.keep_empty_group();
-            due = Some(settling.due(Time::opening(self.shard.as_of)));
+            reduce.keep_empty_group(self.shard.is_restored);
+            due = (!self.shard.is_restored).then(|| settling.due(Time::opening(self.shard.as_of)));
         }
         Ok(self.install("reduce", inputs, Box::new(Settler { summary: Box::new(reduce), settling, due })))
     }

@@ -9,6 +9,7 @@ use super::operator::Collection;
 use super::render::{Renderer, union};
 use super::route::route_rows;
 use super::source::Reading;
+use crate::saved::Partition;
 
 impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn join(&mut self, join: &InnerJoin) -> Result<Collection<'scope>> {
@@ -39,7 +40,7 @@ impl<'scope> Renderer<'_, 'scope> {
     fn join_side(&self, input: &JoinInput<JoinRows>, leads: bool) -> Result<Side> {
         let memory = match &input.rows {
             JoinRows::Index(id) => Memory::Shared(self.import(*id)?),
-            JoinRows::Computed(_) => Memory::Own(self.shard.new_trace()),
+            JoinRows::Computed(_) => Memory::Own(self.shard.new_trace(Partition::BY_KEY)),
         };
         Ok(Side { memory, lags: leads })
     }

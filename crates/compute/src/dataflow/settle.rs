@@ -15,6 +15,11 @@ pub trait Summary {
         true
     }
 
+    /// As [`Operator::flush`].
+    fn flush(&mut self, _: &mut Fuel) -> bool {
+        true
+    }
+
     /// May emit errors, and no rows.
     fn absorb(&mut self, bunch: Bunch, turn: &mut Turn);
 
@@ -53,5 +58,9 @@ impl Operator for Settler {
 
     fn held(&self) -> Option<Time> {
         self.due
+    }
+
+    fn flush(&mut self, fuel: &mut Fuel) -> bool {
+        self.summary.flush(fuel)
     }
 }

@@ -9,17 +9,28 @@ use freshet_store::BlobStore;
 use freshet_value::Timestamp;
 use timely::scheduling::Activator;
 
+use super::barrier::Barriers;
 use super::index::Index;
 use super::subscription_limits::SubscriptionLimits;
 use super::supply::{Backlog, Share};
 use super::time::Time;
 use crate::accounting::{Gauge, Meter};
-use crate::arrangement::{Chores, Trace};
+use crate::arrangement::{Chores, Trace, WeakTrace};
 use crate::ledger::Ledger;
+use crate::saved::{Background, Partition, Restore};
 
 pub struct Shard {
     pub dataflow: Arc<Dataflow>,
+    /// Its first time. If it was restored, its operators have that time already.
     pub as_of: Timestamp,
+    /// The first time of its output. It is later only if it was restored: it then catches up in one step, at this time.
+    pub first_output: Timestamp,
+    pub is_restored: bool,
+    /// What it is restored from, while it is being built.
+    pub restore: RefCell<Option<Restore>>,
+    pub background: Background,
+    /// In the order in which they were made, which is the same for every dataflow of its plan.
+    pub traces: RefCell<Vec<WeakTrace>>,
     pub worker: usize,
     pub workers: usize,
     pub ledger: Arc<Ledger>,
@@ -43,6 +54,7 @@ pub struct Clock {
     /// The sources that wait for `absorbed` to move.
     stalled: RefCell<Vec<Activator>>,
     backlogs: RefCell<Vec<Rc<Backlog>>>,
+    pub(super) barriers: Barriers,
     pub(super) limits: SubscriptionLimits,
     /// For each temporal filter, no later than the next time at which it has something to emit.
     expiries: RefCell<Vec<Rc<Cell<Option<Timestamp>>>>>,
@@ -58,13 +70,17 @@ impl Shard {
         Gauge::new(self.next_meter())
     }
 
-    pub fn new_trace(&self) -> Trace {
-        Trace::new(self.chores.clone(), self.new_gauge())
+    /// With what it held when the dataflow was saved.
+    pub fn new_trace(&self, partition: Partition) -> Trace {
+        let (trace, mut traces) = (Trace::new(self.chores.clone(), self.new_gauge()), self.traces.borrow_mut());
+        self.restore.borrow().iter().for_each(|restore| trace.restore(restore.batches(traces.len(), partition)));
+        traces.push(trace.downgrade());
+        trace
     }
 
     pub fn new_backlog(&self) -> Rc<Backlog> {
         let share = Share { blobs: self.blobs.clone(), worker: self.worker, workers: self.workers };
-        let backlog = Rc::new(Backlog::new(self.as_of, share));
+        let backlog = Rc::new(Backlog::new(self.as_of, self.first_output, share));
         self.clock.backlogs.borrow_mut().push(backlog.clone());
         backlog
     }
@@ -92,7 +108,8 @@ impl Shard {
     /// The first time at which some input is not complete. No source reads it yet.
     pub fn upper(&self) -> Timestamp {
         let imports = self.clock.imports.borrow();
-        imports.iter().map(|index| index.upper()).fold(self.clock.advanced.get(), Timestamp::min)
+        let allowed = self.clock.advanced.get().min(self.clock.barriers.limit());
+        imports.iter().map(|index| index.upper()).fold(allowed, Timestamp::min)
     }
 
     pub fn advance(self: &Rc<Self>, upper: Timestamp) {

@@ -171,7 +171,7 @@ impl Source {
             rows_read += count;
             turn.fuel.spend(count.max(1));
         }
-        if self.time.timestamp == self.shard.as_of {
+        if self.time.timestamp == self.shard.first_output {
             tally.note_rows_read(rows_read);
         }
         self.piece_rows += rows_read;

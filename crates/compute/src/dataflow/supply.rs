@@ -84,26 +84,33 @@ type Numbered = (Option<u64>, Supply);
 
 pub struct Backlog {
     as_of: Timestamp,
+    /// When it reads what it starts with.
+    start: Timestamp,
     pub share: Share,
     supplies: RefCell<BTreeMap<Timestamp, VecDeque<Numbered>>>,
     movable_bytes: Cell<usize>,
 }
 
 impl Backlog {
-    pub fn new(as_of: Timestamp, share: Share) -> Self {
-        Self { as_of, share, supplies: RefCell::default(), movable_bytes: Cell::new(0) }
+    pub fn new(as_of: Timestamp, start: Timestamp, share: Share) -> Self {
+        Self { as_of, start, share, supplies: RefCell::default(), movable_bytes: Cell::new(0) }
     }
 
-    /// Adds to what is read at the dataflow's `as_of`.
+    /// Adds to what is read for the dataflow's first output.
     pub fn start_with(&self, supply: Supply) {
+        self.supplies.borrow_mut().entry(self.start).or_default().push_back((None, supply));
+    }
+
+    /// Adds what has to be sorted out before any time after `as_of` is read.
+    pub fn push_first(&self, supply: Supply) {
         self.supplies.borrow_mut().entry(self.as_of).or_default().push_back((None, supply));
     }
 
     /// Adds everything that a stored collection holds.
     pub fn start_with_stored(&self, snapshot: &Snapshot) {
-        let begun = snapshot.runs.iter().filter(|run| *run.times().start() <= self.as_of);
+        let begun = snapshot.runs.iter().filter(|run| *run.times().start() <= self.start);
         self.start_with(Supply::Stored(Snapshot { runs: begun.cloned().collect() }));
-        let later = || snapshot.runs.iter().filter(|run| *run.times().end() > self.as_of);
+        let later = || snapshot.runs.iter().filter(|run| *run.times().end() > self.start);
         let spans = Vec::from_iter(later().map(Run::times).filter(|times| times.start() < times.end()));
         let (mixed, mut rest): (Vec<_>, Vec<_>) =
             later().cloned().partition(|run| spans.iter().any(|span| span.contains(run.times().end())));
@@ -129,7 +136,7 @@ impl Backlog {
         self.push(first.time, Supply::Sorted(Rc::new(RefCell::new(History::new(sorted, first, least_number)))));
     }
 
-    /// At most so many rows are left to read at `as_of`. Those that the workers share count for the first.
+    /// At most so many rows are left to read at the start. Those that the workers share count for the first.
     pub fn first_rows(&self) -> usize {
         let rows = |(_, supply): &(_, Supply)| match supply {
             Supply::Rows(chunk) => chunk.len(),
@@ -137,7 +144,7 @@ impl Backlog {
             Supply::IndexRows(index) => index.rows.len(),
             _ => 0,
         };
-        self.supplies.borrow().get(&self.as_of).into_iter().flatten().map(rows).sum()
+        self.supplies.borrow().get(&self.start).into_iter().flatten().map(rows).sum()
     }
 
     pub fn earliest(&self) -> Option<Timestamp> {

@@ -13,6 +13,7 @@ use super::operator::{Operator, Turn};
 use super::shard::Shard;
 use super::time::Time;
 use crate::arrangement::{Batch, Scan, Trace};
+use crate::saved::Partition;
 
 pub struct Temporal {
     /// The lower bounds, then the upper ones.
@@ -21,6 +22,8 @@ pub struct Temporal {
     future: Trace,
     /// Nothing in `future` is due before this.
     next: Rc<Cell<Option<Timestamp>>>,
+    /// What fell due since the dataflow was saved happens at this time.
+    catch_up: Timestamp,
 }
 
 /// A key of the future: the time, then whether the row leaves. Counts stay positive, so they are not taken for waste.
@@ -49,7 +52,10 @@ fn ceiling(bound: Datum, env: &Env) -> Result<Option<Timestamp>> {
 impl Temporal {
     pub fn new(shard: &Shard, from: &[Scalar], until: &[Scalar]) -> Self {
         let bounds = Evaluator::for_scalars(&[from, until].concat(), &shard.dataflow.context);
-        Self { bounds, lower_bounds: from.len(), future: shard.new_trace(), next: shard.new_expiry() }
+        let (future, next) = (shard.new_trace(Partition::Any), shard.new_expiry());
+        let catch_up = shard.first_output.max(shard.as_of.next());
+        next.set((future.len() > 0).then_some(catch_up));
+        Self { bounds, lower_bounds: from.len(), future, next, catch_up }
     }
 
     /// When a row that comes `now` appears and disappears, if it ever appears. `bounds` is scratch space.
@@ -93,11 +99,13 @@ impl Temporal {
     fn release(&self, done: &mut Rows, turn: &mut Turn) {
         let taken = turn.taken();
         let Some(next) = self.next.get().filter(|next| Time::opening(*next) <= taken) else { return };
-        let range = KeyRange { start: future_key(next, false).into(), end: None };
+        let first = if next <= self.catch_up { Timestamp::MIN } else { next };
+        let range = KeyRange { start: future_key(first, false).into(), end: None };
         let mut scan = Scan::new(self.future.batches(), Timestamp::MAX, &range, false);
         self.next.set(None);
         while let Some((key, row, count)) = scan.next_row() {
             let (due, leaves) = decode_future_key(key);
+            let due = due.max(self.catch_up);
             if Time::opening(due) > taken || !turn.fuel.remains() {
                 self.next.set(Some(due));
                 break;

@@ -1,8 +1,10 @@
 //! The replica's side of a loan: a thread that lends an index once that pays, and ends a loan that is out of date.
 //!
 //! Queries pay for a loan in advance, so lending costs no more than the crossings that it would have saved. The lender
-//! holds what it has lent, so that the memory that the server keeps alive is counted as the replica's.
+//! holds the files that it has lent, so that the disk that the server keeps in use is counted as the replica's.
 
+use std::io;
+use std::rc::Rc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Weak};
 use std::thread;
@@ -12,6 +14,7 @@ use foldhash::HashMap;
 use freshet_protocol::{LentBatch, LentIndex, Loan, Report};
 use freshet_value::{Id, Result, Timestamp};
 
+use super::file::LentFile;
 use crate::arrangement::Batch;
 use crate::ledger::Reporter;
 use crate::shelf::{Edition, Shelf};
@@ -43,6 +46,7 @@ struct Account {
     shelf: Arc<Shelf>,
     /// What the server has, and its upper.
     lent: Vec<Batch>,
+    files: Vec<Option<Rc<LentFile>>>,
     upper: Timestamp,
     paid_bytes: usize,
     requested: Instant,
@@ -54,8 +58,9 @@ impl Lender {
     pub fn start(reporter: Reporter) -> Result<Self> {
         let (sender, events) = channel();
         let sender = Arc::new(sender);
-        let lending = Lending { accounts: HashMap::default(), events: Arc::downgrade(&sender), reporter };
-        thread::Builder::new().name("lender".into()).spawn(move || lending.run(&events))?;
+        let own = Arc::downgrade(&sender);
+        let lend = move || Lending { accounts: HashMap::default(), events: own, reporter }.run(&events);
+        thread::Builder::new().name("lender".into()).spawn(lend)?;
         Ok(Self(sender))
     }
 
@@ -113,12 +118,17 @@ impl Lending {
         if account.paid_bytes < price_bytes {
             return;
         }
-        let lend = |batch: &Batch| match batch.place_among(&account.lent) {
-            Some(place) => Ok(LentBatch::Kept(place)),
-            None => postcard::to_stdvec(batch).map(|bytes| LentBatch::New(bytes.into())),
+        let lend = |batch: &Batch| -> io::Result<_> {
+            if let Some(place) = batch.place_among(&account.lent) {
+                return Ok((LentBatch::Kept(place), account.files[place].clone()));
+            }
+            let mut file = None;
+            let packed = batch.pack(|parts| file.insert(Rc::new(LentFile::write(parts)?)).name())?;
+            Ok((LentBatch::New(postcard::to_stdvec(&packed).map_err(io::Error::other)?.into()), file))
         };
-        // It fails for a batch that has spilled, and when memory is short.
-        let Ok(lent) = batches.iter().map(lend).collect() else { return self.end(index) };
+        // It fails when the disk is full.
+        let Ok((lent, files)) = batches.iter().map(lend).collect() else { return self.end(index) };
+        account.files = files;
         let Edition { since, upper, .. } = edition;
         (account.lent, account.upper, account.paid_bytes, account.review) = (batches, upper, 0, None);
         let contents = LentIndex { since, upper, batches: lent, first_of_errors: edition.rows.len() };
@@ -133,8 +143,15 @@ impl Lending {
         };
         replaced.into_iter().for_each(|index| self.end(index));
         let requested = Instant::now();
-        let open =
-            || Account { shelf, lent: Vec::new(), upper: Timestamp::MIN, paid_bytes: 0, requested, review: None };
+        let open = || Account {
+            shelf,
+            lent: Vec::new(),
+            files: Vec::new(),
+            upper: Timestamp::MIN,
+            paid_bytes: 0,
+            requested,
+            review: None,
+        };
         self.accounts.entry(index).and_modify(|account| account.requested = requested).or_insert_with(open)
     }
 

@@ -1,67 +1,82 @@
-//! A vector that is filled once, on the heap or, when memory is short, on the scratch disk.
+//! Bytes that are written once, on the heap or, when memory is short, on the scratch disk.
 //!
 //! The choice is made when a buffer is created. The largest are the first not to fit, and those hold the oldest data.
-//!
-//! A finished buffer can be serialized for another process on the same host. A large one is not copied: it moves to a
-//! [`SharedFile`], which the other process maps.
 
-#![expect(unsafe_code, reason = "readers follow one pointer, wherever the elements are")]
+#![expect(unsafe_code, reason = "readers follow one pointer, wherever the bytes are")]
 
-use std::ops::Deref;
-use std::sync::OnceLock;
-use std::{fmt, io};
+use std::ops::Range;
+use std::sync::Arc;
 
-use bytemuck::Pod;
-use memmap2::Mmap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use serde_bytes::Bytes;
-
-use super::shared::{SharedFile, SharedName};
-use super::{SMALLEST_SPILL_BYTES, ScratchFile, spill};
-
-/// A smaller buffer is copied.
-const SMALLEST_SHARED_BYTES: usize = 64 << 10;
+use super::{Region, SMALLEST_SPILL_BYTES, ScratchFile, spill};
 
 /// Holds at most the capacity that it was made with.
-pub struct Buffer<T> {
-    /// Aligned room in `home` for `capacity` elements, of which the first `len` are written, and never change.
-    start: *mut T,
+pub struct Buffer {
+    /// Room in `home` for `capacity` bytes, of which the first `len` are written.
+    start: *mut u8,
     len: usize,
     capacity: usize,
-    home: Home<T>,
+    home: Home,
 }
 
-enum Home<T> {
-    /// The file is there only once the buffer is full. It comes first, so that it is dropped first.
-    Heap(OnceLock<Box<SharedFile>>, Vec<T>),
+enum Home {
+    Heap(Vec<u8>),
     Spilled(Box<ScratchFile>),
-    /// Another process's, and full.
-    Mapped {
-        _pages: Mmap,
-    },
+    /// The buffer is full.
+    Within(Arc<Region>),
 }
 
-// SAFETY: a buffer owns its elements as a `Vec` does.
-unsafe impl<T: Send> Send for Buffer<T> {}
-unsafe impl<T: Send + Sync> Sync for Buffer<T> {}
+// SAFETY: a buffer owns its bytes as a `Vec` does, or only reads them.
+unsafe impl Send for Buffer {}
+unsafe impl Sync for Buffer {}
 
-impl<T: Copy> Buffer<T> {
-    pub fn with_capacity(capacity: usize) -> Self {
-        spill(capacity * size_of::<T>()).map_or_else(|| Self::on_heap(Vec::with_capacity(capacity)), Self::in_file)
+impl From<Vec<u8>> for Buffer {
+    fn from(mut bytes: Vec<u8>) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), capacity: bytes.capacity(), home: Home::Heap(bytes) }
     }
+}
 
-    fn on_heap(mut elements: Vec<T>) -> Self {
-        let (start, len, capacity) = (elements.as_mut_ptr(), elements.len(), elements.capacity());
-        Self { start, len, capacity, home: Home::Heap(OnceLock::new(), elements) }
+impl Buffer {
+    pub fn with_capacity(capacity: usize) -> Self {
+        spill(capacity).map_or_else(|| Vec::with_capacity(capacity).into(), Self::in_file)
     }
 
     fn in_file(file: ScratchFile) -> Self {
-        let (start, capacity) = (file.start().cast(), file.bytes() / size_of::<T>());
-        Self { start, len: 0, capacity, home: Home::Spilled(Box::new(file)) }
+        Self { start: file.start(), len: 0, capacity: file.bytes(), home: Home::Spilled(Box::new(file)) }
+    }
+
+    /// Nothing unless the region has those bytes.
+    pub fn within(region: &Arc<Region>, bytes: Range<usize>) -> Option<Self> {
+        let (start, len) = (region.start().wrapping_add(bytes.start), bytes.len());
+        (bytes.end <= region.bytes()).then(|| Self { start, len, capacity: len, home: Home::Within(region.clone()) })
     }
 
     #[inline(always)]
-    pub fn extend_from_slice(&mut self, more: &[T]) {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// It makes no reference to the other bytes, which in a region may be on their way in.
+    #[inline(always)]
+    pub fn get(&self, Range { start, end }: Range<usize>) -> Option<&[u8]> {
+        // SAFETY: see `start`.
+        (start <= end && end <= self.len)
+            .then(|| unsafe { std::slice::from_raw_parts(self.start.add(start), end - start) })
+    }
+
+    pub fn all(&self) -> &[u8] {
+        self.get(0..self.len).unwrap_or_default()
+    }
+
+    pub fn disk_bytes(&self) -> usize {
+        match &self.home {
+            Home::Spilled(_) => self.len,
+            Home::Within(region) if region.is_on_disk() => self.len,
+            Home::Heap(_) | Home::Within(_) => 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn extend_from_slice(&mut self, more: &[u8]) {
         assert!(more.len() <= self.capacity - self.len, "a buffer outgrew its capacity");
         // SAFETY: the room is there, as just checked, and no reference to it has been given out.
         unsafe { self.start.add(self.len).copy_from_nonoverlapping(more.as_ptr(), more.len()) };
@@ -70,95 +85,25 @@ impl<T: Copy> Buffer<T> {
 
     /// Adds the first `count` of `word`. It needs room for them all, and so copies without regard to `count`.
     #[inline(always)]
-    pub fn extend_from_word<const N: usize>(&mut self, word: &[T; N], count: usize) {
+    pub fn extend_from_word<const N: usize>(&mut self, word: &[u8; N], count: usize) {
         self.extend_from_slice(word);
         self.len -= N - count.min(N);
     }
 
-    /// Gives back unused room, after which nothing may be added. Returns the bytes still held, wherever they are.
-    pub fn shrink(&mut self) -> usize {
-        let bytes = size_of_val::<[T]>(self);
+    /// Gives back unused room, after which nothing may be added.
+    pub fn shrink(&mut self) {
         match &mut self.home {
-            Home::Heap(_, elements) if self.len < self.capacity => {
-                // SAFETY: so many elements of its room have been written.
-                unsafe { elements.set_len(self.len) };
-                elements.shrink_to_fit();
-                self.start = elements.as_mut_ptr();
+            Home::Heap(bytes) if self.len < self.capacity => {
+                // SAFETY: so many bytes of its room have been written.
+                unsafe { bytes.set_len(self.len) };
+                bytes.shrink_to_fit();
+                self.start = bytes.as_mut_ptr();
             }
-            Home::Spilled(_) if bytes < SMALLEST_SPILL_BYTES => *self = Self::on_heap(self.to_vec()),
-            Home::Spilled(file) => file.finish(bytes),
-            Home::Heap(..) | Home::Mapped { .. } => {}
+            Home::Spilled(_) if self.len < SMALLEST_SPILL_BYTES => *self = self.all().to_vec().into(),
+            Home::Spilled(file) => file.finish(self.len),
+            Home::Heap(_) | Home::Within(_) => {}
         }
         self.capacity = self.len;
-        bytes
-    }
-}
-
-impl<T: Copy> Deref for Buffer<T> {
-    type Target = [T];
-
-    #[inline(always)]
-    fn deref(&self) -> &[T] {
-        // SAFETY: see `start`.
-        unsafe { std::slice::from_raw_parts(self.start, self.len) }
-    }
-}
-
-impl<T: Copy + fmt::Debug> fmt::Debug for Buffer<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        (**self).fmt(formatter)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-enum Sent<'a> {
-    Copied(#[serde(borrow)] &'a Bytes),
-    Shared(SharedName),
-}
-
-impl<T: Pod> Buffer<T> {
-    fn send(&self) -> io::Result<Sent<'_>> {
-        let bytes: &[u8] = bytemuck::cast_slice(self);
-        match &self.home {
-            _ if bytes.len() < SMALLEST_SHARED_BYTES => Ok(Sent::Copied(Bytes::new(bytes))),
-            Home::Heap(file, _) if self.len == self.capacity => {
-                if let Some(file) = file.get() {
-                    return Ok(Sent::Shared(file.name()));
-                }
-                let copy = SharedFile::copy_of(bytes)?;
-                // SAFETY: the elements of a full buffer neither change nor move, and are freed only after the file.
-                Ok(Sent::Shared(file.get_or_init(|| Box::new(unsafe { copy.replace(bytes) })).name()))
-            }
-            _ => Err(io::Error::other("only a finished buffer on the heap can be shared")),
-        }
-    }
-
-    fn receive(sent: Sent) -> io::Result<Self> {
-        let misshapen = |error: bytemuck::PodCastError| io::Error::other(error.to_string());
-        match sent {
-            Sent::Copied(bytes) => {
-                Ok(Self::on_heap(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()))
-            }
-            Sent::Shared(name) => {
-                let (pages, offset) = name.map()?;
-                let elements: &[T] = bytemuck::try_cast_slice(&pages[offset..]).map_err(misshapen)?;
-                let (start, len) = (elements.as_ptr().cast_mut(), elements.len());
-                Ok(Self { start, len, capacity: len, home: Home::Mapped { _pages: pages } })
-            }
-        }
-    }
-}
-
-/// The message can be read for as long as the buffer lives.
-impl<T: Pod> Serialize for Buffer<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.send().map_err(ser::Error::custom)?.serialize(serializer)
-    }
-}
-
-impl<'de, T: Pod> Deserialize<'de> for Buffer<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::receive(Sent::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
@@ -177,38 +122,14 @@ mod tests {
         assert!(scratch.create(1).is_none());
         assert_eq!(directory.path().read_dir().unwrap().count(), 0);
 
-        let numbers: Vec<i64> = (0..50_000).collect();
-        large.extend_from_slice(&numbers);
+        let bytes = Vec::from_iter((0..400_000).map(|number| (number % 251) as u8));
+        large.extend_from_slice(&bytes);
         small.extend_from_slice(&[7]);
-        assert_eq!((large.shrink(), small.shrink(), scratch.used_bytes()), (400_000, 8, 400_000));
-        assert_eq!((&*large, &*small), (&numbers[..], &[7][..]));
+        [&mut large, &mut small].into_iter().for_each(Buffer::shrink);
+        assert_eq!((large.disk_bytes(), small.disk_bytes(), scratch.used_bytes()), (400_000, 0, 400_000));
+        assert_eq!((large.all(), small.all()), (&bytes[..], &[7][..]));
         drop(large);
         assert_eq!(scratch.used_bytes(), 0);
-    }
-
-    fn finished(numbers: &[i64]) -> Buffer<i64> {
-        let mut buffer = Buffer::with_capacity(numbers.len() + 10);
-        buffer.extend_from_slice(numbers);
-        buffer.shrink();
-        buffer
-    }
-
-    #[test]
-    fn a_large_buffer_travels_by_name_and_outlives_its_sender() {
-        for (len, is_named) in [(0, false), (100, false), (100_001, true)] {
-            let numbers: Vec<i64> = (1..=len).collect();
-            let sent = finished(&numbers);
-            let message = postcard::to_stdvec(&sent).unwrap();
-            assert_eq!(message.len() < size_of_val(&numbers[..]), is_named);
-            assert_eq!(postcard::to_stdvec(&sent).unwrap(), message);
-            let received: Buffer<i64> = postcard::from_bytes(&message).unwrap();
-            assert!(*sent == numbers);
-            drop(sent);
-            // This is likely to be given the same memory, which must be writable again, and no longer the file's.
-            let _next = finished(&vec![0; numbers.len()]);
-            assert!(*received == numbers);
-            assert_eq!(postcard::from_bytes::<Buffer<i64>>(&message).is_err(), is_named);
-        }
     }
 
     #[test]

@@ -8,9 +8,9 @@ mod account;
 mod allocator;
 mod buffer;
 mod huge_pages;
+mod region;
 mod release;
 mod scratch;
-mod shared;
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -25,9 +25,10 @@ pub use self::allocator::{Allocator, thread_heap_bytes};
 pub(crate) use self::allocator::{QueryAccount, QueryMemory};
 pub(crate) use self::buffer::Buffer;
 pub use self::huge_pages::forgo_huge_pages;
+pub(crate) use self::region::Region;
 pub use self::release::release_in_background;
-use self::scratch::{Scratch, ScratchFile};
-pub(crate) use self::shared::shared_bytes;
+pub(crate) use self::scratch::Scratch;
+use self::scratch::ScratchFile;
 
 /// A smaller buffer is not worth a file and a mapping.
 const SMALLEST_SPILL_BYTES: usize = 128 << 10;

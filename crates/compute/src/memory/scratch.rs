@@ -44,8 +44,8 @@ impl Scratch {
         self.used_bytes.try_update(Relaxed, Relaxed, within_limit).is_ok()
     }
 
-    /// Counts bytes that a query writes to a [`Self::file`], if there is room. It leaves some to the dataflows, which
-    /// cannot fail as a query can.
+    /// Counts bytes that are written to a [`Self::file`] for a query, if there is room. It leaves some to the
+    /// dataflows, which cannot fail as a query can.
     pub fn claim_for_query(&self, bytes: usize) -> bool {
         self.claim(bytes, self.limit_bytes - self.limit_bytes / 4)
     }
@@ -86,6 +86,12 @@ impl ScratchFile {
     #[inline(always)]
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// With the size that it has.
+    pub fn closed(mut self) -> Self {
+        self.file = None;
+        self
     }
 
     /// Gives back all but the first `bytes`. Only the first call has an effect.

@@ -126,7 +126,7 @@ pub struct Rig {
     /// The last time that is complete.
     pub now: Timestamp,
     pub dataflows: BTreeMap<Id, Reported>,
-    pub borrowed: Borrowed,
+    pub borrowed: Arc<Borrowed>,
     created: u64,
     reports: Receiver<Report>,
     _directory: TempDir,
@@ -143,7 +143,7 @@ impl Rig {
             tables: TABLES.map(|id| (id, Snapshot::default())).into(),
             now: Timestamp(1000),
             dataflows: BTreeMap::new(),
-            borrowed: Borrowed::default(),
+            borrowed: Arc::new(Borrowed::new(1)),
             created: 0,
             reports,
             _directory: directory,
@@ -155,8 +155,14 @@ impl Rig {
         self.created += 1;
         // Clear of the ids that tests choose. A transient dataflow would have no account.
         let id = Id::User(100 + self.created);
-        let dataflow = Arc::new(Dataflow { id, plan, context: Context::default(), output, is_echo: false });
-        let create = Command::Create { dataflow, as_of, inputs: self.tables.clone().into_iter().collect(), initial };
+        let dataflow = Arc::new(Dataflow { output, ..Dataflow::new(id, plan, Context::default()) });
+        let create = Command::Create {
+            dataflow,
+            as_of,
+            inputs: self.tables.clone().into_iter().collect(),
+            initial,
+            saved: None,
+        };
         self.replica.command(vec![create, Command::Advance { dataflow: id, upper: self.now.next() }]);
         self.dataflows.insert(id, Reported::default());
         id
@@ -221,6 +227,7 @@ impl Rig {
                 }
                 Report::Failed { dataflow, error } => self.dataflows.get_mut(&dataflow).unwrap().failure = Some(error),
                 Report::Accounts(_) => unreachable!("nothing keeps the accounts"),
+                Report::Saved(_) | Report::Damaged(_) => unreachable!("nothing is saved"),
                 Report::Loan(loan) => self.borrowed.take(loan),
             }
         }

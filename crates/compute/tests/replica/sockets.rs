@@ -63,8 +63,8 @@ fn ask(service: &Service, plan: QueryPlan, indexes: Vec<(Id, Timestamp)>) -> Cha
 
 fn create_index(sql: &str) -> Vec<Command> {
     let (plan, output) = (Catalog::default().plan(sql), Output::Index { key: ascending(0) });
-    let dataflow = Arc::new(Dataflow { id: INDEX, plan, context: Context::default(), output, is_echo: false });
-    vec![Command::Create { dataflow, as_of: TIME, inputs: Vec::new(), initial: Initial::Skip }]
+    let dataflow = Arc::new(Dataflow { output, ..Dataflow::new(INDEX, plan, Context::default()) });
+    vec![Command::Create { dataflow, as_of: TIME, inputs: Vec::new(), initial: Initial::Skip, saved: None }]
 }
 
 /// The number of rows in each part of the answer.

@@ -1,10 +1,11 @@
 //! Sinks, whatever they write to.
 //!
-//! The driver commits each batch of a relation's changes to the sink's [`outbox`], and then gives it to the task. A
-//! kind of sink is a variant of [`Destination`] and a [`SinkWriter`], which applies the changes together with its
-//! progress.
+//! The driver commits the sink's [`progress`], and then gives the task a batch of changes in an [`outbox`]. A kind of
+//! sink is a variant of [`Destination`] and a [`SinkWriter`], which applies the changes together with its own record of
+//! how far it has come.
 
 pub mod outbox;
+pub mod progress;
 mod spec;
 
 use std::time::Duration;

@@ -79,7 +79,7 @@ impl Backlog {
             .with_detail(format!(
                 "At most {small} MiB of small changes, or {large} MiB of large ones, wait for a subscriber."
             ))
-            .with_hint("Read faster, and subscribe again."))
+            .with_hint("Read faster, or give what it reads RETAIN HISTORY: it then catches up from that."))
     }
 
     /// What is to be read before [`Self::take`] is called.

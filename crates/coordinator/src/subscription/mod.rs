@@ -12,7 +12,7 @@ use freshet_catalog::{Catalog, Subscribed};
 use freshet_cluster::{Controller, Role};
 use freshet_expr::Context;
 use freshet_plan::{DataflowPlan, Source};
-use freshet_protocol::{Dataflow, Output};
+use freshet_protocol::Dataflow;
 use freshet_store::Run;
 use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 use parking_lot::{Condvar, MutexGuard};
@@ -22,9 +22,8 @@ use self::backlog::{Backlog, Delivery};
 use self::resubscription::{Recipe, changed};
 use crate::{Coordinator, POLL_INTERVAL, State, Waiter, wall_clock};
 
-/// How much is delivered at once, unless one time has more. A client may stall with it; a sink commits each.
-const CLIENT_PIECE_BYTES: usize = 256 << 10;
-const SINK_PIECE_BYTES: usize = 16 << 20;
+/// How much is delivered at once, unless one time has more. A client may stall with it.
+const PIECE_BYTES: usize = 256 << 10;
 /// How often the timeline moves for a subscriber that wants progress, when nothing is written.
 const PROGRESS_INTERVAL_MS: u64 = 1000;
 
@@ -35,8 +34,8 @@ pub struct SubscriptionRequest<'a> {
     pub snapshot: bool,
     /// The latest time if absent.
     pub as_of: Option<Timestamp>,
-    /// What the plan computes, if the subscription is to go on when that has to be planned again.
-    pub query: Option<Subscribed>,
+    /// What the plan computes, for when that has to be planned again.
+    pub query: Subscribed,
     /// The one that the plan was made with.
     pub catalog: &'a Catalog,
     /// Whether the caller cannot take a later catalog.
@@ -72,6 +71,8 @@ struct Subscriber {
     /// The changes at these times are given at the end of them.
     gap: Range<Timestamp>,
     backlog: Backlog,
+    /// Its dataflow was stopped, and starts again from retained history once the backlog has been read.
+    is_paused: bool,
     ended: Option<Error>,
     woken: Arc<Condvar>,
 }
@@ -103,6 +104,12 @@ impl Subscriber {
         self.gap = gap;
     }
 
+    /// Puts off the changes at the times since its first that the views among `ids` never computed.
+    fn skip_past_gaps(&mut self, coordinator: &Coordinator, ids: &[Id]) {
+        let gaps = ids.iter().flat_map(|id| coordinator.store.readable(*id).gaps);
+        Vec::from_iter(gaps.filter(|gap| gap.start > self.as_of)).into_iter().for_each(|gap| self.skip(gap));
+    }
+
     /// What carries it over a gap comes in parts, which it cannot read until it has all of them.
     fn check_keeping_up(&self) -> Result<()> {
         if self.is_in_gap() { Ok(()) } else { self.backlog.check_length() }
@@ -116,7 +123,8 @@ pub struct Subscription {
     id: Id,
     upper: Timestamp,
     began: Instant,
-    piece_bytes: usize,
+    /// Whether it reads a view whose history must have whatever it gives.
+    syncs: bool,
     coordinator: Arc<Coordinator>,
 }
 
@@ -136,25 +144,20 @@ impl Subscription {
             return Ok(None);
         }
         let sources = || plan.sources().into_iter().map(Source::id);
-        let reads = catalog.through_plain_views(query.iter().flat_map(Subscribed::inputs).chain(sources()));
+        let reads = catalog.through_plain_views(query.inputs().into_iter().chain(sources()));
         if state.catalog.outdated_at(reads.iter().copied()) != catalog.outdated_at(reads.iter().copied()) {
             return Err(changed());
         }
         state.check_target(cluster, None)?;
         let as_of = as_of.unwrap_or(state.closed());
-        // A sink reads no column that was added after it began.
-        let formed = if query.is_some() { catalog.reshaped_at(sources()) } else { catalog.outdated_at(sources()) };
-        let sinces = sources().map(|id| state.controller.since(id)).chain([formed]);
-        if let Some(since) = sinces.max().filter(|since| *since > as_of) {
-            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("time {as_of} can no longer be read"))
-                .with_detail(format!("History is kept only while it is needed; the earliest time is now {since}.")));
-        }
+        let ids = Vec::from_iter(sources());
+        coordinator.check_retained(&state, &ids, as_of, catalog.reshaped_at(sources()))?;
+        let syncs = ids.iter().any(|id| state.controller.retention.is_retained(*id) && !state.controller.is_table(*id));
         let id = state.subscribers.new_id();
-        let piece_bytes = if query.is_some() { CLIENT_PIECE_BYTES } else { SINK_PIECE_BYTES };
         let recipe = Recipe { query, reads, cluster, context: context.clone(), snapshot };
-        let dataflow = Arc::new(Dataflow { id, plan, context, output: Output::Changes, is_echo: false });
+        let dataflow = Arc::new(Dataflow::new(id, plan, context));
         state.controller.add_dataflow(cluster, dataflow, Role::Subscription { snapshot }, as_of);
-        let subscriber = Subscriber {
+        let mut subscriber = Subscriber {
             recipe,
             as_of,
             dataflow: id,
@@ -162,18 +165,15 @@ impl Subscription {
             reached: Timestamp::MIN,
             gap: Range::default(),
             backlog: Backlog::default(),
+            is_paused: false,
             ended: None,
             woken: Arc::default(),
         };
+        subscriber.skip_past_gaps(coordinator, &ids);
         state.subscribers.by_id.insert(id, subscriber);
         state.subscribers.of_dataflow.insert(id, id);
         coordinator.dispatch(&mut state);
-        Ok(Some(Self { as_of, id, upper: as_of, began: Instant::now(), piece_bytes, coordinator: coordinator.clone() }))
-    }
-
-    /// Whether it has an error in store, after the changes that it has yet to give.
-    pub fn has_ended(&self) -> bool {
-        self.coordinator.lock().subscribers.by_id.get(&self.id).is_none_or(|subscriber| subscriber.ended.is_some())
+        Ok(Some(Self { as_of, id, upper: as_of, began: Instant::now(), syncs, coordinator: coordinator.clone() }))
     }
 
     /// Waits for changes or progress, or gives nothing at `deadline`. With `ticking`, time moves even with no writes.
@@ -183,6 +183,14 @@ impl Subscription {
         ticking: bool,
         waiter: &mut dyn Waiter,
     ) -> Result<Option<Delivery>> {
+        let delivery = self.wait(deadline, ticking, waiter)?;
+        if self.syncs && delivery.is_some() {
+            self.coordinator.store.sync_derived()?;
+        }
+        Ok(delivery)
+    }
+
+    fn wait(&mut self, deadline: Option<Instant>, ticking: bool, waiter: &mut dyn Waiter) -> Result<Option<Delivery>> {
         let coordinator = self.coordinator.clone();
         loop {
             let mut state = coordinator.lock();
@@ -204,19 +212,26 @@ impl Subscription {
             }
             if let Some(spill) = subscriber.backlog.first_spill() {
                 drop(state);
-                let delivery = spill.read(coordinator.store.blobs(), self.upper, self.piece_bytes)?;
+                let delivery = spill.read(coordinator.store.blobs(), self.upper, PIECE_BYTES)?;
                 coordinator.lock().subscribers.by_id.get_mut(&self.id).ok_or_else(gone)?.backlog.note_read(&delivery);
                 self.upper = delivery.upper;
                 return Ok(Some(delivery));
             }
             let upper = subscriber.upper(controller);
             if upper > self.upper {
-                let delivery = subscriber.backlog.take(upper, self.piece_bytes);
+                let delivery = subscriber.backlog.take(upper, PIECE_BYTES);
                 self.upper = delivery.upper;
                 return Ok(Some(delivery));
             }
             if let Some(error) = &subscriber.ended {
                 return Err(error.clone());
+            }
+            if std::mem::take(&mut subscriber.is_paused) {
+                state
+                    .resume_from_history(&coordinator, self.id)
+                    .unwrap_or_else(|error| state.end_subscription(self.id, error));
+                coordinator.dispatch(&mut state);
+                continue;
             }
             let (now, woken) = (Instant::now(), subscriber.woken.clone());
             if deadline.is_some_and(|deadline| deadline <= now) {
@@ -258,7 +273,7 @@ impl State {
             if !runs.is_empty()
                 && let Err(error) = subscriber.check_keeping_up()
             {
-                self.cut_off(id, error);
+                self.pause_or_cut_off(id, error);
                 has_ended = true;
                 continue;
             }
@@ -284,6 +299,14 @@ impl State {
             has_ended = true;
         }
         has_ended
+    }
+
+    fn pause_or_cut_off(&mut self, id: Id, error: Error) {
+        let Some(subscriber) = self.subscribers.by_id.get_mut(&id) else { return };
+        let mut stored = subscriber.recipe.reads.iter().filter_map(|id| self.catalog.get(*id));
+        subscriber.is_paused =
+            stored.all(|it| it.stored_collections().is_empty() || self.controller.retention.has_period(it.id));
+        if subscriber.is_paused { self.stop_subscription(id) } else { self.cut_off(id, error) }
     }
 
     /// The subscriber gets `error` in place of the changes that wait for it.

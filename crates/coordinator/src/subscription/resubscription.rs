@@ -11,7 +11,7 @@ use freshet_catalog::{Catalog, PlanningScope, Reshaping, Subscribed};
 use freshet_cluster::{Gap, Role};
 use freshet_expr::Context;
 use freshet_plan::{DataflowOperator, Plan};
-use freshet_protocol::{Dataflow, Output};
+use freshet_protocol::Dataflow;
 use freshet_value::{Error, Id, Result, Timestamp};
 
 use super::Subscribers;
@@ -19,8 +19,7 @@ use crate::{Coordinator, State, conflict};
 
 /// What a subscription's dataflow is made from.
 pub struct Recipe {
-    /// Without it, the subscription ends with 40001 where it would have to be planned again.
-    pub query: Option<Subscribed>,
+    pub query: Subscribed,
     /// The relations whose form its plan relies on.
     pub reads: BTreeSet<Id>,
     pub cluster: Id,
@@ -45,13 +44,10 @@ impl State {
                 continue;
             };
             let is_outdated = !subscriber.recipe.reads.is_disjoint(&reshaping.outdated);
-            let former = subscriber.recipe.query.as_ref().filter(|_| is_outdated).cloned();
-            if let Some(query) = &mut subscriber.recipe.query {
-                reshaping.moves.iter().for_each(|(relation, moves)| query.follow(*relation, moves));
-            }
-            if is_outdated && self.controller.contains(subscriber.dataflow) {
-                let carried =
-                    former.ok_or_else(changed).and_then(|it| self.resubscribe(coordinator, id, &it, earlier, time));
+            let former = is_outdated.then(|| subscriber.recipe.query.clone());
+            reshaping.moves.iter().for_each(|(relation, moves)| subscriber.recipe.query.follow(*relation, moves));
+            if let Some(former) = former.filter(|_| self.controller.contains(subscriber.dataflow)) {
+                let carried = self.resubscribe(coordinator, id, &former, earlier, time);
                 carried.unwrap_or_else(|error| self.end_subscription(id, error));
             }
         }
@@ -69,17 +65,13 @@ impl State {
         let State { catalog, controller, subscribers: Subscribers { by_id, of_dataflow, .. }, timeline, .. } = self;
         let subscriber = by_id.get_mut(&id).ok_or_else(|| Error::internal("a subscriber is gone"))?;
         subscriber.check_keeping_up()?;
-        let Recipe { query: Some(query), cluster, context, snapshot, .. } = &subscriber.recipe else {
-            return Err(changed());
-        };
+        let Recipe { query, cluster, context, snapshot, .. } = &subscriber.recipe;
         let plan = |query: &Subscribed, catalog, cluster| {
             let (zone, estimated_rows) = (context.zone.name(), &|id| coordinator.estimated_rows(id));
             let scope = PlanningScope { cluster, zone, estimated_rows, ..PlanningScope::of_stored(catalog) };
             freshet_plan::plan_dataflow(query.relation(catalog)?, &scope)
         };
-        let dataflow = |id, plan| {
-            Arc::new(Dataflow { id, plan, context: context.clone(), output: Output::Changes, is_echo: false })
-        };
+        let dataflow = |id, plan| Arc::new(Dataflow::new(id, plan, context.clone()));
         let new_plan = plan(query, catalog, Some(*cluster)).map_err(|mut error| {
             error.message = format!("the subscription ended: {}", error.message);
             error.without_position()
@@ -109,6 +101,30 @@ impl State {
         subscriber.recipe.reads = catalog.through_plain_views(query.inputs());
         (subscriber.dataflow, subscriber.reached, subscriber.recipe.snapshot) = (new_id, reached, true);
         subscriber.skip(first_unknown..start);
+        Ok(())
+    }
+
+    /// Gives a paused subscriber a dataflow that starts where its backlog has ended.
+    pub(super) fn resume_from_history(&mut self, coordinator: &Coordinator, id: Id) -> Result<()> {
+        let (dataflow, gone) = (self.subscribers.new_id(), || Error::internal("a subscriber is gone"));
+        let subscriber = self.subscribers.by_id.get(&id).ok_or_else(gone)?;
+        let (Recipe { query, cluster, context, .. }, as_of) = (&subscriber.recipe, subscriber.reached.previous());
+        let (zone, estimated_rows) = (context.zone.name(), &|id| coordinator.estimated_rows(id));
+        let scope =
+            PlanningScope { zone, estimated_rows, is_historical: true, ..PlanningScope::of_stored(&self.catalog) };
+        let plan = freshet_plan::plan_dataflow(query.relation(&self.catalog)?, &scope)?;
+        let ids = Vec::from_iter(plan.sources().into_iter().map(|source| source.id()));
+        self.check_target(*cluster, None)?;
+        let formed = self.catalog.reshaped_at(subscriber.recipe.reads.iter().copied());
+        coordinator
+            .check_retained(self, &ids, as_of, formed)
+            .map_err(|error| error.with_context("the subscription fell further behind than its history reaches"))?;
+        let resumed = Arc::new(Dataflow::new(dataflow, plan, context.clone()));
+        self.controller.add_dataflow(*cluster, resumed, Role::Subscription { snapshot: false }, as_of);
+        self.subscribers.of_dataflow.insert(dataflow, id);
+        let subscriber = self.subscribers.by_id.get_mut(&id).ok_or_else(gone)?;
+        (subscriber.dataflow, subscriber.as_of, subscriber.recipe.snapshot) = (dataflow, as_of, false);
+        subscriber.skip_past_gaps(coordinator, &ids);
         Ok(())
     }
 

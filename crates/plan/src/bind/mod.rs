@@ -93,6 +93,22 @@ pub fn scalar(
     Ok((scalar, ty))
 }
 
+/// The time of AS OF or UP TO, as milliseconds or as a `timestamptz`. It leaves other parameters without a type.
+pub fn instant(expr: &ast::Expr, parameters: &mut ParameterTypes) -> Result<Scalar> {
+    struct NoNames;
+    impl Names for NoNames {
+        fn relation(&self, name: &ast::Name) -> Result<std::sync::Arc<crate::Shape>> {
+            Err(Error::unsupported("a relation in AS OF").at(name.position()))
+        }
+    }
+    let mut binder = Binder { names: Some(&NoNames), parameters: parameters.clone(), ..Binder::default() };
+    let value = binder.in_clause(Clause::scalar("AS OF"), |binder| binder.expression(expr))?;
+    let is_time = matches!(value.ty, Type::Timestamp | Type::TimestampTz | Type::Date);
+    let scalar = binder.require(value, if is_time { &Type::TimestampTz } else { &Type::Int8 }, "AS OF")?;
+    *parameters = binder.parameters;
+    Ok(scalar)
+}
+
 fn statement<T>(
     names: &dyn Names,
     parameters: &mut ParameterTypes,

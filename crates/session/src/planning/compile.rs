@@ -14,6 +14,7 @@ use crate::others::Signalling;
 use crate::planning::explain;
 use crate::planning::planner::{Planned, named_relations};
 use crate::statements::analyze::{analyzed_query, plan_analysis};
+use crate::statements::as_of;
 use crate::statements::for_update::ForUpdate;
 use crate::statements::subscribe::SubscribePlan;
 
@@ -71,6 +72,10 @@ pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mu
                 Ok(Compiled { work: Work::Query(planned), columns: Some(columns) })
             }
         },
+        Statement::AsOf { query, time } => {
+            let (columns, planned) = as_of::plan(session, query, time, parameters)?;
+            Ok(Compiled { work: Work::Query(planned), columns: Some(columns) })
+        }
         Statement::CopyTo { source, .. } => compile(session, Some(source), parameters),
         Statement::Declare { statement, .. } => compile(session, Some(&statement.statement), parameters),
         Statement::Subscribe(subscribe) => {

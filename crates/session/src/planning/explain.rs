@@ -10,6 +10,7 @@ use crate::Session;
 use crate::planning::compile::bind_write;
 use crate::planning::costs::explain_costs;
 use crate::planning::planner::named_relations;
+use crate::statements::as_of::Instant;
 
 pub fn describe(session: &Session, explain: &Explain, parameters: &mut Vec<Type>) -> Result<String> {
     if let Explain { analyze: true, stage: None, subject: ExplainSubject::Object(kind, name) } = explain {
@@ -26,6 +27,11 @@ pub fn describe(session: &Session, explain: &Explain, parameters: &mut Vec<Type>
             session
                 .planner()
                 .with_scope_for(&named_relations(&query.relation), |scope| show(query, Target::OneShot, scope))
+        }
+        ExplainSubject::Statement(Statement::AsOf { query, time }) => {
+            Instant::bind(time, parameters)?;
+            let query = bind::query(query, &names, parameters)?;
+            session.planner().historical(true).with_scope(|scope| show(query, Target::OneShot, scope))
         }
         ExplainSubject::Statement(statement) => {
             let write = bind_write(session, statement, parameters)?

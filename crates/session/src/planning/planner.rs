@@ -13,6 +13,7 @@ use freshet_value::{Arena, Error, Id, KeyRange, Result, SqlState};
 use crate::authority::Authority;
 use crate::limits::Limits;
 use crate::others::Signal;
+use crate::statements::as_of::Instant;
 use crate::statements::for_update::ForUpdate;
 use crate::transaction::Transaction;
 
@@ -32,6 +33,9 @@ pub struct Planned {
     /// The columns that give sessions to interrupt.
     pub signals: Vec<(usize, Signal)>,
     pub for_update: Option<ForUpdate>,
+    pub as_of: Option<Box<Instant>>,
+    /// Whether its work follows the rows that it reads, so that a session may run it over borrowed indexes.
+    pub is_light: bool,
     pub restrictions: OnceLock<Vec<Restriction>>,
 }
 
@@ -54,11 +58,17 @@ pub struct Planner<'a> {
     authority: Authority<'a>,
     settings: &'a Values,
     transaction: &'a Transaction,
+    is_historical: bool,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(authority: Authority<'a>, settings: &'a Values, transaction: &'a Transaction) -> Self {
-        Self { authority, settings, transaction }
+        Self { authority, settings, transaction, is_historical: false }
+    }
+
+    /// With `is_historical`, its plans read only what keeps a history.
+    pub fn historical(self, is_historical: bool) -> Self {
+        Self { is_historical, ..self }
     }
 
     pub fn plan_query(&self, query: Query) -> Result<Planned> {
@@ -87,6 +97,7 @@ impl<'a> Planner<'a> {
                     && !is_turned_off(id)
             },
             estimated_rows: &|id| self.transaction.coordinator.estimated_rows(id),
+            is_historical: self.is_historical,
         })
     }
 
@@ -115,11 +126,15 @@ impl<'a> Planner<'a> {
             self.with_scope_for(&named, |scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
         let sources: Vec<_> = plan.sources().into_iter().collect();
         let cluster = (!is_trivial).then(|| self.cluster_for(&sources, &named)).transpose()?;
-        let notices = cluster.map(|cluster| self.indexes_elsewhere(&named, cluster)).unwrap_or_default();
+        let notices = cluster
+            .filter(|_| !self.is_historical)
+            .map(|cluster| self.indexes_elsewhere(&named, cluster))
+            .unwrap_or_default();
         Ok(Planned {
             key_reads: plan.key_reads(),
             reads_clock: plan.reads_clock(),
             reads_session: plan.find_scalar(reads_session).is_some(),
+            is_light: plan.is_light(),
             plan: Arc::new(plan),
             named,
             sources,
@@ -127,6 +142,7 @@ impl<'a> Planner<'a> {
             notices,
             signals: Vec::new(),
             for_update: None,
+            as_of: None,
             restrictions: OnceLock::new(),
         })
     }

@@ -1,6 +1,7 @@
 //! Running each kind of statement that reads or writes.
 
 pub mod analyze;
+pub mod as_of;
 mod catch_up;
 pub mod definition;
 pub mod for_update;

@@ -13,6 +13,7 @@ use freshet_value::{Id, KeyRange, Result, Row, Timestamp};
 use crate::Session;
 use crate::introspection::{computed_rows, inform};
 use crate::planning::planner::Planned;
+use crate::statements::as_of;
 use crate::statements::local::{self, LocalAnswer};
 use crate::stream::Stream;
 use crate::transaction::{Purpose, Reach};
@@ -32,7 +33,11 @@ pub fn select(
         false if planned.sources.iter().all(is_by_key) => Reach::Keys,
         false => Reach::Rows,
     };
-    let Some(read) = session.transaction.read(&planned.sources, reach, purpose, watch)? else { return Ok(None) };
+    let read = match &planned.as_of {
+        Some(time) => as_of::read(session, planned, time.evaluate(session, parameters, watch)?, watch)?,
+        None => session.transaction.read(&planned.sources, reach, purpose, watch)?,
+    };
+    let Some(read) = read else { return Ok(None) };
     let writes = purpose != Purpose::Reading;
     let Read { time, stored, indexes, upstream, hold, .. } = read;
     let mut context = context_for(session, planned, parameters, writes);
@@ -47,7 +52,8 @@ pub fn select(
         session.transaction.reads.record(TableRead { table, time, version, extent });
     }
     let (mut snapshots, live_keys) = snapshots(session, planned, &stored);
-    let tracked = if writes || !session.transaction.lone { stored } else { BTreeMap::new() };
+    let is_tracked = (writes || !session.transaction.lone) && planned.as_of.is_none();
+    let tracked = if is_tracked { stored } else { BTreeMap::new() };
     if planned.cluster.is_none() {
         let blobs = session.coordinator.store.blobs();
         let sources = StoredSources { blobs, time, snapshots: &snapshots, live_keys: &live_keys };
@@ -86,7 +92,7 @@ pub fn select(
     let replica = Some(session.settings().replica.clone()).filter(|name| is_own && !name.is_empty());
     let target = Target { cluster, replica };
     let borrow = || target.borrow(&session.coordinator, &indexes, time);
-    let borrowed = (snapshots.is_empty() && !indexes.is_empty()).then(borrow).flatten();
+    let borrowed = (planned.is_light && snapshots.is_empty() && !indexes.is_empty()).then(borrow).flatten();
     if let Some(rows) = borrowed.and_then(|borrowed| borrowed.run(&planned.plan, &context)) {
         return Ok(Some(Stream::of(rows)));
     }

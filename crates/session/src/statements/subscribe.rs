@@ -7,16 +7,13 @@ use freshet_batch::Rows;
 use freshet_catalog::options::{boolean, pick};
 use freshet_catalog::{SearchPath, Subscribed};
 use freshet_coordinator::{Subscription, SubscriptionRequest, Waiter};
-use freshet_expr::Env;
-use freshet_plan::bind;
 use freshet_sql::ast;
 use freshet_store::{BlobStore, Cursor, Run, Snapshot, Sorter};
-use freshet_value::{
-    Arena, Column, Datum, Diff, Error, KeyRange, Numeric, Result, Row, SqlState, Timestamp, Type, key, row,
-};
+use freshet_value::{Column, Datum, Diff, Error, KeyRange, Numeric, Result, Row, SqlState, Timestamp, Type, key, row};
 
 use crate::Session;
 use crate::authority::Readership;
+use crate::statements::as_of;
 use crate::stream::Stream;
 use crate::watch::Watch;
 
@@ -26,8 +23,8 @@ pub struct SubscribePlan {
     query: Subscribed,
     layout: Layout,
     snapshot: bool,
-    as_of: Option<ast::Expr>,
-    up_to: Option<ast::Expr>,
+    as_of: Option<as_of::Instant>,
+    up_to: Option<as_of::Instant>,
 }
 
 /// What a subscription's rows look like.
@@ -42,6 +39,9 @@ struct Layout {
 
 impl SubscribePlan {
     pub fn bind(subscribe: &ast::Subscribe, names: SearchPath, parameters: &mut Vec<Type>) -> Result<Self> {
+        let mut bind =
+            |time: &Option<ast::Expr>| time.as_ref().map(|it| as_of::Instant::bind(it, parameters)).transpose();
+        let (as_of, up_to) = (bind(&subscribe.as_of)?, bind(&subscribe.up_to)?);
         let mut query = Subscribed::new(&subscribe.source, names, parameters)?;
         if let Some(key) = &subscribe.upsert_key {
             query.order = key_first(key, &query.columns)?;
@@ -50,7 +50,7 @@ impl SubscribePlan {
         let [snapshot, progress] = pick(&subscribe.options, ["snapshot", "progress"])?;
         let (snapshot, progress) = (snapshot.map_or(Ok(true), boolean)?, progress.map_or(Ok(false), boolean)?);
         let layout = Layout { columns, progress, upsert_keys: subscribe.upsert_key.as_ref().map(Vec::len) };
-        Ok(Self { query, layout, snapshot, as_of: subscribe.as_of.clone(), up_to: subscribe.up_to.clone() })
+        Ok(Self { query, layout, snapshot, as_of, up_to })
     }
 
     pub fn columns(&self) -> Vec<Column> {
@@ -84,19 +84,15 @@ pub fn subscribe(
     parameters: &Row,
     watch: &mut Watch,
 ) -> Result<Option<Stream>> {
-    let changes = &session.transaction.changes;
-    if !changes.draft.is_empty() || !changes.writes.is_empty() {
-        let message = "SUBSCRIBE cannot follow a write or DDL in the same transaction";
-        return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message).with_hint("COMMIT first."));
-    }
-    let time = |expression: &Option<ast::Expr>| {
-        expression.as_ref().map(|it| watch.limits.evaluate(|| time_of(session, it))).transpose()
-    };
+    as_of::require_no_changes(session, "SUBSCRIBE")?;
+    let time =
+        |time: &Option<as_of::Instant>| time.as_ref().map(|it| it.evaluate(session, parameters, watch)).transpose();
     let (as_of, up_to) = (time(&plan.as_of)?.or(session.transaction.time()), time(&plan.up_to)?);
     let (query, named) = (plan.query.with_parameters(parameters), plan.query.inputs());
     let dataflow = watch.limits.plan(|| {
         session
             .planner()
+            .historical(plan.as_of.is_some())
             .with_scope_for(&named, |scope| freshet_plan::plan_dataflow(query.relation(scope.catalog)?, &scope))
     })?;
     let request = SubscriptionRequest {
@@ -105,8 +101,8 @@ pub fn subscribe(
         context: session.context(Row::default(), false),
         snapshot: plan.snapshot,
         as_of,
-        query: Some(query),
-        catalog: changes.draft.base(),
+        query,
+        catalog: session.transaction.changes.draft.base(),
         is_pinned: session.transaction.time().is_some(),
     };
     let Some(subscription) = Subscription::open(&session.coordinator, request, watch)? else { return Ok(None) };
@@ -125,25 +121,6 @@ pub fn subscribe(
         subscription,
         readership: session.authority().readership(named),
     })))
-}
-
-/// Milliseconds, or a time.
-fn time_of(session: &Session, expression: &ast::Expr) -> Result<Timestamp> {
-    let is_time =
-        matches!(bind::scalar(expression, "", &[], None, "AS OF")?.1, Type::Timestamp | Type::TimestampTz | Type::Date);
-    let (scalar, _) =
-        bind::scalar(expression, "", &[], Some(if is_time { &Type::TimestampTz } else { &Type::Int8 }), "AS OF")?;
-    let (context, arena) = (session.context(Row::default(), true), Arena::new());
-    let milliseconds = match scalar.eval(&[], &Env::new(&context, &arena))? {
-        Datum::Int(milliseconds) => milliseconds,
-        Datum::Timestamp(micros) => freshet_value::datetime::to_unix_micros(micros).div_euclid(1000),
-        _ => -1,
-    };
-    // Dataflows keep a few bits of each time for themselves.
-    u64::try_from(milliseconds).ok().filter(|it| *it < 1 << 42).map(Timestamp).ok_or_else(|| {
-        Error::new(SqlState::INVALID_PARAMETER_VALUE, "AS OF and UP TO take a time from 1970 to 2109")
-            .at(expression.position)
-    })
 }
 
 /// Turns a subscription's deliveries into rows.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Identifier, Name, NamedOption, ObjectKind};
+use super::{Identifier, Name, NamedOption, ObjectKind, Storage};
 
 /// A secret's text, which `Debug` does not show.
 #[derive(Clone, PartialEq)]
@@ -19,6 +19,7 @@ pub struct CreateConnector {
     pub name: Name,
     pub if_not_exists: bool,
     pub body: Connector,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -52,6 +52,26 @@ pub enum Definition {
     },
 }
 
+impl Definition {
+    /// Of a CREATE that can say so.
+    pub fn storage(&self) -> Option<&Storage> {
+        match self {
+            Self::CreateTable(CreateTable { storage, .. })
+            | Self::CreateTableAs(CreateTableAs { storage, .. })
+            | Self::CreateView(CreateView { storage, .. })
+            | Self::CreateIndex(CreateIndex { storage, .. })
+            | Self::CreateConnector(CreateConnector { storage, .. }) => Some(storage),
+            _ => None,
+        }
+    }
+}
+
+/// What an object keeps: `WITH (RETAIN HISTORY FOR '1hr')`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Storage {
+    pub retain_history: Option<NamedOption>,
+}
+
 /// A cluster's `Name` has one part, and a replica's two: `cluster.replica`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectKind {
@@ -97,6 +117,7 @@ pub struct CreateTable {
     pub columns: Vec<ColumnDefinition>,
     /// Those written on a column too, all in the order of the text.
     pub constraints: Vec<Constraint>,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +171,7 @@ pub struct CreateTableAs {
     pub query: Query,
     /// False after `WITH NO DATA`.
     pub with_data: bool,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,6 +183,7 @@ pub struct CreateView {
     pub columns: Vec<Identifier>,
     /// Only a materialized view has one.
     pub cluster: Option<Identifier>,
+    pub storage: Storage,
     pub query: Spanned<Query>,
 }
 
@@ -173,6 +196,7 @@ pub struct CreateIndex {
     pub on: Name,
     /// `None` is CREATE DEFAULT INDEX.
     pub keys: Option<Vec<IndexKey>>,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -201,6 +225,8 @@ pub enum AlterAction {
     RenameColumn { from: Identifier, to: Identifier },
     /// Of a table: one or more.
     Table(Vec<TableChange>),
+    /// Of a table, a source, a materialized view or an index. No period is RESET.
+    RetainHistory(Option<NamedOption>),
     /// Of a secret.
     As(SecretText),
     /// Of a connection: the options to give, and those to take away. `with` holds `validate`.

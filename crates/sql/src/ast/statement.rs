@@ -15,6 +15,11 @@ pub struct Parsed {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
     Query(Box<Query>),
+    /// `query AS OF time`. It may stand wherever a `Query` may.
+    AsOf {
+        query: Box<Query>,
+        time: Box<Expr>,
+    },
     Insert(Box<Insert>),
     Update(Box<Update>),
     Delete(Box<Delete>),

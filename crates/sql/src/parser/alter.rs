@@ -140,6 +140,11 @@ impl Parser<'_> {
         if kind == ObjectKind::Source && matches!(self.peek(), "add" | "resync") {
             return self.alter_source();
         }
+        if matches!(kind, Table | MaterializedView | ObjectKind::Index | ObjectKind::Source)
+            && let Some(action) = self.alter_storage()?
+        {
+            return Ok(action);
+        }
         if kind == Table && matches!(self.peek(), "add" | "alter" | "drop") {
             return self.list(|parser| parser.table_change(name)).map(AlterAction::Table);
         }

@@ -6,7 +6,7 @@ use super::option::distinct;
 use super::{Parser, invalid, unsupported};
 use crate::ast::{
     AlterAction, Connector, CreateConnector, CsvColumns, Definition, Envelope, Format, Formats, Identifier, Metadata,
-    Name, NamedOption, OptionValue, SecretText, Sink, System, Tables, Through, Upstream,
+    Name, NamedOption, OptionValue, SecretText, Sink, Storage, System, Tables, Through, Upstream,
 };
 use crate::lexer::Kind;
 
@@ -30,7 +30,12 @@ const MAX_CSV_COLUMNS: usize = 1600;
 impl Parser<'_> {
     pub(super) fn create_connector(&mut self, body: fn(&mut Self) -> Result<Connector>) -> Result<Definition> {
         let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
-        Ok(Definition::CreateConnector(CreateConnector { name, if_not_exists, body: body(self)? }))
+        let (body, mut storage) = (body(self)?, Storage::default());
+        if matches!(body, Connector::Source { .. }) {
+            storage = self.storage()?;
+            self.refuse("CREATE SOURCE ...", &["expose progress", "with ("])?;
+        }
+        Ok(Definition::CreateConnector(CreateConnector { name, if_not_exists, body, storage }))
     }
 
     pub(super) fn secret(&mut self) -> Result<Connector> {
@@ -79,7 +84,6 @@ impl Parser<'_> {
                 envelope: self.after("envelope", |parser| parser.expect_choice(ENVELOPES))?.unwrap_or(Envelope::None),
             }
         };
-        self.refuse("CREATE SOURCE ...", &["expose progress", "with ("])?;
         Ok(Connector::Source { columns, cluster, from })
     }
 
@@ -92,8 +96,15 @@ impl Parser<'_> {
             parser.dotted_labels()
         })?;
         self.refuse("CREATE TABLE ... FROM SOURCE ...", &["format", "key format", "envelope"])?;
-        let body = Connector::Table { source, reference, with: self.with_connector_options()? };
-        Ok(Definition::CreateConnector(CreateConnector { name, if_not_exists, body }))
+        let (mut with, mut storage) = (Vec::new(), Storage::default());
+        if self.eat("with (") {
+            self.list_until(")", |parser| match parser.at("retain") {
+                true => parser.storage_option(&mut storage),
+                false => parser.connector_option().map(|option| with.push(option)),
+            })?;
+        }
+        let body = Connector::Table { source, reference, with: distinct(with)? };
+        Ok(Definition::CreateConnector(CreateConnector { name, if_not_exists, body, storage }))
     }
 
     pub(super) fn alter_connection(&mut self) -> Result<AlterAction> {

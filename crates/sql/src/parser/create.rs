@@ -115,7 +115,7 @@ impl Parser<'_> {
         let if_not_exists = !or_replace && self.eat("if not exists");
         let name = self.name()?;
         let columns = self.optional_columns()?;
-        let cluster = if materialized { self.in_cluster()? } else { None };
+        let (cluster, storage) = if materialized { (self.in_cluster()?, self.storage()?) } else { Default::default() };
         let statement = format!("CREATE {} ...", kind.keywords());
         self.refuse(&statement, &["with (", "using", "tablespace"])?;
         self.expect("as")?;
@@ -131,6 +131,7 @@ impl Parser<'_> {
             if_not_exists,
             columns,
             cluster,
+            storage,
             query,
         }))
     }
@@ -149,8 +150,9 @@ impl Parser<'_> {
             return Err(unsupported(&format!("the index method \"{}\"", method.text), method.position));
         }
         let keys = if default_keys { None } else { Some(self.bracketed_list(Self::index_key)?) };
+        let storage = self.storage()?;
         self.refuse("CREATE INDEX ...", &["include", "nulls not distinct", "with (", "tablespace", "where"])?;
-        Ok(Definition::CreateIndex(CreateIndex { name, unique, if_not_exists, cluster, on, keys }))
+        Ok(Definition::CreateIndex(CreateIndex { name, unique, if_not_exists, cluster, on, keys, storage }))
     }
 
     fn index_key(&mut self) -> Result<IndexKey> {

@@ -48,7 +48,8 @@ impl Parser<'_> {
         // Joins before the condition belong to the right side: `a JOIN b JOIN c ON x ON y`.
         let right = self.joined_item()?;
         let condition = if self.eat("using") {
-            JoinCondition::Using(self.bracketed_list(Self::identifier)?, self.after("as", Self::identifier)?)
+            let columns = self.bracketed_list(Self::identifier)?;
+            JoinCondition::Using(columns, if self.at_as_of() { None } else { self.after("as", Self::identifier)? })
         } else {
             self.expect("on")?;
             JoinCondition::On(self.expression()?)
@@ -113,7 +114,7 @@ impl Parser<'_> {
     }
 
     fn alias(&mut self, may_have_types: bool) -> Result<Option<Alias>> {
-        if !self.eat("as") && !self.at_identifier() {
+        if self.at_as_of() || !self.eat("as") && !self.at_identifier() {
             return Ok(None);
         }
         if may_have_types && self.at("(") {

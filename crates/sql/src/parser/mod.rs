@@ -17,6 +17,7 @@ mod query;
 mod session;
 mod show;
 mod statement;
+mod storage;
 mod table;
 mod terminal;
 mod types;

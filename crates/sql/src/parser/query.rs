@@ -166,7 +166,7 @@ impl Parser<'_> {
             return Ok(SelectItem { expr: Expr { kind: ExprKind::Star(None), position }, alias: None });
         }
         let expr = self.expression()?;
-        let named = self.eat("as")
+        let named = !self.at_as_of() && self.eat("as")
             || (matches!(self.token().kind, Kind::Word | Kind::QuotedName) && keywords::is_bare_alias(self.peek()));
         Ok(SelectItem { expr, alias: if named { Some(self.label()?) } else { None } })
     }

@@ -117,7 +117,11 @@ impl Parser<'_> {
     }
 
     pub(super) fn query_or_subscribe(&mut self) -> Result<Statement> {
-        if self.eat("subscribe") { self.subscribe() } else { Ok(Statement::Query(Box::new(self.query()?))) }
+        if self.eat("subscribe") {
+            self.subscribe()
+        } else {
+            self.query().and_then(|query| self.query_statement(query))
+        }
     }
 
     fn subscribe(&mut self) -> Result<Statement> {
@@ -135,8 +139,7 @@ impl Parser<'_> {
             })
         })?;
         let options = self.with_options()?;
-        self.refuse("", &["as of at least"])?;
-        let as_of = self.after("as of", Self::expression)?;
+        let as_of = self.as_of()?;
         let up_to = self.after("up to", Self::expression)?;
         Ok(Statement::Subscribe(Box::new(Subscribe { source, upsert_key, options, as_of, up_to })))
     }

@@ -18,17 +18,28 @@ impl Parser<'_> {
         if self.eat("from source") {
             return self.source_table(name, if_not_exists);
         }
-        self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
+        let has_storage = self.at("with ( retain");
+        if !has_storage {
+            self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
+        }
         let names_alone = self.at("(") && !self.at("( )") && matches!(self.token_after(2).text, "," | ")");
-        if self.at("as") || names_alone {
-            let columns = self.optional_columns()?;
+        if self.at("as") || names_alone || has_storage {
+            let (columns, storage) = (self.optional_columns()?, self.storage()?);
             self.expect("as")?;
             self.refuse("CREATE TABLE ... AS", &["execute"])?;
             let query = self.query()?;
             let with_data = self.choose(&[("with data", true), ("with no data", false)]).unwrap_or(true);
-            return Ok(Definition::CreateTableAs(CreateTableAs { name, if_not_exists, columns, query, with_data }));
+            return Ok(Definition::CreateTableAs(CreateTableAs {
+                name,
+                if_not_exists,
+                columns,
+                query,
+                with_data,
+                storage,
+            }));
         }
-        let mut table = CreateTable { name, if_not_exists, columns: Vec::new(), constraints: Vec::new() };
+        let (columns, constraints, storage) = Default::default();
+        let mut table = CreateTable { name, if_not_exists, columns, constraints, storage };
         self.expect("(")?;
         self.list_until(")", |parser| {
             parser.refuse("CREATE TABLE ...", &["like", "exclude (", "exclude using"])?;
@@ -41,6 +52,7 @@ impl Parser<'_> {
         })?;
         // Rows are always packed without gaps.
         self.eat("with ( fillfactor = 100 )");
+        table.storage = self.storage()?;
         self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
         self.refuse("CREATE TABLE (columns)", &["from source"])?;
         Ok(Definition::CreateTable(table))

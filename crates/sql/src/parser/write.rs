@@ -20,7 +20,7 @@ impl Parser<'_> {
         } else if self.eat("delete from") {
             Statement::Delete(Box::new(self.delete(with)?))
         } else {
-            Statement::Query(Box::new(self.query_after(with, position)?))
+            self.query_after(with, position).and_then(|query| self.query_statement(query))?
         })
     }
 

@@ -140,7 +140,7 @@ fn time_does_not_go_back() {
     write(&store, TABLE, 5, &Rows::new()).unwrap();
     assert!(write(&store, TABLE, 4, &numbered([1], 1)).is_err());
     write(&store, TABLE, 5, &numbered([2], 1)).unwrap();
-    store.append_derived(TABLE, vec![sort(store.blobs(), &numbered([3], 1))[0].at(Timestamp(8))]);
+    store.append_derived(TABLE, vec![sort(store.blobs(), &numbered([3], 1))[0].at(Timestamp(8))], Timestamp(8));
     store.close().unwrap();
     assert_eq!(reopen(&directory).unwrap().last_time(), Timestamp(8));
 }

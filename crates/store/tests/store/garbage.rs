@@ -55,7 +55,7 @@ fn derived_output_does_not_resurrect_a_collection() {
     let (directory, store) = new_store(manual_limits());
     drop_collection(&store, TABLE, 1);
     store.allow_compaction(Id::User(2), Timestamp(1));
-    store.append_derived(TABLE, sort(store.blobs(), &numbered(0..50, 1)));
+    store.append_derived(TABLE, sort(store.blobs(), &numbered(0..50, 1)), Timestamp::MIN);
     assert_eq!(store.collections(), []);
     eventually("the blob is gone", || blob_files(&directory).is_empty());
 }
@@ -63,9 +63,9 @@ fn derived_output_does_not_resurrect_a_collection() {
 #[test]
 fn a_crash_keeps_derived_output_up_to_the_last_checkpoint() {
     let (directory, store) = new_store(manual_limits());
-    store.append_derived(TABLE, sort(store.blobs(), &numbered(0..50, 1)));
+    store.append_derived(TABLE, sort(store.blobs(), &numbered(0..50, 1)), Timestamp::MIN);
     store.checkpoint().unwrap();
-    store.append_derived(TABLE, sort(store.blobs(), &numbered(50..100, 1)));
+    store.append_derived(TABLE, sort(store.blobs(), &numbered(50..100, 1)), Timestamp::MIN);
     assert_eq!(contents(&store, TABLE), numbered(0..100, 1));
     sort(store.blobs(), &numbered(0..50, 1)).iter().for_each(Run::hand_over);
     drop(store);
@@ -84,7 +84,7 @@ fn only_a_dead_writers_unadopted_blobs_are_orphans() {
         sent(&run)
     };
     let (adopted, orphan, other) = (from_replica("r1"), from_replica("r1"), from_replica("r10"));
-    store.append_derived(TABLE, vec![store.adopt(adopted).unwrap()]);
+    store.append_derived(TABLE, vec![store.adopt(adopted).unwrap()], Timestamp::MIN);
     store.remove_orphans("r1").unwrap();
     assert!(store.adopt(orphan).is_err());
     assert_eq!(blob_files(&directory).len(), 2);
@@ -96,8 +96,9 @@ fn only_a_dead_writers_unadopted_blobs_are_orphans() {
 #[test]
 fn tiny_collections_need_no_blobs() {
     let (directory, store) = new_store(Limits { checkpoint_delay: Duration::from_secs(3600), ..Limits::default() });
-    (0..1000)
-        .for_each(|number| store.append_derived(Id::User(number.into()), sort(store.blobs(), &numbered([number], 1))));
+    (0..1000).for_each(|number| {
+        store.append_derived(Id::User(number.into()), sort(store.blobs(), &numbered([number], 1)), Timestamp::MIN)
+    });
     store.close().unwrap();
     assert_eq!(blob_files(&directory).len(), 0);
     let store = Store::open(directory.path()).unwrap();

@@ -123,7 +123,11 @@ fn run(seed: u64) {
             10..12 => {
                 let history = model.entry(id).or_default();
                 let rows = random_rows(rng, history.at(now));
-                store.append_derived(id, sort(store.blobs(), &rows).iter().map(|run| run.at(Timestamp(now))).collect());
+                store.append_derived(
+                    id,
+                    sort(store.blobs(), &rows).iter().map(|run| run.at(Timestamp(now))).collect(),
+                    Timestamp(now),
+                );
                 history.add(now, rows);
                 has_derived = true;
             }

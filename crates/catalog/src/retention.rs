@@ -1,0 +1,43 @@
+//! Which stored relations keep their history: for RETAIN HISTORY, and for their sinks.
+
+use std::collections::BTreeMap;
+
+use freshet_value::{Id, Timestamp};
+
+use crate::{Catalog, Entry};
+
+#[derive(Clone, Copy)]
+pub struct Retained {
+    /// Zero if only a sink needs its history.
+    pub milliseconds: u64,
+    /// No one has been promised an earlier time.
+    pub since: Timestamp,
+}
+
+impl Catalog {
+    /// An index's history is that of the stored relations that it is computed from, and a source's that of its tables.
+    pub fn retained(&self) -> BTreeMap<Id, Retained> {
+        let mut retained = BTreeMap::<Id, Retained>::new();
+        for entry in self.retainers.iter().filter_map(|id| self.get(*id)) {
+            let milliseconds = entry.record.retain_history_ms.unwrap_or(0);
+            let since = entry.record.times.retained.unwrap_or_default();
+            let named = entry.as_sink().map_or(entry.id, |sink| sink.from);
+            let relations = self.through_plain_views(self.fed_by(named).map(|table| table.id).chain([named]));
+            let is_stored = |id: &Id| self.get(*id).is_some_and(|it| it.stored_collections().contains(id));
+            for id in relations.into_iter().filter(is_stored) {
+                let both = |it: &Retained| Retained {
+                    milliseconds: milliseconds.max(it.milliseconds),
+                    since: since.min(it.since),
+                };
+                retained.insert(id, retained.get(&id).map_or(Retained { milliseconds, since }, both));
+            }
+        }
+        retained
+    }
+}
+
+impl Entry {
+    pub(crate) fn retains_history(&self) -> bool {
+        self.record.retain_history_ms.is_some() || self.as_sink().is_some()
+    }
+}

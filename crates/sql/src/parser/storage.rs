@@ -1,0 +1,78 @@
+//! What a relation keeps, and reading what it has kept: RETAIN HISTORY and AS OF.
+
+use freshet_value::Result;
+
+use super::{Parser, invalid, unsupported};
+use crate::ast::{AlterAction, Expr, NamedOption, OptionValue, Query, Statement, Storage};
+use crate::keywords::Names;
+use crate::lexer::Kind;
+
+impl Parser<'_> {
+    /// `WITH (RETAIN HISTORY FOR '1hr')`, or nothing.
+    pub(super) fn storage(&mut self) -> Result<Storage> {
+        let mut storage = Storage::default();
+        if self.at("with ( retain") && self.eat("with") {
+            self.bracketed_list(|parser| parser.storage_option(&mut storage))?;
+        }
+        Ok(storage)
+    }
+
+    pub(super) fn storage_option(&mut self, storage: &mut Storage) -> Result<()> {
+        let position = self.position();
+        if !self.eat("retain history") {
+            return Err(unsupported(&format!("the option {}", self.label()?.text.to_uppercase()), position));
+        }
+        match storage.retain_history.replace(self.period("retain history", position)?) {
+            Some(_) => Err(invalid("conflicting or redundant options", position)),
+            None => Ok(()),
+        }
+    }
+
+    /// `[=] FOR '1hr'`
+    fn period(&mut self, name: &str, position: usize) -> Result<NamedOption> {
+        self.eat("=");
+        self.expect("for")?;
+        self.eat("interval");
+        Ok(NamedOption { name: name.into(), value: Some(OptionValue::Text(self.string()?)), position })
+    }
+
+    /// `SET (RETAIN HISTORY FOR '1hr')` or `RESET (RETAIN HISTORY)`, if one is next.
+    pub(super) fn alter_storage(&mut self) -> Result<Option<AlterAction>> {
+        if self.eat("reset ( retain history )") {
+            return Ok(Some(AlterAction::RetainHistory(None)));
+        }
+        let mut storage = Storage::default();
+        if self.at("set ( retain") && self.eat("set") {
+            self.bracketed(|parser| parser.storage_option(&mut storage))?;
+        }
+        Ok(storage.retain_history.map(|period| AlterAction::RetainHistory(Some(period))))
+    }
+
+    /// Whether `AS OF` and a time are next, and not the alias `of`.
+    pub(super) fn at_as_of(&self) -> bool {
+        let next = self.token_after(2);
+        let is_value = match next.kind {
+            Kind::Word => {
+                crate::keywords::names(next.text) == Names::Anything
+                    || next.text.starts_with("current_")
+                    || matches!(next.text, "cast" | "case" | "timestamp" | "extract")
+            }
+            _ => !matches!(next.text, "," | ")" | ";" | "" | "("),
+        };
+        self.at("as of") && is_value
+    }
+
+    /// A query that is a whole statement, with the AS OF that may follow it.
+    pub(super) fn query_statement(&mut self, query: Query) -> Result<Statement> {
+        let query = Box::new(query);
+        Ok(match self.as_of()? {
+            Some(time) => Statement::AsOf { query, time: Box::new(time) },
+            None => Statement::Query(query),
+        })
+    }
+
+    pub(super) fn as_of(&mut self) -> Result<Option<Expr>> {
+        self.refuse("", &["as of at least"])?;
+        self.after("as of", Self::expression)
+    }
+}
