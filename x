@@ -85,7 +85,7 @@ need_console_packages() {
 # The Python clients that tests/clients runs, and ruff.
 need_python_packages() {
     local home=target/clients/python
-    if ! cmp --quiet tests/clients/requirements.txt $home/requirements.txt; then
+    if ! cmp --quiet tests examples/clients/requirements.txt $home/requirements.txt; then
         python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
         python3 -m venv --clear $home
         $home/bin/pip install --quiet --no-compile --requirement tests/clients/requirements.txt
@@ -131,8 +131,8 @@ need_jars() {
 
 lint_clients() {
     need_python_packages
-    target/clients/python/bin/ruff check --quiet tests
-    target/clients/python/bin/ruff format --quiet --check tests
+    target/clients/python/bin/ruff check --quiet tests examples
+    target/clients/python/bin/ruff format --quiet --check tests examples
     console/node_modules/.bin/eslint --config console/eslint.config.js tests/clients
 }
 
@@ -220,7 +220,7 @@ fmt)
     rustfmt --edition 2024 bench/peers/dbsp/src/main.rs
     in_console format
     need_python_packages
-    target/clients/python/bin/ruff format --quiet tests
+    target/clients/python/bin/ruff format --quiet tests examples
     ;;
 console)
     in_console build -- --outDir ../crates/freshet/assets --emptyOutDir

@@ -114,6 +114,20 @@ fn another_site_cannot_run_sql() {
 }
 
 #[test]
+fn a_new_socket_resumes_where_another_stopped() {
+    let mut server = Freshet::start();
+    server.connect().run("CREATE TABLE t (a int) WITH (RETAIN HISTORY FOR '1hr'); INSERT INTO t VALUES (1)");
+    let mut socket = Socket::open(&server, None).unwrap();
+    socket.send(json!({"query": "SUBSCRIBE t"}));
+    let time = socket.next_of("rows")["rows"][0][0].as_str().unwrap().to_owned();
+    server.connect().run("INSERT INTO t VALUES (2)");
+    server.restart();
+    let mut socket = Socket::open(&server, None).unwrap();
+    socket.send(json!({"query": format!("SUBSCRIBE t WITH (SNAPSHOT = false) AS OF {time}")}));
+    assert_eq!(socket.next_of("rows")["rows"][0][2], "2");
+}
+
+#[test]
 fn a_socket_streams_keeps_its_session_and_cancels() {
     let server = Freshet::start();
     let (mut session, mut socket) = (server.connect(), Socket::open(&server, None).unwrap());

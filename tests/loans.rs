@@ -22,7 +22,8 @@ fn indexed(server: &Freshet) -> (Session, Pid) {
 }
 
 fn maps_an_index(server: &Freshet) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/maps", server.pid())).unwrap().contains("memfd:index")
+    let maps = std::fs::read_to_string(format!("/proc/{}/maps", server.pid())).unwrap();
+    maps.lines().any(|line| line.contains(" r--s ") && line.ends_with("(deleted)"))
 }
 
 /// What a query gives while the replica is frozen, or its SQLSTATE.

@@ -8,6 +8,7 @@ fn the_examples_run() {
     for (page, given) in [
         (include_str!("../README.md"), ""),
         (include_str!("../docs/clusters.md"), ""),
+        (include_str!("../docs/history.md"), ""),
         (include_str!("../docs/memory.md"), ""),
         (include_str!("../docs/sql.md"), events),
     ] {

@@ -1,7 +1,7 @@
 //! Other people's clients, unchanged. Each program here must print the same for Freshet as for PostgreSQL.
 
 mod tokio_example;
-mod tools;
+pub mod tools;
 
 use std::process::Command;
 

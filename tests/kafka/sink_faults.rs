@@ -259,3 +259,34 @@ fn a_sink_that_the_first_release_stored_can_be_dropped() {
     server.restart();
     assert_eq!(server.connect().rows("SELECT count(*) FROM mz_sinks"), ["0"]);
 }
+
+#[test]
+fn a_paused_sink_gives_every_change_until_its_history_outweighs_a_copy() {
+    let mut rig = Rig::new(Kafka::start(), 1);
+    rig.session.run("CREATE TABLE t (n int); INSERT INTO t VALUES (1)");
+    let topic = rig.sink_of("o", "t", "FORMAT JSON");
+    rig.await_messages(&topic, &[added(1)]);
+    rig.pause("sink");
+    for sql in ["INSERT INTO t VALUES (2)", "SELECT mz_now()", "DELETE FROM t WHERE n = 2"] {
+        rig.session.run(sql);
+    }
+    rig.crash_server();
+    rig.resume();
+    let mut expected = vec![added(1), added(2), r#"- {"before":{"n":2},"after":null}"#.into()];
+    rig.await_messages(&topic, &expected);
+
+    rig.session.run("ALTER TABLE t ADD ballast text");
+    rig.pause("sink");
+    rig.session.run("INSERT INTO t VALUES (3)");
+    let fill = "INSERT INTO t SELECT 0, string_agg(md5(random()::text), '') FROM generate_series(1, 200000) n GROUP BY n % 500";
+    eventually("the sink gives up its history", || {
+        for sql in [fill, "SELECT mz_now()", "DELETE FROM t WHERE n = 0"] {
+            rig.session.run(sql);
+        }
+        rig.server.log().contains("will combine the changes").then_some(())
+    });
+    rig.crash_server();
+    rig.resume();
+    expected.push(added(3));
+    rig.await_messages(&topic, &expected);
+}

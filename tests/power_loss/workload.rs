@@ -1,12 +1,15 @@
 //! A short run of a store that takes every path to the disk, and the judge of what is found afterwards.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
-use freshet_store::{Commit, Image, Limits, Location, Sorter, Store};
+use freshet_store::{
+    Blob, Commit, Image, Limits, Location, Mark, Run, SavedPart, SavedState, Snapshot, Sorter, Store, Updates,
+};
 use freshet_value::{Diff, Id, KeyRange, Result, SqlState, Timestamp};
 
 use super::disk::{Contents, SimulatedDisk};
@@ -17,6 +20,10 @@ const JOURNAL: Id = Id::User(1);
 const TABLE: Id = Id::User(2);
 const DROPPED: Id = Id::User(3);
 const DERIVED: Id = Id::User(4);
+/// Its derived updates are journaled: one row for each commit.
+const RETAINED: Id = Id::User(6);
+/// How many times before the present `TABLE` keeps.
+const HISTORY: u64 = 3;
 const SECRET: (Id, &str) = (Id::User(5), "open sesame");
 
 type Rows = BTreeMap<(Id, Vec<u8>), Diff>;
@@ -27,6 +34,8 @@ pub struct Promises {
     /// By number, every commit that was tried, and whether it must be there or must not.
     commits: BTreeMap<u64, (Rows, Option<bool>)>,
     has_secret: bool,
+    /// The rows of `RETAINED` that have been synced.
+    synced: Vec<u64>,
 }
 
 pub fn location(disk: &SimulatedDisk) -> Location {
@@ -67,7 +76,13 @@ pub fn live(disk: &SimulatedDisk, promises: &Mutex<Promises>, seed: u64) {
         if commit(store, number, rows.collect(), promises).is_ok() {
             previous = fresh;
         }
-        store.allow_compaction(TABLE, Timestamp(number));
+        store.compact_with_history(TABLE, Timestamp(number.saturating_sub(HISTORY)), Timestamp(number));
+        if number % 3 == 0 {
+            derive(store, number).inspect(|()| promises.lock().unwrap().synced.push(number)).ok();
+        }
+        if number % 4 == 3 {
+            save(store, Timestamp(number));
+        }
         if number % 4 == 1 {
             let mut sorter = Sorter::new(store.blobs());
             let runs =
@@ -84,6 +99,36 @@ pub fn live(disk: &SimulatedDisk, promises: &Mutex<Promises>, seed: u64) {
         }
     }
     store.map(|store| store.close());
+}
+
+fn derive(store: &Store, number: u64) -> Result<()> {
+    let mut updates = Updates::new();
+    updates.push(&[], number.to_string().as_bytes(), Timestamp(number), 1);
+    store.set_journaled([RETAINED].into());
+    store.append_derived(RETAINED, vec![Run::new(updates)], Timestamp(number));
+    store.sync_derived()
+}
+
+/// The state is its own time, in two blobs.
+fn save(store: &Store, time: Timestamp) {
+    let (mark, bytes) = (Mark { time, collections: vec![TABLE] }, time.0.to_be_bytes());
+    store.set_saving(DERIVED, Some(mark.clone()));
+    let [Ok(root), Ok(file)] = [(); 2].map(|()| Blob::write(store.blobs(), &[&bytes])) else {
+        return store.set_saving(DERIVED, None);
+    };
+    let parts = vec![SavedPart { root, root_checksum: crc32fast::hash(&bytes), files: vec![file] }];
+    store.set_saved(vec![(
+        DERIVED,
+        Some(SavedState { mark, fingerprint: [0; 32], premises: Default::default(), parts }),
+    )]);
+}
+
+fn read(store: &Store, id: Id, snapshot: &Snapshot, time: Timestamp) -> std::result::Result<Rows, String> {
+    let (mut cursor, mut rows) = (snapshot.read_at(store.blobs(), time, &KeyRange::all()).map_err(text)?, Rows::new());
+    while let Some((_, row, count)) = cursor.next().map_err(text)? {
+        rows.insert((id, row.into()), count);
+    }
+    Ok(rows)
 }
 
 fn commit(store: &Store, number: u64, rows: Rows, promises: &Mutex<Promises>) -> Result<()> {
@@ -111,38 +156,55 @@ impl Promises {
     pub fn judge(&self, contents: Contents) -> std::result::Result<(), String> {
         let disk = SimulatedDisk::new(contents);
         let store = open(&disk).map_err(|error| format!("it does not open: {error}"))?;
-        let mut found = Rows::new();
-        for id in [JOURNAL, TABLE] {
-            let mut cursor =
-                store.snapshot(id).read_at(store.blobs(), Timestamp::MAX, &KeyRange::all()).map_err(text)?;
-            while let Some((_, row, count)) = cursor.next().map_err(text)? {
-                found.insert((id, row.into()), count);
-            }
-        }
-        let mut expected = Rows::new();
-        for (number, (rows, promised)) in &self.commits {
-            let is_there = found.contains_key(&(JOURNAL, number.to_string().into_bytes()));
+        let whole = |id| read(&store, id, &store.snapshot(id), Timestamp::MAX);
+        let (numbers, derived) = (whole(JOURNAL)?, whole(RETAINED)?);
+        let is_there = |number: &u64| numbers.contains_key(&(JOURNAL, number.to_string().into_bytes()));
+        for (number, (_, promised)) in &self.commits {
             match promised {
-                Some(true) if !is_there => return Err(format!("commit {number} is lost")),
-                Some(false) if is_there => return Err(format!("commit {number} was refused, and is there")),
-                _ => rows
-                    .iter()
-                    .filter(|_| is_there)
-                    .for_each(|(row, diff)| *expected.entry(row.clone()).or_default() += diff),
+                Some(true) if !is_there(number) => return Err(format!("commit {number} is lost")),
+                Some(false) if is_there(number) => return Err(format!("commit {number} was refused, and is there")),
+                _ => {}
             }
         }
-        expected.retain(|_, count| *count != 0);
-        if found != expected {
+        let sum = |id: Id, times: RangeInclusive<u64>| {
+            let mut sum = Rows::new();
+            let rows = self.commits.range(times).filter(|(number, _)| is_there(number)).flat_map(|(_, (rows, _))| rows);
+            rows.filter(|((of, _), _)| *of == id).for_each(|(row, diff)| *sum.entry(row.clone()).or_default() += diff);
+            sum.retain(|_, count| *count != 0);
+            sum
+        };
+        let (saved, first) = (store.saved(DERIVED), store.readable(TABLE).history_since);
+        if let Some(SavedState { mark: Mark { time, .. }, parts, .. }) = &saved {
+            let checksum = crc32fast::hash(&time.0.to_be_bytes());
+            parts[0].blobs().try_for_each(|blob| blob.read(store.blobs(), 0..8, checksum).map(drop)).map_err(text)?;
+            if read(&store, TABLE, &store.snapshot(TABLE).after(*time), Timestamp::MAX)?
+                != sum(TABLE, time.0 + 1..=u64::MAX)
+            {
+                return Err(format!("the changes since the state of {time} are not those of the later commits"));
+            }
+        }
+        let last = self.commits.keys().last().copied().unwrap_or(0);
+        if first.0 > last.saturating_sub(HISTORY)
+            || read(&store, TABLE, &store.snapshot_at(TABLE, first), first)? != sum(TABLE, 0..=first.0)
+        {
+            return Err(format!("the history from {first} is too short, or wrong"));
+        } else if self.synced.iter().any(|number| derived.get(&(RETAINED, number.to_string().into_bytes())) != Some(&1))
+        {
+            return Err("a derived update that was synced is lost or doubled".into());
+        } else if whole(TABLE)? != sum(TABLE, 0..=u64::MAX) || numbers != sum(JOURNAL, 0..=u64::MAX) {
             return Err("the rows are not the sum of whole commits".into());
         } else if self.has_secret && store.secrets().read(SECRET.0).map_err(text)? != SECRET.1 {
             return Err("the secret has changed".into());
         }
+        drop(saved);
+        store.set_saved(vec![(DERIVED, None)]);
+        store.allow_compaction(TABLE, Timestamp(COMMITS));
         store.apply(store.log(&[Commit { time: Timestamp(COMMITS + 1), ..Commit::default() }]).map_err(text)?);
         store.close().map_err(text)?;
         drop(store);
         let image = Image::capture(&location(&disk)).map_err(text)?;
         image.check().pop().map_or(Ok(()), Err).map_err(text)?;
-        let runs = [JOURNAL, TABLE, DROPPED, DERIVED].into_iter().flat_map(|id| image.snapshot(id).runs);
+        let runs = [JOURNAL, TABLE, DROPPED, DERIVED, RETAINED].into_iter().flat_map(|id| image.snapshot(id).runs);
         let (named, mut files) =
             (runs.filter(|run| run.is_blob()).count(), location(&disk).inspect().unwrap().blobs.list("").unwrap());
         files.retain(|name| name != "manifest");

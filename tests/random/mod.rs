@@ -19,8 +19,9 @@ use self::choices::Chooser;
 use self::history::History;
 use self::query::Query;
 use self::shrink::Case;
-use self::trial::{Transcript, observe};
-use crate::support::{Form, Freshet, Outcome, Postgres, in_parallel, setting};
+use self::trial::{Meanwhile, Transcript, observe, observe_with};
+use crate::saved_state::{await_saved, restores, save_eagerly};
+use crate::support::{Form, Freshet, Outcome, Postgres, Session, in_parallel, setting};
 
 const QUERIES_A_ROUND: usize = 20;
 /// A query with a larger answer would slow its round down, and shows nothing that a smaller one does not.
@@ -33,7 +34,7 @@ fn queries_agree_with_postgres() {
     let failures = AtomicUsize::new(0);
     let rounds = Round::chosen(100).take_while(|_| failures.load(Ordering::Relaxed) < most_failures);
     let compared = in_parallel(rounds, |round| {
-        let (compared, cases) = round.compare(&oracle, &server);
+        let (compared, cases) = round.compare(&oracle, &server, &mut |_, _| {});
         for (case, difference) in cases {
             if failures.fetch_add(1, Ordering::Relaxed) < most_failures {
                 let explanation = explain(case, &difference, &oracle, &server);
@@ -48,7 +49,27 @@ fn queries_agree_with_postgres() {
     assert_eq!(failures.into_inner(), 0, "queries differ from PostgreSQL");
 }
 
-/// Guards the test above against comparing little: rejected queries and empty answers prove nothing.
+#[test]
+fn queries_agree_with_postgres_across_restores() {
+    let (oracle, server) = (Postgres::start(), Freshet::start());
+    save_eagerly(&mut server.connect());
+    let mut workers = [2, 3, 1].into_iter().cycle();
+    let mut resize = |session: &mut Session, step: usize| {
+        if step % 2 == 1 {
+            await_saved(session);
+            let size = format!("SIZE 'workers={}'", workers.next().unwrap());
+            session.run(&format!("ALTER CLUSTER default SET ({size}) WITH (WAIT UNTIL READY (TIMEOUT '1m'))"));
+        }
+    };
+    for round in Round::chosen(40) {
+        let (_, cases) = round.compare(&oracle, &server, &mut resize);
+        let first = cases.first().map(|(case, difference)| format!("{case}{}", difference.description));
+        assert!(first.is_none(), "seed {}: {}", round.seed, first.unwrap());
+    }
+    assert!(restores(&server) > 100);
+}
+
+/// Guards the tests above against comparing little: rejected queries and empty answers prove nothing.
 #[test]
 fn most_queries_are_valid_and_their_answers_change() {
     let oracle = Postgres::start();
@@ -108,11 +129,11 @@ impl Round {
     }
 
     /// The number of queries compared, and for each one that differs, the first form in which it does.
-    fn compare(&self, oracle: &Postgres, server: &Freshet) -> (usize, Vec<(Case, Difference)>) {
+    fn compare(&self, oracle: &Postgres, server: &Freshet, meanwhile: Meanwhile) -> (usize, Vec<(Case, Difference)>) {
         let mut expected: Vec<_> = self.queries.iter().zip(self.ask(oracle)).collect();
         expected.retain(|(_, transcript)| is_usable(transcript));
         let asked: Vec<_> = expected.iter().flat_map(|(query, _)| Form::ALL.map(|form| (*query, form))).collect();
-        let actual = observe(server.connect(), &self.history, &asked);
+        let actual = observe_with(server.connect(), &self.history, &asked, meanwhile);
         let actual = actual.unwrap_or_else(|failure| panic!("seed {}: {failure}", self.seed));
         let cases = expected.iter().zip(actual.chunks(Form::ALL.len())).filter_map(|((query, expected), actual)| {
             Form::ALL.into_iter().zip(actual).find_map(|(form, actual)| {

@@ -7,18 +7,35 @@ use crate::support::{Form, Outcome, Session};
 /// A query's answers: its column types, then its rows after each step. They end at the first failure.
 pub type Transcript = Vec<Outcome<Vec<String>>>;
 
+pub type Meanwhile<'a> = &'a mut dyn FnMut(&mut Session, usize);
+
 /// Runs the history in a new schema, and returns a transcript for each query in the form that it is paired with.
 /// Fails if the history itself does.
-pub fn observe(mut session: Session, history: &History, queries: &[(&Query, Form)]) -> Outcome<Vec<Transcript>> {
+pub fn observe(session: Session, history: &History, queries: &[(&Query, Form)]) -> Outcome<Vec<Transcript>> {
+    observe_with(session, history, queries, &mut |_, _| {})
+}
+
+/// `meanwhile` is called with each step's number, after its changes and before the reads.
+pub fn observe_with(
+    mut session: Session,
+    history: &History,
+    queries: &[(&Query, Form)],
+    meanwhile: Meanwhile,
+) -> Outcome<Vec<Transcript>> {
     let schema = format!("trial_{:x}", fastrand::u64(..));
     session.enter_new_schema(&schema)?;
-    let transcripts = follow(&mut session, history, queries);
+    let transcripts = follow(&mut session, history, queries, meanwhile);
     session.execute("ROLLBACK")?;
     session.execute(&format!("DROP SCHEMA {schema} CASCADE"))?;
     transcripts
 }
 
-fn follow(session: &mut Session, history: &History, queries: &[(&Query, Form)]) -> Outcome<Vec<Transcript>> {
+fn follow(
+    session: &mut Session,
+    history: &History,
+    queries: &[(&Query, Form)],
+    meanwhile: Meanwhile,
+) -> Outcome<Vec<Transcript>> {
     let mut readers = Vec::new();
     for (step, statements) in history.steps.iter().enumerate() {
         for statement in step_sql(step, statements) {
@@ -31,6 +48,7 @@ fn follow(session: &mut Session, history: &History, queries: &[(&Query, Form)]) 
             let readers_of = |(number, &(query, form))| Reader::new(session, &format!("v{number}"), query, form);
             readers = queries.iter().enumerate().map(readers_of).collect();
         }
+        meanwhile(session, step);
         readers.iter_mut().for_each(|reader| reader.read(session));
     }
     Ok(readers.into_iter().map(|reader| reader.transcript).collect())

@@ -15,7 +15,7 @@ use crate::support::{Freshet, SharedStorage};
 const MANY_ROWS: &str = "SELECT g, repeat(md5(g::text), 100) FROM generate_series(1, 2000) g";
 
 /// For tests that leave the servers alone, and so can have them together.
-fn storage() -> Arc<SharedStorage> {
+pub fn storage() -> Arc<SharedStorage> {
     static RUNNING: Mutex<Weak<SharedStorage>> = Mutex::new(Weak::new());
     let mut running = RUNNING.lock().unwrap();
     let storage = running.upgrade().unwrap_or_else(|| Arc::new(SharedStorage::start()));
@@ -29,6 +29,6 @@ fn location(storage: &SharedStorage, store: &str, home: &TempDir) -> Location {
 }
 
 /// A server with a new data directory, once it has the store.
-fn serve(storage: &SharedStorage, store: &str) -> Freshet {
+pub fn serve(storage: &SharedStorage, store: &str) -> Freshet {
     Freshet::start_on(|_| {}, &storage.flags(store).each_ref().map(String::as_str))
 }

@@ -19,6 +19,7 @@ mod nexmark;
 mod pgbench;
 mod postgres_mirror;
 mod postgres_source;
+mod restart;
 mod scaling;
 mod shared;
 mod tpch;
@@ -53,7 +54,12 @@ pub const BENCHMARKS: &[Benchmark] = &[
     benchmark("pgbench", pgbench::run, "pgbench's default script, beside PostgreSQL"),
     benchmark("copy", copy::run, "COPY FROM, beside PostgreSQL"),
     benchmark("failover", failover::run, "What a reader sees when a replica is killed, frozen or resized"),
-    benchmark("isolation", isolation::run, "Lookups while another cluster is saturated, or their own hydrates"),
+    benchmark("restart", restart::run, "From a kill to a fresh answer, with saved state and without"),
+    benchmark(
+        "isolation",
+        isolation::run,
+        "Lookups under writes, while another cluster is saturated or their own hydrates",
+    ),
     benchmark("hydration-memory", hydration_memory::run, "Peak memory of count and sum by key, as the input grows"),
     benchmark("index-memory", index_memory::run, "An index's bytes a row, and reported sizes against the heap"),
     benchmark("newest", newest::run, "The newest rows of each key from ordered indexes, beside PostgreSQL"),

@@ -55,9 +55,10 @@ pub fn threads(pid: Pid) -> u64 {
     entries(pid, "task")
 }
 
-/// Whether the server has mapped the memory of an index that a replica has lent it.
+/// Whether the server has mapped a file of an index that a replica has lent it.
 pub fn has_loan(server: Pid) -> bool {
-    fs::read_to_string(format!("/proc/{server}/maps")).is_ok_and(|maps| maps.contains("memfd:index"))
+    let is_lent = |line: &str| line.contains(" r--s ") && line.ends_with("(deleted)");
+    fs::read_to_string(format!("/proc/{server}/maps")).is_ok_and(|maps| maps.lines().any(is_lent))
 }
 
 fn entries(pid: Pid, directory: &str) -> u64 {

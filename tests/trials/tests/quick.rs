@@ -12,7 +12,7 @@ fn options<T: Parser>(flags: &str) -> T {
 fn a_short_soak_finds_nothing() {
     let history = soak::record(&options("--faults 25 --seconds 5"));
     let found: Vec<_> = check::violations(&history).iter().map(ToString::to_string).collect();
-    assert!(found.is_empty(), "{history}\n{}", found.join("\n"));
+    assert!(found.is_empty() && history.progress[soak::RESTORING] > 0, "{history}\n{}", found.join("\n"));
 }
 
 #[test]

@@ -18,6 +18,7 @@ use crate::bank::{Bank, Row, all_views};
 use crate::history::{Event, Feed};
 
 pub const SUBSCRIPTION_WORK: &str = "change in a subscription";
+pub const RESUMPTION_WORK: &str = "change in a resumed subscription";
 pub const SINK_WORK: &str = "change in a sink";
 const LONGEST_SUBSCRIPTION_MS: u64 = 30_000;
 
@@ -46,6 +47,17 @@ impl<'a> Recording<'a> {
         if diff < 0 {
             self.stage.succeed(stage::of(self.bank, self.work));
         }
+    }
+
+    /// Forgets the last time, of which more may be yet to come, and gives the one before it if there is any.
+    fn keep_whole_times(&mut self) -> Option<u64> {
+        let events = &mut self.feed.events;
+        let last = events.last()?.time;
+        for (row, diff) in events.extract_if(.., |event| event.time == last).filter_map(|event| event.change) {
+            *self.sum.entry(row).or_default() -= diff;
+        }
+        self.sum.retain(|_, copies| *copies != 0);
+        (!events.is_empty()).then(|| last - 1)
     }
 
     fn is_over(&mut self) -> bool {
@@ -78,6 +90,25 @@ pub fn subscribe(stage: &Stage, bank: Bank, mut rng: Rng) {
             stage.history().bank(bank).feeds.push(recording.feed);
         }
     }
+}
+
+/// One feed over many connections. Each goes on after the last time that the one before it had whole.
+pub fn resume(stage: &Stage, bank: Bank, mut rng: Rng) {
+    let (name, start) = ("the resumed subscription".into(), stage.now());
+    let feed = Feed { name, views: all_views(), start, events: Vec::new(), is_whole: false };
+    let (mut link, mut recording) = (Link::to_server(stage), Recording::new(stage, bank, RESUMPTION_WORK, feed));
+    while !recording.feed.is_whole && (stage.works_after(rng.u64(..500)) || stage.phase() == Phase::Draining) {
+        let from = recording.keep_whole_times().map(|time| format!(", SNAPSHOT = false) AS OF {time}"));
+        let (cluster, schema, from) =
+            (CLUSTERS[rng.usize(..CLUSTERS.len())], bank.schema(), from.unwrap_or(")".into()));
+        let declare = format!(
+            "SET cluster = {cluster}; BEGIN; DECLARE c CURSOR FOR SUBSCRIBE {schema}.everything WITH (PROGRESS{from}"
+        );
+        let end = stage.now() + Duration::from_millis(rng.u64(..LONGEST_SUBSCRIPTION_MS / 10));
+        let _ = link.query(&declare).and_then(|_| fetch(&mut link, &mut recording, end));
+        link.close();
+    }
+    stage.history().bank(bank).feeds.push(recording.feed);
 }
 
 fn fetch(link: &mut Link, recording: &mut Recording, end: Duration) -> Outcome<()> {

@@ -30,6 +30,8 @@ pub fn create(rig: &Rig, kafka: &Kafka, size: &str) -> [String; 2] {
     for (cluster, replicas) in CLUSTERS.into_iter().zip([1, 1, 2]) {
         here.run(&format!("CREATE CLUSTER {cluster} (SIZE '{size}', REPLICATION FACTOR {replicas})"));
     }
+    here.run("ALTER SYSTEM SET state_save_interval = '300ms'");
+    here.run("ALTER SYSTEM SET state_save_threshold = 0");
     here.run(LISTS);
     super::pressure::schema().iter().for_each(|sql| here.run(sql));
     here.run(&kafka.connection());
@@ -60,7 +62,9 @@ pub fn create(rig: &Rig, kafka: &Kafka, size: &str) -> [String; 2] {
             }
         }
         let everything = union((0..VIEWS.len()).map(|view| (view, name(bank, view))));
-        here.run(&format!("CREATE MATERIALIZED VIEW {schema}.everything IN CLUSTER serving AS {everything}"));
+        here.run(&format!(
+            "CREATE MATERIALIZED VIEW {schema}.everything IN CLUSTER serving WITH (RETAIN HISTORY FOR '5min') AS {everything}"
+        ));
         let topic = kafka.topic(schema, 1);
         let (cluster, key) = match bank {
             Bank::Local => ("ingest", ""),
