@@ -142,7 +142,7 @@ fn every_kind_of_state_survives_every_kind_of_restart() {
     assert_eq!(rig.through(QUERIES, Rig::restart), all);
     let pause = |rig: &mut Rig| {
         rig.session.run("ALTER CLUSTER c SET (REPLICATION FACTOR 0)");
-        rig.change();
+        rig.session.run("INSERT INTO t VALUES (-1, 3, 1, '', 1e14)");
         rig.session.run("ALTER CLUSTER c SET (REPLICATION FACTOR 1)");
     };
     assert_eq!(rig.through(QUERIES, pause), all);
@@ -153,7 +153,7 @@ fn every_kind_of_state_survives_every_kind_of_restart() {
 #[test]
 fn state_is_shared_out_anew_among_another_number_of_workers() {
     let (mut rig, all) = (Rig::on(Freshet::start(), QUERIES), 2 * QUERIES.len() + 2);
-    for size in ["workers=3", "workers=1", "workers=2,processes=2", "workers=4"] {
+    for size in ["workers=3", "workers=1", "scale=2,workers=2", "workers=4"] {
         assert_eq!(rig.through(QUERIES, resize(size)), all, "{size}");
     }
 }
@@ -229,7 +229,7 @@ fn a_plan_stays_as_it_was_saved_when_its_tables_change_size() {
 }
 
 #[test]
-fn files_go_with_their_dataflows_and_none_is_written_while_idle() {
+fn files_are_counted_and_go_when_saving_is_turned_off() {
     let mut rig = Rig::on(Freshet::start(), &QUERIES[..1]);
     for _ in 0..5 {
         rig.change();
@@ -245,8 +245,8 @@ fn files_go_with_their_dataflows_and_none_is_written_while_idle() {
     assert!(listed <= on_disk && on_disk < 2 * listed, "{listed} bytes are listed, and {on_disk} are there");
     rig.session.run("ALTER SYSTEM SET state_save_interval = 0");
     eventually("none is listed", || rig.session.rows("TABLE mz_internal.mz_saved_states").is_empty().then_some(()));
-    assert!(rig.server.stop().success());
-    assert_eq!(rig.files(), [PathBuf::new(); 0]);
+    rig.kill_replica();
+    eventually("the files are gone", || rig.files().is_empty().then_some(()));
 }
 
 #[test]

@@ -214,12 +214,13 @@ fn a_sink_without_a_snapshot_passes_over_no_change_in_a_restart_before_its_first
     let clauses = "KEY (id) FORMAT JSON ENVELOPE UPSERT WITH (SNAPSHOT = false)";
     let topic = rig.sink_of("o", "t", clauses);
     rig.await_status("sink", "paused", "");
-    rig.sink_of("lost", "unknown", clauses);
+    let of_view = rig.sink_of("of_view", "unknown", clauses);
     rig.session.run("UPDATE t SET id = 3 WHERE id = 2");
     rig.crash_server();
     rig.resume();
-    rig.await_messages(&topic, &[r#"{"id":2} -"#, r#"{"id":3} {"id":3}"#]);
-    rig.await_rows("SELECT name FROM mz_internal.mz_sink_statuses WHERE status = 'failed'", &["lost"]);
+    for topic in [topic, of_view] {
+        rig.await_messages(&topic, &[r#"{"id":2} -"#, r#"{"id":3} {"id":3}"#]);
+    }
 }
 
 #[test]

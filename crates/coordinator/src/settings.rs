@@ -151,7 +151,7 @@ pub const SETTINGS: &[Setting] = &[
         "state_save_interval",
         "10s",
         |values, text| period(&mut values.state_save_interval, text),
-        "How soon after a change the state of views and indexes is saved; 0 to keep none.",
+        "How soon after a change the state of views and indexes is saved. With 0 none is, and what there is goes as replicas restart.",
     ),
     system(
         "state_save_threshold",
