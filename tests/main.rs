@@ -5,12 +5,15 @@
 mod access;
 mod alter_table;
 mod analytics;
+mod automation;
 mod backup;
 mod clients;
 mod columns;
 mod concurrency;
 mod damage;
+mod dump;
 mod failover;
+mod histories;
 mod history;
 mod http;
 mod import;
@@ -37,6 +40,7 @@ mod shapes;
 mod shared;
 mod slt;
 mod sources;
+mod statement_history;
 mod subscribe;
 mod upgrades;
 

@@ -19,13 +19,8 @@ fn with_table(server: &Freshet) -> Session {
 }
 
 #[track_caller]
-fn await_rows(session: &mut Session, query: &str, expected: &[&str]) {
-    eventually(&format!("{query} gives {expected:?}"), || (session.rows(query) == expected).then_some(()));
-}
-
-#[track_caller]
 fn await_true(session: &mut Session, query: &str) {
-    await_rows(session, query, &["t"]);
+    session.await_rows(query, &["t"]);
 }
 
 /// Some columns of a relation in `mz_internal`, for each of the users' objects.
@@ -44,19 +39,19 @@ fn sizes_follow_their_objects_and_a_shared_index_counts_once() {
     session.run("CREATE MATERIALIZED VIEW joined AS SELECT a.k FROM t a JOIN t b USING (k)");
     session.run("CREATE MATERIALIZED VIEW summed AS SELECT k % 3 AS g, sum(k) FROM t GROUP BY 1");
     let sizes = by_name("size > 200000, size < 20000", "mz_object_arrangement_sizes");
-    await_rows(session, &sizes, &["i | t | f", "summed | f | t"]);
+    session.await_rows(&sizes, &["i | t | f", "summed | f | t"]);
     let progress = by_name("hydrated, rows_read, rows_total", "mz_hydration_statuses");
-    await_rows(session, &progress, &["i | t | 2000 | 2000", "joined | t | 2000 | 2000", "summed | t | 2000 | 2000"]);
-    await_rows(session, &by_name("cpu_ns > 0", "mz_object_cpu"), &["i | t", "joined | t", "summed | t"]);
+    session.await_rows(&progress, &["i | t | 2000 | 2000", "joined | t | 2000 | 2000", "summed | t | 2000 | 2000"]);
+    session.await_rows(&by_name("cpu_ns > 0", "mz_object_cpu"), &["i | t", "joined | t", "summed | t"]);
 
     let operators = session.rows("EXPLAIN ANALYZE MATERIALIZED VIEW summed");
     let holders: Vec<_> = operators[1..].iter().filter(|line| line.contains("memory=")).collect();
     assert!(matches!(holders[..], [line] if line.contains("reduce") && line.contains("records=3")), "{operators:#?}");
 
     session.run("DELETE FROM t WHERE k > 30");
-    await_rows(session, &sizes, &["i | f | t", "summed | f | t"]);
+    session.await_rows(&sizes, &["i | f | t", "summed | f | t"]);
     session.run("DROP INDEX i");
-    await_rows(session, &sizes, &["summed | f | t"]);
+    session.await_rows(&sizes, &["summed | f | t"]);
 }
 
 #[test]
@@ -65,22 +60,22 @@ fn errors_and_lag_are_told_while_the_cluster_cannot_answer() {
     let session = &mut with_table(&server);
     session.run("CREATE MATERIALIZED VIEW v AS SELECT 1 / (k / 3) AS r FROM t");
     let status = "SELECT status, error FROM mz_internal.mz_dataflow_statuses WHERE dataflow_id LIKE 'u%'";
-    await_rows(session, status, &["error | division by zero"]);
+    session.await_rows(status, &["error | division by zero"]);
 
     server.stop();
     server.restart();
     let session = &mut server.connect();
     session.run("SET cluster = c");
-    await_rows(session, &by_name("count", "mz_compute_error_counts"), &["v | 2"]);
+    session.await_rows(&by_name("count", "mz_compute_error_counts"), &["v | 2"]);
     session.run("DELETE FROM t WHERE k < 3");
-    await_rows(session, status, &["running | NULL"]);
+    session.await_rows(status, &["running | NULL"]);
 
     session.run("ALTER CLUSTER c SET (REPLICATION FACTOR = 0); INSERT INTO t VALUES (7, '')");
-    await_rows(session, status, &["paused | NULL"]);
+    session.await_rows(status, &["paused | NULL"]);
     let lags = by_name("lag > interval '0'", "mz_wallclock_global_lag");
-    await_rows(session, &lags, &["t | f", "v | t"]);
+    session.await_rows(&lags, &["t | f", "v | t"]);
     session.run("ALTER CLUSTER c SET (REPLICATION FACTOR = 1)");
-    await_rows(session, &lags, &["t | f", "v | f"]);
+    session.await_rows(&lags, &["t | f", "v | f"]);
 }
 
 #[test]
@@ -110,9 +105,9 @@ fn a_sample_is_whole_with_a_frozen_replica_and_keeps_a_spike() {
     let pids = eventually("both replicas run", || Some(server.replica_pids("c")).filter(|pids| pids.len() == 2));
     kill_process(pids[0], Signal::STOP).unwrap();
     session.run("CREATE INDEX i ON t (k)");
-    await_rows(session, &by_name("size > 200000", "mz_object_arrangement_sizes"), &["i | t"]);
+    session.await_rows(&by_name("size > 200000", "mz_object_arrangement_sizes"), &["i | t"]);
     session.run("DELETE FROM t WHERE k > 30");
-    await_rows(session, &by_name("size < 20000", "mz_object_arrangement_sizes"), &["i | t"]);
+    session.await_rows(&by_name("size < 20000", "mz_object_arrangement_sizes"), &["i | t"]);
 
     assert_eq!(session.code("SET arrangement_size_collection_interval = '1s'"), "55P02");
     assert_eq!(session.code("ALTER SYSTEM SET arrangement_size_collection_interval = '1ms'"), "22023");
@@ -122,13 +117,13 @@ fn a_sample_is_whole_with_a_frozen_replica_and_keeps_a_spike() {
     let sample = format!(
         "SELECT hydration_complete, size < 20000, peak_size > 200000 FROM {HISTORY} WHERE object_id LIKE 'u%' ORDER BY 1"
     );
-    await_rows(session, &sample, &["f | NULL | NULL", "t | t | t"]);
+    session.await_rows(&sample, &["f | NULL | NULL", "t | t | t"]);
     kill_process(pids[0], Signal::CONT).unwrap();
 
     session.run("DROP INDEX i");
     assert_eq!(session.rows(&sample).len(), 2);
     session.run("ALTER SYSTEM SET arrangement_size_retention_period = '1s'");
-    await_rows(session, &sample, &[]);
+    session.await_rows(&sample, &[]);
 }
 
 #[test]
@@ -156,12 +151,12 @@ fn a_restart_repeats_no_run_and_keeps_jobs_usage_and_the_audit() {
         "SELECT collector_name, count(*) FROM {LOG}
          WHERE collector_name IN ('arrangement_sizes', 'pruning') AND status = 'succeeded' GROUP BY 1 ORDER BY 1"
     );
-    await_rows(session, &runs, &["arrangement_sizes | 1", "pruning | 1"]);
+    session.await_rows(&runs, &["arrangement_sizes | 1", "pruning | 1"]);
     server.stop();
     server.restart();
 
     let session = &mut server.connect();
-    await_rows(session, &runs, &["arrangement_sizes | 1", "pruning | 2"]);
+    session.await_rows(&runs, &["arrangement_sizes | 1", "pruning | 2"]);
     let statuses = "SELECT h.status FROM mz_internal.mz_cluster_replica_status_history h
         JOIN mz_cluster_replicas r ON r.id = h.replica_id JOIN mz_clusters c ON c.id = r.cluster_id
         WHERE c.name = 'mz_system' ORDER BY h.occurred_at, h.status";
@@ -170,7 +165,7 @@ fn a_restart_repeats_no_run_and_keeps_jobs_usage_and_the_audit() {
     });
     session.run("ALTER CLUSTER c SET (SIZE = '50cc') WITH (WAIT UNTIL READY (TIMEOUT = '1m'))");
     let jobs = "SELECT DISTINCT job_name, status FROM mz_internal.mz_recent_jobs ORDER BY 1";
-    await_rows(session, jobs, &["migration | succeeded", "resize | succeeded"]);
+    session.await_rows(jobs, &["migration | succeeded", "resize | succeeded"]);
     session.run("DROP CLUSTER c");
     await_true(session, "SELECT count(*) = 4 FROM mz_internal.mz_cluster_replica_statuses");
     let events = "SELECT event_type, details->>'size' FROM mz_audit_events WHERE details->>'name' = 'c' ORDER BY id";
@@ -215,9 +210,9 @@ fn following_the_advice_ends_it() {
         "ALTER CLUSTER c SET (REPLICATION FACTOR = 2)",
         "DROP INDEX public.unread",
     ];
-    await_rows(session, statements, &expected);
+    session.await_rows(statements, &expected);
     expected.iter().for_each(|statement| session.run(statement));
-    await_rows(session, statements, &[]);
+    session.await_rows(statements, &[]);
 
     let mut killed = Vec::new();
     for _ in 0..5 {
@@ -234,7 +229,7 @@ fn the_documented_queries_run_and_the_documented_metrics_are_served() {
     let server = Freshet::start();
     let session = &mut with_table(&server);
     session.run("CREATE INDEX i ON t (k)");
-    await_rows(session, &by_name("size > 0", "mz_object_arrangement_sizes"), &["i | t"]);
+    session.await_rows(&by_name("size > 0", "mz_object_arrangement_sizes"), &["i | t"]);
     let broker = Kafka::start();
     session.run(&broker.connection());
     session

@@ -70,6 +70,7 @@ const REFUSED: &[(&str, &str)] = &[
     ("ALTER TABLE t RENAME a TO b", "owner of table t"),
     ("ALTER TABLE t ADD b int", "owner of table t"),
     ("ALTER TABLE t SET (RETAIN HISTORY FOR '1hr')", "owner of table t"),
+    ("ALTER TABLE t ALTER a RESTART", "owner of table t"),
     ("ALTER TABLE t OWNER TO guest", "owner of table t"),
     ("ALTER SECRET s AS 'other'", "owner of secret s"),
     ("ALTER CONNECTION k SET (BROKER '127.0.0.1:2')", "owner of connection k"),
@@ -158,7 +159,8 @@ fn every_kind_of_statement_has_a_case() {
     missing.extend({
         use AlterAction::*;
         let kinds = every_kind!(AlterAction: Rename(_), Owner(_), RenameColumn { .. }, Table(_), As(_), Swap(_),
-            Set { .. }, Connection { .. }, AddTables { .. }, Resync { .. }, RetainHistory(_));
+            Set { .. }, Connection { .. }, AddTables { .. }, Restart { .. }, Resync { .. },
+            RetainHistory(_));
         untried(
             &kinds,
             definitions().filter_map(|it| if let Definition::Alter(it) = it { Some(&it.action) } else { None }),

@@ -39,6 +39,18 @@ impl Rig {
 }
 
 #[test]
+fn a_sink_counts_what_it_has_written() {
+    let mut rig = Rig::new(Kafka::mock(), 1);
+    rig.session.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
+    let topic = rig.sink_of("counted", "t", "KEY (id) FORMAT JSON ENVELOPE UPSERT");
+    let counts = "SELECT messages_committed, bytes_committed, lag FROM mz_internal.mz_sink_statistics";
+    rig.session.await_rows(counts, &["2 | 32 | 0"]);
+    rig.session.run("DELETE FROM t WHERE id = 1");
+    rig.session.await_rows(counts, &["3 | 40 | 0"]);
+    assert_eq!(rig.kafka.read(&topic).len(), 3);
+}
+
+#[test]
 fn a_replaced_view_s_sink_writes_only_the_difference() {
     let mut rig = Rig::new(Kafka::start(), 1);
     rig.session.run("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)");

@@ -60,6 +60,9 @@ fn a_webhook_keeps_what_it_acknowledges() {
     ] {
         assert_eq!(post(&server, path, body), status, "{path} {body}");
     }
+    let counts = "SELECT messages_received, bytes_received, messages_rejected FROM mz_internal.mz_source_statistics";
+    server.connect().await_rows(counts, &["3 | 17 | 1"]);
+    assert_eq!(server.connect().rows("SELECT encode(value, 'escape') FROM mz_internal.mz_source_rejects"), ["{"]);
     assert_eq!(server.connect().code("ALTER SOURCE w RESYNC"), "0A000");
     server.restart();
     assert_eq!(server.connect().rows("SELECT body ->> 'n' FROM w"), ["1", "1"]);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
@@ -104,6 +105,18 @@ impl Session {
         match self.query(sql) {
             Ok(rows) => rows,
             Err(failure) => panic!("{sql}\n{failure}"),
+        }
+    }
+
+    /// Waits until a query gives these rows.
+    #[track_caller]
+    pub fn await_rows(&mut self, sql: &str, expected: &[&str]) {
+        let deadline = Instant::now() + PATIENCE;
+        while self.rows(sql) != expected && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        if Instant::now() >= deadline {
+            assert_eq!(self.rows(sql), expected, "gave up waiting for {sql}");
         }
     }
 

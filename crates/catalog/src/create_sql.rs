@@ -6,7 +6,7 @@ use freshet_sql::ast::{Expr, ExprKind};
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::{Id, Members, Order};
 
-use crate::{Catalog, Definition, Entry, Index, Reference, Table, View};
+use crate::{Catalog, Cluster, Definition, Entry, Index, Reference, Table, View};
 
 impl Catalog {
     /// With its schema or cluster, quoted where needed.
@@ -24,10 +24,7 @@ impl Catalog {
         let with = with_clause(storage_options(entry));
         Some(match &entry.record.definition {
             Definition::Schema => format!("CREATE SCHEMA {name}"),
-            Definition::Cluster(cluster) => {
-                let (size, factor) = (quote_literal(&cluster.size), cluster.replication_factor);
-                format!("CREATE CLUSTER {name} (SIZE = {size}, REPLICATION FACTOR = {factor})")
-            }
+            Definition::Cluster(cluster) => format!("CREATE CLUSTER {name} ({})", cluster_options(cluster)),
             Definition::Replica(replica) => {
                 let (size, zone) = (quote_literal(&replica.size), quote_literal(&replica.zone));
                 format!("CREATE CLUSTER REPLICA {name} (SIZE = {size}, AVAILABILITY ZONE = {zone})")
@@ -89,12 +86,13 @@ impl Catalog {
     }
 
     pub(crate) fn index_key(&self, entry: &Entry, index: &Index) -> Vec<String> {
-        let columns = self.get(index.on).map_or(&[][..], |on| on.columns());
+        let (on, columns) = self.get(index.on).map_or(("", &[][..]), |on| (on.name(), on.columns()));
         let parts = index.key.iter().zip(&entry.key).map(|((expression, order), bound)| {
+            let text = expression.current_text(on, columns);
             let value = match &bound.value {
                 freshet_expr::Scalar::Column(column) => quote_identifier(&columns[*column].name),
-                _ if is_call(&expression.text) => expression.text.clone(),
-                _ => format!("({})", expression.text),
+                _ if is_call(&text) || is_bracketed(&text) => text,
+                _ => format!("({text})"),
             };
             let order = match *order {
                 Order { descending: false, nulls_first: false } => "",
@@ -126,10 +124,25 @@ pub(crate) fn with_clause(options: impl IntoIterator<Item = String>) -> String {
     if options.is_empty() { options } else { format!(" WITH ({options})") }
 }
 
+/// As they were asked for, whatever the cluster has since done by itself.
+pub(crate) fn cluster_options(cluster: &Cluster) -> String {
+    let (size, factor) = cluster.wanted();
+    let size = quote_literal(cluster.range.as_ref().map_or(size, |range| &range.min));
+    let mut options = format!("SIZE = {size}, REPLICATION FACTOR = {factor}");
+    options.extend(cluster.range.as_ref().map(|range| format!(", MAX SIZE = {}", quote_literal(&range.max))));
+    options.extend(cluster.suspend_after_ms.map(|ms| format!(", SUSPEND AFTER = '{}'", period(ms))));
+    options
+}
+
 /// Whether an expression can be an index's key without brackets of its own.
 fn is_call(text: &str) -> bool {
     let is_plain = |it: Expr| matches!(it.kind, ExprKind::Call(call) if call.name.position() == 0);
     freshet_sql::parse_expression(text).is_ok_and(is_plain)
+}
+
+fn is_bracketed(text: &str) -> bool {
+    let inner = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    inner.is_some_and(|inner| freshet_sql::parse_expression(inner).is_ok())
 }
 
 fn table_elements(catalog: &Catalog, entry: &Entry, table: &Table) -> Vec<String> {
@@ -144,7 +157,9 @@ fn table_elements(catalog: &Catalog, entry: &Entry, table: &Table) -> Vec<String
             element += " NOT NULL";
         }
         if let Some(default) = &stored.default {
-            element += &format!(" DEFAULT {default}");
+            // SET DEFAULT takes any expression, and a column's definition does not.
+            let is_plain = freshet_sql::parse(&format!("CREATE TABLE t (c int DEFAULT {default})")).is_ok();
+            element += &if is_plain { format!(" DEFAULT {default}") } else { format!(" DEFAULT ({default})") };
         }
         if let Some(serial) = stored.serial {
             let (when, start, step) =
@@ -159,7 +174,8 @@ fn table_elements(catalog: &Catalog, entry: &Entry, table: &Table) -> Vec<String
         elements.push(format!("CONSTRAINT {} {kind} ({columns})", quote_identifier(&key.name)));
     }
     for (name, check) in &table.checks {
-        elements.push(format!("CONSTRAINT {} CHECK ({})", quote_identifier(name), check.text));
+        let check = check.current_text(entry.name(), entry.columns());
+        elements.push(format!("CONSTRAINT {} CHECK ({check})", quote_identifier(name)));
     }
     elements
 }

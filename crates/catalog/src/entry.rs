@@ -21,7 +21,7 @@ pub struct Entry {
     /// Of an index.
     pub key: Vec<SortKey>,
     /// The columns that a view's query or an index's key names.
-    reads: Reads,
+    pub(crate) reads: Reads,
     /// Why this build cannot bind a view or an index that an earlier one stored.
     stale: Option<Fault>,
 }

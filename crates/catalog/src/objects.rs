@@ -164,7 +164,7 @@ impl Objects for PlanningScope<'_> {
     }
 
     fn has_changes(&self, id: Id) -> bool {
-        !builtin::postgres::is_computed(id) && id != builtin::status::SESSIONS
+        !builtin::postgres::is_computed(id) && !builtin::status::LISTED_WHEN_READ.contains(&id)
     }
 
     fn describe(&self, id: Id) -> (String, Vec<String>) {

@@ -85,8 +85,9 @@ pub enum Definition {
     Builtin,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
+    /// The one in force.
     pub size: String,
     pub replication_factor: u32,
     /// False while its replicas are added and dropped by hand.
@@ -94,6 +95,18 @@ pub struct Cluster {
     pub resize: Option<Resize>,
     /// Why the last resize was undone.
     pub resize_failure: Option<String>,
+    /// Present if it sizes itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<SizeRange>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspend_after_ms: Option<u64>,
+}
+
+/// A cluster's SIZE and MAX SIZE.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SizeRange {
+    pub min: String,
+    pub max: String,
 }
 
 /// A change of size whose new replicas are still catching up.

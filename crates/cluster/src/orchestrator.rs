@@ -97,6 +97,8 @@ pub enum Exit {
     Evicted,
     /// No node has room for it in its zone.
     Unschedulable,
+    /// It has not ended, but does not answer.
+    Unresponsive,
 }
 
 impl Exit {
@@ -109,6 +111,7 @@ impl Exit {
             Self::Disconnected => "disconnected",
             Self::Evicted => "evicted",
             Self::Unschedulable => "unschedulable",
+            Self::Unresponsive => "unresponsive",
         }
     }
 }

@@ -53,6 +53,42 @@ impl Size {
         25 * self.cores * self.processes as u64
     }
 
+    /// Over all its processes.
+    pub fn total_cores(&self) -> u64 {
+        self.cores * self.processes as u64
+    }
+
+    pub fn total_memory_bytes(&self) -> u64 {
+        self.memory_bytes.saturating_mul(self.processes as u64)
+    }
+
+    /// Whether it has no more cores and no more memory than `other`.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.total_cores() <= other.total_cores() && self.total_memory_bytes() <= other.total_memory_bytes()
+    }
+
+    /// The sizes from this one to `largest`: the named ones between two that are named, and otherwise doublings.
+    pub fn steps_to(&self, largest: &Self) -> Vec<Self> {
+        let all: Vec<_> = match self.custom || largest.custom {
+            true => std::iter::successors(Some(self.clone()), |size| size.doubled_towards(largest)).collect(),
+            false => Self::named().filter(|size| self.is_within(size)).collect(),
+        };
+        let between = all.into_iter().skip(1).filter(|size| size.is_within(largest) && !largest.is_within(size));
+        [self.clone()].into_iter().chain(between).chain((self != largest).then(|| largest.clone())).collect()
+    }
+
+    /// Its processes grow first, and then their number.
+    fn doubled_towards(&self, largest: &Self) -> Option<Self> {
+        let double = |own: u64, most: u64| own.max(most.min(own.saturating_mul(2)));
+        let (workers, memory) = (double(self.cores, largest.cores), double(self.memory_bytes, largest.memory_bytes));
+        let (mut scale, disk) = (self.processes as u64, double(self.disk_bytes, largest.disk_bytes));
+        if (workers, memory) == (self.cores, self.memory_bytes) {
+            scale = Some(double(scale, largest.processes as u64)).filter(|doubled| *doubled > scale)?;
+        }
+        let scale = if scale > 1 { format!("scale={scale},") } else { String::new() };
+        Self::parse(&format!("{scale}workers={workers},mem={},disk={}", exact_bytes(memory), exact_bytes(disk))).ok()
+    }
+
     fn with_cores(name: String, cores: u64) -> Self {
         Self { name, processes: 1, cores, memory_bytes: 4 * GIB * cores, disk_bytes: 25 * GIB * cores, custom: false }
     }
@@ -98,6 +134,13 @@ impl Size {
     }
 }
 
+fn exact_bytes(bytes: u64) -> String {
+    let unit = [("GiB", 30), ("MiB", 20), ("KiB", 10)]
+        .into_iter()
+        .find(|(_, bits)| (*bits..64).contains(&bytes.trailing_zeros()));
+    unit.map_or_else(|| bytes.to_string(), |(name, bits)| format!("{}{name}", bytes >> bits))
+}
+
 /// Reads an amount such as `256MiB`.
 pub fn parse_bytes(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
@@ -118,6 +161,22 @@ mod tests {
         assert_eq!((custom.workers(2), custom.memory_bytes, custom.disk_bytes), (3, 256 << 20, 75 * GIB));
         let spread = Size::parse("scale=4,workers=8").unwrap();
         assert_eq!((spread.processes, spread.memory_bytes, spread.centicredits_per_hour()), (4, 32 * GIB, 800));
+    }
+
+    #[test]
+    fn steps_are_named_sizes_or_doublings() {
+        let steps = |from, to| {
+            let steps = Size::parse(from).unwrap().steps_to(&Size::parse(to).unwrap());
+            steps.into_iter().map(|size| size.name).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(steps("200cc", "800cc"), "200cc 400cc 600cc 800cc");
+        assert_eq!(steps("25cc", "25cc"), "25cc");
+        assert_eq!(
+            steps("mem=64MiB,disk=1MiB", "workers=2,mem=300MiB,disk=2MiB"),
+            "mem=64MiB,disk=1MiB workers=2,mem=128MiB,disk=2MiB workers=2,mem=256MiB,disk=2MiB workers=2,mem=300MiB,disk=2MiB"
+        );
+        assert_eq!(steps("25cc", "scale=4"), "25cc scale=2,workers=1,mem=4GiB,disk=25GiB scale=4");
+        assert_eq!(steps("mem=2GiB", "50cc"), "mem=2GiB workers=2,mem=4GiB,disk=50GiB 50cc");
     }
 
     #[test]

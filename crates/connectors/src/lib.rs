@@ -12,6 +12,7 @@ mod remote;
 mod sink;
 mod source;
 mod status;
+mod webhooks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use freshet_coordinator::Coordinator;
 use freshet_value::{Id, Result};
 
 use self::driver::Driver;
+pub use self::webhooks::Webhooks;
 
 /// Gathers a burst of news into one commit.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -39,11 +41,14 @@ struct Supervisor {
     releases: Arc<releases::Releases>,
     statuses: status::Publisher,
     rejects: rejects::Pruner,
+    webhooks: Arc<Webhooks>,
 }
 
 /// To be called before any session starts, whose new secrets would look like leftovers.
-pub fn start(coordinator: Arc<Coordinator>) -> Result<()> {
+pub fn start(coordinator: Arc<Coordinator>) -> Result<Arc<Webhooks>> {
+    let webhooks = Arc::new(Webhooks::new(coordinator.clone()));
     let mut supervisor = Supervisor {
+        webhooks: webhooks.clone(),
         catalog: Arc::default(),
         drivers: BTreeMap::new(),
         secret_files: coordinator.secrets.files()?.into_iter().collect(),
@@ -67,7 +72,7 @@ pub fn start(coordinator: Arc<Coordinator>) -> Result<()> {
             std::thread::sleep(PAUSE);
         }
     })?;
-    Ok(())
+    Ok(webhooks)
 }
 
 impl Supervisor {
@@ -78,6 +83,7 @@ impl Supervisor {
             self.catalog = catalog;
         }
         self.remove_old_secrets()?;
+        self.webhooks.report(&self.drivers);
         self.statuses.publish(&self.coordinator, &self.catalog, self.drivers.values())
     }
 

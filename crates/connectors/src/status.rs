@@ -128,7 +128,13 @@ impl Report {
 
     fn status(&self) -> Status<'_> {
         let (name, error) = self.health.parts();
-        Status { name, changed_at: self.changed_at, error, details: Vec::new() }
+        let details = match self.health.obstacle() {
+            Some(Obstacle::Passing(why)) if self.health == Health::Paused => {
+                vec![("detail", json!(why.message)), ("hints", json!([why.hint]))]
+            }
+            _ => Vec::new(),
+        };
+        Status { name, changed_at: self.changed_at, error, details }
     }
 
     /// A table has its source's status, unless it has stopped, or is being copied while its source runs.
@@ -159,7 +165,8 @@ impl Report {
     }
 
     fn rows(&self, catalog: &Catalog, entry: &Entry) -> Vec<(Id, Row)> {
-        let (id, status) = (entry.id.to_string(), Status { details: self.details(catalog), ..self.status() });
+        let (id, mut status) = (entry.id.to_string(), self.status());
+        status.details.extend(self.details(catalog));
         let Statistics { messages, bytes, snapshot_known, snapshot_read, lag } = self.statistics;
         let (count, replica) = (|count: u64| Int(count as i64), self.replica.map(|replica| replica.to_string()));
         let replica = replica.as_deref().map_or(Null, Text);

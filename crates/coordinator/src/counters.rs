@@ -29,6 +29,8 @@ struct Values {
     generations: BTreeMap<Id, u64>,
     /// What the restarts among them have replaced.
     displaced: Vec<(Counter, i64)>,
+    /// Of a transaction's own: the columns that it has no value of go on as they were.
+    is_partial: bool,
 }
 
 impl Counters {
@@ -73,6 +75,27 @@ impl Counters {
         Some(next)
     }
 
+    /// What [`Self::next`] would give, unless the column has given nothing yet.
+    pub fn peek(&self, table: Id, column: usize, serial: Serial) -> Option<i64> {
+        Some(self.0.lock().last.get(&(table, serial.counter.unwrap_or(column)))?.saturating_add(serial.increment))
+    }
+
+    /// A transaction's own counters of a table: its `earlier` ones, with another last value for one of them.
+    pub fn restarted_at(earlier: Option<&Self>, counter: Counter, last: i64) -> Self {
+        let mut values = Values { is_partial: true, ..Values::default() };
+        if let Some(earlier) = earlier.map(|it| it.0.lock()) {
+            (values.last, values.is_partial) = (earlier.last.clone(), earlier.is_partial);
+        }
+        values.last.insert(counter, last);
+        Self(Mutex::new(values))
+    }
+
+    /// Whether a transaction's own counters take the place of this one.
+    pub fn replaces(&self, counter: Counter) -> bool {
+        let values = self.0.lock();
+        !values.is_partial || values.last.contains_key(&counter)
+    }
+
     /// Changes when the table's columns start again. A value from an earlier generation may be handed out once more, so
     /// a transaction that may hold one must not commit.
     pub fn generation(&self, table: Id) -> u64 {
@@ -82,7 +105,7 @@ impl Counters {
     /// Makes a table's columns start again, and go on from where they are in `restarted`.
     pub(crate) fn restart(&self, table: Id, restarted: &Self) {
         let Values { last, changed, displaced, generations, .. } = &mut *self.0.lock();
-        for (counter, value) in last.extract_if((table, 0)..=(table, usize::MAX), |_, _| true) {
+        for (counter, value) in last.extract_if((table, 0)..=(table, usize::MAX), |it, _| restarted.replaces(*it)) {
             changed.insert(counter);
             displaced.push((counter, value));
             *generations.entry(table).or_default() += 1;

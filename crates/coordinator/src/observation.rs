@@ -31,6 +31,8 @@ pub struct Cluster {
     pub replicas: Vec<Replica>,
     pub objects: Vec<Object>,
     pub has_subscriptions: bool,
+    /// What its subscriptions read.
+    pub subscribed: Vec<Id>,
 }
 
 pub struct Replica {
@@ -54,6 +56,10 @@ pub struct Object {
     /// Whether another dataflow reads it.
     pub has_readers: bool,
     pub failure: Option<String>,
+    /// A read of it would have to wait.
+    pub is_behind: bool,
+    /// It has changes to work on, and waits for no other cluster.
+    pub is_working: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -156,10 +162,11 @@ impl Coordinator {
 impl Observation {
     fn of(state: &State, store: &Store) -> Self {
         let (catalog, controller, mut clusters) = (&state.catalog, &state.controller, BTreeMap::<Id, Cluster>::new());
-        for (id, cluster, dataflow, has_readers) in controller.dataflows() {
-            let cluster = clusters.entry(cluster).or_default();
+        for (id, home, dataflow, has_readers) in controller.dataflows() {
+            let cluster = clusters.entry(home).or_default();
             if !catalog.contains(id) {
                 cluster.has_subscriptions = true;
+                cluster.subscribed.extend(dataflow.plan.sources().into_iter().map(|source| source.id()));
                 continue;
             }
             let changed = controller.changed(id);
@@ -167,12 +174,17 @@ impl Observation {
                 Some(Stall::Failed(error)) => Some(error.message.clone()),
                 _ => None,
             };
+            let upper = controller.upper(id);
+            let is_working = upper <= changed
+                && matches!(controller.stall(id, upper), Some(Stall::Behind { cluster, .. }) if cluster == home);
             cluster.objects.push(Object {
                 id,
                 id_text: id.to_string(),
                 dataflow: dataflow.clone(),
                 has_readers,
                 failure,
+                is_behind: state.is_behind(id),
+                is_working,
             });
         }
         for (&id, replica) in &state.replicas {

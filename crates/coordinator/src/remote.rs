@@ -14,7 +14,7 @@ use freshet_value::{Error, Id, Result, SqlState, Timestamp};
 
 use crate::read::unreadable;
 use crate::validate::conflict;
-use crate::{Coordinator, Hold, POLL_INTERVAL, ReplicaState, State, Waiter};
+use crate::{Coordinator, Hold, Need, POLL_INTERVAL, ReplicaState, State, Waiter};
 
 /// How long a replica may be silent before another is asked.
 const HEDGE_AFTER: Duration = Duration::from_millis(200);
@@ -44,11 +44,15 @@ pub struct RemoteQuery {
     asked: Vec<Candidate>,
     /// Those that failed it, and when.
     lost: Vec<(Arc<Endpoint>, Instant)>,
+    /// That of its cluster at the last loss. One that has grown since deserves new tries.
+    size_at_loss: Option<String>,
     answered: bool,
     patience: Duration,
     delivered: Prefix,
     /// As much of `delivered` as this race has repeated.
     repeated: Prefix,
+    /// Of its cluster, and of the views that it reads.
+    _needs: (Need, Option<Need>),
 }
 
 /// The first rows of an answer, by number and fingerprint.
@@ -67,8 +71,15 @@ impl Prefix {
 }
 
 impl RemoteQuery {
-    pub fn new(coordinator: Arc<Coordinator>, target: Target, query: Query, hold: Option<Hold>) -> Result<Self> {
+    pub fn new(
+        coordinator: Arc<Coordinator>,
+        target: Target,
+        query: Query,
+        hold: Option<Hold>,
+        views: Option<Need>,
+    ) -> Result<Self> {
         Ok(Self {
+            _needs: (coordinator.sessions.needs.take(vec![target.cluster]), views),
             race: Some(Race::new(&query)?),
             coordinator,
             target,
@@ -76,6 +87,7 @@ impl RemoteQuery {
             hold,
             asked: Vec::new(),
             lost: Vec::new(),
+            size_at_loss: None,
             answered: false,
             patience: HEDGE_AFTER,
             delivered: Prefix::default(),
@@ -105,6 +117,11 @@ impl RemoteQuery {
                 }
                 Answers::Answer(answer) if !is_ending(&answer) => return self.accept(answer).map(Some),
                 Answers::Answer(_) | Answers::Lost => {
+                    let catalog = self.coordinator.catalog();
+                    let size = catalog.get(self.target.cluster).and_then(|it| Some(it.as_cluster()?.size.clone()));
+                    if std::mem::replace(&mut self.size_at_loss, size).is_some_and(|it| Some(it) != self.size_at_loss) {
+                        self.lost.clear();
+                    }
                     self.lost.extend(self.asked.iter().map(|(_, endpoint)| (endpoint.clone(), Instant::now())));
                     if self.lost.len() >= MAX_LOSSES {
                         return Err(lost("the replicas that ran this query keep ending"));
@@ -166,6 +183,9 @@ impl RemoteQuery {
     fn choose(&self, state: &State) -> Result<Option<Candidate>> {
         let Target { cluster, replica: pinned } = &self.target;
         let pinned = state.check_target(*cluster, pinned.as_deref())?;
+        if state.catalog.is_suspended(*cluster) {
+            self.coordinator.status_changed.ring();
+        }
         let just_lost = || self.lost.iter().filter(|(_, at)| at.elapsed() < RECONNECT_AFTER).map(|(it, _)| it);
         let used = || just_lost().chain(self.asked.iter().map(|(_, endpoint)| endpoint));
         let ours = |id: Id, it: &ReplicaState| it.cluster == *cluster && pinned.is_none_or(|pinned| pinned == id);
@@ -241,9 +261,12 @@ impl RemoteQuery {
 }
 
 impl State {
-    /// Fails unless the cluster has a replica, and the one named if any, whose id it gives.
+    /// Fails unless the cluster is suspended, or has a replica, and the one named if any, whose id it gives.
     pub(crate) fn check_target(&self, cluster: Id, replica: Option<&str>) -> Result<Option<Id>> {
         let name = self.catalog.get(cluster).ok_or_else(|| conflict("DROP CLUSTER"))?.name();
+        if self.catalog.is_suspended(cluster) {
+            return Ok(None);
+        }
         if let Some(replica) = replica {
             let found = self.catalog.find(Namespace::In(cluster), replica).ok_or_else(|| {
                 Error::new(SqlState::UNDEFINED_OBJECT, format!("cluster replica \"{name}.{replica}\" does not exist"))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_catalog::Entry;
-use freshet_cluster::{Endpoint, Exit, Link, LinkEvent, Online, ReplicaSpec, Size};
+use freshet_cluster::{Endpoint, Exit, Link, LinkEvent, Online, Placement, ReplicaSpec, Size};
 use freshet_compute::loan::Borrowed;
 use freshet_plan::Source;
 use freshet_protocol::{Report, Saved};
@@ -102,6 +102,23 @@ impl Coordinator {
         {
             tracing::warn!("{error}");
         }
+    }
+
+    /// Has the status tell whether that incarnation of the replica answers. It is not restarted for its silence.
+    pub fn set_responsive(&self, id: Id, placement: &Arc<Placement>, is_responsive: bool) {
+        let State { replicas, status_changes, .. } = &mut *self.lock();
+        let is_same = |it: &ReplicaState| it.online.as_ref().is_some_and(|it| Arc::ptr_eq(&it.placement, placement));
+        if let Some(replica) = replicas.get_mut(&id).filter(|it| is_same(it) && it.status.online != is_responsive) {
+            let reason = (!is_responsive).then_some(Exit::Unresponsive);
+            replica.status = StatusChange { online: is_responsive, reason, at: wall_clock(), ..replica.status };
+            status_changes.push(replica.status);
+            self.status_changed.ring();
+        }
+    }
+
+    /// The incarnation of each replica that is connected.
+    pub fn placements(&self) -> Vec<(Id, Arc<Placement>)> {
+        self.lock().replicas.iter().filter_map(|(id, it)| Some((*id, it.online.as_ref()?.placement.clone()))).collect()
     }
 
     /// Where those of the cluster's replicas that are online take queries and tasks.

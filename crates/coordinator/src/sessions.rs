@@ -5,12 +5,14 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use freshet_value::{Error, Id, Result, SqlState};
+use freshet_value::{Error, Id, Result, SqlState, datetime};
 use parking_lot::Mutex;
 
+use crate::Needs;
 use crate::settings::Values;
+use crate::statement_log::StatementLog;
 
 /// From so many sessions on, what huge pages waste for each thread outweighs their speed.
 const CROWD: usize = 100;
@@ -36,6 +38,7 @@ pub struct Presence {
     pub key: CancelKey,
     pub caller: Caller,
     pub connected: Instant,
+    connected_at: SystemTime,
     pub canceled: AtomicBool,
     terminated: AtomicBool,
     pub activity: Mutex<Activity>,
@@ -52,7 +55,11 @@ pub struct Activity {
 }
 
 #[derive(Default)]
-pub struct Sessions(Mutex<Open>);
+pub struct Sessions {
+    open: Mutex<Open>,
+    pub needs: Arc<Needs>,
+    pub statements: StatementLog,
+}
 
 #[derive(Default)]
 struct Open {
@@ -69,13 +76,14 @@ pub struct Registration {
 impl Sessions {
     pub fn register(self: &Arc<Self>, caller: Caller, settings: Arc<Values>) -> Result<Registration> {
         let secret = getrandom::u32().map_err(Error::internal)?.cast_signed();
-        let mut sessions = self.0.lock();
+        let mut sessions = self.open.lock();
         let mut unused = (sessions.last_process..i32::MAX).chain(0..i32::MAX).map(|before| before + 1);
         let process = unused.find(|process| !sessions.by_process.contains_key(process)).unwrap_or_default();
         let presence = Arc::new(Presence {
             key: CancelKey { process, secret },
             caller,
             connected: Instant::now(),
+            connected_at: SystemTime::now(),
             canceled: AtomicBool::new(false),
             terminated: AtomicBool::new(false),
             activity: Mutex::new(Activity { state: "idle", settings, statement: None, transaction_began: None }),
@@ -89,11 +97,11 @@ impl Sessions {
     }
 
     pub fn all(&self) -> Vec<Arc<Presence>> {
-        self.0.lock().by_process.values().cloned().collect()
+        self.open.lock().by_process.values().cloned().collect()
     }
 
     pub fn get(&self, process: i32) -> Option<Arc<Presence>> {
-        self.0.lock().by_process.get(&process).cloned()
+        self.open.lock().by_process.get(&process).cloned()
     }
 
     pub fn cancel(&self, key: CancelKey) {
@@ -102,6 +110,12 @@ impl Sessions {
 }
 
 impl Presence {
+    /// A moment of the session's as a `timestamptz`: the same whenever it is asked for, so that it tells statements apart.
+    pub fn time_of(&self, moment: Instant) -> i64 {
+        let time = self.connected_at + moment.saturating_duration_since(self.connected);
+        datetime::from_unix_micros(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64)
+    }
+
     pub fn cancel(&self) {
         self.canceled.store(true, Ordering::Relaxed);
     }
@@ -131,6 +145,6 @@ impl Deref for Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.sessions.0.lock().by_process.remove(&self.key.process);
+        self.sessions.open.lock().by_process.remove(&self.key.process);
     }
 }

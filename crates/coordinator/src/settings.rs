@@ -87,6 +87,12 @@ pub const SETTINGS: &[Setting] = &[
         |values, text| keep(&mut values.replica, text),
         "The one replica to send queries to; empty for any.",
     ),
+    system(
+        "cluster_sizing_period",
+        "10min",
+        |values, text| period(&mut values.sizing_period, text),
+        "How long a cluster with a `MAX SIZE` must be quiet before it shrinks. It grows after three tenths of this.",
+    ),
     setting(
         "current_object_missing_warnings",
         "on",
@@ -164,6 +170,12 @@ pub const SETTINGS: &[Setting] = &[
         "State is saved only if it was computed from at least this much.",
     ),
     setting(
+        "statement_logging_sample_rate",
+        "1",
+        sample_rate,
+        "From 0 to 1: the share of the fast statements that may enter the statement history.",
+    ),
+    setting(
         "statement_timeout",
         "0",
         |values, text| timeout(&mut values.timeout, text),
@@ -228,10 +240,12 @@ pub struct Values {
     pub warns_of_missing_cluster: bool,
     pub hide_notices: bool,
     pub hide_warnings: bool,
-    /// A session's copies of these are not kept current.
+    pub sample_rate: f64,
+    /// A session's copies of the rest are not kept current.
     pub history_interval: Duration,
     pub history_retention: Duration,
     pub advice_period: Duration,
+    pub sizing_period: Duration,
     pub reject_retention: Duration,
     pub state_save_interval: Duration,
     pub state_save_threshold_bytes: usize,
@@ -316,6 +330,11 @@ fn float_digits(_: &mut Values, text: &str) -> Result<String> {
         Ok(-15..=0) => Err(Error::unsupported(text)),
         _ => Err(invalid()),
     }
+}
+
+fn sample_rate(values: &mut Values, text: &str) -> Result<String> {
+    values.sample_rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate)).ok_or_else(invalid)?;
+    Ok(values.sample_rate.to_string())
 }
 
 fn min_messages(values: &mut Values, text: &str) -> Result<String> {

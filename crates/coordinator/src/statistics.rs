@@ -8,8 +8,8 @@ use freshet_cluster::Exit;
 use freshet_protocol::{Accounts, DataflowAccount, ProcessAccount};
 use freshet_value::{Id, Timestamp};
 
-/// A day's worth, at the cadence of the collector that ends them.
-const KEPT_LOADS: usize = 288;
+/// Until the advice has read them from the history.
+const KEPT_LOADS: usize = 2;
 const KEPT_EXITS: usize = 64;
 const RECENT_MS: u64 = 1000;
 

@@ -1,9 +1,11 @@
 //! The command line.
 
 mod access;
+mod client;
 mod configuration;
 mod console;
 mod demo;
+mod dump;
 mod import;
 mod logging;
 mod maintain;
@@ -47,6 +49,9 @@ enum Command {
     /// Loads a CSV, TSV or JSON Lines file into a new or existing table: all of it, or nothing
     #[command(after_help = import::EXAMPLES)]
     Import(import::Arguments),
+    /// Prints SQL that makes every definition and every table's rows again
+    #[command(after_help = dump::EXAMPLES)]
+    Dump(dump::Arguments),
     /// Upgrades a store without serving it, or lists what an upgrade would do
     Migrate(maintain::Migrate),
     /// Copies a consistent store, whether or not a server is running on it
@@ -73,6 +78,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Demo(addresses) => demo::run(addresses),
         Command::Import(arguments) => import::run(arguments),
+        Command::Dump(arguments) => dump::run(&arguments),
         Command::Migrate(arguments) => maintain::migrate(arguments),
         Command::Backup(arguments) => maintain::backup(arguments),
         Command::Check(storage) => maintain::check(&storage),

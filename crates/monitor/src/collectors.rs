@@ -7,7 +7,7 @@ use freshet_value::{Result, Timestamp};
 
 use crate::publisher::Billing;
 use crate::rows::Rows;
-use crate::{Monitor, pruning, samples};
+use crate::{Monitor, evidence, pruning, samples};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -65,6 +65,7 @@ pub const COLLECTORS: &[Collector] = &[
     every("replica_metrics", |_| 5 * MINUTE, samples::replica_metrics),
     every("usage", |_| MINUTE, bill),
     every("compaction", |_| HOUR, |monitor, _| monitor.coordinator.store.checkpoint()),
+    Collector { at_start: true, lane: Lane::Querying, ..every("advice", |_| 5 * MINUTE, evidence::gather) },
     Collector { at_start: true, lane: Lane::Querying, ..every("pruning", pruning_cadence, pruning::prune) },
 ];
 

@@ -23,6 +23,8 @@ pub struct Freshness {
     sampled: Timestamp,
     /// The objects that are computed from a source that lags, each with the time since which the worst one has.
     stale: HashMap<Id, Timestamp>,
+    /// The materialized views that no replica is there to compute. They lag even if they have not hydrated.
+    stranded: BTreeSet<Id>,
 }
 
 struct Sample {
@@ -43,6 +45,9 @@ impl Freshness {
                 self.stale.entry(object).and_modify(|worst| *worst = since.min(*worst)).or_insert(since);
             }
         }
+        let stopped = seen.clusters.values().filter(|it| it.replicas.is_empty()).flat_map(|it| &it.objects);
+        let is_view = |id: &Id| seen.catalog.get(*id).is_some_and(|entry| !entry.is_index());
+        self.stranded = stopped.map(|object| object.id).filter(is_view).collect();
         self.sample_frontiers(&seen.frontiers, &echoes, seen.time)
     }
 
@@ -64,7 +69,8 @@ impl Freshness {
             {
                 sample.frontiers = *frontiers;
             }
-            sample.measure_lag(frontiers, self.stale.get(&frontiers.object).copied(), now);
+            let has_lag = frontiers.upper > Timestamp::MIN || self.stranded.contains(&frontiers.object);
+            sample.measure_lag(frontiers, has_lag, self.stale.get(&frontiers.object).copied(), now);
             self.samples.insert(frontiers.object, sample);
         }
         let growing =
@@ -103,13 +109,12 @@ impl Sample {
         sampled.changed != now.changed || sampled.upper <= sampled.changed && sampled.upper != now.upper
     }
 
-    fn measure_lag(&mut self, frontiers: &Frontiers, stale_since: Option<Timestamp>, now: Timestamp) {
-        let is_hydrated = frontiers.upper > Timestamp::MIN;
-        let is_behind = is_hydrated && frontiers.upper <= frontiers.changed;
+    fn measure_lag(&mut self, frontiers: &Frontiers, has_lag: bool, stale_since: Option<Timestamp>, now: Timestamp) {
+        let is_behind = has_lag && frontiers.upper <= frontiers.changed;
         self.waiting = is_behind.then(|| self.waiting.unwrap_or(frontiers.changed));
         let waited_ms = self.waiting.map_or(0, |waiting| now.0.saturating_sub(waiting.max(frontiers.upper).0));
         let stale_ms = stale_since.map_or(0, |since| now.0.saturating_sub(since.0));
-        let lag = is_hydrated.then(|| Duration::from_secs(waited_ms.max(stale_ms) / 1000));
+        let lag = has_lag.then(|| Duration::from_secs(waited_ms.max(stale_ms) / 1000));
         if self.lag.zip(lag).is_none_or(|(before, lag)| before.abs_diff(lag) >= before / LAG_DAMPING) {
             self.lag = lag;
         }

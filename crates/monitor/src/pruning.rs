@@ -17,6 +17,7 @@ const MAX_BATCHES: usize = 100;
 const TIMEOUT: &str = "5min";
 
 enum Keep {
+    Hours(u64),
     Days(u64),
     RetentionPeriod,
 }
@@ -30,6 +31,9 @@ const HISTORIES: &[(Id, &str, Keep)] = &[
     (JOB_HISTORY, "run_datetime", Keep::Days(30)),
     (REPLICA_METRICS_HISTORY, "occurred_at", Keep::Days(30)),
     (REPLICA_STATUS_HISTORY, "occurred_at", Keep::Days(30)),
+    (REPLICA_HISTORY, "dropped_at", Keep::Days(30)),
+    (CLUSTER_DECISIONS, "occurred_at", Keep::Days(30)),
+    (RECENT_SIZES, "occurred_at", Keep::Hours(2)),
     (CLUSTER_USAGE, "hour", Keep::Days(400)),
     (AUDIT_EVENTS, "occurred_at", Keep::Days(400)),
 ];
@@ -46,6 +50,7 @@ pub fn prune(monitor: &Monitor, run: &mut Run) -> Result<()> {
 fn prune_history(monitor: &Monitor, run: &mut Run, (id, column, keep): &(Id, &str, Keep)) -> Result<()> {
     let coordinator = &monitor.coordinator;
     let kept = match keep {
+        Keep::Hours(hours) => Duration::from_secs(hours * 3600),
         Keep::Days(days) => Duration::from_secs(days * 86_400),
         Keep::RetentionPeriod => run.settings.history_retention,
     };
@@ -72,6 +77,7 @@ fn prune_history(monitor: &Monitor, run: &mut Run, (id, column, keep): &(Id, &st
 /// For how long the relation's rows are kept, as the catalog's reference says it.
 pub fn retention_reference(relation: Id) -> Option<String> {
     HISTORIES.iter().find(|(id, ..)| *id == relation).map(|(.., keep)| match keep {
+        Keep::Hours(hours) => format!("{hours} hours"),
         Keep::Days(days) => format!("{days} days"),
         Keep::RetentionPeriod => "`arrangement_size_retention_period`".into(),
     })

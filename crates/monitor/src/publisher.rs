@@ -11,6 +11,9 @@ use freshet_coordinator::observation::{News, Observation};
 use freshet_value::{Id, Result, Row};
 
 use crate::jobs::Jobs;
+use crate::last_uses::LastUses;
+use crate::recent_sizes::RecentSizes;
+use crate::replica_history::ReplicaHistory;
 use crate::rows::{Rows, commit};
 use crate::usage::Usage;
 use crate::{Monitor, advice, status};
@@ -25,6 +28,9 @@ pub struct Publisher {
     catalog: Arc<Catalog>,
     jobs: Jobs,
     usage: Usage,
+    replicas: ReplicaHistory,
+    last_uses: LastUses,
+    recent_sizes: RecentSizes,
 }
 
 /// Usage grows all the time, so it must not be a reason to commit by itself.
@@ -42,8 +48,16 @@ pub struct Published {
 
 impl Publisher {
     pub fn resume(coordinator: &Coordinator) -> Result<Self> {
+        let (replicas, last_uses) =
+            (ReplicaHistory::resume(&coordinator.store)?, LastUses::resume(&coordinator.store)?);
+        let mut stored = Rows::default();
+        replicas.list(&mut stored);
+        last_uses.list(&mut stored);
         Ok(Self {
-            published: HashSet::new(),
+            published: stored.0.into_iter().collect(),
+            replicas,
+            last_uses,
+            recent_sizes: RecentSizes::default(),
             unwritten: Rows::default(),
             catalog: coordinator.catalog(),
             jobs: Jobs::default(),
@@ -54,7 +68,8 @@ impl Publisher {
 
 impl Monitor {
     pub(crate) fn publish(&self, billing: Billing) -> Result<Published> {
-        let Publisher { published, unwritten, catalog, jobs, usage } = &mut *self.publisher.lock();
+        let Publisher { published, unwritten, catalog, jobs, usage, replicas, last_uses, recent_sizes } =
+            &mut *self.publisher.lock();
         let News { seen, began, status_changes, jobs: ended_jobs } = self.coordinator.take_news();
 
         if !Arc::ptr_eq(&std::mem::replace(catalog, seen.catalog.clone()), &seen.catalog) {
@@ -65,10 +80,24 @@ impl Monitor {
             status::push_status(unwritten, REPLICA_STATUS_HISTORY, &change);
         }
         jobs.list(&seen, ended_jobs, &self.identity, unwritten);
+        let settings = self.coordinator.system_settings(&seen.catalog)?;
+        if !settings.history_interval.is_zero()
+            && let Some(delay) = recent_sizes.record(&seen, unwritten)
+        {
+            self.coordinator.status_changed.ring_at(Instant::now() + delay);
+        }
+        replicas.follow(&seen, unwritten);
+        last_uses.follow(&seen);
         unwritten.0.truncate(MAX_UNWRITTEN_ROWS);
         usage.accrue(&seen);
 
-        let present: HashSet<_> = self.present_rows(&seen)?.0.into_iter().collect();
+        let mut present = self.status_rows(&seen);
+        replicas.list(&mut present);
+        last_uses.list(&mut present);
+        let evidence = self.evidence.lock().clone();
+        let past = advice::Past { evidence: evidence.as_deref(), replicas, last_uses };
+        advice::list(&seen, past, settings.advice_period, &mut present);
+        let present: HashSet<_> = present.0.into_iter().collect();
         let mut changes: Vec<_> = difference(published, &present).chain(unwritten.insertions()).collect();
         if changes.is_empty() && billing == Billing::WithOtherChanges {
             return Ok(Published { work: began.elapsed(), usage_rows: 0 });
@@ -83,16 +112,15 @@ impl Monitor {
         Ok(done)
     }
 
-    fn present_rows(&self, seen: &Observation) -> Result<Rows> {
+    fn status_rows(&self, seen: &Observation) -> Rows {
         let mut rows = Rows::default();
         status::LISTINGS.iter().for_each(|list| list(seen, &mut rows));
-        advice::list(seen, self.coordinator.system_settings(&seen.catalog)?.advice_period, &mut rows);
         let mut freshness = self.freshness.lock();
         if let Some(delay) = freshness.sample(seen) {
             self.coordinator.status_changed.ring_at(Instant::now() + delay);
         }
         freshness.list(&mut rows);
-        Ok(rows)
+        rows
     }
 }
 

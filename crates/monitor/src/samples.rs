@@ -1,14 +1,17 @@
 //! Samples for the history relations. Their rows come from what should be running, not from what has reported, so a
 //! sample is always whole.
 
+use std::time::Duration;
+
 use freshet_catalog::builtin::history::{CPU_HISTORY, LAG_HISTORY, REPLICA_METRICS_HISTORY, SIZE_HISTORY};
+use freshet_coordinator::{Coordinator, Load};
 use freshet_protocol::DataflowAccount;
 use freshet_value::Datum::{self, Bool, Text};
-use freshet_value::{Id, Result};
+use freshet_value::{Id, Result, Timestamp};
 
 use crate::Monitor;
 use crate::collectors::Run;
-use crate::rows::{count, instant, maybe_count, maybe_interval};
+use crate::rows::{Rows, count, instant, maybe_count, maybe_interval};
 
 /// By the account itself, which is what makes its figures final.
 fn hydration_complete(account: Option<&DataflowAccount>) -> Datum<'static> {
@@ -50,15 +53,27 @@ pub fn lag(monitor: &Monitor, run: &mut Run) -> Result<()> {
 }
 
 pub fn replica_metrics(monitor: &Monitor, run: &mut Run) -> Result<()> {
-    for (id, cluster, loads) in monitor.coordinator.take_loads(run.time) {
+    run.rows = take_loads(&monitor.coordinator, run.time);
+    Ok(())
+}
+
+/// What each replica has used since the previous call.
+pub fn take_loads(coordinator: &Coordinator, now: Timestamp) -> Rows {
+    let mut rows = Rows::default();
+    for (id, cluster, loads) in coordinator.take_loads(now) {
         let (id, cluster) = (id.to_string(), cluster.to_string());
         for (process, load) in (0..).zip(loads) {
-            let figures = [load.mean_nano_cores(), load.peak_memory_bytes, load.peak_disk_bytes];
+            let figures = [sustained_nano_cores(&load), Some(load.peak_memory_bytes), Some(load.peak_disk_bytes)];
             let has_reported = load.peak_memory_bytes > 0;
-            let [cpu, memory, disk] = if has_reported { figures.map(count) } else { [Datum::Null; 3] };
-            let row = [Text(&id), count(process), cpu, memory, disk, instant(run.time), Text(&cluster)];
-            run.rows.push(REPLICA_METRICS_HISTORY, &row);
+            let [cpu, memory, disk] = figures.map(|figure| maybe_count(figure.filter(|_| has_reported)));
+            let row = [Text(&id), count(process), cpu, memory, disk, instant(now), Text(&cluster)];
+            rows.push(REPLICA_METRICS_HISTORY, &row);
         }
     }
-    Ok(())
+    rows
+}
+
+/// Nothing for a mere burst.
+pub fn sustained_nano_cores(load: &Load) -> Option<u64> {
+    (load.period >= Duration::from_secs(60)).then(|| load.mean_nano_cores())
 }

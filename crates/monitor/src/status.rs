@@ -70,15 +70,13 @@ fn hydration(seen: &Observation, rows: &mut Rows) {
 fn costs(seen: &Observation, rows: &mut Rows) {
     for (replica, object) in seen.placements() {
         let Some(account) = replica.account(object) else { continue };
-        let mut push = |relation, amount| {
-            rows.push(relation, &[Text(&replica.id_text), Text(&object.id_text), count(amount)]);
-        };
-        push(OBJECT_CPU, account.cpu_ns);
+        let (replica, id) = (Text(&replica.id_text), Text(&object.id_text));
+        rows.push(OBJECT_CPU, &[replica, id, count(account.cpu_ns)]);
         if object.dataflow.holds_arrangement() {
-            push(OBJECT_SIZES, account.held.bytes);
+            rows.push(OBJECT_SIZES, &[replica, id, count(account.held.bytes), count(account.held.disk_bytes)]);
         }
         if account.error_count > 0 {
-            push(ERROR_COUNTS, account.error_count.cast_unsigned());
+            rows.push(ERROR_COUNTS, &[replica, id, count(account.error_count.cast_unsigned())]);
         }
     }
 }
@@ -91,7 +89,9 @@ fn dataflows(seen: &Observation, rows: &mut Rows) {
             rows.push(DATAFLOW_STATUSES, &[id, Text(health.name()), error]);
             let largest = cluster.accounts(object).map(|account| account.held).max_by_key(|held| held.bytes);
             if let Some(held) = largest.filter(|_| object.dataflow.holds_arrangement()) {
-                rows.push(ARRANGEMENT_SIZES, &[id, count(held.records), count(held.batches), count(held.bytes)]);
+                let [records, batches, bytes, disk] =
+                    [held.records, held.batches, held.bytes, held.disk_bytes].map(count);
+                rows.push(ARRANGEMENT_SIZES, &[id, records, batches, bytes, disk]);
             }
         }
     }

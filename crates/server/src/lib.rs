@@ -69,9 +69,9 @@ impl Server {
         let (gate, (sql, http)) = guarded.or_else(|error| coordinator.stop().and(Err(error)))?;
         let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
         let monitor = Monitor::start(coordinator.clone())?;
-        freshet_connectors::start(coordinator.clone())?;
+        let webhooks = freshet_connectors::start(coordinator.clone())?;
         wire::serve(sql, gate.clone())?;
-        http::serve(http, gate, monitor.clone(), config.http_hosts, config.console)?;
+        http::serve(http, gate, monitor.clone(), webhooks, config.http_hosts, config.console)?;
         Ok(Self { sql_address, http_address, coordinator, monitor })
     }
 

@@ -3,32 +3,53 @@
 use std::sync::Arc;
 
 use freshet_catalog::builtin::postgres::{self, Viewer};
-use freshet_catalog::builtin::status::SESSIONS;
+use freshet_catalog::builtin::status::{ACTIVITY_LOG, DUMP, SESSIONS, STATEMENT_TOTALS};
+use freshet_catalog::dump;
 use freshet_coordinator::settings::SETTINGS;
 use freshet_expr::{Assignments, Context};
 use freshet_store::{Run, Updates};
-use freshet_value::{Id, Row, Timestamp};
+use freshet_value::{Datum, Id, Row, Timestamp};
 
 use crate::Session;
+use crate::history::{list_executions, list_totals};
 use crate::others::{backends, list_sessions};
 use crate::planning::planner::Planned;
 
+type List = fn(&Session) -> Vec<Row>;
+
+const LISTINGS: [(Id, List); 4] =
+    [(SESSIONS, list_sessions), (ACTIVITY_LOG, list_executions), (STATEMENT_TOTALS, list_totals), (DUMP, list_dump)];
+
 /// The rows of a relation that is computed when it is read. Nothing for any other.
 pub fn computed_rows(session: &Session, id: Id) -> Option<Run> {
-    if id == SESSIONS {
-        return Some(list_sessions(session));
-    }
-    let relation = postgres::find(id).filter(|relation| !relation.is_empty())?;
     let sorted = |rows: Vec<Row>| {
         let mut updates = Updates::new();
         rows.iter().for_each(|row| updates.push(&[], row, Timestamp::MIN, 1));
         Run::new(updates)
     };
+    if let Some((_, list)) = LISTINGS.iter().find(|(listed, _)| *listed == id) {
+        return Some(sorted(list(session))).filter(|run| !run.is_empty());
+    }
+    let relation = postgres::find(id).filter(|relation| !relation.is_empty())?;
     if relation.is_of_sessions() {
         return Some(sorted(with_viewer(session, |viewer| relation.rows(viewer))));
     }
     let run = with_viewer(session, |viewer| viewer.rows(relation, sorted));
     (!run.is_empty()).then(|| Run::clone(&run))
+}
+
+/// Where a serial column has got to tells of its table's rows, so it takes the right to read those.
+fn list_dump(session: &Session) -> Vec<Row> {
+    let (catalog, rights) = (session.transaction.catalog(), session.authority().rights());
+    let next_value = |table, column, serial| {
+        rights.require_readable(catalog.get(table)?).ok()?;
+        session.coordinator.counters.peek(table, column, serial)
+    };
+    let row = |(position, step): (i64, dump::Step)| {
+        let query = step.rows_query.as_deref().map_or(Datum::Null, Datum::Text);
+        Row::from_iter([Datum::Int(position), Datum::Bool(step.is_data), Datum::Text(&step.statement), query])
+    };
+    (1..).zip(dump::steps(catalog, &next_value)).map(row).collect()
 }
 
 /// Adds what the plan's functions need to a context that describes the session.

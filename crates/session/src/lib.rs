@@ -5,6 +5,7 @@
 
 mod authority;
 mod client;
+mod history;
 mod internal;
 mod introspection;
 mod limits;

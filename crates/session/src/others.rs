@@ -1,24 +1,18 @@
 //! What a session can learn of the others, and do to them: `mz_sessions`, and the functions that cancel and terminate.
 
-use std::time::Instant;
-
 use freshet_batch::Rows;
 use freshet_catalog::builtin::postgres::Backend;
 use freshet_catalog::builtin::roles::MONITOR;
 use freshet_catalog::denied;
-use freshet_coordinator::{Activity, wall_clock};
+use freshet_coordinator::Activity;
+use freshet_coordinator::statement_log::shown;
 use freshet_sql::ast::{self, ExprKind, Identifier, Name, QueryBody, SelectItem, TypeName};
-use freshet_store::{Run, Updates};
 use freshet_value::Datum::{self, Int, Null, Text};
-use freshet_value::{Column, Result, SqlState, Timestamp, Type, datetime, row};
+use freshet_value::{Column, Result, Row, SqlState, Type, row};
 
 use crate::Session;
 use crate::stream::Stream;
 use crate::watch::Watch;
-
-/// A text with one of these is not shown.
-const SENSITIVE_WORDS: [&str; 2] = ["password", "secret"];
-const SHOWN_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Signal {
@@ -75,26 +69,24 @@ fn signal_call(item: &SelectItem) -> Option<(Signal, &ast::Call)> {
     (is_plain && is_ours && call.arguments.len() == 1 && call.argument_names.is_empty()).then_some((*signal, call))
 }
 
-/// The sessions that this one may see. They are listed for each read, so no statement is ever stored.
+/// The sessions that this one may see.
 pub fn backends(session: &Session) -> Vec<Backend> {
     let latest = session.coordinator.catalog();
-    let (rights, now, mut locks) =
-        (session.authority().rights_in(&latest), wall_clock().0 as i64 * 1000, session.coordinator.locks.report());
-    let time = |then: Instant| datetime::from_unix_micros(now - then.elapsed().as_micros() as i64);
+    let (rights, mut locks) = (session.authority().rights_in(&latest), session.coordinator.locks.report());
     let visible = session.coordinator.sessions.all().into_iter().filter(|other| {
         other.key == session.cancel_key() || rights.includes(other.caller.user) || rights.includes(MONITOR)
     });
     let backends = visible.filter_map(|other| {
         let Activity { state, settings, statement, transaction_began } = other.activity.lock().clone();
         let locks = locks.remove(&other.key.process).unwrap_or_default();
-        let statement = statement.map(|(text, began)| (shown(&text).to_owned(), time(began)));
+        let statement = statement.map(|(text, began)| (shown(&text).to_owned(), other.time_of(began)));
         Some(Backend {
             pid: other.key.process,
             user: other.caller.user,
             application: settings.application_name.clone(),
             cluster: settings.cluster.clone(),
             address: other.caller.address?,
-            connected: time(other.connected),
+            connected: other.time_of(other.connected),
             transaction_began: transaction_began.or(statement.as_ref().map(|(_, began)| *began)),
             state,
             statement,
@@ -106,8 +98,8 @@ pub fn backends(session: &Session) -> Vec<Backend> {
 }
 
 /// The rows of `mz_sessions`.
-pub fn list_sessions(session: &Session) -> Run {
-    let mut rows = Updates::new();
+pub fn list_sessions(session: &Session) -> Vec<Row> {
+    let mut rows = Vec::new();
     for backend in backends(session) {
         let (role, address) = (backend.user.to_string(), backend.address.ip().to_canonical().to_string());
         let datums = [
@@ -121,9 +113,9 @@ pub fn list_sessions(session: &Session) -> Run {
             backend.statement.as_ref().map_or(Null, |(_, began)| Datum::Timestamp(*began)),
             backend.statement.as_ref().map_or(Null, |(text, _)| Text(text)),
         ];
-        rows.push(&[], &row::pack(datums), Timestamp::MIN, 1);
+        rows.push(Row::from_iter(datums));
     }
-    Run::new(rows)
+    rows
 }
 
 /// Replaces the process ids in those columns with whether each was signalled.
@@ -167,11 +159,4 @@ fn check_size(rows: &Rows) -> Result<()> {
     }
     let message = format!("a query that interrupts sessions can give at most {} MiB", MAX_BYTES >> 20);
     Err(freshet_value::Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
-}
-
-fn shown(text: &str) -> &str {
-    // What gives a password or a secret says so before it does.
-    let start = &text[..text.floor_char_boundary(SHOWN_BYTES)];
-    let folded = start.to_ascii_lowercase();
-    if SENSITIVE_WORDS.iter().any(|word| folded.contains(word)) { "<hidden>" } else { start }
 }

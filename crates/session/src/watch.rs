@@ -8,6 +8,7 @@ use freshet_coordinator::settings::Values;
 use freshet_coordinator::{Reservation, Waiter};
 use freshet_value::{Error, Result, SqlState};
 
+use crate::history::Work;
 use crate::limits::Limits;
 use crate::{Client, Notice};
 
@@ -22,6 +23,7 @@ pub struct Watch<'a> {
     /// How often the statement has been run again because it was overtaken.
     pub reruns: u32,
     pub text: Option<Arc<str>>,
+    pub work: Work,
     settings: Arc<Values>,
     pub limits: Limits,
     client_seen: Instant,
@@ -31,7 +33,17 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(client: &'a mut dyn Client, limits: Limits, settings: Arc<Values>, text: Option<Arc<str>>) -> Self {
-        Self { client, reservation: None, reruns: 0, text, settings, client_seen: limits.began, limits, stall: None }
+        Self {
+            client,
+            reservation: None,
+            reruns: 0,
+            text,
+            work: Work::default(),
+            settings,
+            client_seen: limits.began,
+            limits,
+            stall: None,
+        }
     }
 
     /// The session's, when the statement began.

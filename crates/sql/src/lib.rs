@@ -10,11 +10,13 @@ mod lexer;
 mod parser;
 mod quoting;
 mod shape;
+mod words;
 
 use freshet_value::Result;
 
 pub use quoting::{quote_identifier, quote_literal};
 pub use shape::{Shape, parse_shape};
+pub use words::{names_in, without_literals};
 
 /// The longest text that is parsed at once.
 pub const MAX_TEXT_BYTES: usize = 32 << 20;

@@ -87,6 +87,8 @@ fn details(entry: &Entry, old: Option<&Entry>) -> Value {
         Definition::Cluster(cluster) => {
             details["size"] = cluster.size.as_str().into();
             details["replication_factor"] = cluster.replication_factor.into();
+            cluster.range.iter().for_each(|range| details["max_size"] = range.max.as_str().into());
+            cluster.suspend_after_ms.iter().for_each(|ms| details["suspend_after_ms"] = (*ms).into());
         }
         Definition::Replica(replica) => details["size"] = replica.size.as_str().into(),
         Definition::Setting(value) => details["value"] = value.as_str().into(),

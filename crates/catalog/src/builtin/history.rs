@@ -14,6 +14,10 @@ pub const JOB_HISTORY: Id = Id::System(235);
 pub const CLUSTER_USAGE: Id = Id::System(236);
 pub const SERVERS: Id = Id::System(237);
 pub const AUDIT_EVENTS: Id = Id::System(238);
+pub const REPLICA_HISTORY: Id = Id::System(330);
+pub const CLUSTER_DECISIONS: Id = Id::System(331);
+pub const RECENT_SIZES: Id = Id::System(332);
+pub const LAST_USES: Id = Id::System(333);
 
 const fn history(id: Id, name: &'static str, columns: &'static str, about: &'static str) -> Relation {
     Relation { id, schema: MZ_INTERNAL, name, columns, about, rows: Rows::History }
@@ -52,7 +56,8 @@ pub(super) const RELATIONS: &[Relation] = &[
         "mz_cluster_replica_metrics_history",
         "replica_id text, process_id int8, cpu_nano_cores int8, memory_bytes int8, disk_bytes int8, \
          occurred_at timestamptz, cluster_id text",
-        "Each replica's mean CPU, and its peaks of memory and disk, since the sample before.",
+        "Each replica's mean CPU, and its peaks of memory and disk, since the sample before. The CPU is NULL if \
+         the replica was watched for less than a minute of that.",
     ),
     history(
         COLLECTION_LOG,
@@ -75,6 +80,33 @@ pub(super) const RELATIONS: &[Relation] = &[
         "cluster_id text, cluster_name text, hour timestamptz, replica_seconds numeric, credits numeric",
         "For how long the replicas of each user's cluster were online in each hour, and what that cost. The present \
          hour is at most a minute behind.",
+    ),
+    history(
+        REPLICA_HISTORY,
+        "mz_cluster_replica_history",
+        "replica_id text, size text, cluster_id text, cluster_name text, replica_name text, created_at timestamptz, \
+         dropped_at timestamptz, credits_per_hour numeric, processes int8, cpu_nano_cores int8, memory_bytes int8, \
+         disk_bytes int8",
+        "Each replica, present or dropped, with what it costs and what its size allows each of its processes.",
+    ),
+    history(
+        CLUSTER_DECISIONS,
+        "mz_cluster_decisions",
+        "cluster_id text, occurred_at timestamptz, action text, from_size text, to_size text, evidence text",
+        "What each cluster [has done by itself](clusters.md#clusters-that-look-after-themselves), and why: `grow`, \
+         `shrink`, `suspend` or `wake`. It is committed together with the change.",
+    ),
+    history(
+        RECENT_SIZES,
+        "mz_recent_object_arrangement_sizes",
+        "replica_id text, object_id text, size int8, disk_bytes int8, occurred_at timestamptz, hydration_complete bool",
+        "The recent changes of the users' objects in `mz_object_arrangement_sizes`, a second apart or more.",
+    ),
+    history(
+        LAST_USES,
+        "mz_object_last_uses",
+        "object_id text, unused_since timestamptz",
+        "Since when no query has used each of the users' indexes and clusters.",
     ),
     history(SERVERS, "mz_servers", "id text, created_at timestamptz", "The identity of the data directory."),
     Relation {

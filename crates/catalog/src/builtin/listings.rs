@@ -2,7 +2,7 @@
 
 use freshet_cluster::Size;
 use freshet_value::Datum::{self, Bool, Int, Null, Text};
-use freshet_value::{Arena, Array, Id, Numeric};
+use freshet_value::{Arena, Array, Id, Interval, Numeric};
 
 use super::postgres::roles::acl_items;
 use super::roles::{FIRST_ROLE, PUBLIC};
@@ -100,8 +100,10 @@ pub(super) const RELATIONS: &[Relation] = &[
     public(
         109,
         "mz_clusters",
-        "id text, name text, owner_id text, managed bool, size text, replication_factor int4, privileges text[]",
-        "Each cluster. During a resize, `size` is the old one.",
+        "id text, name text, owner_id text, managed bool, size text, replication_factor int4, privileges text[], \
+         min_size text, max_size text, suspend_after interval",
+        "Each cluster. `size` is the one in force: during a resize, the old one. `min_size` is the `SIZE` of one that has \
+         a `MAX SIZE`. A suspended cluster keeps its replication factor, and has no replicas.",
         Rows::OfEach(clusters),
     ),
     public(
@@ -307,6 +309,9 @@ fn clusters(_: &Catalog, entry: &Entry, emit: Emit) {
             Text(&cluster.size),
             factor,
             privileges(entry, &Arena::new()),
+            maybe(cluster.range.as_ref().map(|range| &*range.min)),
+            maybe(cluster.range.as_ref().map(|range| &*range.max)),
+            cluster.suspend_after_ms.map_or(Null, |ms| Datum::Interval(Interval::from_micros(ms as i64 * 1000))),
         ]);
     }
 }

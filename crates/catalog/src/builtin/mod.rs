@@ -90,7 +90,7 @@ pub(crate) fn records(zone: &str) -> Vec<(Id, Record)> {
     for (id, name, replica_id) in CLUSTERS {
         let size = SYSTEM_CLUSTER_SIZE.to_owned();
         let replica = Replica { size: size.clone(), zone: zone.to_owned(), pending: false };
-        let cluster = Cluster { size, replication_factor: 1, managed: true, resize: None, resize_failure: None };
+        let cluster = Cluster { size, replication_factor: 1, managed: true, ..Cluster::default() };
         records.push((id, Record::new(Namespace::Clusters, name, Definition::Cluster(cluster))));
         records.push((replica_id, Record::new(Namespace::In(id), "r1", Definition::Replica(replica))));
     }

@@ -21,6 +21,12 @@ pub const CLUSTER_ADVICE: Id = Id::System(214);
 pub const COLLECTOR_TIMETABLE: Id = Id::System(215);
 pub const SESSIONS: Id = Id::System(216);
 pub const SAVED_STATES: Id = Id::System(260);
+pub const ACTIVITY_LOG: Id = Id::System(320);
+pub const STATEMENT_TOTALS: Id = Id::System(321);
+pub const DUMP: Id = Id::System(322);
+
+/// Nothing of these is stored: a session lists their rows for each query.
+pub const LISTED_WHEN_READ: [Id; 4] = [SESSIONS, ACTIVITY_LOG, STATEMENT_TOTALS, DUMP];
 
 const fn status(id: Id, name: &'static str, columns: &'static str, about: &'static str) -> Relation {
     Relation { id, schema: MZ_INTERNAL, name, columns, about, rows: Rows::Status }
@@ -31,7 +37,8 @@ pub(super) const RELATIONS: &[Relation] = &[
         REPLICA_STATUSES,
         "mz_cluster_replica_statuses",
         "replica_id text, process_id int8, status text, reason text, updated_at timestamptz",
-        "Whether each process of each replica is `online` or `offline`, and why.",
+        "Whether each process of each replica is `online` or `offline`, and why. One that runs but does not answer is \
+         `unresponsive`.",
     ),
     status(
         REPLICA_PROCESSES,
@@ -92,21 +99,21 @@ pub(super) const RELATIONS: &[Relation] = &[
         "mz_wallclock_global_lag",
         "object_id text, lag interval",
         "For how many whole seconds a change to its inputs has been waiting for each of the users' collections: zero \
-         if it is up to date, and NULL until it has hydrated.",
+         if it is up to date, and NULL until it has hydrated, unless it is a materialized view that has no replica.",
     ),
     status(
         OBJECT_SIZES,
         "mz_object_arrangement_sizes",
-        "replica_id text, object_id text, size int8",
-        "The heap that each object's arrangements take on each replica, in bytes. A shared index counts once, under \
-         its own id. Subscriptions, and objects with no arrangement, are absent.",
+        "replica_id text, object_id text, size int8, disk_bytes int8",
+        "The bytes that each object's arrangements take on each replica, of which `disk_bytes` have spilled. A shared \
+         index counts once, under its own id. Subscriptions, and objects with no arrangement, are absent.",
     ),
     Relation {
         schema: MZ_CATALOG,
         ..status(
             ARRANGEMENT_SIZES,
             "mz_arrangement_sizes",
-            "object_id text, records int8, batches int8, size int8",
+            "object_id text, records int8, batches int8, size int8, disk_bytes int8",
             "Each object's arrangements, on the replica where they are largest.",
         )
     },
@@ -135,6 +142,30 @@ pub(super) const RELATIONS: &[Relation] = &[
          cluster text, state text, statement_started_at timestamptz, statement text",
         "The open sessions of the reader's roles, or of all roles for `mz_monitor`. `state` is `active`, `idle` or \
          `idle in transaction`. It is listed anew for each query, so it cannot be indexed, materialized or subscribed to.",
+    ),
+    status(
+        ACTIVITY_LOG,
+        "mz_recent_activity_log",
+        "execution_id int8, connection_id int4, authenticated_user text, application_name text, cluster_name text, \
+         sql text, began_at timestamptz, finished_at timestamptz, duration_ms float8, rows_returned int8, \
+         finished_status text, error_code text, error_message text, sample_rate float8",
+        "The [statements that have ended](monitoring.md#statements), with `success`, `error` or `canceled`. \
+         `rows_returned` is also the rows that a write changed. Who sees which, and how it is listed, is as for \
+         `mz_sessions`.",
+    ),
+    status(
+        STATEMENT_TOTALS,
+        "mz_statement_totals",
+        "authenticated_user text, cluster_name text, sql text, calls int8, errors int8, rows_returned int8, \
+         total_ms float8, max_ms float8, last_finished_at timestamptz",
+        "The same, added up over the statements that differ only in their literals.",
+    ),
+    status(
+        DUMP,
+        "mz_dump",
+        "position int8, is_data bool, statement text, rows_query text",
+        "What [`freshet dump`](upgrades.md#dumps) prints, by `position`. The rows of `rows_query` follow its \
+         `statement`. It is listed anew for each query.",
     ),
     status(
         CLUSTER_ADVICE,

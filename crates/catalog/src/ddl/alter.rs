@@ -25,7 +25,10 @@ impl Ddl<'_> {
         };
         match &alter.action {
             AlterAction::Table(changes) => return self.alter_table(entry, changes),
-            AlterAction::Set { options, wait } => return self.alter_cluster(&entry, options, wait.as_deref()),
+            AlterAction::Set { options, reset, wait } => {
+                return self.alter_cluster(&entry, [options, reset], wait.as_deref());
+            }
+            AlterAction::Restart { column, next } => return super::alter_column::restart(&entry, column, *next),
             AlterAction::Rename(to) => {
                 if let Some(cluster) = entry.record.parent().filter(|_| alter.kind == ObjectKind::Replica) {
                     self.check_unmanaged(cluster)?;

@@ -1,4 +1,4 @@
-//! ALTER TABLE ... DROP COLUMN and ALTER COLUMN ... TYPE.
+//! ALTER TABLE ... DROP COLUMN, and ALTER COLUMN ... TYPE and RESTART.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +7,10 @@ use freshet_sql::ast::{self, Identifier};
 use freshet_sql::quote_identifier;
 use freshet_value::{Column, Error, Result, SqlState, Type};
 
-use super::Ddl;
 use super::alter_table::Alteration;
 use super::drop::listed;
 use super::table::{check_serial_type, plain_column};
+use super::{Ddl, FollowUp};
 use crate::binding::{bind_expression, columns_in};
 use crate::entry::{bind_default, table_columns};
 use crate::{Entry, Moves, TableColumn};
@@ -109,6 +109,25 @@ impl Alteration {
         self.table.version += 1;
         Ok(())
     }
+}
+
+pub(super) fn restart(table: &Entry, name: &Identifier, next: Option<i64>) -> Result<FollowUp> {
+    let column = table.column(name)?;
+    let serial = table.as_table().and_then(|it| it.columns[column].serial).ok_or_else(|| {
+        let message = format!("column \"{}\" of relation \"{}\" is not an identity column", name.text, table.name());
+        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).at(name.position)
+    })?;
+    let next = next.unwrap_or(serial.start);
+    let fits = match table.columns()[column].ty {
+        Type::Int2 => i16::try_from(next).is_ok(),
+        Type::Int4 => i32::try_from(next).is_ok(),
+        _ => true,
+    };
+    let last = next.checked_sub(serial.increment).filter(|_| fits).ok_or_else(|| {
+        let message = format!("RESTART value ({next}) is out of range for column \"{}\"", name.text);
+        Error::new(SqlState::INVALID_PARAMETER_VALUE, message).at(name.position)
+    })?;
+    Ok(FollowUp::Restart { table: table.id, counter: serial.counter.unwrap_or(column), last })
 }
 
 /// A default that is a quoted literal has the type of its column, and must not be read again as the new one.

@@ -1,6 +1,11 @@
 //! Clusters and their replicas.
 //!
 //! A resize adds *pending* replicas of the new size beside the old ones. The server ends it later, one way or the other.
+//!
+//! A *suspended* cluster has a replication factor and no replicas. Its own record does not say so, and therefore a
+//! transaction that creates something in it does not conflict with its waking.
+
+use std::ops::RangeInclusive;
 
 use freshet_cluster::Size;
 use freshet_sql::ast::{Identifier, NamedOption};
@@ -9,11 +14,27 @@ use freshet_value::{Error, Id, Result, SqlState};
 
 use super::{Ddl, FollowUp};
 use crate::options::{invalid, milliseconds, pick};
-use crate::{Cluster, Definition, Entry, Namespace, Privilege, Replica, Resize};
+use crate::{Catalog, Cluster, Definition, Entry, Namespace, Privilege, Replica, Resize, SizeRange};
 
 const MAX_REPLICAS_IN_A_CLUSTER: u32 = 16;
 const DEFAULT_RESIZE_TIMEOUT_MS: u64 = 24 * 3_600_000;
 const PENDING_SUFFIX: &str = "-pending";
+const OPTIONS: [&str; 4] = ["size", "replication factor", "max size", "suspend after"];
+const SUSPEND_AFTER_MS: RangeInclusive<u64> = 1000..=365 * 24 * 3_600_000;
+
+impl Catalog {
+    pub fn is_suspended(&self, cluster: Id) -> bool {
+        self.get(cluster).and_then(|entry| entry.as_cluster()).is_some_and(|it| it.replication_factor > 0)
+            && self.replicas(cluster).next().is_none()
+    }
+}
+
+impl Cluster {
+    /// The size and the replication factor that it has, or is being given.
+    pub(crate) fn wanted(&self) -> (&str, u32) {
+        self.resize.as_ref().map_or((&self.size, self.replication_factor), |it| (&it.size, it.replication_factor))
+    }
+}
 
 impl Ddl<'_> {
     pub(super) fn create_cluster(
@@ -23,20 +44,25 @@ impl Ddl<'_> {
         options: &[NamedOption],
     ) -> Result<()> {
         self.rights().require_on_system(Privilege::CreateCluster, "create cluster")?;
-        let [size, factor] = pick(options, ["size", "replication factor"])?;
+        let [size, factor, max, suspend] = pick(options, OPTIONS)?;
         let size = required_size(size, name)?;
-        let factor = factor.map(parse_factor).transpose()?.unwrap_or(1);
+        let cluster = Cluster {
+            size: size.to_owned(),
+            replication_factor: factor.map(parse_factor).transpose()?.unwrap_or(1),
+            managed: true,
+            range: max.map(|max| size_range(size, parse_size(max)?, max)).transpose()?,
+            suspend_after_ms: suspend.map(parse_suspension).transpose()?,
+            ..Cluster::default()
+        };
         if self.claim(Namespace::Clusters, &name.text, name.position, if_not_exists)? {
-            self.add_cluster(&name.text, size, factor)?;
+            self.add_cluster(&name.text, cluster)?;
         }
         Ok(())
     }
 
-    pub(super) fn add_cluster(&mut self, name: &str, size: &str, replication_factor: u32) -> Result<()> {
-        let cluster =
-            Cluster { size: size.to_owned(), replication_factor, managed: true, resize: None, resize_failure: None };
-        let id = self.create(Namespace::Clusters, name, Definition::Cluster(cluster))?.id;
-        self.keep_replicas(id, size, replication_factor, false)
+    pub(super) fn add_cluster(&mut self, name: &str, cluster: Cluster) -> Result<()> {
+        let id = self.create(Namespace::Clusters, name, Definition::Cluster(cluster.clone()))?.id;
+        self.keep_replicas(id, &cluster.size, cluster.replication_factor, false)
     }
 
     pub(super) fn create_replica(
@@ -77,7 +103,7 @@ impl Ddl<'_> {
     pub(super) fn alter_cluster(
         &mut self,
         entry: &Entry,
-        options: &[NamedOption],
+        [options, reset]: [&[NamedOption]; 2],
         wait: Option<&[NamedOption]>,
     ) -> Result<FollowUp> {
         let (id, old) = (entry.id, entry.as_cluster().ok_or_else(|| Error::internal("SET of no cluster"))?);
@@ -86,33 +112,57 @@ impl Ddl<'_> {
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
                 .with_hint("Use CREATE and DROP CLUSTER REPLICA, or drop those replicas first."));
         }
-        let [size, factor] = pick(options, ["size", "replication factor"])?;
+        let [size, factor, max, suspend] = pick(options, OPTIONS)?;
+        let [no_factor, no_max, no_suspend] = pick(reset, [OPTIONS[1], OPTIONS[2], OPTIONS[3]])?;
         let [timeout, on_timeout] = pick(wait.unwrap_or_default(), ["timeout", "on timeout"])?;
-        let wanted =
-            old.resize.as_ref().map_or((&old.size, old.replication_factor), |it| (&it.size, it.replication_factor));
-        let size = size.map(parse_size).transpose()?.unwrap_or(wanted.0);
-        let factor = factor.map(parse_factor).transpose()?.unwrap_or(wanted.1);
+        let (in_force, old_factor) = old.wanted();
+        let min = size.map(parse_size).transpose()?.or(old.range.as_ref().map(|it| &*it.min)).unwrap_or(in_force);
+        let largest = max.map(parse_size).transpose()?.or(old.range.as_ref().map(|it| &*it.max));
+        let range = match largest.zip(max.or(size)) {
+            Some((largest, blamed)) => Some(size_range(min, largest, blamed)?),
+            None => old.range.clone().filter(|_| no_max.is_none()),
+        };
+        let size = match range.as_ref().filter(|_| size.is_none()) {
+            Some(range) if Size::parse(in_force)?.is_within(&Size::parse(&range.max)?) => in_force,
+            Some(range) => &range.max,
+            None => min,
+        };
+        let factor = factor.map(parse_factor).transpose()?.or(no_factor.map(|_| 1));
         let timeout_ms = timeout.map(milliseconds).transpose()?.unwrap_or(DEFAULT_RESIZE_TIMEOUT_MS);
-        let commit_on_timeout = on_timeout.map(parse_on_timeout).transpose()?.unwrap_or(false);
-
-        let graceful = size != old.size && factor > 0 && old.replication_factor > 0;
-        let resize = graceful.then(|| Resize {
+        let wanted = Resize {
             size: size.to_owned(),
-            replication_factor: factor,
+            replication_factor: factor.unwrap_or(old_factor),
             deadline_unix_ms: self.now_unix_ms.saturating_add(timeout_ms),
-            commit_on_timeout,
-        });
+            commit_on_timeout: on_timeout.map(parse_on_timeout).transpose()?.unwrap_or(false),
+        };
+        let suspend_after_ms =
+            suspend.map(parse_suspension).transpose()?.or(old.suspend_after_ms.filter(|_| no_suspend.is_none()));
+        self.edit_cluster(id, |cluster| (cluster.range, cluster.suspend_after_ms) = (range, suspend_after_ms))?;
+        self.resize_cluster(id, wanted, true)?;
+        Ok(if wait.is_some() { FollowUp::AwaitResize { cluster: id } } else { FollowUp::None })
+    }
+
+    /// With `is_graceful`, any replicas that it has go on until those of the new size have caught up.
+    pub fn resize_cluster(&mut self, id: Id, wanted: Resize, is_graceful: bool) -> Result<()> {
+        let (catalog, size, factor) = (self.draft.catalog().clone(), &wanted.size, wanted.replication_factor);
+        let is_other_size = catalog.entry(id)?.as_cluster().is_some_and(|cluster| cluster.size != *size);
+        let is_graceful = is_graceful && is_other_size && factor > 0 && catalog.replicas(id).next().is_some();
         self.edit_cluster(id, |cluster| {
-            *cluster = Cluster { managed: true, resize, resize_failure: None, ..old.clone() };
-            if !graceful {
-                (cluster.size, cluster.replication_factor) = (size.to_owned(), factor);
+            (cluster.managed, cluster.resize, cluster.resize_failure) =
+                (true, is_graceful.then(|| wanted.clone()), None);
+            if !is_graceful {
+                (cluster.size, cluster.replication_factor) = (size.clone(), factor);
             }
         })?;
-        self.keep_replicas(id, size, if graceful { factor } else { 0 }, true)?;
-        if !graceful {
-            self.keep_replicas(id, size, factor, false)?;
-        }
-        Ok(if wait.is_some() { FollowUp::AwaitResize { cluster: id } } else { FollowUp::None })
+        self.keep_replicas(id, size, if is_graceful { factor } else { 0 }, true)?;
+        if is_graceful { Ok(()) } else { self.keep_replicas(id, size, factor, false) }
+    }
+
+    /// Takes a cluster's replicas away, or gives them back.
+    pub fn set_suspended(&mut self, id: Id, is_suspended: bool) -> Result<()> {
+        let entry = self.draft.catalog().entry(id)?.clone();
+        let cluster = entry.as_cluster().ok_or_else(|| Error::internal("suspending no cluster"))?;
+        self.keep_replicas(id, &cluster.size, if is_suspended { 0 } else { cluster.replication_factor }, false)
     }
 
     /// Ends a resize: the pending replicas take the old ones' place, or for the reason given, are dropped.
@@ -198,6 +248,22 @@ fn required_size<'a>(size: Option<&'a NamedOption>, name: &Identifier) -> Result
 fn parse_size(option: &NamedOption) -> Result<&str> {
     let text = option.text().unwrap_or_default();
     Size::parse(text).map(|_| text).map_err(|error| error.at(option.position))
+}
+
+/// `blamed` is the option that the statement gave.
+fn size_range(min: &str, max: &str, blamed: &NamedOption) -> Result<SizeRange> {
+    if !Size::parse(min)?.is_within(&Size::parse(max)?) {
+        let message = format!("MAX SIZE '{max}' is smaller than SIZE '{min}'");
+        return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+            .with_hint("MAX SIZE needs at least the cores and the memory of SIZE.")
+            .at(blamed.position));
+    }
+    Ok(SizeRange { min: min.into(), max: max.into() })
+}
+
+fn parse_suspension(option: &NamedOption) -> Result<u64> {
+    let length = Some(milliseconds(option)?).filter(|length| SUSPEND_AFTER_MS.contains(length));
+    length.ok_or_else(|| invalid(option, "between a second and a year"))
 }
 
 fn parse_factor(option: &NamedOption) -> Result<u32> {

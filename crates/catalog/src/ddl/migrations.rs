@@ -8,7 +8,7 @@ use freshet_value::{Error, Result, SqlState};
 use super::Ddl;
 use crate::builtin::MZ_INTERNAL;
 use crate::builtin::derived::INDEXES;
-use crate::{DEFAULT_CLUSTER, Definition, Grant, Namespace, Privilege, Record};
+use crate::{Cluster, DEFAULT_CLUSTER, Definition, Grant, Namespace, Privilege, Record};
 
 pub struct Migration {
     pub number: u32,
@@ -50,7 +50,8 @@ pub const MIGRATIONS: &[Migration] = &[
 
 fn create_defaults(ddl: &mut Ddl) -> Result<()> {
     ddl.create(Namespace::Schemas, "public", Definition::Schema)?;
-    ddl.add_cluster(DEFAULT_CLUSTER, "50cc", 1)
+    let cluster = Cluster { size: "50cc".into(), replication_factor: 1, managed: true, ..Cluster::default() };
+    ddl.add_cluster(DEFAULT_CLUSTER, cluster)
 }
 
 fn index_histories(ddl: &mut Ddl) -> Result<()> {

@@ -69,6 +69,12 @@ pub enum FollowUp {
     Hydrate {
         view: Id,
     },
+    /// Have a serial column go on as if `last` were the last value that it gave.
+    Restart {
+        table: Id,
+        counter: usize,
+        last: i64,
+    },
     /// After the commit, wait for the cluster's resize to end.
     AwaitResize {
         cluster: Id,

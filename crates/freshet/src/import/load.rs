@@ -1,17 +1,16 @@
 //! The table on the server: what it is like, and one transaction that creates and fills it.
 
-use std::error::Error as _;
 use std::io::{BufWriter, Write};
 
 use freshet_format::copy::push_escaped;
 use freshet_sql::quote_identifier;
-use freshet_store::PostgresUrl;
-use freshet_value::{Error, Result, SqlState, Type};
-use postgres::{Client, Config};
+use freshet_value::{Error, Result, Type};
+use postgres::Client;
 
 use super::columns::Column;
 use super::sheet::Sheet;
 use super::{locate, shown, unreadable};
+use crate::client::{Server, failure};
 
 const SEND_BYTES: usize = 64 << 10;
 
@@ -47,10 +46,8 @@ impl Target {
 }
 
 impl Table {
-    pub fn find(url: &str, name: String) -> Result<Self> {
-        let PostgresUrl { config, tls } = url.parse()?;
-        let refused = |error| failure(error).with_hint("--url says where the server is, and who logs in.");
-        let mut client = Config::from(config).connect(tls).map_err(refused)?;
+    pub fn find(server: &Server, name: String) -> Result<Self> {
+        let mut client = server.connect()?;
         let columns = match client.prepare(&format!("SELECT * FROM {name}")) {
             Err(error) if error.code() == Some(&postgres::error::SqlState::UNDEFINED_TABLE) => None,
             other => Some(other.map_err(failure)?.columns().iter().map(Target::described).collect()),
@@ -119,16 +116,5 @@ fn trace(mut error: Error, sheet: &Sheet, columns: &[Column]) -> Error {
         }
         Ok(())
     });
-    error
-}
-
-fn failure(error: postgres::Error) -> Error {
-    let Some(refusal) = error.as_db_error() else {
-        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-        return Error::new(SqlState::CONNECTION_FAILURE, format!("{error}{cause}"));
-    };
-    let mut error = Error::new(SqlState::DATA_EXCEPTION, refusal.message());
-    let [detail, hint, context] = [refusal.detail(), refusal.hint(), refusal.where_()].map(|it| it.map(String::from));
-    (error.detail, error.hint, error.context) = (detail, hint, context);
     error
 }

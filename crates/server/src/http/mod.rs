@@ -23,6 +23,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use freshet_connectors::Webhooks;
 use freshet_coordinator::Coordinator;
 use freshet_monitor::{METRICS_CONTENT_TYPE, Monitor};
 use freshet_value::Result;
@@ -38,6 +39,7 @@ pub fn serve(
     listener: TcpListener,
     gate: Arc<Gate>,
     monitor: Arc<Monitor>,
+    webhooks: Arc<Webhooks>,
     hosts: Vec<String>,
     console: &'static [Asset],
 ) -> Result<()> {
@@ -49,7 +51,7 @@ pub fn serve(
     let guarded = Router::new()
         .route("/api/sql", get(socket::upgrade).post(sql::post))
         .with_state(coordinator.clone())
-        .merge(webhook::routes(coordinator.clone()))
+        .merge(webhook::routes(webhooks))
         .route_layer(logged_in.clone())
         .merge(logins.routes())
         .merge(console::routes(console))

@@ -10,8 +10,8 @@ use axum::extract::{DefaultBodyLimit, Extension, FromRequest, Path, Request, Sta
 use axum::http::StatusCode;
 use axum::routing::post;
 use freshet_catalog::{Catalog, DATABASE, Namespace, Privilege};
-use freshet_connect::{Format, SourceSpec, webhook};
-use freshet_coordinator::{CommitRequest, Coordinator, Patient};
+use freshet_connect::{Format, SourceSpec};
+use freshet_connectors::Webhooks;
 use freshet_value::Id;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -24,15 +24,15 @@ const MAX_CONCURRENT_REQUESTS: usize = 256;
 
 type Refusal = (StatusCode, String);
 
-pub fn routes(coordinator: Arc<Coordinator>) -> Router {
+pub fn routes(webhooks: Arc<Webhooks>) -> Router {
     Router::new()
         .route("/api/webhook/{database}/{schema}/{name}", post(receive))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state((coordinator, Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS))))
+        .with_state((webhooks, Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS))))
 }
 
 async fn receive(
-    State((coordinator, places)): State<(Arc<Coordinator>, Arc<Semaphore>)>,
+    State((webhooks, places)): State<(Arc<Webhooks>, Arc<Semaphore>)>,
     Extension(visitor): Extension<Visitor>,
     Path(path): Path<[String; 3]>,
     request: Request,
@@ -42,13 +42,13 @@ async fn receive(
     let late = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n".to_owned());
     let body = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await.map_err(late)?;
     let body = body.map_err(|rejection| (rejection.status(), rejection.body_text()))?;
-    let work = move || drop((answer.send(append(&coordinator, visitor.user, &path, &body)), place));
+    let work = move || drop((answer.send(append(&webhooks, visitor.user, &path, &body)), place));
     freshet_coordinator::spawn("webhook", work).map_err(|_| busy())?;
     answered.await.map_err(|_| busy())?
 }
 
-fn append(coordinator: &Arc<Coordinator>, user: Id, path: &[String; 3], body: &[u8]) -> Result<(), Refusal> {
-    let catalog = coordinator.catalog();
+fn append(webhooks: &Webhooks, user: Id, path: &[String; 3], body: &[u8]) -> Result<(), Refusal> {
+    let catalog = webhooks.coordinator.catalog();
     let missing = || (StatusCode::NOT_FOUND, format!("{} is not a webhook source\n", path.join(".")));
     let (id, format) = find(&catalog, path).ok_or_else(missing)?;
     let source = catalog.get(id).ok_or_else(missing)?;
@@ -57,12 +57,11 @@ fn append(coordinator: &Arc<Coordinator>, user: Id, path: &[String; 3], body: &[
         let allowed = catalog.rights(user).require(privilege, on);
         allowed.map_err(|error| (StatusCode::FORBIDDEN, format!("{}\n", error.message)))?;
     }
-    let row =
-        webhook::decode(format, body).map_err(|error| (StatusCode::BAD_REQUEST, format!("{}\n", error.message)))?;
-    let mut request = CommitRequest { requires: vec![id], ..CommitRequest::default() };
-    request.write_rows([(id, row, 1)]);
-    let committed = coordinator.commit(request, &mut Patient);
-    committed.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{}\n", error.message)))
+    match webhooks.receive(id, format, body) {
+        Ok(None) => Ok(()),
+        Ok(Some(rejection)) => Err((StatusCode::BAD_REQUEST, format!("{}\n", rejection.message))),
+        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, format!("{}\n", error.message))),
+    }
 }
 
 fn find<'a>(catalog: &'a Catalog, [database, schema, name]: &[String; 3]) -> Option<(Id, &'a Format)> {

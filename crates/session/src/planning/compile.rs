@@ -27,7 +27,7 @@ pub struct Compiled {
 pub enum Work {
     Query(Planned),
     /// Its `rows` have been moved to the plan.
-    Write(Write, Planned),
+    Write(Box<Write>, Planned),
     /// EXPLAIN ANALYZE of a query.
     Analyze(Planned),
     Subscribe(SubscribePlan),
@@ -45,7 +45,7 @@ pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mu
         let mut named = named_relations(&rows);
         named.retain(|id| *id != write.table.id || write.reads_table);
         let planned = session.planner().plan(BTreeSet::new(), |objects| freshet_plan::plan_rows(rows, objects))?;
-        return Ok(Compiled { work: Work::Write(write, Planned { named, ..planned }), columns });
+        return Ok(Compiled { work: Work::Write(Box::new(write), Planned { named, ..planned }), columns });
     }
     if let Some(query) = analyzed_query(statement) {
         let work = Work::Analyze(plan_analysis(session, query, parameters)?);

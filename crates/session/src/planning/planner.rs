@@ -26,6 +26,8 @@ pub struct Planned {
     pub key_reads: BTreeMap<Id, KeyReads>,
     /// Where it runs. Absent if it is so small that the session tries it first.
     pub cluster: Option<Id>,
+    /// The materialized views that it is computed from and whose clusters may be suspended, each with its cluster.
+    pub suspendable: Vec<(Id, Id)>,
     pub reads_clock: bool,
     pub reads_session: bool,
     /// What the user should know about it.
@@ -132,6 +134,7 @@ impl<'a> Planner<'a> {
             .unwrap_or_default();
         Ok(Planned {
             key_reads: plan.key_reads(),
+            suspendable: self.suspendable_views(&sources),
             reads_clock: plan.reads_clock(),
             reads_session: plan.find_scalar(reads_session).is_some(),
             is_light: plan.is_light(),
@@ -168,6 +171,15 @@ impl<'a> Planner<'a> {
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
         }
         Ok(own.id)
+    }
+
+    fn suspendable_views(&self, sources: &[Source]) -> Vec<(Id, Id)> {
+        let catalog = self.transaction.catalog();
+        let with_cluster = |id: Id| {
+            let cluster = catalog.get(id).filter(|it| !it.is_index())?.record.placement()?.cluster;
+            catalog.get(cluster)?.as_cluster()?.suspend_after_ms.map(|_| (id, cluster))
+        };
+        catalog.with_inputs(sources.iter().map(|source| source.id())).into_iter().filter_map(with_cluster).collect()
     }
 
     fn indexes_elsewhere(&self, named: &BTreeSet<Id>, cluster: Id) -> Vec<Error> {

@@ -120,6 +120,8 @@ impl Session {
                 }
                 (Work::Subscribe(plan), Some(statement)) => {
                     let stream = subscribe(self, plan, parameters, watch)?;
+                    // It may need a cluster that is suspended.
+                    self.coordinator.status_changed.ring();
                     stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose()?
                 }
             };

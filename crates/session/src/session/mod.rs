@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use freshet_catalog::{Catalog, DATABASE, SearchPath};
 use freshet_coordinator::settings::{self, SETTINGS, Setting, Values};
-use freshet_coordinator::{Activity, Caller, CancelKey, Coordinator, Registration};
+use freshet_coordinator::{Activity, Caller, CancelKey, Coordinator, Presence, Registration};
 use freshet_expr::Context;
 use freshet_value::{Error, Id, Result, Row, SqlState, TimeZone};
 
@@ -152,6 +152,10 @@ impl Session {
 
     pub(crate) fn settings(&self) -> &Arc<Values> {
         self.variables.current()
+    }
+
+    pub(crate) fn presence(&self) -> &Presence {
+        &self.registration
     }
 
     pub(crate) fn authority(&self) -> Authority<'_> {

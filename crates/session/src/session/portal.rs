@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use freshet_sql::Shape;
-use freshet_sql::ast::Identifier;
+use freshet_sql::ast::{Identifier, Parsed};
 use freshet_value::{Column, Error, Members, Result, Row, SqlState, Type};
 
+use crate::history::Work;
+use crate::limits::Limits;
 use crate::planning::prepared::Prepared;
 use crate::statements::Outcome;
 use crate::stream::{Demand, Stream};
@@ -58,38 +60,50 @@ impl Session {
         self.portals.remove("");
         if let Some((prepared, parameters)) = self.by_shape(text)? {
             let mut watch = self.watch(client, Some(text.into()));
-            self.run_to_end(Portal::new(prepared, parameters, &[])?, true, &mut watch)?;
-            return self.sync();
+            let result = self.run_to_end(Portal::new(prepared, parameters, &[])?, true, &mut watch);
+            self.record(text.trim_ascii().trim_end_matches(';'), &watch.limits, watch.work, result.as_ref().err());
+            return result;
         }
-        let (statements, text) = (self.limits().parse(text)?, Arc::<str>::from(text));
+        let limits = self.limits();
+        let parsed = limits.parse(text).inspect_err(|error| self.record(text, &limits, Work::default(), Some(error)));
+        let (statements, text) = (parsed?, Arc::<str>::from(text));
         let count = statements.len();
         if count == 0 {
-            client.empty()?;
+            return client.empty().and_then(|()| self.sync());
         }
-        for (place, parsed) in statements.into_iter().enumerate() {
+        for (place, Parsed { statement, span }) in statements.into_iter().enumerate() {
             let mut watch = self.watch(client, Some(text.clone()));
-            let portal = Portal::new(
-                Prepared::new(self, text.clone(), Some(parsed.statement), Vec::new(), &watch.limits)?,
-                Row::default(),
-                &[],
-            )?;
-            if !portal.description.parameters.is_empty() {
-                return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "there is no parameter $1").at(parsed.span.start));
-            }
-            self.run_to_end(portal, place + 1 == count, &mut watch)?;
+            let prepared = Prepared::new(self, text.clone(), Some(statement), Vec::new(), &watch.limits);
+            let result = prepared.and_then(|prepared| {
+                if !prepared.description.parameters.is_empty() {
+                    return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "there is no parameter $1").at(span.start));
+                }
+                self.run_to_end(Portal::new(prepared, Row::default(), &[])?, place + 1 == count, &mut watch)
+            });
+            self.record(&text[span], &watch.limits, watch.work, result.as_ref().err());
+            result?;
         }
-        self.sync()
+        Ok(())
     }
 
+    /// The `last` statement of a simple query commits an implicit transaction.
     fn run_to_end(&mut self, mut portal: Portal, last: bool, watch: &mut Watch) -> Result<()> {
         self.start(&mut portal, last, watch)?;
         portal.columns().map_or(Ok(()), |columns| watch.client.describe(columns))?;
-        self.send(&mut portal, None, watch)
+        self.send(&mut portal, None, watch)?;
+        drop(portal);
+        if last { self.sync() } else { Ok(()) }
     }
 
     /// `Type::Unknown` asks for inference. An error's position is in `text`.
     pub fn prepare(&mut self, name: &str, text: &str, types: Vec<Type>) -> Result<()> {
         let limits = self.limits();
+        let prepared = self.compile_one(text, types, &limits);
+        let prepared = prepared.inspect_err(|error| self.record(text, &limits, Work::default(), Some(error)))?;
+        self.keep_statement(name, prepared)
+    }
+
+    fn compile_one(&mut self, text: &str, types: Vec<Type>, limits: &Limits) -> Result<Arc<Prepared>> {
         let mut statements = limits.parse(text)?;
         if statements.len() > 1 {
             return Err(Error::new(
@@ -98,8 +112,7 @@ impl Session {
             ));
         }
         let statement = statements.pop().map(|parsed| parsed.statement);
-        let prepared = Prepared::new(self, text.into(), statement, types, &limits)?;
-        self.keep_statement(name, prepared)
+        Prepared::new(self, text.into(), statement, types, limits)
     }
 
     pub fn describe_statement(&self, name: &str) -> Result<Arc<Description>> {
@@ -126,8 +139,9 @@ impl Session {
     pub fn execute(&mut self, name: &str, limit: Option<u64>, last: bool, client: &mut dyn Client) -> Result<()> {
         let (name, mut portal) = self.portals.remove_entry(name).ok_or_else(|| no_portal(name))?;
         let (mut watch, transaction) = (self.watch(client, portal.text.clone()), self.transaction.number);
-        self.start(&mut portal, last, &mut watch)?;
-        self.send(&mut portal, limit, &mut watch)?;
+        let result = self.start(&mut portal, last, &mut watch).and_then(|()| self.send(&mut portal, limit, &mut watch));
+        self.record(portal.text.as_deref().unwrap_or_default(), &watch.limits, watch.work, result.as_ref().err());
+        result?;
         if self.transaction.number == transaction {
             self.portals.insert(name, portal);
         }
@@ -206,6 +220,7 @@ impl Session {
             State::Started(Outcome::Done(tag)) => std::mem::take(tag),
             State::Started(Outcome::Rows(stream, tag)) => {
                 let sent = stream.send(Demand { rows: limit, ..Demand::default() }, watch, send_row)?;
+                watch.work.rows = Some(sent);
                 if limit == Some(sent) {
                     return watch.client.suspend();
                 }
@@ -227,6 +242,7 @@ impl Session {
             }
         };
         portal.state = State::Finished;
+        watch.work.rows = tag.rsplit(' ').next().and_then(|count| count.parse().ok());
         if tag.is_empty() { watch.client.empty() } else { watch.client.complete(&tag) }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_catalog::ddl::{self, FollowUp};
 use freshet_catalog::{Draft, Entry};
 use freshet_coordinator::settings::{self, Setting};
-use freshet_coordinator::{Plans, Successor};
+use freshet_coordinator::{Counters, Plans, Successor};
 use freshet_sql::ast::{Access, AlterAction, Definition, Identifier, RoleChange};
 use freshet_value::{Error, Id, Result, SqlState};
 
@@ -63,6 +63,11 @@ pub fn define(session: &mut Session, definition: &Definition, text: &str, watch:
             let changes = &mut session.transaction.changes;
             let successor = Successor::hydrate(&session.coordinator, &changes.draft, view, watch)?;
             changes.successors.insert(view, Arc::new(successor));
+        }
+        FollowUp::Restart { table, counter, last } => {
+            let restarts = &mut session.transaction.changes.restarts;
+            let restarted = Counters::restarted_at(restarts.get(&table).map(Arc::as_ref), (table, counter), last);
+            restarts.insert(table, Arc::new(restarted));
         }
         FollowUp::AwaitResize { cluster } => {
             session.commit(false, watch)?;

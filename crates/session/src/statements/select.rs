@@ -33,6 +33,8 @@ pub fn select(
         false if planned.sources.iter().all(is_by_key) => Reach::Keys,
         false => Reach::Rows,
     };
+    let views = &planned.suspendable;
+    let need = (!views.is_empty()).then(|| session.coordinator.need_views(views, watch)).transpose()?;
     let read = match &planned.as_of {
         Some(time) => as_of::read(session, planned, time.evaluate(session, parameters, watch)?, watch)?,
         None => session.transaction.read(&planned.sources, reach, purpose, watch)?,
@@ -91,6 +93,7 @@ pub fn select(
     let is_own = session.transaction.catalog().name(cluster) == session.settings().cluster;
     let replica = Some(session.settings().replica.clone()).filter(|name| is_own && !name.is_empty());
     let target = Target { cluster, replica };
+    watch.work.cluster = Some(cluster);
     let borrow = || target.borrow(&session.coordinator, &indexes, time);
     let borrowed = (planned.is_light && snapshots.is_empty() && !indexes.is_empty()).then(borrow).flatten();
     if let Some(rows) = borrowed.and_then(|borrowed| borrowed.run(&planned.plan, &context)) {
@@ -98,7 +101,7 @@ pub fn select(
     }
     let (plan, stored) = (planned.plan.clone(), snapshots.into_iter().collect());
     let query = Query { plan, context, time, stored, live_keys, indexes };
-    Ok(Some(Stream::remote(RemoteQuery::new(session.coordinator.clone(), target, query, hold)?)))
+    Ok(Some(Stream::remote(RemoteQuery::new(session.coordinator.clone(), target, query, hold, need)?)))
 }
 
 pub fn context_for(session: &Session, planned: &Planned, parameters: &Row, writes: bool) -> Context {

@@ -23,7 +23,7 @@ pub struct TableRows {
     pub entry: Arc<Entry>,
     pub context: Context,
     coordinator: Arc<Coordinator>,
-    /// The transaction's own counters, after TRUNCATE ... RESTART IDENTITY.
+    /// The transaction's own counters, after a RESTART.
     restarted: Option<Arc<Counters>>,
     /// The columns that declare a precision of seconds, each with it.
     precisions: Vec<(usize, i32)>,
@@ -151,7 +151,9 @@ impl TableRows {
         }
         let (serial, declared) =
             (self.entry.as_table().and_then(|table| table.columns[column].serial), &self.entry.columns()[column]);
-        let counters = self.restarted.as_deref().unwrap_or(&self.coordinator.counters);
+        let counter = (self.entry.id, serial.and_then(|serial| serial.counter).unwrap_or(column));
+        let counters =
+            self.restarted.as_deref().filter(|it| it.replaces(counter)).unwrap_or(&self.coordinator.counters);
         let next = serial.and_then(|serial| counters.next(self.entry.id, column, serial, &declared.ty));
         next.map(Datum::Int).ok_or_else(|| {
             let message =

@@ -238,7 +238,9 @@ pub enum AlterAction {
     /// Of a cluster or a schema.
     Swap(Identifier),
     /// Of a cluster. `wait` holds the options of `WITH (WAIT UNTIL READY (...))`: `timeout`, `on timeout`.
-    Set { options: Vec<NamedOption>, wait: Option<Vec<NamedOption>> },
+    Set { options: Vec<NamedOption>, reset: Vec<NamedOption>, wait: Option<Vec<NamedOption>> },
+    /// Of a table: `ALTER COLUMN column RESTART [WITH next]`.
+    Restart { column: Identifier, next: Option<i64> },
 }
 
 #[derive(Clone, Debug, PartialEq)]

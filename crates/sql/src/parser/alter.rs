@@ -131,8 +131,14 @@ impl Parser<'_> {
 
     fn alter_action(&mut self, kind: ObjectKind, name: &Name) -> Result<AlterAction> {
         use ObjectKind::{Cluster, MaterializedView, Schema, Table, View};
-        if kind == Cluster && self.eat("set") {
+        if kind == Cluster && matches!(self.peek(), "set" | "reset") {
             return self.alter_cluster();
+        }
+        if kind == Table
+            && self.at("alter")
+            && self.token_after(2 + usize::from(self.at("alter column"))).text == "restart"
+        {
+            return self.restart_column();
         }
         if kind == ObjectKind::Connection && matches!(self.peek(), "set" | "reset" | "drop") && !self.at("set schema") {
             return self.alter_connection();
@@ -212,7 +218,12 @@ impl Parser<'_> {
     }
 
     fn alter_cluster(&mut self) -> Result<AlterAction> {
-        let options = if self.at("(") { self.bracketed(Self::options)? } else { self.options()? };
+        let is_reset = self.advance().text == "reset";
+        let named = if self.at("(") { self.bracketed(Self::options)? } else { self.options()? };
+        if let Some(valued) = named.iter().find(|option| is_reset && option.value.is_some()) {
+            return Err(invalid("RESET takes no value", valued.position));
+        }
+        let (options, reset) = if is_reset { (Vec::new(), named) } else { (named, Vec::new()) };
         let wait = self.after("with", |parser| {
             parser.bracketed(|parser| {
                 parser.refuse("", &["wait for"])?;
@@ -220,7 +231,19 @@ impl Parser<'_> {
                 if parser.at("(") { parser.bracketed(Self::options) } else { Ok(Vec::new()) }
             })
         })?;
-        Ok(AlterAction::Set { options, wait })
+        Ok(AlterAction::Set { options, reset, wait })
+    }
+
+    fn restart_column(&mut self) -> Result<AlterAction> {
+        self.eat_any(&["alter column", "alter"]);
+        let column = self.identifier()?;
+        self.expect("restart")?;
+        let has_value = self.eat("with") || !(self.at_statement_end() || self.at(","));
+        let next = has_value.then(|| self.integer()).transpose()?;
+        if self.at(",") {
+            return Err(super::unsupported("RESTART together with other changes", self.position()));
+        }
+        Ok(AlterAction::Restart { column, next })
     }
 
     pub(super) fn comment(&mut self) -> Result<Definition> {

@@ -1,0 +1,275 @@
+//! The statements that make a catalog again on a new server. Their order follows from names and dependencies alone,
+//! so two servers that have the same objects give the same text.
+
+use std::collections::BTreeSet;
+
+use freshet_sql::{names_in, quote_identifier, quote_literal};
+use freshet_value::{Id, Type};
+
+use crate::create_sql::{cluster_options, identifiers, storage_options};
+use crate::{
+    Catalog, Connector, DATABASE, DEFAULT_CLUSTER, Definition, Entry, Grant, Namespace, Privilege, Serial,
+    TEMPORARY_PREFIX, Table,
+};
+
+const PUBLIC_SCHEMA: &str = "public";
+
+pub struct Step {
+    /// With its semicolon. It may be several, or a comment.
+    pub statement: String,
+    /// It belongs with the rows, and not with the definitions.
+    pub is_data: bool,
+    /// Gives the rows that follow a `COPY`.
+    pub rows_query: Option<String>,
+}
+
+/// The value that a table's serial column is to give next, unless it has given none.
+pub type NextValue<'a> = &'a dyn Fn(Id, usize, Serial) -> Option<i64>;
+
+struct Dump<'a> {
+    catalog: &'a Catalog,
+    /// Those that cannot be computed, and all that is built on them.
+    broken: BTreeSet<Id>,
+    made: BTreeSet<Id>,
+    steps: Vec<Step>,
+}
+
+/// Kinds of object, in the order in which they are made. Rows are loaded between `Tables` and `Derived`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Roles,
+    Schemas,
+    Clusters,
+    Replicas,
+    Types,
+    Secrets,
+    Connections,
+    Sources,
+    Tables,
+    Derived,
+    Sinks,
+    Settings,
+}
+
+fn stage(entry: &Entry) -> Stage {
+    match &entry.record.definition {
+        Definition::Role(_) => Stage::Roles,
+        Definition::Schema => Stage::Schemas,
+        Definition::Cluster(_) => Stage::Clusters,
+        Definition::Replica(_) => Stage::Replicas,
+        Definition::Type(_) => Stage::Types,
+        Definition::Connector(Connector::Secret { .. }) => Stage::Secrets,
+        Definition::Connector(Connector::Connection(_)) => Stage::Connections,
+        Definition::Connector(Connector::Source(_) | Connector::Table(_)) => Stage::Sources,
+        Definition::Table(_) | Definition::Builtin => Stage::Tables,
+        Definition::View(_) | Definition::Index(_) => Stage::Derived,
+        Definition::Connector(Connector::Sink(_)) => Stage::Sinks,
+        Definition::Setting(_) => Stage::Settings,
+    }
+}
+
+pub fn steps(catalog: &Catalog, next_value: NextValue) -> Vec<Step> {
+    let is_temporary = |entry: &Entry| {
+        catalog.is_temporary(entry) || stage(entry) == Stage::Schemas && entry.name().starts_with(TEMPORARY_PREFIX)
+    };
+    let mut entries =
+        Vec::from_iter(catalog.entries().map(|it| &**it).filter(|it| !it.is_system() && !is_temporary(it)));
+    entries.sort_by_cached_key(|entry| (stage(entry), catalog.qualified_name(entry.id)));
+    let broken = catalog.with_users(entries.iter().filter(|it| it.fault().is_some()).map(|it| it.id));
+    let mut dump = Dump { catalog, broken, made: BTreeSet::new(), steps: Vec::new() };
+    let (stored, derived) = entries.split_at(entries.partition_point(|entry| stage(entry) <= Stage::Tables));
+
+    dump.push(format!("SET search_path = {PUBLIC_SCHEMA};\nSET TimeZone = 'UTC'"));
+    stored.iter().for_each(|entry| dump.make(entry));
+    stored.iter().for_each(|entry| entry.as_table().into_iter().for_each(|it| dump.fill(entry, it, next_value)));
+    derived.iter().for_each(|entry| dump.make(entry));
+    entries.retain(|entry| !dump.broken.contains(&entry.id));
+    for describe in [Dump::comment, Dump::grant, Dump::give_away] {
+        entries.iter().for_each(|entry| describe(&mut dump, entry));
+    }
+    dump.remove_defaults();
+    dump.configure();
+    dump.steps
+}
+
+impl Dump<'_> {
+    fn push(&mut self, statement: String) {
+        self.steps.push(Step { statement: statement + ";", is_data: false, rows_query: None });
+    }
+
+    /// As in `MATERIALIZED VIEW public.revenue`.
+    fn subject(&self, entry: &Entry) -> String {
+        format!("{} {}", entry.record.noun().to_uppercase(), self.catalog.qualified_name(entry.id))
+    }
+
+    /// Makes the entry, after all that it needs.
+    fn make(&mut self, entry: &Entry) {
+        if entry.is_system() || !self.made.insert(entry.id) {
+            return;
+        }
+        let catalog = self.catalog;
+        // A view is planned with the indexes that there are when it is made.
+        let inputs = if entry.is_index() { Vec::new() } else { entry.record.inputs() };
+        let indexes = inputs.into_iter().flat_map(|input| catalog.users(input)).filter(|user| user.is_index());
+        let needed = entry.record.uses().into_iter().filter_map(|id| catalog.get(id)).chain(indexes);
+        let mut needed = Vec::from_iter(needed.filter(|it| !catalog.is_temporary(it)));
+        needed.sort_by_cached_key(|it| (it.is_index(), catalog.qualified_name(it.id)));
+        needed.into_iter().for_each(|it| self.make(it));
+
+        let Some(statement) = self.creation(entry) else { return };
+        if !self.broken.contains(&entry.id) {
+            return self.push(statement);
+        }
+        let reason = entry.fault().map_or("it is built on something that cannot be computed", |it| &it.message);
+        let note = format!("Left out, because {reason}:\n{statement}");
+        self.push(Vec::from_iter(note.split(['\n', '\r']).map(|line| format!("-- {line}"))).join("\n"));
+    }
+
+    /// Nothing for what another statement creates.
+    fn creation(&self, entry: &Entry) -> Option<String> {
+        let (catalog, name) = (self.catalog, self.catalog.qualified_name(entry.id));
+        let schemas = self.schemas_of_types(entry);
+        let mut statement = match &entry.record.definition {
+            Definition::Role(role) => {
+                let words = [(role.login, " LOGIN"), (role.superuser, " SUPERUSER")];
+                format!("CREATE ROLE {name}{}", String::from_iter(words.iter().filter(|it| it.0).map(|it| it.1)))
+            }
+            Definition::Schema if entry.name() == PUBLIC_SCHEMA => format!("CREATE SCHEMA IF NOT EXISTS {name}"),
+            Definition::Cluster(cluster) if entry.name() == DEFAULT_CLUSTER => {
+                format!("ALTER CLUSTER {name} SET ({})", cluster_options(cluster))
+            }
+            Definition::Replica(_) if catalog.get(entry.record.parent()?)?.as_cluster()?.managed => return None,
+            Definition::Connector(Connector::Table(table)) if table.is_part => {
+                format!("ALTER TABLE {name} SET ({})", storage_options(entry)?)
+            }
+            Definition::Connector(Connector::Connection(_)) => catalog.create_sql(entry)? + " WITH (VALIDATE = false)",
+            Definition::View(view) if entry.fault().is_none() => {
+                let whole = catalog.create_sql(entry)?;
+                whole.strip_suffix(&catalog.view_query(view))?.to_owned()
+                    + &catalog.restated_query(entry, view, &schemas)
+            }
+            _ => catalog.create_sql(entry)?,
+        };
+        if schemas.iter().any(|schema| schema != PUBLIC_SCHEMA) {
+            statement = format!(
+                "SET search_path = {};\n{statement};\nSET search_path = {PUBLIC_SCHEMA}",
+                identifiers(&schemas)
+            );
+        }
+        if let Some(placement) = entry.record.placement().filter(|placement| placement.time_zone != "UTC") {
+            statement =
+                format!("SET TimeZone = {};\n{statement};\nSET TimeZone = 'UTC'", quote_literal(&placement.time_zone));
+        }
+        Some(statement)
+    }
+
+    /// Where the types are that the entry's statement names without a schema.
+    fn schemas_of_types(&self, entry: &Entry) -> Vec<String> {
+        let named: Vec<&Type> = match &entry.record.definition {
+            Definition::View(view) => view.types.iter().filter(|it| it.0.len() == 1).map(|(_, ty)| ty).collect(),
+            Definition::Table(table) => table.columns.iter().filter_map(|column| column.defined.as_ref()).collect(),
+            _ => Vec::new(),
+        };
+        let listed = named.into_iter().filter_map(|ty| self.catalog.defined_types().listing(ty));
+        let unqualified = listed.filter(|it| entry.relation.is_some() || it.holder.declared_type().is_none());
+        Vec::from_iter(BTreeSet::from_iter(unqualified.map(|it| self.catalog.name(it.schema).to_owned())))
+    }
+
+    fn fill(&mut self, entry: &Entry, table: &Table, next_value: NextValue) {
+        let (name, columns) = (self.catalog.qualified_name(entry.id), entry.columns());
+        let quoted = |place: usize| quote_identifier(&columns[place].name);
+        // Not every type has an order, and values that are equal may be written differently.
+        let order = match entry.primary_key() {
+            Some(key) => Vec::from_iter(key.iter().map(|place| quoted(*place))),
+            None => Vec::from_iter((0..columns.len()).map(|place| quoted(place) + "::text")),
+        };
+        let names = identifiers(columns.iter().map(|column| &column.name));
+        let (list, order) = match columns.is_empty() {
+            true => Default::default(),
+            false => (format!(" ({names})"), format!(" ORDER BY {}", order.join(", "))),
+        };
+        let rows_query = Some(format!("COPY (SELECT {names} FROM {name}{order}) TO STDOUT"));
+        self.steps.push(Step { statement: format!("COPY {name}{list} FROM STDIN;"), is_data: true, rows_query });
+        for (place, column) in table.columns.iter().enumerate() {
+            if let Some(next) = column.serial.and_then(|serial| next_value(entry.id, place, serial)) {
+                let statement = format!("ALTER TABLE {name} ALTER COLUMN {} RESTART WITH {next};", quoted(place));
+                self.steps.push(Step { statement, is_data: true, rows_query: None });
+            }
+        }
+    }
+
+    fn comment(&mut self, entry: &Entry) {
+        for (column, text) in BTreeSet::from_iter(&entry.record.comments) {
+            let subject = match column.and_then(|place| entry.columns().get(place)) {
+                Some(it) => format!("COLUMN {}.{}", self.catalog.qualified_name(entry.id), quote_identifier(&it.name)),
+                None => self.subject(entry),
+            };
+            self.push(format!("COMMENT ON {subject} IS {}", quote_literal(text)));
+        }
+    }
+
+    fn grant(&mut self, entry: &Entry) {
+        let (subject, name) = (self.subject(entry), |role| self.catalog.qualified_name(role));
+        let mut grants = BTreeSet::from_iter(entry.record.grants.iter().map(|Grant { grantee, privilege }| {
+            format!("GRANT {} ON {subject} TO {}", privilege.keyword(), grantee.map_or("PUBLIC".into(), name))
+        }));
+        if let Some(role) = entry.as_role() {
+            grants.extend(role.member_of.iter().map(|group| format!("GRANT {} TO {}", name(*group), name(entry.id))));
+            grants.extend(role.privileges.iter().map(|privilege| {
+                let on = if *privilege == Privilege::Create { format!("DATABASE {DATABASE}") } else { "SYSTEM".into() };
+                format!("GRANT {} ON {on} TO {}", privilege.keyword(), name(entry.id))
+            }));
+        }
+        let is_shared = entry.record.grants.contains(&Grant { grantee: None, privilege: Privilege::Usage });
+        let place = (entry.record.namespace, entry.name());
+        if !is_shared && matches!(place, (Namespace::Schemas, PUBLIC_SCHEMA) | (Namespace::Clusters, DEFAULT_CLUSTER)) {
+            grants.insert(format!("REVOKE USAGE ON {subject} FROM PUBLIC"));
+        }
+        grants.into_iter().for_each(|statement| self.push(statement));
+    }
+
+    /// A replica has its cluster's owner, and an index its relation's.
+    fn give_away(&mut self, entry: &Entry) {
+        let is_part = match &entry.record.definition {
+            Definition::Index(index) => matches!(index.on, Id::User(_)),
+            definition => matches!(definition, Definition::Replica(_)),
+        };
+        if !is_part && self.catalog.name(entry.record.owner) != DATABASE {
+            let owner = self.catalog.qualified_name(entry.record.owner);
+            self.push(format!("ALTER {} OWNER TO {owner}", self.subject(entry)));
+        }
+    }
+
+    /// Of the objects that a new server has, those that this one has not.
+    fn remove_defaults(&mut self) {
+        for (namespace, kind, name) in
+            [(Namespace::Schemas, "SCHEMA", PUBLIC_SCHEMA), (Namespace::Clusters, "CLUSTER", DEFAULT_CLUSTER)]
+        {
+            if self.catalog.find(namespace, name).is_none() {
+                self.push(format!("DROP {kind} IF EXISTS {}", quote_identifier(name)));
+            }
+        }
+    }
+
+    fn configure(&mut self) {
+        let catalog = self.catalog;
+        for entry in catalog.members(Namespace::Roles) {
+            for (name, value) in entry.as_role().into_iter().flat_map(|role| &role.settings) {
+                self.push(format!("ALTER ROLE {} SET {}", quote_identifier(entry.name()), assignment(name, value)));
+            }
+        }
+        for entry in catalog.members(Namespace::Settings) {
+            if let Definition::Setting(value) = &entry.record.definition {
+                self.push(format!("ALTER SYSTEM SET {}", assignment(entry.name(), value)));
+            }
+        }
+    }
+}
+
+fn assignment(name: &str, value: &str) -> String {
+    let values = match name {
+        "search_path" => Vec::from_iter(names_in(value).iter().map(|(schema, _)| quote_literal(schema))).join(", "),
+        _ => quote_literal(value),
+    };
+    format!("{} = {}", quote_identifier(name), if values.is_empty() { "''" } else { &values })
+}

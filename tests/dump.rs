@@ -1,0 +1,116 @@
+//! `freshet dump`: its replay makes a server that gives the same answers, and the same dump.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use crate::support::{Freshet, Postgres, Session};
+
+const OBJECTS: &str = r#"
+    CREATE ROLE staff CREATECLUSTER; CREATE USER "Ada L" PASSWORD 'a password' IN ROLE staff, mz_monitor;
+    GRANT CREATE ON DATABASE freshet TO staff; ALTER ROLE "Ada L" SET search_path = "$user", shop;
+    ALTER SYSTEM SET advice_observation_period = '1h';
+    CREATE SCHEMA shop; CREATE TYPE shop.mood AS ENUM ('sad', 'it''s ok'); CREATE TYPE a_pair AS (m shop.mood, n int);
+    CREATE CLUSTER serving (SIZE '25cc', MAX SIZE '100cc', SUSPEND AFTER '24h');
+    CREATE CLUSTER by_hand (SIZE '25cc', REPLICATION FACTOR 0); CREATE CLUSTER REPLICA by_hand.one SIZE '25cc';
+    ALTER CLUSTER default SET (SIZE '25cc'); REVOKE USAGE ON SCHEMA public FROM PUBLIC;
+    CREATE TABLE shop.orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, turn serial, gone int,
+        year int CHECK (orders.year > extract(year FROM date '1999-01-01')), m shop.mood, is_new bool, note text);
+    ALTER TABLE shop.orders ALTER is_new SET DEFAULT true AND 1 IS NOT NULL;
+    INSERT INTO shop.orders (year, m, note) VALUES (2001, 'sad', E'a\tb\n\\.\n'), (2002, 'it''s ok', NULL), (2003, NULL, '');
+    DELETE FROM shop.orders WHERE id = 3;
+    CREATE UNIQUE INDEX one_a_year ON shop.orders (year); CREATE INDEX later IN CLUSTER serving ON shop.orders ((year + 1) DESC);
+    CREATE TABLE bag (t text, j json, p a_pair, f float8, at timestamptz, b bytea); CREATE TABLE nothing ();
+    INSERT INTO bag VALUES (U&'\FEFFx', '{"a": 1}', ('sad', 1), 0.1, '2020-01-01 12:00+03', '\x00'),
+        (U&'\FEFFx', '[]', NULL, 'NaN', NULL, NULL);
+    INSERT INTO nothing DEFAULT VALUES;
+    CREATE VIEW z_star AS SELECT *, 1 AS one FROM bag; CREATE VIEW y_table AS TABLE bag;
+    CREATE VIEW a_aliased AS SELECT o.year, z.one FROM shop.orders o, z_star z;
+    CREATE VIEW grouped AS SELECT id, m FROM shop.orders GROUP BY id;
+    SET search_path = shop, public; SET TimeZone = 'Asia/Tokyo';
+    CREATE MATERIALIZED VIEW local IN CLUSTER serving AS SELECT at::text AS shown, 'sad'::mood AS m FROM bag;
+    RESET search_path; RESET TimeZone;
+    CREATE SECRET pw AS 'open sesame';
+    CREATE CONNECTION pg TO POSTGRES (HOST '127.0.0.1', PORT 1, DATABASE 'd', USER 'u', PASSWORD SECRET pw) WITH (VALIDATE = false);
+    CREATE SOURCE hook FROM WEBHOOK BODY FORMAT JSON; CREATE SOURCE house FROM LOAD GENERATOR AUCTION (UP TO 2);
+    CREATE VIEW a_count AS SELECT count(*) > 0 AS any FROM house_users;
+    ALTER TABLE house_bids SET (RETAIN HISTORY FOR '1hr'); ALTER TABLE bag SET (RETAIN HISTORY FOR '2hr');
+    ALTER MATERIALIZED VIEW shop.local SET (RETAIN HISTORY FOR '3hr'); ALTER SOURCE house SET (RETAIN HISTORY FOR '4hr');
+    COMMENT ON COLUMN shop.orders.note IS 'it''s
+free'; COMMENT ON CLUSTER serving IS 'reads';
+    GRANT SELECT, INSERT ON shop.orders TO staff; GRANT SELECT ON shop.local TO PUBLIC; GRANT USAGE ON SECRET pw TO staff;
+    ALTER TABLE nothing OWNER TO staff; ALTER CLUSTER by_hand OWNER TO "Ada L";
+    CREATE TEMP TABLE passing (a int)"#;
+
+/// Each leaves stored texts that no longer say what they mean.
+const CHANGES: &str = "
+    ALTER TABLE bag ADD COLUMN added int; ALTER TABLE shop.orders DROP COLUMN gone;
+    ALTER TABLE shop.orders RENAME year TO \"Year of\"; ALTER TABLE shop.orders RENAME TO sales";
+
+fn url(server: &Freshet) -> String {
+    format!("postgresql://freshet@{}/freshet", server.address())
+}
+
+fn dump(server: &Freshet, flags: &[&str]) -> String {
+    let output = Command::new(Freshet::binary()).args(["dump", "--url", &url(server)]).args(flags).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn replay(script: &str) -> Freshet {
+    let (server, mut psql) = (Freshet::start(), Postgres::tool("psql"));
+    psql.args(["-qX", "-v", "ON_ERROR_STOP=1", &url(&server)]).stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut psql = psql.spawn().unwrap();
+    psql.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    let output = psql.wait_with_output().unwrap();
+    assert!(output.status.success(), "{}\n{script}", String::from_utf8_lossy(&output.stderr));
+    server
+}
+
+fn answers(session: &mut Session) -> Vec<Vec<String>> {
+    let relations =
+        ["shop.sales", "bag", "nothing", "z_star", "y_table", "a_aliased", "grouped", "shop.local", "a_count"];
+    let others = [
+        "INSERT INTO shop.sales (\"Year of\") VALUES (2030) RETURNING id, turn, is_new",
+        "SELECT comment FROM mz_internal.mz_comments",
+        "SELECT privilege_type FROM mz_internal.mz_privileges
+         WHERE object_id NOT IN (SELECT id FROM mz_schemas WHERE name LIKE 'pg_temp%')",
+        "SELECT o.name, r.name FROM mz_objects o JOIN mz_roles r ON r.id = o.owner_id WHERE o.id LIKE 'u%' AND o.name <> 'passing'",
+        "SELECT value FROM mz_internal.mz_history_retention_strategies",
+        "SELECT parameter_value FROM mz_role_parameters",
+        "SHOW advice_observation_period",
+    ];
+    assert_eq!(session.code("INSERT INTO shop.sales (\"Year of\") VALUES (1990)"), "23514");
+    let queries = relations.map(|relation| format!("TABLE {relation}")).into_iter().chain(others.map(String::from));
+    let sorted = |query: String| {
+        let mut rows = session.rows(&query);
+        rows.sort();
+        rows
+    };
+    queries.map(sorted).collect()
+}
+
+#[test]
+fn a_replay_gives_the_same_answers_and_the_same_dump() {
+    let old = Freshet::start();
+    let mut session = old.connect();
+    session.run(OBJECTS);
+    session.run(CHANGES);
+    let (script, schema) = (dump(&old, &[]), dump(&old, &["--schema-only"]));
+    for private in ["open sesame", "a password", "SCRAM", "passing"] {
+        assert!(!script.contains(private), "{private}");
+    }
+    assert!(!schema.contains("COPY") && !schema.contains("RESTART"), "{schema}");
+    let new = replay(&script);
+    assert_eq!(dump(&new, &[]), script);
+    assert_eq!(answers(&mut new.connect()), answers(&mut session));
+    assert_eq!(dump(&old, &["--schema-only"]), schema);
+}
+
+#[test]
+fn a_server_without_its_first_cluster_and_schema_is_made_again_without_them() {
+    let old = Freshet::start();
+    old.connect().run("CREATE SCHEMA s; CREATE TABLE s.t (a int); INSERT INTO s.t VALUES (2), (1); DROP SCHEMA public; DROP CLUSTER default");
+    let script = dump(&old, &[]);
+    assert!(script.contains("COPY s.t (a) FROM STDIN;\n1\n2\n\\.\n"), "{script}");
+    assert_eq!(dump(&replay(&script), &[]), script);
+}
