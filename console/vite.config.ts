@@ -36,5 +36,5 @@ export default defineConfig(({ command }) => ({
     host: "127.0.0.1",
     proxy: { "/api": { target: process.env.FRESHET_URL ?? "http://127.0.0.1:6876", ws: true } },
   },
-  test: { testTimeout: 90_000, hookTimeout: 90_000, expect: { poll: { timeout: 60_000 } } },
+  test: { fileParallelism: false, testTimeout: 90_000, hookTimeout: 90_000, expect: { poll: { timeout: 60_000 } } },
 }));

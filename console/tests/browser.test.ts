@@ -1,80 +1,40 @@
 // Each page, in Chromium, against the binary and the console that is embedded in it.
 
-import { readFileSync } from "node:fs";
-import type { Browser, Locator, Page } from "playwright-core";
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import type { Page } from "playwright-core";
+import { expect, test } from "vitest";
 import { quoteName } from "../src/api/sql";
-import { startBrowser, startServer } from "./server";
+import {
+  button,
+  confirm,
+  download,
+  driveConsole,
+  follow,
+  list,
+  page,
+  pidOf,
+  region,
+  rowsOf,
+  run,
+  sees,
+  server,
+  write,
+} from "./driving";
+import { startServer } from "./server";
 
 const HOSTILE = `<img src=x onerror=alert(1)>"'`;
 
-let server: Awaited<ReturnType<typeof startServer>>;
-let browser: Browser;
-let page: Page;
-/** Exceptions, alerts, and breaches of the security policy: no test may cause any. */
-let mishaps: string[];
-
-beforeAll(async () => {
-  browser = await startBrowser();
-  server = await startServer();
-  await server.sql(`
-    CREATE CLUSTER work SIZE = '25cc';
-    CREATE TABLE orders (id int PRIMARY KEY, region text, amount int);
-    INSERT INTO orders SELECT n, 'north', 1 FROM generate_series(1, 100) n;
-    CREATE MATERIALIZED VIEW revenue IN CLUSTER work AS SELECT region, sum(amount) AS total FROM orders GROUP BY 1;
-    CREATE INDEX revenue_by_region ON revenue (region);`);
-});
-
-afterAll(() => Promise.all([browser?.close(), server?.stop()]));
-
-beforeEach(async () => {
-  page = await (await browser.newContext({ baseURL: server.url, reducedMotion: "reduce" })).newPage();
-  page.setDefaultTimeout(60_000);
-  mishaps = [];
-  page.on("pageerror", (error) => mishaps.push(error.message));
-  page.on("dialog", (dialog) => void (mishaps.push(dialog.message()), dialog.dismiss()));
-  page.on("console", (message) => message.text().includes("Content Security Policy") && mishaps.push(message.text()));
-});
-
-afterEach(async () => {
-  await page.context().close();
-  expect(mishaps).toEqual([]);
-});
-
-const button = (name: string, within: Page | Locator = page) => within.getByRole("button", { name, exact: true });
-const region = (name: string) => page.getByRole("region", { name, exact: true });
-const rowsOf = (table: string) => page.getByRole("table", { name: table, exact: true }).locator("tr[aria-rowindex]");
-const sees = (place: Locator, text: string | RegExp) => place.filter({ hasText: text }).first().waitFor();
-const follow = (name: string) => page.getByRole("link", { name }).first().click();
-
-async function confirm(sql: string) {
-  const dialog = page.getByRole("dialog");
-  await sees(dialog.locator("pre"), sql);
-  await button("Run", dialog).click();
-  await dialog.waitFor({ state: "detached" });
-}
-
-/** Deletes first: Chromium would give text that replaces a highlighted selection an inline style, and report it. */
-async function write(sql: string) {
-  await page.getByRole("textbox", { name: "SQL" }).press("ControlOrMeta+a");
-  await page.keyboard.press("Backspace");
-  await page.keyboard.insertText(sql);
-}
-
-async function run(sql: string) {
-  await write(sql);
-  await button("Run").click();
-}
+driveConsole(`
+  CREATE CLUSTER work SIZE = '25cc';
+  CREATE TABLE orders (id int PRIMARY KEY, region text, amount int);
+  INSERT INTO orders SELECT n, 'north', 1 FROM generate_series(1, 100) n;
+  CREATE MATERIALIZED VIEW revenue IN CLUSTER work AS SELECT region, sum(amount) AS total FROM orders GROUP BY 1;
+  CREATE INDEX revenue_by_region ON revenue (region);`);
 
 test("a killed replica is marked, and comes back", async () => {
   await page.goto("/");
   await sees(region("Cluster work"), "Online");
-  const [[pid] = []] = await server.sql(`
-    SELECT p.pid FROM mz_internal.mz_cluster_replica_processes p JOIN mz_cluster_replicas r ON r.id = p.replica_id
-    JOIN mz_clusters c ON c.id = r.cluster_id WHERE c.name = 'work'`);
-  expect(Number(pid)).toBeGreaterThan(1);
-  process.kill(Number(pid), "SIGKILL");
-  await sees(page.getByRole("list", { name: "Outages" }), "work.r1 went offline");
+  process.kill(await pidOf("work"), "SIGKILL");
+  await sees(list("Outages"), /work.r1 crashed.*It came back at/);
   await sees(region("Cluster work"), /Online.*Memory \d/);
   expect(await region("Utilization").locator("canvas").count()).toBe(3);
 });
@@ -125,7 +85,7 @@ test("objects are searched, filtered and sorted, and each has a page", async () 
   await follow("revenue");
   await sees(region("SQL"), "sum(amount)");
   await sees(rowsOf("Operators"), /\d+ (B|KiB)/);
-  await region("Memory").locator("canvas").waitFor();
+  await region("Size").locator("canvas").waitFor();
 });
 
 test("a name is only ever text", async () => {
@@ -181,7 +141,7 @@ test("a source's tables are listed apart from it, each with its status", async (
 
 test("jobs and collectors are listed", async () => {
   await page.goto("/console/jobs?job=hydration");
-  await sees(rowsOf("Newest runs"), /Hydration.*revenue.*Succeeded/);
+  await sees(rowsOf("Runs"), /Hydration.*revenue.*Succeeded/);
   await sees(rowsOf("Jobs"), /Hydration.*\d m?s/);
   await sees(rowsOf("Collectors"), /Arrangement sizes.*Succeeded.*1 h.*(in \d|now)/);
 });
@@ -195,8 +155,7 @@ test("usage is priced, and exported with no formulas", async () => {
   await page.getByLabel("Price per credit").fill("4");
   await sees(page.locator("dd"), "$3.00an hour");
   await sees(rowsOf("Credits by cluster"), "=1+1");
-  const [download] = await Promise.all([page.waitForEvent("download"), button("Export CSV").click()]);
-  expect(readFileSync(await download.path(), "utf8")).toContain(`,"'=1+1",`);
+  expect(await download("Export CSV")).toContain(`,"'=1+1",`);
 });
 
 test("the shell follows a subscription until it is cancelled", async () => {

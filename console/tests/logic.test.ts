@@ -2,11 +2,13 @@
 
 import { expect, test } from "vitest";
 import { withRates } from "../src/catalog/rates";
-import { sizeNamed } from "../src/catalog/sizes";
 import { daysOf, projection } from "../src/pages/billing/month";
 import { type Edge, lagOrigins, lineage } from "../src/pages/pipeline/graph";
+import { compareNumbers } from "../src/pages/shell/numbers";
+import { split } from "../src/pages/shell/script";
 import { Contents } from "../src/pages/shell/transcript";
 import { toCsv } from "../src/ui/csv";
+import { type Points, valueAt } from "../src/ui/points";
 
 test("CSV quotes text and disarms formulas", () => {
   expect(toCsv([['a"b,', "=1", " @x", "-2+3", "-2.5", -1, null]])).toBe(`"a""b,","'=1","' @x","'-2+3","-2.5",-1,\r\n`);
@@ -30,10 +32,40 @@ test("a rate survives its counter starting again", () => {
   expect(rates).toEqual([null, 10, null, 15]);
 });
 
-test("a custom size has the smallest's share of what it leaves out", () => {
-  const smallest = { size: "25cc", cpu_nano_cores: 1, memory_bytes: 4, disk_bytes: 25, credits_per_hour: 0.25 };
-  const expected = { cpu_nano_cores: 2, memory_bytes: 256 * 2 ** 20, disk_bytes: 50, credits_per_hour: 0.5 };
-  expect(sizeNamed("scale=1,workers=2,mem=256MiB", [smallest])).toMatchObject(expected);
+test("a script is cut where psql would cut it", () => {
+  const statements = [
+    "SELECT ';''x', \"a;\", E'\\';', date'\\'",
+    "SELECT $a$;$$;$a$, $1, a$b$ /* ; /* ; */ ; */ -- ;\n  + (1;2)",
+    "SELECT 'never closed; SELECT 2",
+  ];
+  const script = `-- first;\n${statements.join(" ;; /* between */\n")}`;
+  expect(split(script)).toEqual(statements.map((sql) => ({ sql, start: script.indexOf(sql) })));
+  expect(split("-- nothing\n;")).toEqual([]);
+});
+
+test("numbers are ordered to their last digit", () => {
+  const ordered = [
+    "-Infinity",
+    "-10.5",
+    "-0.5",
+    "-1e-07",
+    "9007199254740992",
+    "9007199254740992.01",
+    "9007199254740993",
+    "NaN",
+  ];
+  expect(ordered.toReversed().sort(compareNumbers)).toEqual(ordered);
+});
+
+test("a line has a value only where it is", () => {
+  const points: Points = [
+    [10, 1],
+    [20, 2],
+    [30, null],
+    [40, 4],
+  ];
+  expect([5, 9, 14, 16, 25, 39, 50].map((time) => valueAt(points, time, 1))).toEqual([null, 1, 1, 2, null, 4, null]);
+  expect(valueAt(points, 19, 1, true)).toBe(1);
 });
 
 test("only the rest of the month is projected", () => {

@@ -12,19 +12,29 @@ import type { Answer } from "../src/api/protocol";
 const TARGET = resolve(import.meta.dirname, "../..", process.env.CARGO_TARGET_DIR ?? "target");
 const BINARY = process.env.FRESHET_BIN ?? join(TARGET, "debug/freshet");
 
-export async function startServer() {
-  const directory = mkdtempSync(join(tmpdir(), "freshet-console-"));
-  const addresses = ["--sql-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"];
+async function launch(directory: string, httpAddress: string) {
+  const addresses = ["--sql-addr", "127.0.0.1:0", "--http-addr", httpAddress];
   const child = spawn(BINARY, ["serve", "--data-dir", directory, ...addresses], { stdio: ["ignore", "pipe", "pipe"] });
   let log = "";
   child.stderr.on("data", (text) => (log += text));
   const exited = once(child, "exit");
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), exited]);
   const address = /http=(\S+)/.exec(String(line))?.[1];
-  if (!address) throw new Error(`the server did not start:\n${log}`);
-  const url = `http://${address}`;
+  if (!address || !child.pid) throw new Error(`the server did not start:\n${log}`);
+  return { address, pid: child.pid, end: () => (child.kill(), exited) };
+}
+
+export async function startServer() {
+  const directory = mkdtempSync(join(tmpdir(), "freshet-console-"));
+  let running = await launch(directory, "127.0.0.1:0");
+  const url = `http://${running.address}`;
   return {
     url,
+    pid: () => running.pid,
+    async restart() {
+      await running.end();
+      running = await launch(directory, running.address);
+    },
     /** The last statement's rows. */
     async sql(query: string) {
       const request = {
@@ -37,8 +47,7 @@ export async function startServer() {
       return results.at(-1)?.rows ?? [];
     },
     async stop() {
-      child.kill();
-      await exited;
+      await running.end();
       rmSync(directory, { recursive: true, force: true, maxRetries: 5 });
     },
   };

@@ -1,11 +1,13 @@
 // Who the server takes this browser to be. The cookie that says so is out of scripts' reach.
 
 import { useQuery } from "@tanstack/react-query";
-import { recall, remember } from "../ui/memory";
+import { forgetWork, keepWorkOf } from "../ui/memory";
 import type { Answer } from "./protocol";
 import { LIVE, SqlError, Unreachable } from "./sql";
 
 const ENDPOINT = "/api/login";
+/** A frozen server refuses nothing: it just never answers. */
+const PATIENCE_MS = 5000;
 
 export interface Identity {
   /** Null if a login is needed. */
@@ -22,7 +24,10 @@ const tabs = new BroadcastChannel("login");
 /** Loads the page anew, so that nothing of the last viewer's is left in it or in its address. */
 function startOver() {
   document.body.hidden = true;
-  if (viewer?.user != null) history.replaceState(null, "", location.pathname);
+  if (viewer?.user != null) {
+    forgetWork();
+    history.replaceState(null, "", location.pathname);
+  }
   location.reload();
   return new Promise<never>(() => undefined);
 }
@@ -30,11 +35,8 @@ function startOver() {
 tabs.onmessage = startOver;
 
 async function identify() {
-  const identity = (await (await fetch(ENDPOINT)).json()) as Identity;
-  if (recall<string | null>("user", null) !== identity.user) {
-    remember("history", []);
-    remember("user", identity.user);
-  }
+  const identity = (await (await fetch(ENDPOINT, { signal: AbortSignal.timeout(PATIENCE_MS) })).json()) as Identity;
+  keepWorkOf(identity.user);
   viewer ??= identity;
   return identity.user === viewer.user ? identity : startOver();
 }

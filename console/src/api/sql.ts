@@ -1,6 +1,6 @@
 // Running SQL with POST. Values go as parameters; where the grammar takes none, they go through `quote*`.
 
-import { useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type Answer, ENDPOINT, isNumeric, type Report } from "./protocol";
 
 export type Parameter = string | number | null;
@@ -49,6 +49,7 @@ export async function select<Row>(query: string, params: Parameter[] = []): Prom
   const { results } = await execute(query, params, {
     application_name: "console page",
     statement_timeout: "30s",
+    statement_logging_sample_rate: "0",
     TimeZone: "UTC",
   });
   return results.flatMap(({ columns, rows }) =>
@@ -60,3 +61,20 @@ export async function select<Row>(query: string, params: Parameter[] = []): Prom
 export function useRows<Row>(query: string, params: Parameter[] = [], refetchInterval = LIVE) {
   return useQuery({ queryKey: [query, params], queryFn: () => select<Row>(query, params), refetchInterval });
 }
+
+/** The same, for a query that follows what is typed: the last rows stay until the next have come. */
+export function useMatches<Row>(query: string, params: Parameter[] = [], refetchInterval = LIVE) {
+  const queryFn = () => select<Row>(query, params);
+  return useQuery({ queryKey: [query, params], queryFn, refetchInterval, placeholderData: keepPreviousData });
+}
+
+/** What follows ORDER BY for a table's `sort`. Only the `columns`' own SQL gets in, whatever the address says. */
+export function orderBy(sort: string, columns: Record<string, string>) {
+  const [, sql] = Object.entries(columns).find(([title]) => title === sort.replace(/^-/, "")) ?? [];
+  return sql === undefined ? "" : `${sql} ${sort.startsWith("-") ? "DESC" : "ASC"} NULLS LAST,`;
+}
+
+/** Whether the role sees everyone's sessions and statements, and not only its own. */
+export const useSeesAll = () =>
+  useRows<{ sees: boolean }>("SELECT pg_has_role(current_user, 'mz_monitor', 'member') AS sees", [], SLOW).data?.[0]
+    ?.sees ?? true;

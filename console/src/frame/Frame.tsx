@@ -7,7 +7,7 @@ import { type Identity, logOut, useIdentity } from "../api/login";
 import { ClusterPage } from "../pages/clusters/ClusterPage";
 import { ObjectPage } from "../pages/objects/ObjectPage";
 import { Empty, Page } from "../ui/layout";
-import { remember, usePreference } from "../ui/memory";
+import { forgetWork, usePreference } from "../ui/memory";
 import { JumpBox } from "./JumpBox";
 import { Login } from "./Login";
 import { PAGES } from "./pages";
@@ -35,7 +35,7 @@ function ThemeButton() {
 function Account({ identity: { user, logged_in } }: { identity: Identity }) {
   if (!logged_in) return null;
   const leave = () => {
-    remember("history", []);
+    forgetWork();
     // If the server cannot be reached, the banner says so.
     logOut().catch(() => undefined);
   };
@@ -108,7 +108,7 @@ export function Frame() {
         <ThemeButton />
         {identity && <Account identity={identity} />}
       </nav>
-      <main id="content" key={location}>
+      <main id="content" key={location} className={isError ? "stale" : undefined}>
         {isError && <Disconnected />}
         <Switch>
           {PAGES.map(({ href, component }) => (

@@ -4,7 +4,7 @@ import { Server } from "lucide-react";
 import { type KeyboardEvent, useState } from "react";
 import { useLocation } from "wouter";
 import { useClusters } from "../catalog/clusters";
-import { useObjects } from "../catalog/objects";
+import { labelOf, useObjects } from "../catalog/objects";
 import { iconOf } from "../pages/objects/parts";
 import { Dialog } from "../ui/dialogs";
 import { words } from "../ui/format";
@@ -18,17 +18,26 @@ export function JumpBox({ onClose }: { onClose: () => void }) {
   const [text, setText] = useState("");
   const [chosen, setChosen] = useState(0);
   const [clusters, objects] = [useClusters().data ?? [], useObjects().data ?? []];
-  const matches = [
-    ...PAGES.map((page) => ({ ...page, kind: "Page" })),
-    ...clusters.map(({ id, name }) => ({ href: `/clusters/${id}`, title: name, icon: Server, kind: "Cluster" })),
-    ...objects.map(({ id, name, type }) => ({
-      href: `/objects/${id}`,
-      title: name,
-      icon: iconOf(type),
-      kind: words(type),
+  const places = [
+    ...PAGES.map((page) => ({ ...page, name: page.title, kind: "Page" })),
+    ...clusters.map(({ id, name }) => ({ href: `/clusters/${id}`, name, title: name, icon: Server, kind: "Cluster" })),
+    ...objects.map((object) => ({
+      href: `/objects/${object.id}`,
+      name: object.name,
+      title: labelOf(object),
+      icon: iconOf(object.type),
+      kind: words(object.type),
     })),
-  ]
-    .filter(({ title }) => title.toLowerCase().includes(text.toLowerCase()))
+  ];
+  const wanted = text.trim().toLowerCase();
+  // The exact name comes first, then those that begin with it, then those that hold it.
+  const rank = ({ name, title }: { name: string; title: string }) => {
+    const names = [name.toLowerCase(), title.toLowerCase()];
+    return names.includes(wanted) ? 0 : names.some((it) => it.startsWith(wanted)) ? 1 : 2;
+  };
+  const matches = places
+    .filter(({ title }) => title.toLowerCase().includes(wanted))
+    .sort((a, b) => rank(a) - rank(b))
     .slice(0, MAX_MATCHES);
 
   const go = (href?: string) => {

@@ -1,12 +1,12 @@
 // Who is connected, and who changed what.
 
 import { useState } from "react";
-import { SLOW, useRows } from "../api/sql";
+import { quoteText, SLOW, useRows, useSeesAll } from "../api/sql";
 import { Status } from "../ui/controls";
 import { SqlDialog } from "../ui/dialogs";
-import { duration, moment, words } from "../ui/format";
-import { Card, Loaded, Page } from "../ui/layout";
-import { type Column, figure, Table } from "../ui/Table";
+import { duration, words } from "../ui/format";
+import { Card, Loaded, Message, Page } from "../ui/layout";
+import { type Column, figure, Table, when } from "../ui/Table";
 
 interface Session {
   connection_id: number;
@@ -16,12 +16,16 @@ interface Session {
   state: string;
   statement: string | null;
   running_ms: number | null;
+  /** These two are text, which keeps their microseconds. */
+  connected_at: string;
+  statement_started_at: string | null;
 }
 
 /** Without the queries by which pages keep themselves fresh. */
 const SESSIONS = `
   SELECT s.connection_id, r.name AS role, concat_ws(' · ', nullif(s.application_name, ''), s.client_ip) AS client,
-         s.cluster, s.state, s.statement, extract(epoch FROM now() - s.statement_started_at) * 1000 AS running_ms
+         s.cluster, s.state, s.statement, extract(epoch FROM now() - s.statement_started_at) * 1000 AS running_ms,
+         s.connected_at::text, s.statement_started_at::text
   FROM mz_internal.mz_sessions s LEFT JOIN mz_catalog.mz_roles r ON r.id = s.role_id
   WHERE s.application_name <> current_setting('application_name')
   ORDER BY s.statement_started_at, s.connection_id`;
@@ -31,7 +35,7 @@ const SESSION_COLUMNS: Column<Session>[] = [
   { title: "Client", value: (it) => it.client, width: 170 },
   { title: "Cluster", value: (it) => it.cluster, width: 110 },
   { title: "State", value: (it) => it.state, cell: (it) => <Status status={it.state} />, width: 160 },
-  { title: "Statement", value: (it) => it.statement, cell: (it) => <code>{it.statement}</code> },
+  { title: "Statement", value: (it) => it.statement, cell: (it) => <code>{it.statement}</code>, expands: true },
   figure("Running for", (it) => it.running_ms && Math.max(it.running_ms, 0), duration),
 ];
 
@@ -45,25 +49,36 @@ interface Change {
 }
 
 const CHANGES = `
-  SELECT e.occurred_at, coalesce(e.user, 'the system') AS "user", e.event_type, e.object_type, e.details->>'name' AS name,
+  SELECT e.occurred_at, coalesce(e.user, 'the system') AS "user", e.event_type, e.object_type, 
+         concat(nullif(s.name, 'public') || '.', e.details->>'name') AS name,
          (SELECT string_agg(key || ': ' || value, ', ' ORDER BY key) FROM jsonb_each_text(e.details)
           WHERE key NOT IN ('id', 'name', 'schema_id')) AS details
-  FROM (SELECT * FROM mz_catalog.mz_audit_events ORDER BY id DESC LIMIT 200) e ORDER BY e.id DESC`;
+  FROM (SELECT * FROM mz_catalog.mz_audit_events ORDER BY id DESC LIMIT 200) e
+  LEFT JOIN mz_catalog.mz_schemas s ON s.id = e.details->>'schema_id' ORDER BY e.id DESC`;
 
 const CHANGE_COLUMNS: Column<Change>[] = [
-  { title: "Time", value: (it) => moment(it.occurred_at), width: 150 },
+  when("Time", (it) => it.occurred_at),
   { title: "User", value: (it) => it.user, width: 120 },
   { title: "Event", value: (it) => words(it.event_type), width: 90 },
   { title: "Type", value: (it) => words(it.object_type), width: 150 },
-  { title: "Name", value: (it) => it.name, width: 200 },
-  { title: "Details", value: (it) => it.details },
+  { title: "Name", value: (it) => it.name, width: "fit" },
+  { title: "Details", value: (it) => it.details, expands: true },
 ];
 
+/** By the time that it is confirmed, the session may be running another statement, or its number be another's. */
+const signalling = (call: string, session: Session, moment: "connected_at" | "statement_started_at") =>
+  `SELECT ${call}(connection_id) FROM mz_internal.mz_sessions\n` +
+  `WHERE connection_id = ${session.connection_id} AND ${moment} = ${quoteText(session[moment] ?? "")}`;
+
+const TOO_LATE = { severity: "notice", message: "It had already ended, so nothing was done." } as const;
+
 export function Activity() {
+  const seesAll = useSeesAll();
+  const [wasLate, setLate] = useState(false);
   const [sessions, changes] = [useRows<Session>(SESSIONS), useRows<Change>(CHANGES, [], SLOW)];
   const [signal, setSignal] = useState<{ title: string; sql: string }>();
-  const button = (label: string, title: string, call: string) => (
-    <button className="button quiet" onClick={() => setSignal({ title, sql: `SELECT ${call}` })}>
+  const button = (label: string, title: string, sql: string) => (
+    <button className="button quiet" onClick={() => setSignal({ title, sql })}>
       {label}
     </button>
   );
@@ -72,16 +87,21 @@ export function Activity() {
     value: () => null,
     numeric: true,
     width: 150,
-    cell: ({ connection_id: id, state }) => (
+    cell: (it) => (
       <>
-        {state === "active" && button("Cancel", "Cancel the statement", `pg_cancel_backend(${id})`)}
-        {button("End", "End the session", `pg_terminate_backend(${id})`)}
+        {it.statement_started_at !== null &&
+          button("Cancel", "Cancel the statement", signalling("pg_cancel_backend", it, "statement_started_at"))}
+        {button("End", "End the session", signalling("pg_terminate_backend", it, "connected_at"))}
       </>
     ),
   };
   return (
     <Page title="Activity" about="Who is connected, and who changed what.">
-      <Card title="Sessions" about="The longest-running first.">
+      {wasLate && <Message report={TOO_LATE} />}
+      <Card
+        title="Sessions"
+        about={seesAll ? "The longest-running first." : "Only your own. The role mz_monitor sees everyone's."}
+      >
         <Loaded query={sessions}>
           {(rows) => (
             <Table
@@ -89,7 +109,7 @@ export function Activity() {
               columns={[...SESSION_COLUMNS, actions]}
               rows={rows}
               rowKey={(it) => String(it.connection_id)}
-              empty="No one is connected."
+              empty={seesAll ? "No one is connected." : "You have no other session."}
             />
           )}
         </Loaded>
@@ -99,7 +119,14 @@ export function Activity() {
           {(rows) => <Table label="Audit log" columns={CHANGE_COLUMNS} rows={rows} empty="Nothing has been changed." />}
         </Loaded>
       </Card>
-      {signal && <SqlDialog {...signal} danger onClose={() => setSignal(undefined)} />}
+      {signal && (
+        <SqlDialog
+          {...signal}
+          danger
+          onDone={({ results }) => setLate(results[0]?.rows.length === 0)}
+          onClose={() => setSignal(undefined)}
+        />
+      )}
     </Page>
   );
 }

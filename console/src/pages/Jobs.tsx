@@ -1,11 +1,11 @@
 // Long jobs, and the collectors that run on a schedule.
 
-import { SLOW, useRows } from "../api/sql";
-import { Filter, Status } from "../ui/controls";
-import { count, duration, moment, relative, words } from "../ui/format";
+import { LIVE, orderBy, SLOW, useMatches, useRows } from "../api/sql";
+import { Filter, SearchBox, Status } from "../ui/controls";
+import { count, duration, relative, words } from "../ui/format";
 import { Card, Loaded, Page } from "../ui/layout";
 import { useUrlState } from "../ui/memory";
-import { type Column, figure, Table } from "../ui/Table";
+import { type Column, figure, Table, when } from "../ui/Table";
 
 interface Run {
   run_datetime: number;
@@ -16,22 +16,40 @@ interface Run {
   message: string | null;
 }
 
+const NEWEST = "-Started";
+
 /** One index descent for each server, however long the history. */
-const RUNS = `
-  SELECT j.*, coalesce(o.name, c.name, j.object_id) AS subject
-  FROM mz_internal.mz_servers s
+const NEWEST_RUNS = `(
+  SELECT j.* FROM mz_internal.mz_servers s
   CROSS JOIN LATERAL (SELECT * FROM mz_internal.mz_job_history h WHERE h.server_id = s.id AND $1 IN ('', h.job_name)
-                      ORDER BY h.run_datetime DESC, h.instance_id DESC LIMIT 200) j
-  LEFT JOIN mz_catalog.mz_objects o ON o.id = j.object_id
-  LEFT JOIN mz_catalog.mz_clusters c ON c.id = j.object_id
-  ORDER BY j.run_datetime DESC, j.instance_id DESC LIMIT 200`;
+                      ORDER BY h.run_datetime DESC, h.instance_id DESC LIMIT 200) j)`;
+
+const RUN_ORDERS = {
+  Started: "run_datetime",
+  Job: "job_name",
+  Of: "subject",
+  Status: "status",
+  Message: "message",
+  Duration: "duration_ms",
+};
+
+/** A search, and any other order, go over the whole history. */
+const runsQuery = (search: string, sort: string) => `
+  SELECT * FROM (
+    SELECT j.*, coalesce(nullif(s.name, 'public') || '.' || o.name, o.name, c.name, j.object_id) AS subject
+    FROM ${search === "" && sort === NEWEST ? NEWEST_RUNS : "mz_internal.mz_job_history"} j
+    LEFT JOIN mz_catalog.mz_objects o ON o.id = j.object_id
+    LEFT JOIN mz_catalog.mz_schemas s ON s.id = o.schema_id
+    LEFT JOIN mz_catalog.mz_clusters c ON c.id = j.object_id) runs
+  WHERE $1 IN ('', job_name) AND strpos(lower(concat_ws(' ', subject, status, message)), lower($2)) > 0
+  ORDER BY ${orderBy(sort, RUN_ORDERS)} instance_id DESC LIMIT 200`;
 
 const RUN_COLUMNS: Column<Run>[] = [
-  { title: "Started", value: (it) => moment(it.run_datetime), width: 150 },
-  { title: "Job", value: (it) => words(it.job_name), width: 130 },
-  { title: "Of", value: (it) => it.subject, width: 200 },
+  when("Started", (it) => it.run_datetime),
+  { title: "Job", value: (it) => words(it.job_name), width: 110 },
+  { title: "Of", value: (it) => it.subject, width: "fit" },
   { title: "Status", value: (it) => it.status, cell: (it) => <Status status={it.status} />, width: 120 },
-  { title: "Message", value: (it) => it.message },
+  { title: "Message", value: (it) => it.message, expands: true },
   figure("Duration", (it) => it.duration_ms, duration),
 ];
 
@@ -95,20 +113,25 @@ const COLLECTOR_COLUMNS: Column<Collector>[] = [
 
 export function Jobs() {
   const [job, setJob] = useUrlState("job");
+  const [search, setSearch] = useUrlState("search");
+  const [sort, jobSort, collectorSort] = [useUrlState("sort", NEWEST), useUrlState("jobs"), useUrlState("collectors")];
   const [runs, jobs, collectors] = [
-    useRows<Run>(RUNS, [job]),
+    useMatches<Run>(runsQuery(search, sort[0]), [job, search], search ? SLOW : LIVE),
     useRows<Job>(JOBS, [], SLOW),
     useRows<Collector>(COLLECTORS),
   ];
-  const filter = (
-    <Filter
-      label="Job"
-      all="All jobs"
-      value={job}
-      onChange={setJob}
-      values={jobs.data?.map((it) => it.job_name) ?? []}
-      show={words}
-    />
+  const filters = (
+    <>
+      <SearchBox label="Search runs" value={search} onChange={setSearch} />
+      <Filter
+        label="Job"
+        all="All jobs"
+        value={job}
+        onChange={setJob}
+        values={jobs.data?.map((it) => it.job_name) ?? []}
+        show={words}
+      />
+    </>
   );
   return (
     <Page
@@ -117,18 +140,28 @@ export function Jobs() {
     >
       <Card title="Jobs">
         <Loaded query={jobs}>
-          {(rows) => <Table label="Jobs" columns={JOB_COLUMNS} rows={rows} empty="No job has ended yet." />}
+          {(rows) => (
+            <Table label="Jobs" columns={JOB_COLUMNS} rows={rows} sort={jobSort} empty="No job has ended yet." />
+          )}
         </Loaded>
       </Card>
-      <Card title="Newest runs" actions={filter}>
+      <Card title="Runs" about="The first 200 that match, in this order." actions={filters}>
         <Loaded query={runs}>
-          {(rows) => <Table label="Newest runs" columns={RUN_COLUMNS} rows={rows} empty="There are no runs to show." />}
+          {(rows) => (
+            <Table label="Runs" columns={RUN_COLUMNS} rows={rows} sort={sort} empty="There are no runs to show." />
+          )}
         </Loaded>
       </Card>
       <Card title="Collectors">
         <Loaded query={collectors}>
           {(rows) => (
-            <Table label="Collectors" columns={COLLECTOR_COLUMNS} rows={rows} empty="There are no collectors." />
+            <Table
+              label="Collectors"
+              columns={COLLECTOR_COLUMNS}
+              rows={rows}
+              sort={collectorSort}
+              empty="There are no collectors."
+            />
           )}
         </Loaded>
       </Card>

@@ -3,6 +3,7 @@
 import { useEffect, useRef, useState } from "react";
 import uPlot from "uplot";
 import { moment } from "./format";
+import { type Points, valueAt } from "./points";
 
 const PALETTE = ["#14a3b4", "#8b7cf6", "#e8983a", "#4c8df6", "#e0619c", "#5bb65f", "#b98a63", "#8896ab"];
 const [INK, GRID, BAND] = ["#868d98", "#868d9822", "#e8983a26"];
@@ -10,6 +11,8 @@ const FONT = "11px Inter, sans-serif";
 const MAX_TOOLTIP_LINES = 10;
 /** A line with fewer points than this shows each as a dot. */
 const SPARSE_POINTS = 4;
+/** How far past the end of a line, in pixels, its value is still shown. */
+const REACH = 3;
 
 export const colorAt = (place: number) => PALETTE[place % PALETTE.length] ?? INK;
 
@@ -17,8 +20,9 @@ export interface Line {
   label: string;
   color: string;
   dashed?: boolean;
-  /** In order of time, in milliseconds. */
-  points: [time: number, value: number | null][];
+  /** Each value holds until the next. */
+  stepped?: boolean;
+  points: Points;
 }
 
 export interface Mark {
@@ -118,7 +122,8 @@ function options(latest: { current: Props }, width: number, onHover: (time: numb
     ],
     series: [
       {},
-      ...lines.map(({ color, dashed }, at) => ({
+      ...lines.map(({ color, dashed, stepped }, at) => ({
+        ...(stepped && { paths: uPlot.paths.stepped?.({ align: 1 }) }),
         stroke: color,
         width: dashed ? 1 : 1.75,
         dash: dashed ? [4, 4] : undefined,
@@ -133,16 +138,13 @@ function options(latest: { current: Props }, width: number, onHover: (time: numb
   };
 }
 
-/** What is at `time`: each line's nearest value, and the marks close by. */
+/** What is at `time`: the value of each line that is there, and the marks close by. */
 function Tooltip({ plot, time, lines, marks, format }: Props & { plot: uPlot; time: number }) {
   const x = plot.valToPos(time, "x");
-  const nearest = ({ points }: Line) =>
-    points.reduce(
-      (best, point) => (Math.abs(point[0] - time) < Math.abs(best[0] - time) ? point : best),
-      [Infinity, null],
-    )[1];
+  const within = plot.posToVal(x + REACH, "x") - time;
   const values = lines
-    .map((line) => ({ ...line, value: nearest(line) }))
+    .map((line) => ({ ...line, value: valueAt(line.points, time, within, line.stepped) }))
+    .filter(({ value }) => value !== null)
     .sort((a, b) => (b.value ?? 0) - (a.value ?? 0));
   const near = marks.filter((mark) => Math.abs(plot.valToPos(mark.time, "x") - x) < 8);
   return (

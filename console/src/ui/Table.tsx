@@ -2,20 +2,30 @@
 
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { ArrowDown, ArrowUp } from "lucide-react";
-import { type ReactNode, useRef } from "react";
+import { type ReactNode, useRef, useState } from "react";
+import { WholeText } from "./dialogs";
+import { moment } from "./format";
 import { Empty } from "./layout";
 
 const ROW_HEIGHT = 38;
 const FLEXIBLE_WIDTH = 170;
+/** With room for an icon. A name has at most 63 characters. */
+const [FIT_PADDING, FIT_CHARACTER, MAX_FIT] = [52, 7.2, 560];
 
 export interface Column<Row> {
   title: string;
+  /** What a `sort` calls it, if titles can repeat. */
+  id?: string;
   /** What it sorts by, and shows unless there is a `cell`. */
   value: (row: Row) => string | number | null;
   cell?: (row: Row) => ReactNode;
   numeric?: boolean;
-  /** Columns without one share what is left. */
-  width?: number;
+  /** Orders values that are text. */
+  compare?: (a: string, b: string) => number;
+  /** "fit" is that of its longest value. Columns without one share what is left. */
+  width?: number | "fit";
+  /** A click shows a value whole. */
+  expands?: boolean;
 }
 
 /** A column of numbers. */
@@ -26,6 +36,11 @@ export function figure<Row>(
   width = 110,
 ): Column<Row> {
   return { title, value, cell: (row) => show(value(row)), numeric: true, width };
+}
+
+/** A column of times, which sorts by them and not by their words. */
+export function when<Row>(title: string, value: (row: Row) => number): Column<Row> {
+  return { title, value, cell: (row) => moment(value(row)), width: 150 };
 }
 
 interface Props<Row> {
@@ -43,23 +58,30 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 /** What is not known goes last, either way. */
 function sorted<Row>(rows: Row[], columns: Column<Row>[], order: string) {
-  const column = columns.find(({ title }) => title === order.replace(/^-/, ""));
+  const column = columns.find(({ id, title }) => (id ?? title) === order.replace(/^-/, ""));
   if (!column) return rows;
   const sign = order.startsWith("-") ? -1 : 1;
   return rows.toSorted((first, second) => {
     const [a, b] = [column.value(first), column.value(second)];
     if (a === null || b === null) return Number(a === null) - Number(b === null);
-    return sign * (typeof a === "number" ? a - Number(b) : collator.compare(a, String(b)));
+    return sign * (typeof a === "number" ? a - Number(b) : (column.compare ?? collator.compare)(a, String(b)));
   });
 }
 
-function Header<Row>({ column: { title, numeric, width }, sort }: { column: Column<Row>; sort: Props<Row>["sort"] }) {
-  const direction = sort?.[0] === title ? "ascending" : sort?.[0] === `-${title}` ? "descending" : undefined;
+function widthOf<Row>({ title, width, value }: Column<Row>, rows: Row[]) {
+  if (width !== "fit") return width;
+  const longest = rows.reduce((most, row) => Math.max(most, String(value(row) ?? "").length), title.length);
+  return Math.min(MAX_FIT, FIT_PADDING + FIT_CHARACTER * longest);
+}
+
+function Header<Row>({ column, width, sort }: { column: Column<Row>; width?: number; sort: Props<Row>["sort"] }) {
+  const { title, id = title, numeric } = column;
+  const direction = sort?.[0] === id ? "ascending" : sort?.[0] === `-${id}` ? "descending" : undefined;
   const descendNext = direction ? direction === "ascending" : numeric;
   return (
     <th scope="col" className={numeric ? "numeric" : undefined} style={{ width }} aria-sort={direction}>
-      {sort ? (
-        <button type="button" onClick={() => sort[1](descendNext ? `-${title}` : title)}>
+      {sort && title ? (
+        <button type="button" onClick={() => sort[1](descendNext ? `-${id}` : id)}>
           {title}
           {direction && (direction === "ascending" ? <ArrowUp size={12} /> : <ArrowDown size={12} />)}
         </button>
@@ -72,6 +94,7 @@ function Header<Row>({ column: { title, numeric, width }, sort }: { column: Colu
 
 export function Table<Row>({ label, columns, rows, empty, sort, rowKey, rowClass }: Props<Row>) {
   const scroller = useRef<HTMLDivElement>(null);
+  const [opened, setOpened] = useState<{ title: string; text: string }>();
   const view = useVirtualizer({
     count: rows.length,
     getScrollElement: () => scroller.current,
@@ -82,14 +105,24 @@ export function Table<Row>({ label, columns, rows, empty, sort, rowKey, rowClass
   const first = items[0]?.index ?? 0;
   const shown = sorted(rows, columns, sort?.[0] ?? "").slice(first, first + items.length);
   const spacer = (count: number) => count > 0 && <tr aria-hidden style={{ height: count * ROW_HEIGHT }} />;
-  const minWidth = columns.reduce((total, { width }) => total + (width ?? FLEXIBLE_WIDTH), 0);
+  const widths = columns.map((column) => widthOf(column, rows));
+  const minWidth = widths.reduce((total: number, width) => total + (width ?? FLEXIBLE_WIDTH), 0);
+  const content = ({ title, value, cell, expands }: Column<Row>, row: Row) => {
+    const [text, shown] = [value(row), cell ? cell(row) : (value(row) ?? "–")];
+    if (!expands || !text) return shown;
+    return (
+      <button type="button" className="expands" onClick={() => setOpened({ title, text: String(text) })}>
+        {shown}
+      </button>
+    );
+  };
   return (
     <div className="table" ref={scroller} tabIndex={0}>
       <table aria-label={label} aria-rowcount={rows.length + 1} style={{ minWidth }}>
         <thead>
           <tr>
             {columns.map((column, at) => (
-              <Header key={at} column={column} sort={sort} />
+              <Header key={at} column={column} width={widths[at]} sort={sort} />
             ))}
           </tr>
         </thead>
@@ -102,13 +135,13 @@ export function Table<Row>({ label, columns, rows, empty, sort, rowKey, rowClass
               aria-rowindex={first + at + 2}
               style={{ height: ROW_HEIGHT }}
             >
-              {columns.map(({ value, cell, numeric }, at) => (
+              {columns.map((column, at) => (
                 <td
                   key={at}
-                  className={numeric ? "numeric" : undefined}
-                  title={numeric ? undefined : String(value(row) ?? "")}
+                  className={column.numeric ? "numeric" : undefined}
+                  title={typeof column.value(row) === "string" ? String(column.value(row)) : undefined}
                 >
-                  {cell ? cell(row) : (value(row) ?? "–")}
+                  {content(column, row)}
                 </td>
               ))}
             </tr>
@@ -117,6 +150,7 @@ export function Table<Row>({ label, columns, rows, empty, sort, rowKey, rowClass
         </tbody>
       </table>
       {rows.length === 0 && <Empty title={empty} />}
+      {opened && <WholeText {...opened} onClose={() => setOpened(undefined)} />}
     </div>
   );
 }

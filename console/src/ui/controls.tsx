@@ -63,10 +63,10 @@ export function Segments({ label, value, onChange, options }: Input & Options) {
 }
 
 const TONES = {
-  good: ["online", "running", "succeeded", "live"],
+  good: ["online", "running", "succeeded", "live", "success"],
   busy: ["hydrating", "starting", "resizing", "active"],
-  warn: ["stalled", "degraded", "idle in transaction"],
-  bad: ["offline", "error", "failed", "undone"],
+  warn: ["stalled", "degraded", "idle in transaction", "waiting", "no answer", "canceled"],
+  bad: ["offline", "error", "failed", "undone", "unresponsive"],
 };
 
 export function Status({ status, note }: { status: string | null; note?: string | null }) {

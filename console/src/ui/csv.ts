@@ -1,11 +1,15 @@
 // CSV that is safe to open in a spreadsheet.
 
-type Cell = string | number | null;
+/** `digits` is a number as the server wrote it, which may have more of them than a JavaScript number. */
+type Cell = string | number | { digits: string } | null;
+
+const NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/;
 
 /** A spreadsheet would run text that starts like a formula, so that gets an apostrophe first. */
-function field(cell: Cell) {
-  if (typeof cell !== "string") return String(cell ?? "");
-  const isFormula = /^([\t\r\n]|\s*[=+\-@＝＋－＠])/.test(cell) && !/^-\d+(\.\d+)?$/.test(cell);
+function field(cell: Cell): string {
+  if (cell === null || typeof cell === "number") return String(cell ?? "");
+  if (typeof cell !== "string") return NUMBER.test(cell.digits) ? cell.digits : field(cell.digits);
+  const isFormula = /^([\t\r\n]|\s*[=+\-@＝＋－＠])/.test(cell) && !NUMBER.test(cell);
   return `"${isFormula ? "'" : ""}${cell.replaceAll('"', '""')}"`;
 }
 

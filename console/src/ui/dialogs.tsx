@@ -1,5 +1,6 @@
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useRef } from "react";
+import type { Answer } from "../api/protocol";
 import { execute } from "../api/sql";
 import { Failure } from "./layout";
 import { SqlText } from "./SqlText";
@@ -32,6 +33,21 @@ export function Dialog({ title, onClose, children }: Props) {
   );
 }
 
+/** A value that its cell has no room for. */
+export function WholeText({ title, text, onClose }: Props & { text: string }) {
+  return (
+    <Dialog title={title} onClose={onClose}>
+      <form method="dialog">
+        <h2>{title}</h2>
+        <pre className="sql">{text}</pre>
+        <footer className="actions">
+          <button className="button">Close</button>
+        </footer>
+      </form>
+    </Dialog>
+  );
+}
+
 /** Every change that the console makes goes through here: the user sees the SQL, and then runs it. */
 export function SqlDialog({
   title,
@@ -40,14 +56,17 @@ export function SqlDialog({
   onClose,
   onDone,
   children,
-}: Props & { sql: string; danger?: boolean; onDone?: () => void }) {
+}: Props & { sql: string; danger?: boolean; onDone?: (answer: Answer) => void }) {
   const client = useQueryClient();
+  // The second click of two can come before the button is drawn as disabled.
+  const isSent = useRef(false);
   const run = useMutation({
     mutationFn: () => execute(sql),
-    onSuccess() {
+    onError: () => (isSent.current = false),
+    onSuccess(answer) {
       void client.invalidateQueries();
       onClose();
-      onDone?.();
+      onDone?.(answer);
     },
   });
   return (
@@ -55,7 +74,8 @@ export function SqlDialog({
       <form
         onSubmit={(event) => {
           event.preventDefault();
-          run.mutate();
+          if (!isSent.current) run.mutate();
+          isSent.current = true;
         }}
       >
         <h2>{title}</h2>

@@ -14,20 +14,43 @@ export function useUrlState(name: string, fallback = "") {
   return [parameters.get(name) ?? fallback, set] as const;
 }
 
+/** What a tab remembers lasts through a reload, and no other tab sees it. */
+type Scope = "browser" | "tab";
+
+const storage = (scope: Scope) => (scope === "tab" ? sessionStorage : localStorage);
+
 // Storage may be forbidden or full, and then preferences last only as long as the page.
-export function recall<Value>(name: string, fallback: Value): Value {
+export function recall<Value>(name: string, fallback: Value, scope: Scope = "browser"): Value {
   try {
-    return (JSON.parse(localStorage.getItem(`freshet.${name}`) ?? "null") as Value | null) ?? fallback;
+    return (JSON.parse(storage(scope).getItem(`freshet.${name}`) ?? "null") as Value | null) ?? fallback;
   } catch {
     return fallback;
   }
 }
 
-export function remember(name: string, value: unknown) {
+export function remember(name: string, value: unknown, scope: Scope = "browser") {
   try {
-    localStorage.setItem(`freshet.${name}`, JSON.stringify(value));
+    storage(scope).setItem(`freshet.${name}`, JSON.stringify(value));
   } catch {
     return;
+  }
+}
+
+/** What has been written in the shell. */
+export function forgetWork(scopes: Scope[] = ["browser", "tab"]) {
+  for (const scope of scopes) {
+    remember("history", [], scope);
+    remember("draft", null, scope);
+  }
+}
+
+/** Forgets the work of anyone but `user`. */
+export function keepWorkOf(user: string | null) {
+  for (const scope of ["browser", "tab"] as const) {
+    if (recall<string | null>("user", null, scope) !== user) {
+      forgetWork([scope]);
+      remember("user", user, scope);
+    }
   }
 }
 

@@ -2,10 +2,9 @@
 
 import { useState } from "react";
 import { Link } from "wouter";
-import { type Cluster, isSystem, type Replica } from "../../catalog/clusters";
-import { sizeNamed, useSizes } from "../../catalog/sizes";
+import { type Cluster, isSuspended, isSystem, type Replica } from "../../catalog/clusters";
 import { Meter, Status } from "../../ui/controls";
-import { bytes, cores, plural, sum } from "../../ui/format";
+import { bytes, cores, duration, plural, sum } from "../../ui/format";
 import { Message } from "../../ui/layout";
 import { CHANGES } from "./changes";
 
@@ -15,26 +14,17 @@ function ReplicaStatus({ replica: { status, reason, objects, hydrated } }: { rep
   if (status !== "online" && reason === null) return <Status status="starting" />;
   if (status === "online" && hydrated !== objects)
     return <Status status="hydrating" note={`${hydrated} of ${objects}`} />;
-  return <Status status={status} note={reason} />;
+  return reason === "unresponsive" ? <Status status={reason} /> : <Status status={status} note={reason} />;
 }
 
 function Meters({ replica }: { replica: Replica }) {
-  const size = sizeNamed(replica.size, useSizes().data ?? []);
-  const against = (used: string, limit: string) => (size ? `${used} of ${limit}` : used);
   const busy = cores(replica.cpu_nano_cores).replace(/ cores?$/, "");
+  const held = (used: number | null, limit: number | null) => `${bytes(used)} of ${bytes(limit)}`;
   return (
     <>
-      <Meter label="CPU" value={replica.cpu_percent} note={against(busy, cores(size?.cpu_nano_cores))} />
-      <Meter
-        label="Memory"
-        value={replica.memory_percent}
-        note={against(bytes(replica.memory_bytes), bytes(size?.memory_bytes))}
-      />
-      <Meter
-        label="Disk"
-        value={replica.disk_percent}
-        note={against(bytes(replica.disk_bytes), bytes(size?.disk_bytes))}
-      />
+      <Meter label="CPU" value={replica.cpu_percent} note={`${busy} of ${cores(replica.cpu_limit)}`} />
+      <Meter label="Memory" value={replica.memory_percent} note={held(replica.memory_bytes, replica.memory_limit)} />
+      <Meter label="Disk" value={replica.disk_percent} note={held(replica.disk_bytes, replica.disk_limit)} />
     </>
   );
 }
@@ -71,7 +61,14 @@ function ClusterBlock({ cluster }: { cluster: Cluster }) {
           <Link href={`/clusters/${cluster.id}`}>{cluster.name}</Link>
         </h3>
         <span className="tag">{cluster.size}</span>
-        {cluster.replicas.length === 0 && <Status status="paused" note="no replicas" />}
+        {cluster.max_size !== null && (
+          <small>
+            sizes itself from {cluster.min_size} to {cluster.max_size}
+          </small>
+        )}
+        {cluster.suspend_after_ms !== null && <small>suspends after {duration(cluster.suspend_after_ms)}</small>}
+        {isSuspended(cluster) && <Status status="suspended" note="a read wakes it" />}
+        {cluster.replicas.length === 0 && !isSuspended(cluster) && <Status status="paused" note="no replicas" />}
         <div className="actions">
           {!isSystem(cluster.id) &&
             (Object.keys(CHANGES) as (keyof typeof CHANGES)[]).map((name) => (

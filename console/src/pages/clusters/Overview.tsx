@@ -1,7 +1,7 @@
 import { Plus, Server } from "lucide-react";
 import { useState } from "react";
 import { isSystem, useClusters } from "../../catalog/clusters";
-import { creditsPerHour, useSizes } from "../../catalog/sizes";
+import { creditsPerHour } from "../../catalog/sizes";
 import { isMaintained, useObjects } from "../../catalog/objects";
 import { Segments } from "../../ui/controls";
 import { amount, bytes, count, sum } from "../../ui/format";
@@ -14,7 +14,6 @@ import { UtilizationCard } from "./UtilizationCard";
 
 export function Overview() {
   const query = useClusters();
-  const sizes = useSizes().data;
   const objects = useObjects().data?.filter(isMaintained);
   const [scope, setScope] = useUrlState("clusters", "user");
   const [isCreating, setCreating] = useState(false);
@@ -41,7 +40,7 @@ export function Overview() {
           const clusters = all.filter(({ id }) => isSystem(id) === (scope === "system"));
           const replicas = clusters.flatMap((cluster) => cluster.replicas);
           const held = objects?.filter(({ cluster_id }) => clusters.some(({ id }) => id === cluster_id));
-          const failing = held?.filter(({ error }) => error !== null).length;
+          const failing = held?.filter(({ status, reason }) => reason !== null && status !== "paused").length;
           if (clusters.length === 0)
             return (
               <Empty icon={Server} title="There are no clusters.">
@@ -59,7 +58,7 @@ export function Overview() {
                   ],
                   ["Maintained objects", count(held?.length), failing ? `${failing} failing` : undefined],
                   ["Memory in use", bytes(sum(replicas, (replica) => replica.memory_bytes))],
-                  ["Credits an hour", scope === "system" ? "Free" : amount(sizes && creditsPerHour(clusters, sizes))],
+                  ["Credits an hour", scope === "system" ? "Free" : amount(creditsPerHour(clusters))],
                 ]}
               />
               <UtilizationCard clusters={clusters} />

@@ -1,12 +1,14 @@
-// CPU, memory and disk over time, with each replica's outages.
+// CPU, memory and disk over time, with the clusters' outages and decisions.
 
-import { type Cluster, type Metrics, type Sample, useMetricsHistory, useOutages } from "../../catalog/clusters";
-import { sizeNamed, useSizes } from "../../catalog/sizes";
+import { type Cluster, type Sample, stepOf, useMetricsHistory, type Utilization } from "../../catalog/clusters";
+import { groupBy } from "../../groups";
 import { Chart, colorAt, Legend, type Line } from "../../ui/Chart";
 import { Segments, TARGET_BAND } from "../../ui/controls";
-import { moment, percent } from "../../ui/format";
+import { percent } from "../../ui/format";
 import { Card, Loaded } from "../../ui/layout";
 import { useUrlState } from "../../ui/memory";
+import { withGaps } from "../../ui/points";
+import { EventList, useEvents } from "./Events";
 
 const HOUR = 3600;
 const RANGES = new Map([
@@ -16,50 +18,48 @@ const RANGES = new Map([
   ["7d", 168 * HOUR],
 ]);
 const RESOURCES = [
-  ["CPU", "cpu_nano_cores"],
-  ["Memory", "memory_bytes"],
-  ["Disk", "disk_bytes"],
+  ["CPU", "cpu_percent"],
+  ["Memory", "memory_percent"],
+  ["Disk", "disk_percent"],
 ] as const;
-const [OUT_OF_MEMORY, RESTART] = ["#e5484d", "#868d98"];
-const OUTAGES_LISTED = 4;
+/** How far apart the server's samples are. */
+const SAMPLE_SECONDS = 300;
+const FORMER = "#868d98";
 
 export function UtilizationCard({ clusters }: { clusters: Cluster[] }) {
   const [range, setRange] = useUrlState("range", "1h");
   const seconds = RANGES.get(range) ?? HOUR;
   const { query, samples } = useMetricsHistory(seconds);
-  const sizes = useSizes().data ?? [];
+  const { marks, outages, decisions } = useEvents(clusters, seconds);
   const replicas = clusters
     .flatMap((cluster) => cluster.replicas.map((replica) => ({ ...replica, label: `${cluster.name}.${replica.name}` })))
     .map((replica, at) => ({ ...replica, color: colorAt(at) }));
-  const marks = (useOutages(seconds).data ?? []).flatMap(({ replica_id, reason, time }) => {
-    const replica = replicas.find(({ id }) => id === replica_id);
-    const color = reason === "oom-killed" ? OUT_OF_MEMORY : RESTART;
-    return replica ? [{ time, color, label: `${replica.label} went offline: ${reason}` }] : [];
-  });
-  const linesOf = (field: keyof Metrics): Line[] => {
-    const points = (samples: Sample[], size: string): Line["points"] => {
-      const limit = sizeNamed(size, sizes)?.[field];
-      return samples.map(({ time, [field]: used }) => [time, used !== null && limit ? (100 * used) / limit : null]);
-    };
-    const present = replicas.map((replica) => ({
-      ...replica,
-      points: points(
-        samples.filter((it) => it.replica_id === replica.id),
-        replica.size,
-      ),
+  // Where samples are missing, the replica or the server was not running.
+  const join = (earlier: Sample, later: Sample) =>
+    earlier.replica_id === later.replica_id &&
+    later.time - earlier.time <= 2000 * Math.max(SAMPLE_SECONDS, stepOf(seconds));
+  const linesOf = (field: keyof Utilization): Line[] => {
+    const points = (own: Sample[]) => withGaps(own, (sample) => sample[field], join);
+    const present = replicas.map((it) => ({
+      ...it,
+      points: points(samples.filter(({ replica_id }) => replica_id === it.id)),
     }));
     // A resize replaces the replicas, and what they used is the reason for it.
     const former = samples.filter(({ replica_id }) => !replicas.some(({ id }) => id === replica_id));
-    const earlier = clusters.map(({ id, name, size }) => ({
-      label: `${name}, former replicas, against ${size}`,
-      color: replicas.find(({ cluster_id }) => cluster_id === id)?.color ?? RESTART,
-      dashed: true,
-      points: points(
+    const earlier = clusters.flatMap(({ id, name }) => {
+      const byName = groupBy(
         former.filter(({ cluster_id }) => cluster_id === id),
-        size,
-      ),
-    }));
-    return [...present, ...earlier.filter(({ points }) => points.length > 0)];
+        (sample) => sample.name,
+      );
+      const color = replicas.find(({ cluster_id }) => cluster_id === id)?.color ?? FORMER;
+      return [...byName].map(([replica, own]) => ({
+        label: `former ${name}.${replica}`,
+        color,
+        dashed: true,
+        points: points(own),
+      }));
+    });
+    return [...present, ...earlier];
   };
   const ranges = (
     <Segments label="Time range" value={range} onChange={setRange} options={[...RANGES.keys()].map((it) => [it, it])} />
@@ -89,16 +89,8 @@ export function UtilizationCard({ clusters }: { clusters: Cluster[] }) {
         )}
       </Loaded>
       <Legend items={replicas} />
-      {marks.length > 0 && (
-        <ul className="outages" aria-label="Outages">
-          {marks.slice(0, OUTAGES_LISTED).map(({ time, label, color }, at) => (
-            <li key={at}>
-              <span style={{ color }}>▲</span> <time>{moment(time)}</time> {label}
-            </li>
-          ))}
-          {marks.length > OUTAGES_LISTED && <li>and {marks.length - OUTAGES_LISTED} earlier</li>}
-        </ul>
-      )}
+      <EventList label="Outages" events={outages} />
+      <EventList label="Decisions" events={decisions} />
     </Card>
   );
 }

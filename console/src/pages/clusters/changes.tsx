@@ -5,9 +5,11 @@ import { useLocation } from "wouter";
 import { quoteName, quoteText } from "../../api/sql";
 import type { Cluster } from "../../catalog/clusters";
 import { useSizes } from "../../catalog/sizes";
-import { isMaintained, useObjects } from "../../catalog/objects";
+import { labelOf, useDependencies, useObjects } from "../../catalog/objects";
 import { SqlDialog } from "../../ui/dialogs";
-import { amount, bytes, cores } from "../../ui/format";
+import { amount, bytes, cores, words } from "../../ui/format";
+import { Loaded } from "../../ui/layout";
+import { type Edge, withReaders } from "../pipeline/graph";
 
 const MAX_REPLICAS = 16;
 
@@ -79,7 +81,7 @@ interface Change {
 }
 
 function Resize({ cluster, onClose }: Change) {
-  const [size, setSize] = useState(cluster.size);
+  const [size, setSize] = useState(cluster.min_size ?? cluster.size);
   return (
     <SqlDialog
       title={`Resize ${cluster.name}`}
@@ -106,10 +108,46 @@ function Replicate({ cluster, onClose }: Change) {
   );
 }
 
+function Automate({ cluster, onClose }: Change) {
+  const [max, setMax] = useState(cluster.max_size ?? "");
+  const [after, setAfter] = useState(cluster.suspend_after_ms === null ? "" : `${cluster.suspend_after_ms / 1000}s`);
+  const change = (option: string, value: string) =>
+    `ALTER CLUSTER ${quoteName(cluster.name)} ${value.trim() ? `SET (${option} = ${quoteText(value.trim())})` : `RESET (${option})`}`;
+  return (
+    <SqlDialog
+      title={`Automate ${cluster.name}`}
+      sql={`${change("MAX SIZE", max)};\n${change("SUSPEND AFTER", after)}`}
+      onClose={onClose}
+    >
+      <p>It can grow when it is full or behind, and shrink again; and it can stop while nothing needs it.</p>
+      <label className="field">
+        Largest size
+        <input
+          placeholder="such as 200cc; empty for a fixed size"
+          value={max}
+          onChange={(event) => setMax(event.target.value)}
+        />
+      </label>
+      <label className="field">
+        Suspend after
+        <input
+          placeholder="such as 10m; empty for never"
+          value={after}
+          onChange={(event) => setAfter(event.target.value)}
+        />
+      </label>
+    </SqlDialog>
+  );
+}
+
 function Drop({ cluster, onClose }: Change) {
   const [location, navigate] = useLocation();
   const [cascade, setCascade] = useState(false);
-  const held = useObjects().data?.filter((it) => isMaintained(it) && it.cluster_id === cluster.id) ?? [];
+  const [objects, dependencies] = [useObjects().data, useDependencies()];
+  const edges = (dependencies.data ?? []).map((it): Edge => [it.referenced_object_id, it.object_id]);
+  const own = objects?.filter(({ cluster_id }) => cluster_id === cluster.id).map(({ id }) => id);
+  const ids = withReaders(own ?? [], edges);
+  const doomed = objects?.filter(({ id }) => ids.has(id)) ?? [];
   return (
     <SqlDialog
       danger
@@ -119,14 +157,30 @@ function Drop({ cluster, onClose }: Change) {
       onDone={() => location === "/" || navigate("/")}
     >
       <p>This cannot be undone.</p>
-      {held.length > 0 && (
-        <label className="check">
-          <input type="checkbox" checked={cascade} onChange={(event) => setCascade(event.target.checked)} />
-          Also drop what it maintains ({held.length}), and all that depends on that
-        </label>
-      )}
+      <Loaded query={dependencies}>
+        {() =>
+          doomed.length > 0 && (
+            <>
+              <label className="check">
+                <input type="checkbox" checked={cascade} onChange={(event) => setCascade(event.target.checked)} />
+                Also drop what it maintains, and all that depends on that ({doomed.length}):
+              </label>
+              <ul className="doomed" aria-label="Objects that go with it" tabIndex={0}>
+                {doomed.map((it) => (
+                  <li key={it.id}>
+                    {labelOf(it)} <small>{words(it.type)}</small>{" "}
+                    {it.cluster !== null && it.cluster_id !== cluster.id && (
+                      <span className="tag">on {it.cluster}</span>
+                    )}
+                  </li>
+                ))}
+              </ul>
+            </>
+          )
+        }
+      </Loaded>
     </SqlDialog>
   );
 }
 
-export const CHANGES = { Resize, Replicate, Drop };
+export const CHANGES = { Resize, Replicate, Automate, Drop };

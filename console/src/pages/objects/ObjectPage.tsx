@@ -3,57 +3,14 @@
 import { Boxes } from "lucide-react";
 import { Link } from "wouter";
 import { quoteName, SLOW, useRows } from "../../api/sql";
-import { type CatalogObject, hasPlan, subject, useObjects, useSizeHistory } from "../../catalog/objects";
-import { Chart, colorAt, Legend, type Line } from "../../ui/Chart";
+import { type CatalogObject, hasPlan, labelOf, subject, useObjects } from "../../catalog/objects";
 import { bytes, lag, percent, words } from "../../ui/format";
-import { Card, Empty, Loaded, Message, Page, Stats } from "../../ui/layout";
+import { Card, Empty, Loaded, Page, Stats } from "../../ui/layout";
 import { SqlText } from "../../ui/SqlText";
 import { shellLink } from "../shell/session";
-import { cpuPercent, ObjectStatus } from "./parts";
+import { cpuPercent, ObjectStatus, Trouble } from "./parts";
 import { PlanCard } from "./PlanCard";
-
-const HYDRATING = { label: "Hydrating", color: "#4c8df6" };
-
-function SizeHistory({ id }: { id: string }) {
-  const { query, samples } = useSizeHistory(id);
-  return (
-    <Card title="Memory" about="The last seven days. A dashed line is the peak between two samples.">
-      <Loaded query={query}>
-        {() => {
-          if (samples.length === 0) return <Empty title="It holds nothing in memory." />;
-          const replicas = [
-            ...new Map(samples.map((it) => [it.replica_id, it.replica ?? `former replica ${it.replica_id}`])),
-          ].map(([id, label], at) => ({
-            id,
-            label,
-            color: colorAt(at),
-          }));
-          const lines = replicas.flatMap(({ id, label, color }): Line[] => {
-            const own = samples.filter(({ replica_id }) => replica_id === id);
-            const peaks = own.filter(({ peak_size }) => peak_size !== null);
-            return [
-              { label, color, points: own.map((it) => [it.time, it.size]) },
-              { label: `${label} peak`, color, dashed: true, points: peaks.map((it) => [it.time, it.peak_size]) },
-            ];
-          });
-          const marks = samples
-            .filter((it) => !it.hydrated)
-            .map(({ time, replica }) => ({
-              ...HYDRATING,
-              time,
-              label: `${replica ?? "A former replica"} was hydrating`,
-            }));
-          return (
-            <>
-              <Chart label="Memory over time" lines={lines} marks={marks} format={bytes} height={200} />
-              <Legend items={marks.length > 0 ? [...replicas, HYDRATING] : replicas} />
-            </>
-          );
-        }}
-      </Loaded>
-    </Card>
-  );
-}
+import { SizeCard } from "./SizeCard";
 
 function Definition({ object }: { object: CatalogObject }) {
   const query = useRows<{ create_sql: string }>(`SHOW CREATE ${subject(object)}`, [], SLOW);
@@ -99,7 +56,7 @@ export function ObjectPage({ id }: { id: string }) {
   );
   return (
     <Page
-      title={object?.name ?? id}
+      title={object ? labelOf(object) : id}
       parent={{ href: "/objects", title: "Maintained Objects" }}
       about={about}
       actions={object && <Links object={object} />}
@@ -108,18 +65,22 @@ export function ObjectPage({ id }: { id: string }) {
         {() =>
           object ? (
             <>
-              {object.error && <Message report={{ message: object.error }} />}
+              <Trouble name={labelOf(object)} health={object} />
               {object.cluster_id && (
                 <>
                   <Stats
                     items={[
-                      ["Status", <ObjectStatus object={{ ...object, error: null }} />],
-                      ["Memory", bytes(object.size)],
+                      ["Status", <ObjectStatus object={{ ...object, reason: null }} />],
+                      [
+                        "Memory",
+                        bytes(object.memory_bytes),
+                        object.disk_bytes ? `and ${bytes(object.disk_bytes)} on disk` : undefined,
+                      ],
                       ["CPU", percent(cpuPercent(object)), "of a core"],
                       ["Lag", lag(object.lag_ms)],
                     ]}
                   />
-                  <SizeHistory id={id} />
+                  {hasPlan(object) && <SizeCard id={id} />}
                 </>
               )}
               <Definition object={object} />

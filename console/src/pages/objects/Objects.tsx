@@ -59,7 +59,7 @@ export function Objects() {
                   show={words}
                 />
                 <span className="summary">
-                  {plural(shown.length, "object")} · {bytes(sum(shown, (it) => it.size))}
+                  {plural(shown.length, "object")} · {bytes(sum(shown, (it) => it.memory_bytes))} in memory
                 </span>
               </div>
               <div className="card tall">

@@ -49,7 +49,7 @@ function Operators({ lines }: { lines: string[] }) {
           </span>
         ),
     },
-    figure("Memory", (it) => it.memory, bytes),
+    figure("Size", (it) => it.memory, bytes),
     {
       title: "",
       value: () => null,

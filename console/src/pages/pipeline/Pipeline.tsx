@@ -1,7 +1,7 @@
 import { Workflow, X } from "lucide-react";
 import { useEffect, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
-import { type CatalogObject, useDependencies, useObjects } from "../../catalog/objects";
+import { type CatalogObject, hasPlan, labelOf, useDependencies, useObjects } from "../../catalog/objects";
 import { Filter, SearchBox, Segments, Status } from "../../ui/controls";
 import { bytes, count, duration, words } from "../../ui/format";
 import { Empty, Loaded, Message, Page } from "../../ui/layout";
@@ -13,17 +13,21 @@ import { arrange, type Edge, lagOrigins, lineage, NOTABLE_LAG_MS, type Shape } f
 const MAX_NODES = 150;
 const MIN_ZOOM = 0.65;
 
-const isLagging = (object?: CatalogObject) => (object?.lag_ms ?? 0) >= NOTABLE_LAG_MS;
+/** What has not hydrated has no lag to measure, and on a stopped cluster it never will. */
+const lagOf = (object: CatalogObject) =>
+  object.lag_ms ?? (hasPlan(object) && object.status === "paused" ? Infinity : null);
+const lagText = ({ lag_ms }: CatalogObject) => (lag_ms === null ? "not hydrated" : duration(lag_ms));
+const isLagging = (object?: CatalogObject) => object !== undefined && (lagOf(object) ?? 0) >= NOTABLE_LAG_MS;
 
 function Summary({ object }: { object: CatalogObject }) {
-  const { type, status, size, lag_ms } = object;
+  const { type, status, memory_bytes, lag_ms } = object;
   if (status !== null && status !== "running")
-    return <Status status={status} note={isLagging(object) ? duration(lag_ms) : null} />;
+    return <Status status={status} note={isLagging(object) ? lagText(object) : null} />;
   if (isLagging(object)) return <>{duration(lag_ms)} behind</>;
   return (
     <>
       {words(type)}
-      {size !== null && ` · ${bytes(size)}`}
+      {memory_bytes !== null && ` · ${bytes(memory_bytes)}`}
     </>
   );
 }
@@ -50,7 +54,7 @@ function Drawing({
   };
   // As text, so that new figures for the same graph do not lay it out again.
   const shape = JSON.stringify({
-    nodes: objects.map((object) => [object.id, groupOf(object)]),
+    nodes: objects.map((object) => [object.id, groupOf(object), labelOf(object)]),
     edges: drawn,
   } satisfies Shape);
   const { width, height, boxOf, pathOf } = useMemo(() => arrange(JSON.parse(shape) as Shape), [shape]);
@@ -80,18 +84,18 @@ function Drawing({
           ))}
         </svg>
         {objects.map((object) => {
-          const { id, name, type } = object;
+          const { id, type } = object;
           const Icon = iconOf(type);
           return (
             <Link
               key={id}
               href={`/objects/${id}`}
-              title={name}
+              title={object.reason ?? undefined}
               style={boxOf(id)}
               className={`node ${origins.has(id) ? "origin" : isLagging(object) ? "lagging" : ""}`}
             >
               <strong>
-                <Icon size={14} /> {name}
+                <Icon size={14} /> {labelOf(object)}
               </strong>
               <small>
                 <Summary object={object} />
@@ -113,11 +117,11 @@ export function Pipeline() {
   const [zoom, setZoom] = useUrlState("zoom", "fit");
   const objects = query.data ?? [];
   const edges = (dependencies.data ?? []).map((it): Edge => [it.referenced_object_id, it.object_id]);
-  const origins = lagOrigins(new Map(objects.map(({ id, lag_ms }) => [id, lag_ms])), edges);
+  const origins = lagOrigins(new Map(objects.map((it) => [it.id, lagOf(it)])), edges);
   const related = focus ? lineage(focus, edges) : undefined;
   const matches = new Set(
     objects
-      .filter((it) => ["", it.cluster].includes(cluster) && it.name.toLowerCase().includes(search.toLowerCase()))
+      .filter((it) => ["", it.cluster].includes(cluster) && labelOf(it).toLowerCase().includes(search.toLowerCase()))
       .map(({ id }) => id),
   );
   const inputs = new Set(edges.filter(([, reader]) => matches.has(reader)).map(([input]) => input));
@@ -125,7 +129,7 @@ export function Pipeline() {
   const lagging = objects
     .filter(({ id }) => origins.has(id))
     .slice(0, 3)
-    .map((it) => `${it.name} (${duration(it.lag_ms)})`);
+    .map((it) => `${labelOf(it)} (${lagText(it)})`);
   return (
     <Page title="Pipeline" about="What reads what, grouped by cluster. Data flows from left to right.">
       <div className="toolbar">
@@ -139,7 +143,7 @@ export function Pipeline() {
         />
         {focus && (
           <button className="button" onClick={() => setFocus("")}>
-            Around {objects.find(({ id }) => id === focus)?.name ?? focus} <X size={14} />
+            Around {objects.filter(({ id }) => id === focus).map(labelOf)[0] ?? focus} <X size={14} />
           </button>
         )}
         <span className="summary" />

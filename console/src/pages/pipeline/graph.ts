@@ -5,19 +5,24 @@ import { groupBy } from "../../groups";
 
 export type Edge = [input: string, reader: string];
 
-export const NODE = { width: 190, height: 52 };
+const NODE = { width: 190, height: 52 };
+/** What a node needs for its icon and its padding, and for each character of its name. */
+const [NODE_PADDING, CHARACTER_WIDTH] = [50, 7.4];
 
 /** Less lag than this is how things normally are. */
 export const NOTABLE_LAG_MS = 2000;
 
 /** All that `id` reads and all that reads it, at any distance, and itself. */
 export function lineage(id: string, edges: Edge[]) {
-  const reach = (from: 0 | 1, to: 0 | 1) => {
-    const [neighbours, found] = [groupBy(edges, (edge) => edge[from]), new Set([id])];
-    for (const node of found) neighbours.get(node)?.forEach((edge) => found.add(edge[to]));
-    return [...found];
-  };
-  return new Set([...reach(0, 1), ...reach(1, 0)]);
+  const reversed = edges.map(([input, reader]): Edge => [reader, input]);
+  return new Set([...withReaders([id], edges), ...withReaders([id], reversed)]);
+}
+
+/** `id`s, and all that reads them at any distance. */
+export function withReaders(ids: string[], edges: Edge[]) {
+  const [readers, found] = [groupBy(edges, ([input]) => input), new Set(ids)];
+  for (const id of found) readers.get(id)?.forEach(([, reader]) => found.add(reader));
+  return found;
 }
 
 /** The objects that lag notably more than all that they read. A plain view has no lag, and passes on its inputs'. */
@@ -38,7 +43,7 @@ export function lagOrigins(lags: Map<string, number | null>, edges: Edge[]) {
 }
 
 export interface Shape {
-  nodes: [id: string, group: string | null][];
+  nodes: [id: string, group: string | null, label: string][];
   edges: Edge[];
 }
 
@@ -51,8 +56,8 @@ interface Point {
 export function arrange({ nodes, edges }: Shape) {
   const graph = new Graph({ compound: true });
   graph.setGraph({ rankdir: "LR", nodesep: 14, ranksep: 60, edgesep: 36, marginx: 24, marginy: 24 });
-  for (const [id, group] of nodes) {
-    graph.setNode(id, { ...NODE });
+  for (const [id, group, label] of nodes) {
+    graph.setNode(id, { ...NODE, width: Math.max(NODE.width, NODE_PADDING + CHARACTER_WIDTH * label.length) });
     if (group !== null) graph.setNode(group, {}).setParent(id, group);
   }
   edges.forEach(([input, reader]) => graph.setEdge(input, reader, {}));

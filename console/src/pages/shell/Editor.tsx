@@ -1,19 +1,16 @@
 // The SQL editor. It is in a shadow root, where CodeMirror needs no inline style sheet, which the security policy forbids.
 
-import { acceptCompletion, autocompletion, closeBrackets } from "@codemirror/autocomplete";
-import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
-import { sql, type SQLNamespace } from "@codemirror/lang-sql";
+import { acceptCompletion, autocompletion, completionKeymap } from "@codemirror/autocomplete";
+import { defaultKeymap, history, historyKeymap, insertNewline } from "@codemirror/commands";
 import { bracketMatching, HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { setDiagnostics } from "@codemirror/lint";
 import { Compartment } from "@codemirror/state";
 import { drawSelection, EditorView, keymap, lineNumbers, placeholder } from "@codemirror/view";
-import { type Ref, useEffect, useImperativeHandle, useMemo, useRef } from "react";
-import type { Report } from "../../api/protocol";
-import { SLOW, useRows } from "../../api/sql";
-import { groupBy } from "../../groups";
-import { dialect, TOKEN_COLORS } from "../../ui/SqlText";
+import { type Ref, useEffect, useImperativeHandle, useRef } from "react";
+import { TOKEN_COLORS } from "../../ui/SqlText";
+import { useLanguage } from "./completions";
 import { session } from "./session";
-import { offsetOf } from "./transcript";
+import type { Transcript } from "./transcript";
 
 const theme = EditorView.theme({
   "&": { height: "100%", fontSize: "13px" },
@@ -35,56 +32,55 @@ const theme = EditorView.theme({
     borderRadius: "6px",
     overflow: "hidden",
   },
+  ".cm-completionDetail": { color: "var(--muted)", fontStyle: "normal" },
   ".cm-tooltip-autocomplete ul li[aria-selected]": { background: "var(--selection)", color: "var(--text)" },
 });
 
 const language = new Compartment();
 
-const COLUMNS = `
-  SELECT s.name AS schema, o.name AS relation, c.name
-  FROM mz_catalog.mz_columns c JOIN mz_catalog.mz_objects o ON o.id = c.id JOIN mz_catalog.mz_schemas s ON s.id = o.schema_id
-  ORDER BY o.id, c.position`;
-
-/** Relations and their columns, by schema; those on the usual search path also by their own names. */
-function useNamespace() {
-  const { data } = useRows<{ schema: string; relation: string; name: string }>(COLUMNS, [], SLOW);
-  return useMemo((): SQLNamespace => {
-    const escape = (name: string) => name.replaceAll(".", "\\.");
-    const paths = (data ?? []).flatMap(({ schema, relation, name }) => [
-      { path: `${escape(schema)}.${escape(relation)}`, name },
-      ...(schema === "public" || schema === "mz_catalog" ? [{ path: escape(relation), name }] : []),
-    ]);
-    return Object.fromEntries(
-      [...groupBy(paths, ({ path }) => path)].map(([path, columns]) => [path, columns.map(({ name }) => name)]),
-    );
-  }, [data]);
-}
-
 /** The selection, or everything if nothing is selected. */
 function run({ state }: EditorView) {
-  const { from, to, empty } = state.selection.main;
-  session.run(empty ? state.doc.toString() : state.sliceDoc(from, to));
+  const { from, to } = state.selection.main.empty ? { from: 0, to: state.doc.length } : state.selection.main;
+  session.run(state.sliceDoc(from, to), { offset: from, line: state.doc.lineAt(from).number });
   return true;
 }
 
+/** What is typed is what is there: only Tab takes a completion, and nothing adds a bracket or an indent. */
+const keys = [
+  EditorView.domEventHandlers({
+    // Held down, the key would run the statement again and again.
+    keydown: (event) => event.repeat && event.key === "Enter" && (event.ctrlKey || event.metaKey),
+  }),
+  keymap.of([
+    { key: "Mod-Enter", run },
+    { key: "Enter", run: insertNewline, shift: insertNewline },
+    { key: "Tab", run: acceptCompletion },
+    ...completionKeymap,
+    ...defaultKeymap,
+    ...historyKeymap,
+  ]),
+];
+
 export interface EditorHandle {
   run: () => void;
+  /** What was there goes into the history. */
   replace: (text: string) => void;
 }
 
-/** Underlines where `error` is, if `failed`, the text that it is in, is still there. */
-export function Editor({ ref, failed, error }: { ref: Ref<EditorHandle>; failed?: string; error?: Report }) {
+/** Underlines the error of the `transcript`, if its script is still where it was. */
+export function Editor({ ref, transcript }: { ref: Ref<EditorHandle>; transcript?: Transcript }) {
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>(null);
-  const schema = useNamespace();
+  const sql = useLanguage();
+  const error = transcript?.error;
 
   useEffect(() => {
     if (!host.current) return;
     const root = host.current.shadowRoot ?? host.current.attachShadow({ mode: "open" });
     const extensions = [
-      keymap.of([{ key: "Mod-Enter", run }, { key: "Tab", run: acceptCompletion }, ...defaultKeymap, ...historyKeymap]),
-      [history(), drawSelection(), lineNumbers(), closeBrackets(), bracketMatching(), autocompletion({ icons: false })],
-      [theme, syntaxHighlighting(HighlightStyle.define(TOKEN_COLORS)), language.of(sql({ dialect }))],
+      [keys, history(), drawSelection(), lineNumbers(), bracketMatching()],
+      autocompletion({ icons: false, defaultKeymap: false, interactionDelay: 0 }),
+      [theme, syntaxHighlighting(HighlightStyle.define(TOKEN_COLORS)), language.of([])],
       placeholder("SELECT, CREATE or SUBSCRIBE…"),
       EditorView.contentAttributes.of({ "aria-label": "SQL" }),
       EditorView.updateListener.of(({ state, docChanged }) => {
@@ -97,27 +93,27 @@ export function Editor({ ref, failed, error }: { ref: Ref<EditorHandle>; failed?
     return () => made.destroy();
   }, []);
 
-  useEffect(() => {
-    view.current?.dispatch({ effects: language.reconfigure(sql({ dialect, schema, upperCaseKeywords: true })) });
-  }, [schema]);
+  useEffect(() => view.current?.dispatch({ effects: language.reconfigure(sql) }), [sql]);
 
   useEffect(() => {
     if (!view.current) return;
     const { state } = view.current;
-    const start = failed === undefined ? -1 : state.doc.toString().indexOf(failed);
-    const marks = [];
-    if (failed !== undefined && error?.position && start >= 0) {
-      const from = start + Math.min(offsetOf(failed, error.position), failed.length - 1);
-      marks.push({ from, to: state.wordAt(from)?.to ?? from + 1, severity: "error" as const, message: error.message });
-    }
-    view.current.dispatch(setDiagnostics(state, marks));
-  }, [failed, error]);
+    const [start, offset] = [transcript?.origin?.offset, transcript?.errorOffset];
+    const isThere =
+      start !== undefined && state.sliceDoc(start, start + (transcript?.sql.length ?? 0)) === transcript?.sql;
+    if (!error || !isThere || offset === undefined || transcript.wasCanceled)
+      return view.current.dispatch(setDiagnostics(state, []));
+    const from = start + offset;
+    const mark = { from, to: state.wordAt(from)?.to ?? from + 1, severity: "error" as const, message: error.message };
+    view.current.dispatch(setDiagnostics(state, [mark]), { effects: EditorView.scrollIntoView(from) });
+  }, [transcript, error]);
 
   useImperativeHandle(
     ref,
     () => ({
       run: () => view.current && run(view.current),
       replace(insert) {
+        if (session.draft !== insert) session.addToHistory(session.draft);
         view.current?.dispatch({ changes: { from: 0, to: view.current.state.doc.length, insert } });
         view.current?.focus();
       },

@@ -1,6 +1,6 @@
 import { History, Play, Square } from "lucide-react";
-import { useEffect, useRef, useState } from "react";
-import { quoteText, SLOW, useRows } from "../../api/sql";
+import { type MouseEvent, useEffect, useRef, useState } from "react";
+import { quoteText } from "../../api/sql";
 import { isSystem, useClusters } from "../../catalog/clusters";
 import { Select } from "../../ui/controls";
 import { Dialog } from "../../ui/dialogs";
@@ -9,11 +9,26 @@ import { useUrlState } from "../../ui/memory";
 import { SqlText } from "../../ui/SqlText";
 import { Editor, type EditorHandle } from "./Editor";
 import { Output } from "./Output";
-import { session, useSessionChanges } from "./session";
+import { session, useCluster, useSessionChanges } from "./session";
 
-const EXAMPLES = ["SHOW CLUSTERS", "SHOW MATERIALIZED VIEWS", "SUBSCRIBE mz_internal.mz_cluster_replica_utilization"];
+const EXAMPLES = [
+  `-- Make a view that keeps itself up to date
+CREATE TABLE IF NOT EXISTS sales (region text, amount numeric);
+CREATE MATERIALIZED VIEW IF NOT EXISTS sales_by_region AS SELECT region, sum(amount) AS total FROM sales GROUP BY 1;
+INSERT INTO sales VALUES ('north', 10), ('north', 5), ('south', 7);
+SELECT * FROM sales_by_region;`,
+  `-- Watch a view follow a stream
+CREATE SOURCE IF NOT EXISTS ticks FROM LOAD GENERATOR COUNTER;
+SUBSCRIBE (SELECT counter % 3 AS remainder, count(*) FROM ticks GROUP BY 1);`,
+  `-- See what there is
+SHOW OBJECTS;
+SHOW CLUSTERS;`,
+];
 const LOST =
   "The connection ended, and with it any settings and open transaction. Running a statement opens a new one.";
+
+/** The second half of a double click would run the statement again, or cancel it. */
+const once = (act: () => void) => (event: MouseEvent) => event.detail <= 1 && act();
 
 function Statements({ statements, onPick }: { statements: string[]; onPick: (sql: string) => void }) {
   return (
@@ -32,8 +47,7 @@ function ClusterPicker() {
     useClusters()
       .data?.filter(({ id }) => !isSystem(id))
       .map(({ name }) => name) ?? [];
-  const initial = useRows<{ cluster: string }>("SHOW cluster", [], SLOW).data?.[0]?.cluster;
-  const current = session.cluster ?? initial ?? "";
+  const current = useCluster();
   return (
     <label className="picker">
       Cluster
@@ -51,13 +65,16 @@ function ClusterPicker() {
 export function Shell() {
   useSessionChanges();
   const editor = useRef<EditorHandle>(null);
-  const [linked] = useUrlState("sql");
+  const [linked, setLinked] = useUrlState("sql");
   const [showsHistory, setShowsHistory] = useState(false);
   const { transcript, transaction, isRunning, history } = session;
   // A link only fills the editor. Anyone can make one, so it is the user who runs it.
   useEffect(() => {
-    if (linked) editor.current?.replace(linked);
-  }, [linked]);
+    if (!linked) return;
+    editor.current?.replace(linked);
+    // Or else a reload would put it over the draft again.
+    setLinked("");
+  }, [linked, setLinked]);
   const pick = (sql: string) => {
     setShowsHistory(false);
     editor.current?.replace(sql);
@@ -72,7 +89,7 @@ export function Shell() {
       }
     >
       <div className="card shell">
-        <Editor ref={editor} failed={transcript?.sql} error={transcript?.error} />
+        <Editor ref={editor} transcript={transcript} />
         <footer>
           <ClusterPicker />
           {transaction !== "idle" && (
@@ -80,11 +97,11 @@ export function Shell() {
           )}
           <div className="actions">
             {isRunning ? (
-              <button className="button" onClick={() => session.cancel()}>
+              <button className="button" onClick={once(() => session.cancel())}>
                 <Square size={12} /> Cancel
               </button>
             ) : (
-              <button className="button primary" onClick={() => editor.current?.run()}>
+              <button className="button primary" onClick={once(() => editor.current?.run())}>
                 <Play size={12} /> Run <kbd aria-hidden>Ctrl ↵</kbd>
               </button>
             )}

@@ -2,8 +2,9 @@
 
 import { useSyncExternalStore } from "react";
 import { ENDPOINT, type Report, type SocketEvent, type Transaction } from "../../api/protocol";
+import { SLOW, useRows } from "../../api/sql";
 import { recall, remember } from "../../ui/memory";
-import { Transcript } from "./transcript";
+import { type Origin, Transcript } from "./transcript";
 
 const MAX_HISTORY = 100;
 const REDRAW_MS = 80;
@@ -15,11 +16,10 @@ const TOO_LARGE: Report = {
   hint: "Subscribe to a query with WHERE or LIMIT.",
 };
 
-/** The history is kept in the browser's storage, which is no place for a secret. */
+/** The draft and the history are kept in the browser's storage, which is no place for a secret. */
 const holdsSecret = (sql: string) => /\b(secret|password)\b/i.test(sql);
 
 class ShellSession {
-  draft = "";
   transcript?: Transcript;
   transaction: Transaction = "idle";
   cluster?: string;
@@ -29,6 +29,8 @@ class ShellSession {
   private socket?: Promise<WebSocket>;
   /** The history, for a browser that has no storage. */
   private unstored: string[] = [];
+  private text?: string;
+  private isCanceled = false;
   private version = 0;
   private redraw?: number;
   private readonly listeners = new Set<() => void>();
@@ -38,24 +40,46 @@ class ShellSession {
     return recall("history", this.unstored);
   }
 
+  /** Each tab has its own. A new one begins with the last that any had. */
+  get draft() {
+    return (this.text ??= recall("draft", recall("draft", ""), "tab"));
+  }
+
+  set draft(text: string) {
+    this.text = text;
+    const stored = holdsSecret(text) ? "" : text;
+    remember("draft", stored, "tab");
+    remember("draft", stored);
+  }
+
+  addToHistory(sql: string) {
+    if (sql.trim() === "" || holdsSecret(sql)) return;
+    this.unstored = [sql, ...this.history.filter((it) => it !== sql)].slice(0, MAX_HISTORY);
+    remember("history", this.unstored);
+  }
+
   get isRunning() {
     return this.transcript !== undefined && this.transcript.ended === undefined;
   }
 
-  run(sql: string) {
+  /** With an `origin`, it is the user's own text, and so goes into the history. */
+  run(sql: string, origin?: Origin) {
     if (this.isRunning || sql.trim() === "") return;
-    if (!holdsSecret(sql)) {
-      this.unstored = [sql, ...this.history.filter((it) => it !== sql)].slice(0, MAX_HISTORY);
-      remember("history", this.unstored);
-    }
-    this.transcript = new Transcript(sql);
-    this.wasLost = false;
-    this.send({ query: sql });
+    if (origin) this.addToHistory(sql);
+    this.transcript = new Transcript(sql, origin);
+    [this.wasLost, this.isCanceled] = [false, false];
+    this.advance();
     this.publish();
   }
 
   cancel() {
+    this.isCanceled = true;
     if (this.isRunning) this.send({ cancel: true });
+  }
+
+  private advance() {
+    const query = this.transcript?.advance(this.isCanceled);
+    if (query !== undefined) this.send({ query });
   }
 
   private send(message: object) {
@@ -74,7 +98,8 @@ class ShellSession {
     transcript?.record(event);
     if (event.type === "ready") {
       [this.transaction, this.cluster] = [event.transaction, event.cluster];
-      return this.publish();
+      this.advance();
+      if (!this.isRunning) return this.publish();
     }
     const size = transcript?.results.at(-1)?.contents?.rows.size ?? 0;
     if (transcript && size > MAX_LIVE_ROWS && !transcript.notices.includes(TOO_LARGE)) {
@@ -89,6 +114,7 @@ class ShellSession {
       this.transcript.error ??= { severity: "error", code: "08006", message: "The connection to the server was lost." };
       this.transcript.ended = performance.now();
     }
+    this.transcript?.settle("idle");
     [this.socket, this.transaction, this.wasLost] = [undefined, "idle", true];
     this.publish();
   }
@@ -112,5 +138,11 @@ export const session = new ShellSession();
 
 /** Draws the component again whenever the session changes. */
 export const useSessionChanges = () => useSyncExternalStore(session.subscribe, session.getVersion);
+
+/** The session's cluster, which before its first statement is the role's. */
+export function useCluster() {
+  const initial = useRows<{ cluster: string }>("SHOW cluster", [], SLOW).data?.[0]?.cluster;
+  return session.cluster ?? initial ?? "";
+}
 
 export const shellLink = (sql: string) => `/shell?${new URLSearchParams({ sql })}`;

@@ -1,14 +1,18 @@
-// What a request has given so far, built up from its events. It is changed in place: results can be large.
+// What a script has given so far, built up from its events. It is changed in place: results can be large.
 
-import type { Heading, Report, SocketEvent, TextRow } from "../../api/protocol";
+import type { Heading, Report, SocketEvent, TextRow, Transaction } from "../../api/protocol";
+import { split, type Statement } from "./script";
 
-export const MAX_ROWS = 10_000;
+const MAX_ROWS = 10_000;
+const CANCELED = "57014";
 
 export class Result {
   /** A query's first rows, or a subscription's newest changes. */
   rows: TextRow[] = [];
   received = 0;
   tag?: string;
+  /** Absent unless it is in a transaction that has not been committed. */
+  fate?: "not committed" | "rolled back";
   /** For a subscription, what its changes add up to. */
   readonly contents?: Contents;
 
@@ -51,14 +55,51 @@ export class Contents {
   }
 }
 
+/** Where a script was in the editor. */
+export interface Origin {
+  offset: number;
+  line: number;
+}
+
+/** A script is sent a statement at a time, so that each commits by itself. It stops at its first error. */
 export class Transcript {
   readonly results: Result[] = [];
   readonly notices: Report[] = [];
   error?: Report;
   readonly began = performance.now();
   ended?: number;
+  /** Those that have not been sent. */
+  readonly waiting: Statement[];
+  /** The last that was. */
+  current?: Statement;
+  /** How many results there were at each savepoint. */
+  private readonly savepoints = new Map<string, number>();
 
-  constructor(readonly sql: string) {}
+  constructor(
+    readonly sql: string,
+    readonly origin?: Origin,
+  ) {
+    this.waiting = split(sql);
+  }
+
+  /** The next statement to send. Without one, the script has ended. */
+  advance(isCanceled: boolean) {
+    const next = this.error || isCanceled ? undefined : this.waiting.shift();
+    if (next) this.current = next;
+    else this.ended = performance.now();
+    return next?.sql;
+  }
+
+  get wasCanceled() {
+    return this.error?.code === CANCELED && this.error.message.includes("user request");
+  }
+
+  /** Where in the script the error is, or else where its statement begins. */
+  get errorOffset() {
+    if (!this.error || !this.current) return undefined;
+    const { sql, start } = this.current;
+    return start + Math.min(offsetOf(sql, this.error.position ?? 1), sql.length - 1);
+  }
 
   record(event: SocketEvent) {
     const last = this.results.at(-1);
@@ -77,8 +118,20 @@ export class Transcript {
         this.error = event;
         return;
       case "ready":
-        this.ended = performance.now();
+        return this.settle(event.transaction);
     }
+  }
+
+  /** Follows what becomes of a transaction's statements. */
+  settle(transaction: Transaction) {
+    const last = this.error ? undefined : this.results.at(-1);
+    const savepoint = /("[^"]*"|\S+)$/.exec(this.current?.sql.toLowerCase() ?? "")?.[0] ?? "";
+    const decide = (fate: Result["fate"], from = 0) =>
+      this.results.slice(from).forEach((it) => it.fate === "not committed" && (it.fate = fate));
+    if (transaction === "idle") return decide(last?.tag === "COMMIT" ? undefined : "rolled back");
+    if (last?.tag === "SAVEPOINT") this.savepoints.set(savepoint, this.results.length);
+    if (last?.tag === "ROLLBACK") decide("rolled back", this.savepoints.get(savepoint));
+    else if (last) last.fate = "not committed";
   }
 }
 
