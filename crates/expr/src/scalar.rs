@@ -81,6 +81,11 @@ impl Scalar {
         Self::Call(Function(form), arguments.into_iter().collect())
     }
 
+    /// Of the first function of this name, which must not look at its types.
+    pub(crate) fn untyped_call(name: &str, arguments: Vec<Self>) -> Self {
+        Self::form(Form::Declared(crate::AggregateFunction::untyped(name, Type::Unknown).0), arguments)
+    }
+
     pub fn literal(value: Datum) -> Self {
         Self::Literal(Row::from_iter([value]))
     }

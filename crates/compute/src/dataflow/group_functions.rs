@@ -17,6 +17,19 @@ pub fn first(orders: Vec<Order>) -> GroupFunction {
     })
 }
 
+/// The first row, with the number of all the rows after its first column. A value is a row.
+pub fn counted() -> GroupFunction {
+    Box::new(|values, _, out| {
+        let Some((first, mut total)) = values.next_present().map(|(row, count)| (row.to_vec(), count)) else { return Ok(()) };
+        while let Some((_, count)) = values.next_present() {
+            total = total.saturating_add(count);
+        }
+        let (value, rest) = row::split_at(&first, 1);
+        out.push(&[value, &row::pack([Datum::Int(total)]), rest].concat(), 1);
+        Ok(())
+    })
+}
+
 /// A stretch of the rows. Values are as for [`first`].
 ///
 /// Without a `limit` it gives the rows that `offset` skips, negated: added to the input they are the answer, and the

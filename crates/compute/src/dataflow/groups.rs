@@ -236,7 +236,7 @@ impl Groups {
 
     /// Has `settle` bring the output of one changed group up to date. Returns false if none is at hand.
     #[inline]
-    pub fn settle_next(&mut self, settle: impl FnOnce(&mut Group, &[Accumulator])) -> bool {
+    pub fn settle_next(&mut self, settle: impl FnOnce(&mut Group, &mut [Accumulator])) -> bool {
         let Some(position) = self.changed.pop() else {
             self.finish_settling();
             return false;

@@ -2,7 +2,8 @@
 //!
 //! Each group has an entry in a hash table, with its accumulators and its present output: sums and counts need nothing
 //! else, so their memory follows the groups and not the input. The values of the other aggregates are arranged in the
-//! order that they care about. A minimum is then the first value present, and only a `Whole` aggregate reads them all.
+//! order that they care about. A minimum is then the first value present, and so is a `mode`, whose values are in the
+//! order of their counts. A [`percentile`] reads a few, and only the rest read them all.
 
 use freshet_batch::{BATCH_BYTES, Change, Columns, Part, Rows, Selection};
 use freshet_expr::{Accumulator, Aggregate, Context, Env, Evaluator, Scalar, Strategy, columns_needed, unpack};
@@ -13,6 +14,7 @@ use super::group_table::Group;
 use super::groups::Groups;
 use super::inbox::Bunch;
 use super::operator::{Fuel, Turn};
+use super::percentile;
 use super::rowwise::after_key;
 use super::settle::Summary;
 use super::shard::Shard;
@@ -25,9 +27,10 @@ const SINGLE: u8 = 0;
 /// Starts a value that sums up as many rows as its diff: the group's columns, then for each the count and the total
 /// of some words, or else an encoded accumulator.
 pub const PARTIAL: u8 = 1;
+const MOST_FIRST: Order = Order { descending: true, nulls_first: false };
 
 /// Takes changes keyed by group. On port 0 a value is a [`SINGLE`] or a [`PARTIAL`] one. Port
-/// `1 + n` has the distinct values of aggregate `n`, if it [`takes_distinct_values`].
+/// `1 + n` has the distinct values of aggregate `n`, each followed by its count for `mode`, if it [`takes_distinct_values`].
 pub struct Reduce {
     layout: Layout,
     groups: Groups,
@@ -58,11 +61,15 @@ enum Keeping {
     SummedDistinct(usize),
     /// As a key in this order, then the value.
     Ordered(Order),
+    /// As a key in this order, then the input; with pivots in the accumulator at that position.
+    Ranked(Order, usize),
+    /// From a port of their own: as a key of the count and then of the value in this order, then the value.
+    Tallied(Order),
     Whole,
 }
 
 pub fn takes_distinct_values(aggregate: &Aggregate) -> bool {
-    aggregate.distinct && aggregate.strategy() == Strategy::Accumulate
+    aggregate.distinct && aggregate.strategy() == Strategy::Accumulate || aggregate.mode_order().is_some()
 }
 
 fn counts_rows(aggregate: &Aggregate) -> bool {
@@ -176,9 +183,10 @@ impl Reduce {
                 Strategy::Accumulate if aggregate.distinct => Keeping::SummedDistinct(layout.accumulators),
                 Strategy::Accumulate => Keeping::Summed(layout.accumulators),
                 Strategy::Extreme(order) => Keeping::Ordered(order),
-                Strategy::Whole => Keeping::Whole,
+                Strategy::Whole if let Some((order, _)) = aggregate.percentiles() => Keeping::Ranked(order, layout.accumulators),
+                Strategy::Whole => aggregate.mode_order().map_or(Keeping::Whole, Keeping::Tallied),
             };
-            layout.accumulators += usize::from(matches!(keeping, Keeping::Summed(_) | Keeping::SummedDistinct(_)));
+            layout.accumulators += usize::from(matches!(keeping, Keeping::Summed(_) | Keeping::SummedDistinct(_) | Keeping::Ranked(..)));
             layout.aggregates.push((aggregate.clone(), keeping));
         }
         let values = aggregates
@@ -235,6 +243,12 @@ impl Reduce {
                             key::push(buffer, input, order);
                             row::push(buffer, input);
                         }
+                        (Keeping::Ranked(order, slot), Datum::Bytes(input)) => {
+                            let start = buffer.len();
+                            key::push(buffer, row::iter(input).next().unwrap_or_default(), order);
+                            buffer.extend_from_slice(input);
+                            accumulators[slot].with_pivots(|pivots| pivots.add(&buffer[start..], change.diff));
+                        }
                         (_, Datum::Bytes(input)) => buffer.extend_from_slice(input),
                         _ => {}
                     }
@@ -245,10 +259,19 @@ impl Reduce {
         Ok(())
     }
 
-    fn add_distinct_value(&mut self, group: usize, position: usize, change: Change) -> Result<()> {
+    fn add_distinct_value(&mut self, group: usize, position: usize, change: Change, values: &mut Rows) -> Result<()> {
         match (&self.layout.aggregates[position], row::iter(change.value()).next()) {
             ((aggregate, Keeping::SummedDistinct(slot)), Some(value)) => {
                 aggregate.accumulate(&mut self.groups.at(group).1[*slot], value, change.diff)
+            }
+            ((_, Keeping::Tallied(order)), Some(value)) => {
+                let buffer = values.buffer();
+                push_value_key(buffer, change.key(), position);
+                key::push(buffer, row::iter(change.value()).nth(1).unwrap_or_default(), MOST_FIRST);
+                key::push(buffer, value, *order);
+                row::push(buffer, value);
+                values.finish_keyed(change.key_len + size_of::<u16>(), change.diff);
+                Ok(())
             }
             _ => Ok(()),
         }
@@ -274,7 +297,7 @@ impl Layout {
     fn finish(
         &self,
         group: &Group,
-        accumulators: &[Accumulator],
+        accumulators: &mut [Accumulator],
         lookup: &mut Option<Lookup>,
         env: &Env,
         out: &mut Vec<u8>,
@@ -293,7 +316,7 @@ impl Layout {
             } else if let Some(lookup) = lookup {
                 value_key.clear();
                 push_value_key(&mut value_key, &group.key, position);
-                finish_arranged(aggregate, *keeping, lookup.find(&value_key), env, out)?;
+                finish_arranged(aggregate, *keeping, lookup.find(&value_key), accumulators, env, out)?;
             }
         }
         Ok(())
@@ -304,15 +327,21 @@ fn finish_arranged(
     aggregate: &Aggregate,
     keeping: Keeping,
     values: &mut Values,
+    accumulators: &mut [Accumulator],
     env: &Env,
     out: &mut Vec<u8>,
 ) -> Result<()> {
-    if let Keeping::Ordered(order) = keeping {
+    if let Keeping::Ordered(order) | Keeping::Tallied(order) = keeping {
+        let orders = &[MOST_FIRST, order][usize::from(matches!(keeping, Keeping::Ordered(_)))..];
         match values.next_present() {
-            Some((value, _)) => out.extend_from_slice(after_key(value, &[order])),
+            Some((value, _)) => out.extend_from_slice(after_key(value, orders)),
             None => row::push(out, aggregate.empty()),
         }
         return Ok(());
+    }
+    if let (Keeping::Ranked(_, slot), Some((order, fractions))) = (keeping, aggregate.percentiles()) {
+        let finish = |pivots: &mut _| percentile::finish(aggregate, (order, &fractions), pivots, values, env);
+        return accumulators[slot].with_pivots(finish).map(|value| row::push(out, value));
     }
     let mut inputs = Vec::new();
     while let Some((input, count)) = values.next_present() {
@@ -346,7 +375,7 @@ impl Summary for Reduce {
                 let (_, group) = *last.get_or_insert_with(|| (change.key(), self.groups.touch(change.key())));
                 let added = match bunch.port.checked_sub(1) {
                     None => self.add_row(group, change, &mut values),
-                    Some(position) => self.add_distinct_value(group, position, change),
+                    Some(position) => self.add_distinct_value(group, position, change, &mut values),
                 };
                 if let Err(error) = added {
                     turn.output.error(&error, change.diff);

@@ -2,17 +2,17 @@
 //!
 //! Only the input is arranged. For a group that changed, the function runs on the snapshot from before and on the one
 //! from after, and the difference goes out. A function reads no further than it needs, so with the values in the right
-//! order a top-k costs k, however large its group. A window with a bounded reach goes by [`Neighbourhood`] instead.
+//! order a top-k costs k, however large its group. A window with a bounded reach goes by [`Stretches`] instead.
 
 use freshet_batch::Rows;
 use freshet_expr::Env;
 use freshet_value::{Result, Timestamp, row};
 
 use super::inbox::Bunch;
-use super::neighbourhood::{Bookmark, Neighbourhood};
 use super::operator::Turn;
 use super::output::Output;
 use super::settle::Summary;
+use super::stretches::Stretches;
 use crate::arrangement::{Batch, Batches, Lookup, Scan, Trace, Values};
 use crate::memory::bunch_bytes;
 
@@ -27,7 +27,7 @@ pub type GroupFunction = Box<dyn Fn(&mut Values, &Env, &mut Rows) -> Result<()>>
 /// What is evaluated for a group that changed.
 pub enum Extent {
     Group(GroupFunction),
-    Stretches(Neighbourhood),
+    Stretches(Box<Stretches>),
 }
 
 pub struct Regroup {
@@ -54,8 +54,6 @@ struct Visit {
     is_first: bool,
     before: Lookup,
     after: Lookup,
-    /// Set while the current group has stretches left.
-    bookmark: Option<Bookmark>,
 }
 
 impl Regroup {
@@ -94,24 +92,27 @@ impl Summary for Regroup {
                 let is_first = before.is_empty() && matches!(self.extent, Extent::Group(_));
                 let [before, after] = [before, after].map(|batches| Lookup::new(batches, Timestamp::MAX));
                 let keys = Scan::all(keys.into(), Timestamp::MAX);
-                Box::new(Visit { keys, knows_changes, is_first, before, after, bookmark: None })
+                Box::new(Visit { keys, knows_changes, is_first, before, after })
             }
         };
         let mut rows = [Rows::default(), Rows::default()];
         while turn.fuel.remains() {
-            let Visit { keys, knows_changes, is_first, before, after, bookmark } = &mut *visit;
-            if bookmark.is_none() {
+            let Visit { keys, knows_changes, is_first, before, after } = &mut *visit;
+            let stretches = if let Extent::Stretches(stretches) = &mut self.extent { Some(stretches) } else { None };
+            if !stretches.as_ref().is_some_and(|stretches| stretches.is_within_partition()) {
                 let Some(key) = keys.next_key() else {
+                    stretches.into_iter().for_each(|stretches| stretches.finish());
                     [before, after].into_iter().for_each(|lookup| self.trace.charge_for(lookup));
                     return true;
                 };
+                stretches.into_iter().for_each(|stretches| stretches.enter(key));
                 if !*is_first {
                     before.find(key);
                     after.find(key);
                 }
             }
             rows.iter_mut().for_each(Rows::clear);
-            match &self.extent {
+            match &mut self.extent {
                 Extent::Group(function) => {
                     let after = if *is_first { &mut keys.values } else { &mut after.values };
                     for (values, rows) in [&mut before.values, after].into_iter().zip(&mut rows) {
@@ -121,10 +122,9 @@ impl Summary for Regroup {
                         }
                     }
                 }
-                Extent::Stretches(neighbourhood) => {
+                Extent::Stretches(stretches) => {
                     let (versions, changes) = ([&before.values, &after.values], knows_changes.then_some(&keys.values));
-                    let from = bookmark.take().unwrap_or_default();
-                    *bookmark = neighbourhood.next_stretch(versions, changes, &from, &turn.scratch.env(), &mut rows);
+                    stretches.next(versions, changes, &turn.scratch.env(), &mut rows);
                 }
             }
             turn.fuel.spend(rows.iter().map(|rows| 1 + rows.len()).sum());

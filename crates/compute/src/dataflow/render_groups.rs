@@ -15,6 +15,7 @@ use super::render::{Renderer, union};
 use super::route::route_rows;
 use super::rowwise::{each_batch, route};
 use super::settle::Settler;
+use super::stretches::Stretches;
 use super::time::Time;
 use crate::saved::Partition;
 
@@ -67,9 +68,13 @@ impl<'scope> Renderer<'_, 'scope> {
             key::push_row(key, value);
             Ok(!value.starts_with(row::ONE_NULL))
         });
-        let distinct = self.regroup(vec![self.route(rows, by_value)], group_functions::first(Vec::new()));
-        let by_group = route(|row, _, key, value| {
-            let (datum, group) = row::split_at(row, 1);
+        let (function, width) = match aggregate.mode_order() {
+            Some(_) => (group_functions::counted(), 2),
+            None => (group_functions::first(Vec::new()), 1),
+        };
+        let distinct = self.regroup(vec![self.route(rows, by_value)], function);
+        let by_group = route(move |row, _, key, value| {
+            let (datum, group) = row::split_at(row, width);
             key::push_row(key, group);
             value.extend_from_slice(datum);
             Ok(true)
@@ -105,8 +110,9 @@ impl<'scope> Renderer<'_, 'scope> {
         let rows = self.plan(input)?;
         let specialized = window.specialized(self.context);
         if let Some(neighbourhood) = Neighbourhood::new(&specialized) {
-            let rows = self.route_in_order(rows, &window.partition, &window.order);
-            return Ok(self.regroup_by(vec![rows], Extent::Stretches(neighbourhood)));
+            let rows = self.route_in_order(rows, &window.partition, &Vec::from_iter(window.sort_keys().cloned()));
+            let checkpoints = neighbourhood.has_checkpoints().then(|| self.shard.new_trace(Partition::BY_KEY));
+            return Ok(self.regroup_by(vec![rows], Extent::Stretches(Box::new(Stretches::new(neighbourhood, checkpoints)))));
         }
         let rows = self.route(rows, route_rows(Evaluator::for_group_key(&window.partition, self.context), None, None));
         Ok(self.regroup(vec![rows], group_functions::window(specialized)))

@@ -37,6 +37,26 @@ pub(super) enum Total {
     },
     /// The total of the values, and that of their squares.
     Moments(Box<[Total; 2]>),
+    /// Those of x, y, x², y² and xy.
+    Pairs(Box<[Total; 5]>),
+    /// How many values have each bit, and then how many there are.
+    Bits(Box<[Diff]>),
+    /// No total, but kept where a group's totals are.
+    Pivots(Box<Pivots>),
+}
+
+/// A group's number of rows, and some of its values, each with the number of rows before it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pivots {
+    pub rows: Diff,
+    pub each: Vec<(Vec<u8>, Diff)>,
+}
+
+impl Pivots {
+    pub fn add(&mut self, value: &[u8], count: Diff) {
+        self.rows += count;
+        self.each.iter_mut().filter(|(pivot, _)| value < &pivot[..]).for_each(|(_, before)| *before += count);
+    }
 }
 
 impl Accumulator {
@@ -45,6 +65,8 @@ impl Accumulator {
         Ok(Self(match (statistic, value) {
             (_, Datum::Null) => Total::Zero,
             (Statistic::Count, _) => Total::integer(0),
+            (Statistic::PairCount | Statistic::OfPairs(_), _) => Total::pair(value).unwrap_or_default(),
+            (Statistic::Bits(_), Datum::Int(value)) => Total::Bits((0..64).map(|bit| value >> bit & 1).chain([1]).collect()),
             (Statistic::Variance { .. } | Statistic::Deviation { .. }, _) => Total::moments(value)?,
             (_, Datum::Bool(value)) => Total::integer(value.into()),
             (_, Datum::Int(value)) => Total::integer(value),
@@ -89,6 +111,16 @@ impl Accumulator {
         }
         self.0.normalize();
         Ok(())
+    }
+
+    /// Lets `change` use it for a percentile's pivots. It is zero again once they have no rows.
+    pub fn with_pivots<T>(&mut self, change: impl FnOnce(&mut Pivots) -> T) -> T {
+        let mut pivots = if let Total::Pivots(pivots) = std::mem::take(&mut self.0) { pivots } else { Box::default() };
+        let result = change(&mut pivots);
+        if pivots.rows != 0 || pivots.each.iter().any(|(_, before)| *before != 0) {
+            self.0 = Total::Pivots(pivots);
+        }
+        result
     }
 
     /// Adds an accumulator of the same aggregate.
@@ -141,6 +173,19 @@ impl Total {
         Self::Float { counts: counts.map(Diff::from), sum }
     }
 
+    fn pair(pair: Datum) -> Option<Self> {
+        let Datum::Record(pair) = pair else { return None };
+        let mut values = pair.iter().map(|value| value.as_float());
+        let (y, x) = (values.next()??, values.next()??);
+        let product = |first: f64, second: f64| {
+            let exact = |value: f64| if value.is_finite() { Dyadic::from_float(value) } else { Dyadic::ZERO };
+            Self::Float { counts: [0; 5], sum: exact(first).times(&exact(second)) }
+        };
+        let mut totals = [Self::float(x), Self::float(y), product(x, x), product(y, y), product(x, y)];
+        totals.iter_mut().for_each(Self::normalize);
+        Some(Self::Pairs(Box::new(totals)))
+    }
+
     fn moments(value: Datum) -> Result<Self> {
         let exact = |value: Numeric| [Self::numeric(value), Self::Numeric(NumericSum::of_square(value))];
         Ok(Self::Moments(Box::new(match value {
@@ -179,6 +224,10 @@ impl Total {
             (Self::Moments(totals), Self::Moments(others)) => {
                 totals.iter_mut().zip(others.iter()).for_each(|(total, other)| total.add(other));
             }
+            (Self::Pairs(totals), Self::Pairs(others)) => {
+                totals.iter_mut().zip(others.iter()).for_each(|(total, other)| total.add(other));
+            }
+            (Self::Bits(counts), Self::Bits(others)) => add_counts(counts, others),
             _ => debug_assert!(false, "{self:?} and {other:?} belong to different aggregates"),
         }
         self.normalize();
@@ -188,7 +237,9 @@ impl Total {
         let scale = |counts: &mut [i64]| counts.iter_mut().for_each(|count| *count = count.wrapping_mul(factor));
         let scale_wide = |sum: &mut Wide| *sum = Wide::new(sum.get().wrapping_mul(factor.into()));
         match self {
-            Self::Zero => {}
+            Self::Zero | Self::Pivots(_) => {}
+            Self::Bits(counts) => scale(counts),
+            Self::Pairs(totals) => totals.iter_mut().for_each(|total| total.multiply(factor)),
             Self::Integer { count, sum } => {
                 *count = count.wrapping_mul(factor);
                 scale_wide(sum);
@@ -210,7 +261,9 @@ impl Total {
     #[inline]
     fn normalize(&mut self) {
         let is_zero = match self {
-            Self::Zero => false,
+            Self::Zero | Self::Pivots(_) => false,
+            Self::Bits(counts) => counts.iter().all(|count| *count == 0),
+            Self::Pairs(totals) => totals.iter().all(|total| *total == Self::Zero),
             Self::Integer { count, sum } => *count == 0 && sum.get() == 0,
             Self::Numeric(sum) => sum.is_zero(),
             Self::Float { counts, sum } => *counts == [0; 5] && *sum == Dyadic::ZERO,
@@ -226,6 +279,9 @@ impl Total {
     pub fn count(&self) -> Diff {
         match self {
             Self::Zero => 0,
+            Self::Pivots(pivots) => pivots.rows,
+            Self::Bits(counts) => counts[64],
+            Self::Pairs(totals) => totals[0].count(),
             Self::Integer { count, .. } | Self::Interval { counts: [count, ..], .. } => *count,
             Self::Numeric(sum) => sum.count(),
             Self::Float { counts, .. } => counts.iter().fold(0, |total, count| count.wrapping_add(total)),

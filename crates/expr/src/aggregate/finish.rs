@@ -4,16 +4,20 @@ use freshet_value::{Arena, Datum, Diff, Error, Interval, Numeric, NumericSum, Re
 
 use super::accumulator::Total;
 use super::dyadic::{Dyadic, Wide};
-use super::{Accumulator, Statistic};
+use super::{Accumulator, Moments, Statistic};
 use crate::call::{fit_integer, float_overflow, narrow_float, ok};
 
 pub(super) fn finish<'a>(statistic: Statistic, totals: &Accumulator, ty: &Type, arena: &'a Arena) -> Result<Datum<'a>> {
     let count = totals.0.count();
-    let average = statistic == Statistic::Average;
+    let average = matches!(statistic, Statistic::Average);
     let exact = |sum: Numeric<'a>| ok(if average { sum.div(count.into(), arena)? } else { sum });
     match (statistic, &totals.0) {
-        (Statistic::Count, _) => ok(count),
+        (Statistic::Count | Statistic::PairCount, _) => ok(count),
         _ if count == 0 => Ok(Datum::Null),
+        (Statistic::OfPairs(result), Total::Pairs(totals)) => ok(result(&Moments::of(totals))),
+        (Statistic::Bits(is_set), Total::Bits(counts)) => {
+            ok((0..64).fold(0, |bits: i64, bit| bits | i64::from(is_set(counts[bit], count)) << bit))
+        }
         (Statistic::All, Total::Integer { sum, .. }) => ok(sum.get() == count.into()),
         (Statistic::Any, Total::Integer { sum, .. }) => ok(sum.get() != 0),
         (_, Total::Integer { sum, .. }) if *ty == Type::Int8 => fit_integer(sum.get().try_into().ok(), ty),

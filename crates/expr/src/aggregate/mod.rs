@@ -7,6 +7,7 @@ mod accumulator;
 mod dyadic;
 mod finish;
 mod groups;
+mod regression;
 mod state;
 
 use std::cmp::Ordering;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 use freshet_value::{Arena, Datum, Diff, Error, Order, Result, Type, row};
 use serde::{Deserialize, Serialize};
 
-pub use self::accumulator::Accumulator;
+pub use self::accumulator::{Accumulator, Pivots};
+pub(crate) use self::regression::Moments;
 pub use self::groups::{FinishedGroups, Grouping, Groups};
 use crate::call::check_size;
 use crate::definition::Body;
@@ -31,7 +33,7 @@ pub(crate) enum Reduction {
 }
 
 /// What is read off an [`Accumulator`].
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Statistic {
     Count,
     Sum,
@@ -40,6 +42,11 @@ pub(crate) enum Statistic {
     Deviation { sample: bool },
     All,
     Any,
+    /// Whether a bit is set in the result, from the number of values that have it and the number of all.
+    Bits(fn(Diff, Diff) -> bool),
+    /// These two take a pair of `float8`s, y and then x, and ignore it unless it has both.
+    PairCount,
+    OfPairs(fn(&Moments) -> Option<f64>),
 }
 
 /// What a [`Reduction::Whole`] sees: at least one row of arguments, in order.
@@ -76,7 +83,7 @@ impl AggregateFunction {
     }
 
     /// The first aggregate of this name, which must not look at its types.
-    fn untyped(name: &str, result: Type) -> Self {
+    pub(crate) fn untyped(name: &str, result: Type) -> Self {
         Self(Arc::new(Overload {
             definition: functions::named(name)[0],
             arguments: Vec::new(),
@@ -171,8 +178,7 @@ impl Aggregate {
     /// The result for a group with no rows.
     pub fn empty(&self) -> Datum<'static> {
         match self.function.reduction() {
-            Reduction::Accumulate(Statistic::Count) => Datum::Int(0),
-            _ if self.function.name() == "regr_count" => Datum::Int(0),
+            Reduction::Accumulate(Statistic::Count | Statistic::PairCount) => Datum::Int(0),
             _ => Datum::Null,
         }
     }
@@ -184,11 +190,39 @@ impl Aggregate {
 
     /// What a row gives an `Accumulate` or `Extreme` aggregate: NULL, which they ignore, if the filter drops it.
     pub fn value(&self) -> Scalar {
-        let value = self.arguments.first().cloned().unwrap_or_else(|| Scalar::literal(Datum::Bool(true)));
+        let value = match &self.arguments[..] {
+            [] => Scalar::literal(Datum::Bool(true)),
+            pair if self.takes_pairs() => Scalar::record(pair.to_vec()),
+            [first, ..] => first.clone(),
+        };
         match &self.filter {
             Some(filter) => Scalar::Case(vec![(filter.clone(), value)], Box::new(Scalar::null())),
             None => value,
         }
+    }
+
+    fn takes_pairs(&self) -> bool {
+        matches!(self.function.reduction(), Reduction::Accumulate(Statistic::PairCount | Statistic::OfPairs(_)))
+    }
+
+    /// Of a percentile whose fractions are valid constants, its order and those. It then needs only the values near them.
+    pub fn percentiles(&self) -> Option<(Order, Vec<f64>)> {
+        let fractions = match self.arguments.get(1).filter(|_| self.function.name().starts_with("percentile_"))?.as_literal()? {
+            Datum::Array(fractions) => fractions.iter().filter_map(|it| it.as_float()).collect(),
+            fraction => vec![fraction.as_float()?],
+        };
+        let are_valid = !fractions.is_empty() && fractions.iter().all(|fraction| (0.0..=1.0).contains(fraction));
+        Some((self.order.first()?.order, fractions)).filter(|_| are_valid)
+    }
+
+    /// Of `mode`, the order that decides between equally frequent values.
+    pub fn mode_order(&self) -> Option<Order> {
+        self.order.first().filter(|_| self.function.name() == "mode").map(|key| key.order)
+    }
+
+    /// Whether a change costs a dataflow as much as the whole group does.
+    pub fn reads_whole_group(&self) -> bool {
+        self.strategy() == Strategy::Whole && self.percentiles().is_none() && self.mode_order().is_none()
     }
 
     /// Adds `count` copies of a [`Self::value`] to `total`.
@@ -215,6 +249,10 @@ impl Aggregate {
             && !filter.holds(columns, env)?
         {
             return Ok(false);
+        }
+        if self.takes_pairs() {
+            row::push(out, Scalar::record(self.arguments.clone()).eval(columns, env)?);
+            return Ok(true);
         }
         let first = self.arguments.first().map_or(Ok(Datum::Bool(true)), |first| first.eval(columns, env))?;
         if first.is_null() && self.function.0.definition.strict {

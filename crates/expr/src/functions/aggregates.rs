@@ -72,12 +72,12 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     spread("stddev_pop", Numeric, "The standard deviation of a population.", Deviation { sample: false }),
     spread("stddev_pop", Float8, "The standard deviation of a population.", Deviation { sample: false }),
 
-    aggregate("bit_and", &[T], T, "The bits set in all.", Whole(|group| bits(group, -1, |all, value, _| all & value)))
+    aggregate("bit_and", &[T], T, "The bits set in all.", Accumulate(Statistic::Bits(|set, all| set == all)))
         .over(INTEGERS).infallible(),
-    aggregate("bit_or", &[T], T, "The bits set in any.", Whole(|group| bits(group, 0, |any, value, _| any | value)))
+    aggregate("bit_or", &[T], T, "The bits set in any.", Accumulate(Statistic::Bits(|set, _| set != 0)))
         .over(INTEGERS).infallible(),
     aggregate("bit_xor", &[T], T, "The bits set in an odd number of values.",
-        Whole(|group| bits(group, 0, |odd, value, count| odd ^ (value * (count & 1))))).over(INTEGERS).infallible(),
+        Accumulate(Statistic::Bits(|set, _| set & 1 == 1))).over(INTEGERS).infallible(),
     aggregate("string_agg", &[T, T], T, "The values, each but the first after its separator.", Whole(string_agg))
         .over(&[Text, Bytea]),
     aggregate("array_agg", &[Element], Stack, "The values, NULLs too, as an array. Arrays gain a dimension.",
@@ -91,11 +91,6 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     aggregate("only_value", &[Element], Element, "The value in the group's only row; a second row is an error.",
         Whole(only_value)).sees_nulls(),
 ];
-
-fn bits<'a>(group: &Group<'a, '_>, start: i64, combine: fn(i64, i64, i64) -> i64) -> Result<Datum<'a>> {
-    let values = group.inputs.iter().filter_map(|(input, count)| Some((row::iter(input).next()?.as_int()?, *count)));
-    ok(values.fold(start, |total, (value, count)| combine(total, value, count)))
-}
 
 fn array_agg<'a>(group: &Group<'a, '_>) -> Result<Datum<'a>> {
     let values = group.rows()?.map(|[value, _]| value);

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod arrays;
+mod bands;
 mod binary;
 mod citext;
 mod datetime;
@@ -56,6 +57,7 @@ static FAMILIES: &[(&str, &[Definition])] = &[
     ("The session and the clock", session::FUNCTIONS),
     ("The catalog's objects", objects::FUNCTIONS),
     ("Privileges", privileges::FUNCTIONS),
+    ("In the plans of joins on bands", bands::FUNCTIONS),
     ("Aggregates", aggregates::FUNCTIONS),
     ("Statistical aggregates", statistics::FUNCTIONS),
     ("Window functions", windows::FUNCTIONS),

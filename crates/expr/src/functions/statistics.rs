@@ -3,8 +3,8 @@
 use freshet_value::{Datum, Diff, Result};
 
 use super::aggregates::aggregate;
-use crate::aggregate::Group;
-use crate::aggregate::Reduction::Whole;
+use crate::aggregate::Reduction::{Accumulate, Whole};
+use crate::aggregate::{Group, Statistic};
 use crate::call::{ok, out_of_range, pack_array};
 use crate::definition::Definition;
 use crate::definition::Pattern::*;
@@ -12,7 +12,7 @@ use crate::definition::Pattern::*;
 /// An aggregate of the rows in which both of two `float8`s, y and then x, are present.
 macro_rules! of_pairs {
     ($name:literal, $doc:literal, $result:expr) => {
-        aggregate($name, &[Float8, Float8], Float8, $doc, Whole(|group| ok(Moments::of(group).and_then($result))))
+        aggregate($name, &[Float8, Float8], Float8, $doc, Accumulate(Statistic::OfPairs($result)))
             .infallible()
     };
 }
@@ -32,7 +32,7 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         Whole(|group| percentiles(group, continuous))),
 
     aggregate("regr_count", &[Float8, Float8], Int8, "The number of rows that have both y and x.",
-        Whole(|group| ok(pairs(group).map(|(.., count)| count).fold(0, Diff::saturating_add)))).infallible(),
+        Accumulate(Statistic::PairCount)).infallible(),
     of_pairs!("corr", "The correlation of y and x.",
         |it| (it.xx != 0.0 && it.yy != 0.0).then(|| it.xy / (it.xx * it.yy).sqrt())),
     of_pairs!("covar_pop", "The covariance of a population.", |it| Some(it.xy / it.count)),
@@ -104,34 +104,3 @@ fn continuous<'a>(group: &Group<'a, '_>, fraction: f64, rows: Diff) -> Result<Da
     }
 }
 
-fn pairs(group: &Group) -> impl Iterator<Item = (f64, f64, Diff)> {
-    group.counted().filter_map(|([y, x], count)| Some((y.as_float()?, x.as_float()?, count)))
-}
-
-/// The sums of x and y, and those of the products of their deviations from their means.
-#[derive(Default)]
-struct Moments {
-    count: f64,
-    x: f64,
-    y: f64,
-    xx: f64,
-    yy: f64,
-    xy: f64,
-}
-
-impl Moments {
-    fn of(group: &Group) -> Option<Self> {
-        // Measured from the first pair, the deviations of a constant are exactly zero.
-        let (first_y, first_x, _) = pairs(group).next()?;
-        let (mut sums, mut shift_x, mut shift_y) = (Self::default(), 0.0, 0.0);
-        for (y, x, count) in pairs(group).map(|(y, x, count)| (y, x, count as f64)) {
-            (sums.count, sums.x, sums.y) = (sums.count + count, sums.x + x * count, sums.y + y * count);
-            (shift_x, shift_y) = (shift_x + (x - first_x) * count, shift_y + (y - first_y) * count);
-        }
-        for (y, x, count) in pairs(group).map(|(y, x, count)| (y, x, count as f64)) {
-            let (x, y) = (x - first_x - shift_x / sums.count, y - first_y - shift_y / sums.count);
-            (sums.xx, sums.yy, sums.xy) = (sums.xx + x * x * count, sums.yy + y * y * count, sums.xy + x * y * count);
-        }
-        Some(sums)
-    }
-}

@@ -8,7 +8,7 @@ use freshet_value::{Datum, Error, Numeric, Order, Result, SqlState, Type, dateti
 use serde::{Deserialize, Serialize};
 
 use super::partition::Partition;
-use super::reach::constant_offset;
+use super::reach::{Reach, constant_offset};
 use crate::{CastContext, Env, Function, Scalar, can_cast, resolve};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,16 +85,62 @@ impl Frame {
             && matches!(self.exclusion, FrameExclusion::NoOthers | FrameExclusion::CurrentRow)
     }
 
-    /// Its start and its end in rows after the current one, if both are small constants.
-    pub(super) fn extent(&self) -> Option<[i64; 2]> {
-        let [start, end] = self.bounds.each_ref().map(|bound| match bound {
-            _ if self.units != FrameUnits::Rows => None,
-            FrameBound::Preceding(offset) => constant_offset(offset).map(|rows| -rows),
-            FrameBound::CurrentRow => Some(0),
-            FrameBound::Following(offset) => constant_offset(offset),
-            FrameBound::UnboundedPreceding | FrameBound::UnboundedFollowing => None,
-        });
-        Some([start?, end?])
+    pub(super) fn exclusion(&self) -> FrameExclusion {
+        self.exclusion
+    }
+
+    pub(super) fn starts_unbounded(&self) -> bool {
+        self.bounds[0] == FrameBound::UnboundedPreceding
+    }
+
+    /// Whether its last row is within its reach, however sparse the keys.
+    pub(super) fn has_near_last_row(&self) -> bool {
+        self.exclusion == FrameExclusion::NoOthers && (self.has_rows() || !matches!(self.bounds[1], FrameBound::Preceding(_)))
+    }
+
+    /// Adds what its bounds see, other than the start of the partition. Nothing if that may be any row.
+    pub(super) fn extend(&self, reach: &mut Reach) -> Option<()> {
+        reach.has_peers |= self.units != FrameUnits::Rows;
+        for bound in &self.bounds {
+            let (offset, sign) = match bound {
+                FrameBound::UnboundedPreceding | FrameBound::CurrentRow => continue,
+                FrameBound::UnboundedFollowing => return None,
+                FrameBound::Preceding(offset) => (offset, -1),
+                FrameBound::Following(offset) => (offset, 1),
+            };
+            match (self.units, offset.as_literal()?) {
+                (FrameUnits::Rows, _) => reach.include(sign * constant_offset(offset)?),
+                (FrameUnits::Groups, _) => return None,
+                (_, Datum::Interval(it)) if it.months < 0 || it.days < 0 || it.micros < 0 => return None,
+                (_, offset) if infinity_sign(offset).is_some() || self.check_offset(offset, false).is_err() => return None,
+                (FrameUnits::Range, _) => reach.has_range = true,
+            }
+        }
+        Some(())
+    }
+
+    /// As [`Window::sees`](super::Window::sees), of two keys.
+    pub(super) fn sees<'a>(&'a self, keys: [Datum<'a>; 2], following: bool, order: Order, env: &Env<'a>) -> Result<bool> {
+        let ([own, other], up) = (keys.map(as_timestamp), following != order.descending);
+        for bound in self.bounds.iter().filter(|_| self.units == FrameUnits::Range) {
+            let offset = match (bound, following) {
+                (FrameBound::Preceding(offset), false) | (FrameBound::Following(offset), true) => offset.eval(&[], env)?,
+                _ => continue,
+            };
+            let mut limit = self.shift(own, offset, up, env)?;
+            // Rounding and the calendar can put a later key's bound before an earlier one's, but not by a whole offset.
+            let is_uneven = match offset {
+                Datum::Interval(offset) => self.calendar.is_some() && (offset.months, offset.days) != (0, 0),
+                offset => matches!(offset, Datum::Float(_)),
+            };
+            if let (Limit::At(key), true) = (&limit, is_uneven) {
+                limit = self.shift(*key, offset, up, env)?;
+            }
+            if limit.place(other, order) != if following { Ordering::Greater } else { Ordering::Less } {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The type to which an offset of type `offset` must be cast (as in an assignment), in a window ordered by values

@@ -1,5 +1,6 @@
 //! Window functions: one pass along a sorted partition, in which each call follows its frame as it slides.
 
+mod carry;
 mod frame;
 mod partition;
 mod positional;
@@ -8,11 +9,13 @@ mod sliding;
 
 use std::sync::Arc;
 
-use freshet_value::{Arena, Diff, Error, Result, row};
+use freshet_value::{Arena, Diff, Error, Result, Type, row};
 use serde::{Deserialize, Serialize};
 
+use self::carry::Carried;
+pub use self::carry::{Carrier, Carry};
 pub use self::frame::{Frame, FrameBound, FrameExclusion, FrameUnits};
-use self::partition::Partition;
+use self::partition::{MAX_ROWS, Partition, too_many_rows};
 pub(crate) use self::positional::Positional;
 pub use self::reach::Reach;
 use self::sliding::Sliding;
@@ -50,19 +53,28 @@ pub struct WindowCall {
 }
 
 /// A call on its way through a partition.
-enum Cursor {
-    Positional(Positional),
-    Aggregate(Box<Sliding>),
+enum Cursor<'c> {
+    Positional(Positional, &'c Carried),
+    Aggregate(Box<Sliding<'c>>),
 }
 
 impl WindowCall {
-    fn start(&self) -> Result<Cursor> {
+    /// `max` or `min` of a value of any type.
+    pub fn extreme(is_max: bool, value: Scalar, frame: Frame) -> Self {
+        let function = WindowFunction(AggregateFunction::untyped(if is_max { "max" } else { "min" }, Type::Unknown).0);
+        Self { function, arguments: vec![value], filter: None, frame }
+    }
+
+    /// Of a function that is one.
+    fn aggregate(&self) -> Aggregate {
+        let aggregate = Aggregate::new(AggregateFunction(self.function.0.clone()), self.arguments.clone());
+        Aggregate { filter: self.filter.clone(), ..aggregate }
+    }
+
+    fn start<'c>(&self, carried: &'c Carried) -> Result<Cursor<'c>> {
         match self.function.0.definition.body {
-            Body::Window(function) => Ok(Cursor::Positional(function)),
-            Body::Aggregate(_) => {
-                let aggregate = Aggregate::new(AggregateFunction(self.function.0.clone()), self.arguments.clone());
-                Ok(Cursor::Aggregate(Box::new(Sliding::new(Aggregate { filter: self.filter.clone(), ..aggregate }))))
-            }
+            Body::Window(function) => Ok(Cursor::Positional(function, carried)),
+            Body::Aggregate(_) => Ok(Cursor::Aggregate(Box::new(Sliding::new(self.aggregate(), carried)))),
             _ => Err(Error::internal(format_args!("{} is not a window function", self.function.name()))),
         }
     }
@@ -124,8 +136,11 @@ impl Window {
         emit: &mut dyn FnMut(&[u8], Diff) -> Result<()>,
     ) -> Result<()> {
         let (lasting, mut scratch) = (Arena::new(), Arena::new());
-        let partition = Partition::new(self, rows, &Env { arena: &lasting, ..*env })?;
-        let (mut cursors, mut out) = (self.start()?, Vec::new());
+        if rows.iter().fold(0, |total: Diff, (_, count)| total.saturating_add(*count)) > MAX_ROWS as Diff {
+            return Err(too_many_rows());
+        }
+        let (partition, carry) = (Partition::new(self, rows, &Env { arena: &lasting, ..*env })?, Carry::default());
+        let (mut cursors, mut out) = (self.start(&carry)?, Vec::new());
         for position in 0..partition.len() {
             scratch.reset();
             self.write_row(&mut cursors, &partition, position, &Env { arena: &scratch, ..*env }, &mut out)?;
@@ -134,8 +149,8 @@ impl Window {
         Ok(())
     }
 
-    fn start(&self) -> Result<Vec<Cursor>> {
-        self.calls.iter().map(WindowCall::start).collect()
+    fn start<'c>(&self, carry: &'c Carry) -> Result<Vec<Cursor<'c>>> {
+        self.calls.iter().enumerate().map(|(position, call)| call.start(carry.of_call(position))).collect()
     }
 
     /// Leaves in `out` the row at `position`, followed by a column for each call.
@@ -151,7 +166,7 @@ impl Window {
         out.extend_from_slice(partition.packed(position));
         for (call, cursor) in self.calls.iter().zip(cursors) {
             match cursor {
-                Cursor::Positional(function) => row::push(out, function.at(call, partition, position, env)?),
+                Cursor::Positional(function, carried) => row::push(out, function.at(call, carried, partition, position, env)?),
                 Cursor::Aggregate(sliding) => {
                     let frame = call.frame.around(partition, position, env)?;
                     out.extend_from_slice(sliding.over(frame, partition, env)?);

@@ -9,7 +9,12 @@ use super::Window;
 use crate::{Env, SortKey, columns_needed, unpack};
 
 /// The most rows that one partition may have.
-const MAX_ROWS: usize = 50_000_000;
+pub(super) const MAX_ROWS: usize = 50_000_000;
+
+pub(super) fn too_many_rows() -> Error {
+    let message = format!("a window's partition may have at most {MAX_ROWS} rows");
+    Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message).with_hint("Add to its PARTITION BY.")
+}
 
 struct SortedRow<'a> {
     packed: &'a [u8],
@@ -38,10 +43,6 @@ impl<'a> Partition<'a> {
             let columns = unpack(packed, arity, env.arena);
             let keys = env.arena.alloc_slice_try_fill_iter(sort_keys.iter().map(|key| key.value.eval(columns, env)))?;
             rows.push(SortedRow { packed, columns, keys, count: count as usize, group: 0 });
-        }
-        if rows.iter().fold(0, |total, row| row.count.saturating_add(total)) > MAX_ROWS {
-            let message = format!("a window's partition may have at most {MAX_ROWS} rows");
-            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message).with_hint("Add to its PARTITION BY."));
         }
         rows.sort_unstable_by(|a, b| compare(&sort_keys, a.keys, b.keys).then_with(|| a.packed.cmp(b.packed)));
 

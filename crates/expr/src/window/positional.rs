@@ -3,6 +3,7 @@
 use freshet_value::{Datum, Error, Result, SqlState};
 
 use super::WindowCall;
+use super::carry::Carried;
 use super::partition::Partition;
 use crate::Env;
 use crate::call::ok;
@@ -26,6 +27,7 @@ impl Positional {
     pub(super) fn at<'a>(
         self,
         call: &'a WindowCall,
+        carried: &'a Carried,
         partition: &Partition<'a>,
         position: usize,
         env: &Env<'a>,
@@ -38,9 +40,9 @@ impl Positional {
         let frame = || call.frame.around(partition, position, env);
         let (peers, length) = (partition.peers(position), partition.len());
         match self {
-            Self::RowNumber => ok(position as i64 + 1),
-            Self::Rank => ok(peers.start as i64 + 1),
-            Self::DenseRank => ok(partition.group(position) as i64 + 1),
+            Self::RowNumber => ok(carried.count() + position as i64 + 1),
+            Self::Rank => ok(carried.count() + peers.start as i64 + 1),
+            Self::DenseRank => ok(carried.count() + partition.group(position) as i64 + 1),
             Self::PercentRank => ok(peers.start as f64 / (length - 1).max(1) as f64),
             Self::CumulativeDistribution => ok(peers.end as f64 / length as f64),
             Self::Ntile => {
@@ -55,6 +57,7 @@ impl Positional {
                     None => argument(2, position, Datum::Null),
                 }
             }
+            Self::NthValue if let Some(first) = carried.value()? => Ok(first),
             Self::NthValue => {
                 let number = argument(1, position, Datum::Int(1))?;
                 match positive(number, "nth_value", SqlState::INVALID_ARGUMENT_FOR_NTH_VALUE)? {

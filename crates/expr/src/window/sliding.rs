@@ -6,13 +6,16 @@ use std::ops::Range;
 
 use freshet_value::{Datum, Order, Result, row};
 
+use super::carry::Carried;
 use super::frame::Stretches;
 use super::partition::Partition;
 use crate::aggregate::compare_extremes;
 use crate::{Accumulator, Aggregate, Env, Scalar, Strategy};
 
-pub(super) struct Sliding {
+pub(super) struct Sliding<'c> {
     aggregate: Aggregate,
+    /// The rows of every frame that come before the partition at hand.
+    carried: &'c Carried,
     /// What a row gives it.
     value: Scalar,
     stretches: [Stretch; 3],
@@ -28,14 +31,15 @@ struct Stretch {
     contenders: VecDeque<(usize, Vec<u8>)>,
 }
 
-impl Sliding {
-    pub fn new(aggregate: Aggregate) -> Self {
-        Self { value: aggregate.value(), aggregate, stretches: Default::default(), result: Vec::new() }
+impl<'c> Sliding<'c> {
+    pub fn new(aggregate: Aggregate, carried: &'c Carried) -> Self {
+        Self { value: aggregate.value(), aggregate, carried, stretches: Default::default(), result: Vec::new() }
     }
 
     /// The packed result for `frame`.
     pub fn over(&mut self, frame: Stretches, partition: &Partition, env: &Env) -> Result<&[u8]> {
-        let Self { aggregate, value, stretches, result } = self;
+        let Self { aggregate, carried, value, stretches, result } = self;
+        let carried_best = carried.value()?;
         if !result.is_empty() && stretches.iter().map(|stretch| &stretch.range).eq(&frame) {
             return Ok(result);
         }
@@ -44,13 +48,14 @@ impl Sliding {
         }
         let value = match aggregate.strategy() {
             Strategy::Accumulate => {
-                let mut total = Accumulator::default();
+                let mut total = if let Carried::Total(total) = carried { total.clone() } else { Accumulator::default() };
                 stretches.iter().for_each(|stretch| total.add(&stretch.total));
                 aggregate.finish(&total, env.arena)?
             }
             Strategy::Extreme(order) => {
                 let best = stretches.iter().filter_map(|stretch| stretch.contenders.front());
                 best.map(|(_, packed)| unpacked(packed))
+                    .chain(carried_best)
                     .min_by(|a, b| compare_extremes(order, *a, *b))
                     .unwrap_or_default()
             }

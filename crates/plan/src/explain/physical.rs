@@ -10,10 +10,14 @@ use crate::{
 
 /// The operators of one executor, as EXPLAIN shows them.
 pub(super) trait Explain: OwnOperator {
+    const IS_MAINTAINED: bool;
+
     fn explain(&self, explainer: &mut Explainer) -> Node;
 }
 
 impl Explain for QueryOperator {
+    const IS_MAINTAINED: bool = false;
+
     fn explain(&self, explainer: &mut Explainer) -> Node {
         match self {
             Self::Lookup { source, ranges, reverse, linear, limit } => {
@@ -36,6 +40,8 @@ impl Explain for QueryOperator {
 }
 
 impl Explain for DataflowOperator {
+    const IS_MAINTAINED: bool = true;
+
     fn explain(&self, explainer: &mut Explainer) -> Node {
         match self {
             Self::Temporal { from, until, .. } => {
@@ -55,9 +61,22 @@ impl Explain for DataflowOperator {
     }
 }
 
+/// What a dataflow's operator reads for one changed row, if that can be much more than what changes in its result.
+fn costly_change<X>(plan: &Plan<X>) -> Option<&'static str> {
+    match plan {
+        Plan::Reduce { aggregates, .. } => aggregates.iter().any(|it| it.reads_whole_group()).then_some("its whole group"),
+        Plan::Window { window, .. } => match window.reach() {
+            None => Some("its whole partition"),
+            Some(reach) => reach.has_range.then_some("the frames that it is in"),
+        },
+        _ => None,
+    }
+}
+
 impl Explainer<'_> {
     pub(super) fn plan<X: Explain>(&mut self, plan: &Plan<X>) -> Node {
         let mut node = self.physical_operator(plan);
+        node.details.extend(costly_change(plan).filter(|_| X::IS_MAINTAINED).map(|what| format!("a change reads {what}")));
         if let Some(Examined { descents, rows }) = self.examined.get(&std::ptr::from_ref(plan).addr()) {
             node.details.push(format!("descents {descents}, rows examined {rows}"));
         }

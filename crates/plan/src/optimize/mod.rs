@@ -10,6 +10,8 @@ mod fold_constants;
 mod hoist_invariants;
 mod inline_lets;
 mod inline_views;
+mod key_joins;
+mod latest_matches;
 mod limit_ranks;
 mod look_up_arrays;
 mod look_up_joins;
@@ -54,6 +56,8 @@ pub(crate) const OPTIMIZATION: &[Pass] = &[
     order_joins::run,
     look_up_joins::run,
     look_up_arrays::run,
+    latest_matches::run,
+    key_joins::run,
     share_subplans::run,
     hoist_invariants::run,
     unroll_products::run,
