@@ -12,6 +12,7 @@ mod columns;
 mod concurrency;
 mod damage;
 mod dump;
+mod expiry;
 mod failover;
 mod histories;
 mod history;

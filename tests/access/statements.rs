@@ -71,6 +71,7 @@ const REFUSED: &[(&str, &str)] = &[
     ("ALTER TABLE t ADD b int", "owner of table t"),
     ("ALTER TABLE t SET (RETAIN HISTORY FOR '1hr')", "owner of table t"),
     ("ALTER TABLE t ALTER a RESTART", "owner of table t"),
+    ("ALTER TABLE t RESET (RETAIN ROWS)", "owner of table t"),
     ("ALTER TABLE t OWNER TO guest", "owner of table t"),
     ("ALTER SECRET s AS 'other'", "owner of secret s"),
     ("ALTER CONNECTION k SET (BROKER '127.0.0.1:2')", "owner of connection k"),
@@ -160,7 +161,7 @@ fn every_kind_of_statement_has_a_case() {
         use AlterAction::*;
         let kinds = every_kind!(AlterAction: Rename(_), Owner(_), RenameColumn { .. }, Table(_), As(_), Swap(_),
             Set { .. }, Connection { .. }, AddTables { .. }, Restart { .. }, Resync { .. },
-            RetainHistory(_));
+            SetStorage(_), ResetStorage { .. });
         untried(
             &kinds,
             definitions().filter_map(|it| if let Definition::Alter(it) = it { Some(&it.action) } else { None }),

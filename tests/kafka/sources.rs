@@ -154,3 +154,19 @@ fn every_reject_is_kept_until_its_retention_ends_or_its_source_is_dropped() {
     rig.session.run("ALTER SYSTEM SET source_reject_retention_period = '1s'");
     rig.await_rows(KEPT, &["0 | NULL | NULL"]);
 }
+
+#[test]
+fn old_rows_leave_a_source_that_only_appends() {
+    let mut rig = Rig::new(Kafka::start(), 1);
+    let topic = rig.kafka.topic("events", 1);
+    let message = |text: &'static str| rdkafka::producer::BaseRecord::to(&topic).payload(text.as_bytes());
+    rig.kafka.produce([
+        message("old").timestamp(1000),
+        message("new").timestamp(std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 + 600_000),
+    ]);
+    rig.session.run(&format!(
+        "CREATE SOURCE events IN CLUSTER c FROM KAFKA CONNECTION k (TOPIC '{topic}') FORMAT TEXT INCLUDE TIMESTAMP AS at
+         WITH (RETAIN ROWS FOR '1s' ON at)"
+    ));
+    rig.await_rows("SELECT text FROM events", &["new"]);
+}

@@ -36,6 +36,8 @@ pub struct Promises {
     has_secret: bool,
     /// The rows of `RETAINED` that have been synced.
     synced: Vec<u64>,
+    /// `TABLE` may have lost the times before this.
+    history_since: Timestamp,
 }
 
 pub fn location(disk: &SimulatedDisk) -> Location {
@@ -76,7 +78,9 @@ pub fn live(disk: &SimulatedDisk, promises: &Mutex<Promises>, seed: u64) {
         if commit(store, number, rows.collect(), promises).is_ok() {
             previous = fresh;
         }
-        store.compact_with_history(TABLE, Timestamp(number.saturating_sub(HISTORY)), Timestamp(number));
+        let history_since = Timestamp(number.saturating_sub(HISTORY));
+        promises.lock().unwrap().history_since = history_since;
+        store.compact_with_history(TABLE, history_since, Timestamp(number));
         if number % 3 == 0 {
             derive(store, number).inspect(|()| promises.lock().unwrap().synced.push(number)).ok();
         }
@@ -183,8 +187,7 @@ impl Promises {
                 return Err(format!("the changes since the state of {time} are not those of the later commits"));
             }
         }
-        let last = self.commits.keys().last().copied().unwrap_or(0);
-        if first.0 > last.saturating_sub(HISTORY)
+        if first > self.history_since
             || read(&store, TABLE, &store.snapshot_at(TABLE, first), first)? != sum(TABLE, 0..=first.0)
         {
             return Err(format!("the history from {first} is too short, or wrong"));

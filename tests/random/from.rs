@@ -44,11 +44,21 @@ impl Generator {
             // PostgreSQL runs a full join only on an equality.
             let has_equality = !this.choose.percent(if is_lateral { 70 } else { 15 }) || join == "FULL JOIN";
             let equality = has_equality.then(|| this.link(&left_columns, "=", &right_columns)).flatten();
-            let has_more = this.choose.percent(25) || !has_equality;
+            let is_keyless = !has_equality && !is_lateral && this.choose.percent(70);
+            let equality =
+                equality.or_else(|| is_keyless.then(|| this.keyless(&left_columns, &right_columns)).flatten());
+            let has_more = this.choose.percent(25) || equality.is_none() && !has_equality;
             let more = has_more.then(|| this.predicate(&Scope::new(&columns, outer)));
             let condition = equality.into_iter().chain(more).collect::<Vec<_>>().join(" AND ");
             (format!("{left} {join} {right} ON {condition}"), columns)
         })
+    }
+
+    /// Alternatives, a band or an overlap.
+    fn keyless(&mut self, left: &[Term], right: &[Term]) -> Option<String> {
+        let (first, joint, second) = self.choose.pick(&[("=", "OR", "="), (">=", "AND", "<"), ("<", "AND", ">")]);
+        let left = if self.choose.percent(50) { &[self.choose.pick(left)] } else { left };
+        Some(format!("({} {joint} {})", self.link(left, first, right)?, self.link(left, second, right)?))
     }
 
     fn item(&mut self, outer: &[Term]) -> (String, Vec<Term>) {

@@ -8,6 +8,8 @@ use super::vocabulary::{DIRECTIONS, Kind, NEIGHBOURS, NUMBERINGS, PEER_FRAMES, R
 const SET_OPERATIONS: &[&str] = &["UNION ALL", "UNION", "EXCEPT", "EXCEPT ALL", "INTERSECT", "INTERSECT ALL"];
 const LIMITS: &[&str] = &["LIMIT 1", "LIMIT 2", "LIMIT 4", "LIMIT 2 OFFSET 1", "OFFSET 2", "LIMIT 0"];
 const MAXIMUM_FUEL: usize = 5;
+const RANGE_FRAMES: &[&str] =
+    &[" RANGE BETWEEN 1 PRECEDING AND 2 FOLLOWING", " RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"];
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -173,6 +175,7 @@ impl Generator {
         let shared_window = is_total.then(|| self.window(&inputs.local, 2, ROW_FRAMES));
         for &kind in kinds {
             let mut templates = aggregates_of(kind);
+            templates.retain(|template| template.contains("{over}"));
             for (applies, more) in [(kind == Kind::Integer, RANKS), (is_total, NEIGHBOURS)] {
                 templates.extend(if applies { more } else { &[] });
             }
@@ -196,8 +199,8 @@ impl Generator {
         if key_count > 0 {
             let keys = list(terms[..key_count].iter().map(|term| self.sort_key(&term.sql)));
             let allows_offsets = key_count == 1 && terms[0].kind == Kind::Integer;
-            let offsets = allows_offsets.then_some(" RANGE BETWEEN 1 PRECEDING AND 2 FOLLOWING");
-            clauses.push(format!("ORDER BY {keys}{}", self.choose.pick(&[frames, offsets.as_slice()].concat())));
+            let offsets = if allows_offsets { RANGE_FRAMES } else { &[] };
+            clauses.push(format!("ORDER BY {keys}{}", self.choose.pick(&[frames, offsets].concat())));
         }
         format!(" OVER ({})", clauses.join(" "))
     }

@@ -126,7 +126,16 @@ const INTEGER: Vocabulary = Vocabulary {
         "({d} - {d})",
         "extract(month FROM {d})::int",
     ],
-    aggregates: &["count(*){over}", "count({distinct}{y}){over}", "(sum({distinct}{i}){over})::bigint"],
+    aggregates: &[
+        "count(*){over}",
+        "count({distinct}{y}){over}",
+        "(sum({distinct}{i}){over})::bigint",
+        "bit_xor(({i})::bigint){over}",
+        "regr_count({i}, {f}){over}",
+        "mode() WITHIN GROUP (ORDER BY {i} DESC)",
+        "percentile_disc(0.4) WITHIN GROUP (ORDER BY {i})",
+        "(2 * percentile_cont(0.5) WITHIN GROUP (ORDER BY {i}))::bigint",
+    ],
 };
 
 const TEXT: Vocabulary = Vocabulary {

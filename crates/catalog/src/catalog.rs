@@ -22,7 +22,7 @@ pub struct Catalog {
     users: OrdSet<(Id, Id)>,
     /// The table of each collection that holds its rows by a UNIQUE key.
     key_tables: OrdMap<Id, Id>,
-    /// The objects that have RETAIN HISTORY, and the sinks.
+    /// The objects that have RETAIN HISTORY or RETAIN ROWS, and the sinks.
     pub(crate) retainers: OrdSet<Id>,
     pub(crate) memo: builtin::postgres::Memo,
     /// Gathered when they are first asked for.
@@ -170,7 +170,7 @@ impl Catalog {
         self.names.entry(*namespace).or_default().insert(name.clone(), entry.id);
         self.users.extend(entry.record.uses().into_iter().map(|used| (used, entry.id)));
         self.key_tables.extend(entry.unique_keys().map(|key| (key.collection, entry.id)));
-        self.retainers.extend(entry.retains_history().then_some(entry.id));
+        self.retainers.extend((entry.retains_history() || entry.record.retain_rows.is_some()).then_some(entry.id));
         self.entries.insert(entry.id, entry);
     }
 

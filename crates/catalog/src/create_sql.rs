@@ -106,8 +106,16 @@ impl Catalog {
     }
 }
 
-pub(crate) fn storage_options(entry: &Entry) -> Option<String> {
-    entry.record.retain_history_ms.map(|milliseconds| format!("RETAIN HISTORY FOR '{}'", period(milliseconds)))
+pub(crate) fn storage_options(entry: &Entry) -> impl Iterator<Item = String> {
+    let history = entry.record.retain_history_ms.map(|it| format!("RETAIN HISTORY FOR '{}'", period(it)));
+    let rows = entry.record.retain_rows.map(|it| {
+        format!(
+            "RETAIN ROWS FOR '{}' ON {}",
+            period(it.milliseconds),
+            quote_identifier(&entry.columns()[it.column].name)
+        )
+    });
+    history.into_iter().chain(rows)
 }
 
 /// In the largest unit that divides it.

@@ -23,8 +23,17 @@ pub struct Record {
     pub grants: BTreeSet<Grant>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retain_history_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain_rows: Option<RowRetention>,
     #[serde(default, skip_serializing_if = "Times::are_unset")]
     pub times: Times,
+}
+
+/// A row is deleted once the time in its `column` is so long ago.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowRetention {
+    pub milliseconds: u64,
+    pub column: usize,
 }
 
 /// When the commits were that bound what can be read of an object's past.
@@ -286,6 +295,7 @@ impl Record {
             owner: FIRST_ROLE,
             grants: BTreeSet::new(),
             retain_history_ms: None,
+            retain_rows: None,
             times: Times::default(),
         }
     }

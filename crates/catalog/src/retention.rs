@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use freshet_value::{Id, Timestamp};
 
-use crate::{Catalog, Entry};
+use crate::{Catalog, Entry, RowRetention};
 
 #[derive(Clone, Copy)]
 pub struct Retained {
@@ -15,10 +15,15 @@ pub struct Retained {
 }
 
 impl Catalog {
+    /// The relations that have RETAIN ROWS.
+    pub fn expiring(&self) -> impl Iterator<Item = (&Entry, RowRetention)> {
+        self.retainers.iter().filter_map(|id| self.get(*id)).filter_map(|it| Some((&**it, it.record.retain_rows?)))
+    }
+
     /// An index's history is that of the stored relations that it is computed from, and a source's that of its tables.
     pub fn retained(&self) -> BTreeMap<Id, Retained> {
         let mut retained = BTreeMap::<Id, Retained>::new();
-        for entry in self.retainers.iter().filter_map(|id| self.get(*id)) {
+        for entry in self.retainers.iter().filter_map(|id| self.get(*id)).filter(|entry| entry.retains_history()) {
             let milliseconds = entry.record.retain_history_ms.unwrap_or(0);
             let since = entry.record.times.retained.unwrap_or_default();
             let named = entry.as_sink().map_or(entry.id, |sink| sink.from);

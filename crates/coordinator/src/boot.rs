@@ -61,6 +61,7 @@ impl Coordinator {
             counters,
             status_changed: Default::default(),
             connectors_changed: Default::default(),
+            expiry: Default::default(),
             orchestrator,
             state: Mutex::new(state),
             changed: Default::default(),

@@ -215,6 +215,7 @@ impl CatalogChange {
         state.resubscribe_all(coordinator, &earlier, &self.reshaping, time);
         state.follow_retention(&coordinator.store);
         state.follow_saving_settings(coordinator);
+        coordinator.expiry.ring();
         coordinator.status_changed.ring();
     }
 }

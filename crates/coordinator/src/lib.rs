@@ -106,6 +106,8 @@ pub struct Coordinator {
     pub status_changed: Alarm,
     /// Wakes the supervisor of sources and sinks.
     pub connectors_changed: Alarm,
+    /// For whoever deletes old rows. It rings when the catalog changes.
+    pub expiry: Alarm,
     pub secrets: Secrets,
     pub locks: Arc<Locks>,
     pub reservations: Arc<Reservations>,

@@ -29,7 +29,7 @@ mod type_routines;
 mod window;
 mod zone;
 
-pub use aggregate::{Pivots, Accumulator, Aggregate, AggregateFunction, FinishedGroups, Grouping, Groups, Strategy};
+pub use aggregate::{Accumulator, Aggregate, AggregateFunction, FinishedGroups, Grouping, Groups, Pivots, Strategy};
 pub use cast::{CastContext, can_cast, cast};
 pub use context::{Assignments, Bindings, Context, Env, OuterRow, Parameters, Session};
 pub use definition::Volatility;
@@ -42,4 +42,6 @@ pub use scalar::{Linear, Scalar, SortKey};
 pub use signature::{Signature, signatures};
 pub use table_function::{SetFunction, TableCall, TableFunction};
 pub use type_routines::type_routines;
-pub use window::{Carrier, Carry, Frame, FrameBound, FrameExclusion, FrameUnits, Reach, Window, WindowCall, WindowFunction};
+pub use window::{
+    Carrier, Carry, Frame, FrameBound, FrameExclusion, FrameUnits, Reach, Window, WindowCall, WindowFunction,
+};

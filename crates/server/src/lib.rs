@@ -70,6 +70,7 @@ impl Server {
         let (sql_address, http_address) = (sql.local_addr()?, http.local_addr()?);
         let monitor = Monitor::start(coordinator.clone())?;
         let webhooks = freshet_connectors::start(coordinator.clone())?;
+        freshet_session::start_expiry(coordinator.clone())?;
         wire::serve(sql, gate.clone())?;
         http::serve(http, gate, monitor.clone(), webhooks, config.http_hosts, config.console)?;
         Ok(Self { sql_address, http_address, coordinator, monitor })

@@ -21,15 +21,19 @@ pub fn internal_query_within(
     cluster: &str,
     query: &str,
 ) -> Result<Vec<Row>> {
-    let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
-    let caller = Caller { user: FIRST_ROLE, address: None, hang_up: Box::new(|| {}) };
-    let mut session = Session::open(coordinator, caller, &settings.map(|(name, value)| (name.into(), value.into())))?;
-    let mut collector = Collector(Vec::new());
-    session.simple_query(query, &mut collector)?;
+    let mut collector = Collector::default();
+    open(timeout, coordinator, cluster)?.simple_query(query, &mut collector)?;
     Ok(collector.0)
 }
 
-struct Collector(Vec<Row>);
+pub(crate) fn open(timeout: &str, coordinator: Arc<Coordinator>, cluster: &str) -> Result<Session> {
+    let settings = [("cluster", cluster), ("cluster_replica", ""), ("statement_timeout", timeout)];
+    let caller = Caller { user: FIRST_ROLE, address: None, hang_up: Box::new(|| {}) };
+    Session::open(coordinator, caller, &settings.map(|(name, value)| (name.into(), value.into())))
+}
+
+#[derive(Default)]
+pub(crate) struct Collector(Vec<Row>);
 
 impl Client for Collector {
     fn row(&mut self, row: &[u8], _: &[Column], _: &[Format], _: &TimeZone) -> Result<()> {

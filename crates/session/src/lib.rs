@@ -5,6 +5,7 @@
 
 mod authority;
 mod client;
+mod expiry;
 mod history;
 mod internal;
 mod introspection;
@@ -23,6 +24,7 @@ pub use freshet_coordinator::CancelKey;
 use freshet_value::{Column, Type};
 
 pub use crate::client::{Client, Format, Notice};
+pub use crate::expiry::start_expiry;
 pub use crate::internal::{internal_query, internal_query_within};
 pub use crate::session::Session;
 

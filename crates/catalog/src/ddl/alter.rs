@@ -39,7 +39,8 @@ impl Ddl<'_> {
                 self.rename(entry.id, &to.text)?;
                 self.follow_index(&entry)?;
             }
-            AlterAction::RetainHistory(period) => self.retain_history(entry.id, period.as_ref())?,
+            AlterAction::SetStorage(storage) => self.set_storage(entry.id, storage)?,
+            AlterAction::ResetStorage { history, rows } => self.reset_storage(entry.id, *history, *rows)?,
             AlterAction::Owner(to) => self.alter_owner(&entry, to)?,
             AlterAction::As(text) => self.alter_secret(entry.id, text)?,
             AlterAction::Connection { set, reset, with } => self.alter_connection(&entry, set, reset, with)?,

@@ -50,6 +50,8 @@ impl Ddl<'_> {
             self.draft.edit(now.id, |record| record.comments = comments)?;
         }
 
+        self.follow_in_retention(now.id, &moves)?;
+
         let is_widened = now.columns().len() > before.columns().len();
         if is_widened || before.primary_key() != now.primary_key() {
             self.draft.reshaping.reshaped.insert(now.id);

@@ -31,7 +31,7 @@ impl Ddl<'_> {
             self.owned(&old, create.name.position())?;
             let follow_up = self.replace_view(&old, view).map_err(|it| it.at(create.name.position()))?;
             // Only ALTER gives up history.
-            create.storage.retain_history.iter().try_for_each(|period| self.retain_history(old.id, Some(period)))?;
+            self.set_storage(old.id, &create.storage)?;
             return Ok(follow_up);
         }
         if let Some(namespace) = self.claim_relation(&create.name, create.if_not_exists)? {

@@ -20,7 +20,9 @@ pub fn first(orders: Vec<Order>) -> GroupFunction {
 /// The first row, with the number of all the rows after its first column. A value is a row.
 pub fn counted() -> GroupFunction {
     Box::new(|values, _, out| {
-        let Some((first, mut total)) = values.next_present().map(|(row, count)| (row.to_vec(), count)) else { return Ok(()) };
+        let Some((first, mut total)) = values.next_present().map(|(row, count)| (row.to_vec(), count)) else {
+            return Ok(());
+        };
         while let Some((_, count)) = values.next_present() {
             total = total.saturating_add(count);
         }

@@ -114,10 +114,14 @@ impl Neighbourhood {
             let differs = sides[0].carry_out != sides[1].carry_out;
             let taken = [0, 1].map(|side| self.take_place(place, &mut ahead[side], &mut sides[side], side, env, out));
             let [old, new] = [0, 1].map(|side| &sides[side].rows[taken[side]..]);
-            let copies = [old, new].map(|rows| rows.iter().map(|(_, count)| self.reach.distinct_copies(*count)).sum::<Diff>());
+            let copies =
+                [old, new].map(|rows| rows.iter().map(|(_, count)| self.reach.distinct_copies(*count)).sum::<Diff>());
             room -= copies[0].max(copies[1]).max(1);
-            (unchanged, changed) =
-                if old == new && !differs && place > change { (unchanged + copies[0], changed) } else { (0, value.max(changed)) };
+            (unchanged, changed) = if old == new && !differs && place > change {
+                (unchanged + copies[0], changed)
+            } else {
+                (0, value.max(changed))
+            };
         };
         for ((side, ahead), out) in sides.into_iter().zip(ahead).zip(&mut out.rows) {
             self.evaluate(side, ahead, env, out);

@@ -183,10 +183,13 @@ impl Reduce {
                 Strategy::Accumulate if aggregate.distinct => Keeping::SummedDistinct(layout.accumulators),
                 Strategy::Accumulate => Keeping::Summed(layout.accumulators),
                 Strategy::Extreme(order) => Keeping::Ordered(order),
-                Strategy::Whole if let Some((order, _)) = aggregate.percentiles() => Keeping::Ranked(order, layout.accumulators),
+                Strategy::Whole if let Some((order, _)) = aggregate.percentiles() => {
+                    Keeping::Ranked(order, layout.accumulators)
+                }
                 Strategy::Whole => aggregate.mode_order().map_or(Keeping::Whole, Keeping::Tallied),
             };
-            layout.accumulators += usize::from(matches!(keeping, Keeping::Summed(_) | Keeping::SummedDistinct(_) | Keeping::Ranked(..)));
+            layout.accumulators +=
+                usize::from(matches!(keeping, Keeping::Summed(_) | Keeping::SummedDistinct(_) | Keeping::Ranked(..)));
             layout.aggregates.push((aggregate.clone(), keeping));
         }
         let values = aggregates

@@ -112,7 +112,9 @@ impl<'scope> Renderer<'_, 'scope> {
         if let Some(neighbourhood) = Neighbourhood::new(&specialized) {
             let rows = self.route_in_order(rows, &window.partition, &Vec::from_iter(window.sort_keys().cloned()));
             let checkpoints = neighbourhood.has_checkpoints().then(|| self.shard.new_trace(Partition::BY_KEY));
-            return Ok(self.regroup_by(vec![rows], Extent::Stretches(Box::new(Stretches::new(neighbourhood, checkpoints)))));
+            return Ok(
+                self.regroup_by(vec![rows], Extent::Stretches(Box::new(Stretches::new(neighbourhood, checkpoints))))
+            );
         }
         let rows = self.route(rows, route_rows(Evaluator::for_group_key(&window.partition, self.context), None, None));
         Ok(self.regroup(vec![rows], group_functions::window(specialized)))

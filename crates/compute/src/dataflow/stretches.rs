@@ -23,7 +23,14 @@ pub struct Stretches {
 
 impl Stretches {
     pub fn new(neighbourhood: Neighbourhood, checkpoints: Option<Trace>) -> Self {
-        Self { neighbourhood, checkpoints, former: None, pending: Rows::default(), partition: Vec::new(), bookmark: None }
+        Self {
+            neighbourhood,
+            checkpoints,
+            former: None,
+            pending: Rows::default(),
+            partition: Vec::new(),
+            bookmark: None,
+        }
     }
 
     pub fn is_within_partition(&self) -> bool {

@@ -66,7 +66,9 @@ impl Accumulator {
             (_, Datum::Null) => Total::Zero,
             (Statistic::Count, _) => Total::integer(0),
             (Statistic::PairCount | Statistic::OfPairs(_), _) => Total::pair(value).unwrap_or_default(),
-            (Statistic::Bits(_), Datum::Int(value)) => Total::Bits((0..64).map(|bit| value >> bit & 1).chain([1]).collect()),
+            (Statistic::Bits(_), Datum::Int(value)) => {
+                Total::Bits((0..64).map(|bit| value >> bit & 1).chain([1]).collect())
+            }
             (Statistic::Variance { .. } | Statistic::Deviation { .. }, _) => Total::moments(value)?,
             (_, Datum::Bool(value)) => Total::integer(value.into()),
             (_, Datum::Int(value)) => Total::integer(value),

@@ -17,8 +17,8 @@ use freshet_value::{Arena, Datum, Diff, Error, Order, Result, Type, row};
 use serde::{Deserialize, Serialize};
 
 pub use self::accumulator::{Accumulator, Pivots};
-pub(crate) use self::regression::Moments;
 pub use self::groups::{FinishedGroups, Grouping, Groups};
+pub(crate) use self::regression::Moments;
 use crate::call::check_size;
 use crate::definition::Body;
 use crate::function::Overload;
@@ -38,8 +38,12 @@ pub(crate) enum Statistic {
     Count,
     Sum,
     Average,
-    Variance { sample: bool },
-    Deviation { sample: bool },
+    Variance {
+        sample: bool,
+    },
+    Deviation {
+        sample: bool,
+    },
     All,
     Any,
     /// Whether a bit is set in the result, from the number of values that have it and the number of all.
@@ -207,10 +211,11 @@ impl Aggregate {
 
     /// Of a percentile whose fractions are valid constants, its order and those. It then needs only the values near them.
     pub fn percentiles(&self) -> Option<(Order, Vec<f64>)> {
-        let fractions = match self.arguments.get(1).filter(|_| self.function.name().starts_with("percentile_"))?.as_literal()? {
-            Datum::Array(fractions) => fractions.iter().filter_map(|it| it.as_float()).collect(),
-            fraction => vec![fraction.as_float()?],
-        };
+        let fractions =
+            match self.arguments.get(1).filter(|_| self.function.name().starts_with("percentile_"))?.as_literal()? {
+                Datum::Array(fractions) => fractions.iter().filter_map(|it| it.as_float()).collect(),
+                fraction => vec![fraction.as_float()?],
+            };
         let are_valid = !fractions.is_empty() && fractions.iter().all(|fraction| (0.0..=1.0).contains(fraction));
         Some((self.order.first()?.order, fractions)).filter(|_| are_valid)
     }

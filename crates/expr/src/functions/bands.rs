@@ -4,8 +4,8 @@ use freshet_value::{Datum, Result, datetime};
 
 use crate::Scalar;
 use crate::call::{Call, ok};
-use crate::definition::{Definition, function};
 use crate::definition::Pattern::*;
+use crate::definition::{Definition, function};
 
 /// The level of a band without an end. It has one bucket.
 const ENDLESS: i64 = 2000;

@@ -12,8 +12,7 @@ use crate::definition::Pattern::*;
 /// An aggregate of the rows in which both of two `float8`s, y and then x, are present.
 macro_rules! of_pairs {
     ($name:literal, $doc:literal, $result:expr) => {
-        aggregate($name, &[Float8, Float8], Float8, $doc, Accumulate(Statistic::OfPairs($result)))
-            .infallible()
+        aggregate($name, &[Float8, Float8], Float8, $doc, Accumulate(Statistic::OfPairs($result))).infallible()
     };
 }
 
@@ -103,4 +102,3 @@ fn continuous<'a>(group: &Group<'a, '_>, fraction: f64, rows: Diff) -> Result<Da
         [value, _] => Ok(value),
     }
 }
-

@@ -90,9 +90,9 @@ impl Carrier {
                 (Summary::Rows, _) => Ok(Carried::Count(carried.count().saturating_add(count))),
                 (Summary::Groups, _) => Ok(Carried::Count(carried.count() + Diff::from(starts_group))),
                 (Summary::First(value), _) => value.eval(columns, env).map(|value| Carried::Value(row::pack([value]))),
-                (Summary::Aggregate(aggregate, value), _) => {
-                    value.eval(columns, env).and_then(|value| with_value(std::mem::take(carried), aggregate, value, count))
-                }
+                (Summary::Aggregate(aggregate, value), _) => value
+                    .eval(columns, env)
+                    .and_then(|value| with_value(std::mem::take(carried), aggregate, value, count)),
             };
             *carried = added.unwrap_or_else(Carried::Failure);
         }

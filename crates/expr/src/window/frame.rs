@@ -95,7 +95,8 @@ impl Frame {
 
     /// Whether its last row is within its reach, however sparse the keys.
     pub(super) fn has_near_last_row(&self) -> bool {
-        self.exclusion == FrameExclusion::NoOthers && (self.has_rows() || !matches!(self.bounds[1], FrameBound::Preceding(_)))
+        self.exclusion == FrameExclusion::NoOthers
+            && (self.has_rows() || !matches!(self.bounds[1], FrameBound::Preceding(_)))
     }
 
     /// Adds what its bounds see, other than the start of the partition. Nothing if that may be any row.
@@ -112,7 +113,9 @@ impl Frame {
                 (FrameUnits::Rows, _) => reach.include(sign * constant_offset(offset)?),
                 (FrameUnits::Groups, _) => return None,
                 (_, Datum::Interval(it)) if it.months < 0 || it.days < 0 || it.micros < 0 => return None,
-                (_, offset) if infinity_sign(offset).is_some() || self.check_offset(offset, false).is_err() => return None,
+                (_, offset) if infinity_sign(offset).is_some() || self.check_offset(offset, false).is_err() => {
+                    return None;
+                }
                 (FrameUnits::Range, _) => reach.has_range = true,
             }
         }
@@ -120,11 +123,19 @@ impl Frame {
     }
 
     /// As [`Window::sees`](super::Window::sees), of two keys.
-    pub(super) fn sees<'a>(&'a self, keys: [Datum<'a>; 2], following: bool, order: Order, env: &Env<'a>) -> Result<bool> {
+    pub(super) fn sees<'a>(
+        &'a self,
+        keys: [Datum<'a>; 2],
+        following: bool,
+        order: Order,
+        env: &Env<'a>,
+    ) -> Result<bool> {
         let ([own, other], up) = (keys.map(as_timestamp), following != order.descending);
         for bound in self.bounds.iter().filter(|_| self.units == FrameUnits::Range) {
             let offset = match (bound, following) {
-                (FrameBound::Preceding(offset), false) | (FrameBound::Following(offset), true) => offset.eval(&[], env)?,
+                (FrameBound::Preceding(offset), false) | (FrameBound::Following(offset), true) => {
+                    offset.eval(&[], env)?
+                }
                 _ => continue,
             };
             let mut limit = self.shift(own, offset, up, env)?;

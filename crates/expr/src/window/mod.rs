@@ -166,7 +166,9 @@ impl Window {
         out.extend_from_slice(partition.packed(position));
         for (call, cursor) in self.calls.iter().zip(cursors) {
             match cursor {
-                Cursor::Positional(function, carried) => row::push(out, function.at(call, carried, partition, position, env)?),
+                Cursor::Positional(function, carried) => {
+                    row::push(out, function.at(call, carried, partition, position, env)?)
+                }
                 Cursor::Aggregate(sliding) => {
                     let frame = call.frame.around(partition, position, env)?;
                     out.extend_from_slice(sliding.over(frame, partition, env)?);

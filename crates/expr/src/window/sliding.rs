@@ -48,7 +48,8 @@ impl<'c> Sliding<'c> {
         }
         let value = match aggregate.strategy() {
             Strategy::Accumulate => {
-                let mut total = if let Carried::Total(total) = carried { total.clone() } else { Accumulator::default() };
+                let mut total =
+                    if let Carried::Total(total) = carried { total.clone() } else { Accumulator::default() };
                 stretches.iter().for_each(|stretch| total.add(&stretch.total));
                 aggregate.finish(&total, env.arena)?
             }

@@ -64,7 +64,9 @@ impl Explain for DataflowOperator {
 /// What a dataflow's operator reads for one changed row, if that can be much more than what changes in its result.
 fn costly_change<X>(plan: &Plan<X>) -> Option<&'static str> {
     match plan {
-        Plan::Reduce { aggregates, .. } => aggregates.iter().any(|it| it.reads_whole_group()).then_some("its whole group"),
+        Plan::Reduce { aggregates, .. } => {
+            aggregates.iter().any(|it| it.reads_whole_group()).then_some("its whole group")
+        }
         Plan::Window { window, .. } => match window.reach() {
             None => Some("its whole partition"),
             Some(reach) => reach.has_range.then_some("the frames that it is in"),
@@ -76,7 +78,8 @@ fn costly_change<X>(plan: &Plan<X>) -> Option<&'static str> {
 impl Explainer<'_> {
     pub(super) fn plan<X: Explain>(&mut self, plan: &Plan<X>) -> Node {
         let mut node = self.physical_operator(plan);
-        node.details.extend(costly_change(plan).filter(|_| X::IS_MAINTAINED).map(|what| format!("a change reads {what}")));
+        node.details
+            .extend(costly_change(plan).filter(|_| X::IS_MAINTAINED).map(|what| format!("a change reads {what}")));
         if let Some(Examined { descents, rows }) = self.examined.get(&std::ptr::from_ref(plan).addr()) {
             node.details.push(format!("descents {descents}, rows examined {rows}"));
         }

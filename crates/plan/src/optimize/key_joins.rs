@@ -103,7 +103,9 @@ fn alternatives(on: &[Scalar], arity: usize) -> Option<Vec<Branch>> {
         _ => None,
     })?;
     let branch = |(number, term): (usize, &Scalar)| {
-        let earlier = terms[..number].iter().map(|it| Scalar::Case(vec![(it.clone(), Scalar::boolean(false))], Box::new(Scalar::boolean(true))));
+        let earlier = terms[..number]
+            .iter()
+            .map(|it| Scalar::Case(vec![(it.clone(), Scalar::boolean(false))], Box::new(Scalar::boolean(true))));
         Branch { tests: parts(term).into_iter().chain(earlier).collect(), band: None }
     };
     Some(terms.iter().enumerate().map(branch).collect())
@@ -136,7 +138,8 @@ fn bands(on: &[Scalar], arity: usize) -> Option<Vec<Branch>> {
         return Some(vec![Branch { tests: Vec::new(), band: band(point, low, high) }]);
     }
     let [start, other_end, other_start, end] = *opposed.first()?;
-    let order = |comparison| vec![Scalar::compare(comparison, start.clone().position(), other_start.clone().position())];
+    let order =
+        |comparison| vec![Scalar::compare(comparison, start.clone().position(), other_start.clone().position())];
     Some(vec![
         Branch { tests: order(Comparison::LessOrEqual), band: band(other_start, start, end) },
         Branch { tests: order(Comparison::Greater), band: band(start, other_start, other_end) },
@@ -168,14 +171,16 @@ fn band_join(
     Band { point, bounds }: Band,
     definitions: &mut Definitions,
 ) -> Relation {
-    let (arity, total, is_point_left) = (left.arity(), left.arity() + right.arity(), point.reads(|it| it < left.arity()));
+    let (arity, total, is_point_left) =
+        (left.arity(), left.arity() + right.arity(), point.reads(|it| it < left.arity()));
     let own = |scalar: Scalar| scalar.renumbered(|column| column.checked_sub(arity).unwrap_or(column));
     let (point, [low, high]) = (own(point), bounds.map(own));
     let (points, bands) = if is_point_left { (left, right) } else { (right, left) };
     let (point_arity, band_arity) = (points.arity(), bands.arity());
 
     let level = Scalar::Column(band_arity);
-    let bands = bands.map(vec![Scalar::band_level(low.clone(), high.clone())]).filter(vec![level.clone().is_not_null()]);
+    let bands =
+        bands.map(vec![Scalar::band_level(low.clone(), high.clone())]).filter(vec![level.clone().is_not_null()]);
     let bands = name(planner, bands, definitions);
     let [first, last] = [low, high].map(|bound| bound.bucket(level.clone()));
     let spills_over = Scalar::compare(Comparison::NotEqual, first.clone(), last.clone());
@@ -185,7 +190,8 @@ fn band_join(
 
     // Each side has gained a level and a bucket.
     let place = |column: usize| if column < arity { column } else { column + 2 };
-    let same = |at: usize| Scalar::compare(Comparison::Equal, Scalar::Column(arity + at), Scalar::Column(total + 2 + at));
+    let same =
+        |at: usize| Scalar::compare(Comparison::Equal, Scalar::Column(arity + at), Scalar::Column(total + 2 + at));
     let on = [same(0), same(1)].into_iter().chain(on.into_iter().map(|test| test.renumbered(place))).collect();
     let (left, right) = if is_point_left { (points, buckets) } else { (buckets, points) };
     left.join(right, JoinKind::Inner, on).project((0..total).map(place).collect())
@@ -211,6 +217,7 @@ fn outer(
     let branches = alternatives(&on, width).or_else(|| bands(&on, width)).unwrap_or_default();
     let found = pairs(planner, [keys, right], &on, branches, definitions);
     let found = found.project((width..width + right_arity).chain([used.len()]).collect());
-    let joined = left.join(found, kind, vec![Scalar::compare(Comparison::Equal, identity, Scalar::Column(arity + right_arity))]);
+    let joined =
+        left.join(found, kind, vec![Scalar::compare(Comparison::Equal, identity, Scalar::Column(arity + right_arity))]);
     if kind.keeps_right() { joined.select(column_range(0..arity + right_arity)) } else { joined }
 }

@@ -39,7 +39,12 @@ pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
 }
 
 /// Leaves of the join only the pairs with the `best` time for their asking row, if that is all its `group`s read.
-fn narrow(planner: &mut Planner, join: &mut Relation, (best, is_latest): (&Scalar, bool), group: &[Scalar]) -> Option<()> {
+fn narrow(
+    planner: &mut Planner,
+    join: &mut Relation,
+    (best, is_latest): (&Scalar, bool),
+    group: &[Scalar],
+) -> Option<()> {
     let Relation::Join { left, right, kind: JoinKind::Inner, on } = join else { return None };
     let (arity, total) = (left.arity(), left.arity() + right.arity());
     let answers_are_left = best.reads(|column| column < arity);
@@ -77,7 +82,8 @@ fn narrow(planner: &mut Planner, join: &mut Relation, (best, is_latest): (&Scala
     let asking = events.window(window).filter(vec![Scalar::Column(at + 1).is_null()]);
     let asking = asking.project((0..width).chain([at + 2]).collect());
 
-    let place = |column: usize| column.checked_sub(arity).unwrap_or(column) + if is_of_answer(column) { width + 1 } else { 0 };
+    let place =
+        |column: usize| column.checked_sub(arity).unwrap_or(column) + if is_of_answer(column) { width + 1 } else { 0 };
     let is_best = Scalar::compare(Comparison::Equal, Scalar::Column(width), time.clone().renumbered(place));
     let on = on.iter().map(|test| test.clone().renumbered(place)).chain([is_best]).collect();
     *join = answers.let_in(id, asking.join(named, JoinKind::Inner, on).project((0..total).map(place).collect()));

@@ -70,6 +70,8 @@ impl Definition {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Storage {
     pub retain_history: Option<NamedOption>,
+    /// `RETAIN ROWS FOR '7 days' ON column`
+    pub retain_rows: Option<(NamedOption, Identifier)>,
 }
 
 /// A cluster's `Name` has one part, and a replica's two: `cluster.replica`.
@@ -222,25 +224,48 @@ pub enum AlterAction {
     /// Of any kind.
     Owner(Identifier),
     /// Of a table, a view or a materialized view.
-    RenameColumn { from: Identifier, to: Identifier },
+    RenameColumn {
+        from: Identifier,
+        to: Identifier,
+    },
     /// Of a table: one or more.
     Table(Vec<TableChange>),
-    /// Of a table, a source, a materialized view or an index. No period is RESET.
-    RetainHistory(Option<NamedOption>),
+    /// Of a table, a source, a materialized view or an index: the options that it gives.
+    SetStorage(Storage),
+    ResetStorage {
+        history: bool,
+        rows: bool,
+    },
     /// Of a secret.
     As(SecretText),
     /// Of a connection: the options to give, and those to take away. `with` holds `validate`.
-    Connection { set: Vec<NamedOption>, reset: Vec<Identifier>, with: Vec<NamedOption> },
+    Connection {
+        set: Vec<NamedOption>,
+        reset: Vec<Identifier>,
+        with: Vec<NamedOption>,
+    },
     /// Of a source: `ADD SUBSOURCE a [AS b], ... [WITH (...)]`.
-    AddTables { tables: super::Tables, with: Vec<NamedOption> },
+    AddTables {
+        tables: super::Tables,
+        with: Vec<NamedOption>,
+    },
     /// Of a source, or of one of its tables.
-    Resync { table: Option<Name> },
+    Resync {
+        table: Option<Name>,
+    },
     /// Of a cluster or a schema.
     Swap(Identifier),
     /// Of a cluster. `wait` holds the options of `WITH (WAIT UNTIL READY (...))`: `timeout`, `on timeout`.
-    Set { options: Vec<NamedOption>, reset: Vec<NamedOption>, wait: Option<Vec<NamedOption>> },
+    Set {
+        options: Vec<NamedOption>,
+        reset: Vec<NamedOption>,
+        wait: Option<Vec<NamedOption>>,
+    },
     /// Of a table: `ALTER COLUMN column RESTART [WITH next]`.
-    Restart { column: Identifier, next: Option<i64> },
+    Restart {
+        column: Identifier,
+        next: Option<i64>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

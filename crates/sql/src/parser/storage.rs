@@ -1,4 +1,4 @@
-//! What a relation keeps, and reading what it has kept: RETAIN HISTORY and AS OF.
+//! What a relation keeps, and reading what it has kept: RETAIN HISTORY, RETAIN ROWS and AS OF.
 
 use freshet_value::Result;
 
@@ -19,13 +19,16 @@ impl Parser<'_> {
 
     pub(super) fn storage_option(&mut self, storage: &mut Storage) -> Result<()> {
         let position = self.position();
-        if !self.eat("retain history") {
+        let is_repeated = if self.eat("retain history") {
+            storage.retain_history.replace(self.period("retain history", position)?).is_some()
+        } else if self.eat("retain rows") {
+            let period = self.period("retain rows", position)?;
+            self.expect("on")?;
+            storage.retain_rows.replace((period, self.identifier()?)).is_some()
+        } else {
             return Err(unsupported(&format!("the option {}", self.label()?.text.to_uppercase()), position));
-        }
-        match storage.retain_history.replace(self.period("retain history", position)?) {
-            Some(_) => Err(invalid("conflicting or redundant options", position)),
-            None => Ok(()),
-        }
+        };
+        if is_repeated { Err(invalid("conflicting or redundant options", position)) } else { Ok(()) }
     }
 
     /// `[=] FOR '1hr'`
@@ -38,14 +41,20 @@ impl Parser<'_> {
 
     /// `SET (RETAIN HISTORY FOR '1hr')` or `RESET (RETAIN HISTORY)`, if one is next.
     pub(super) fn alter_storage(&mut self) -> Result<Option<AlterAction>> {
-        if self.eat("reset ( retain history )") {
-            return Ok(Some(AlterAction::RetainHistory(None)));
+        if self.at("reset ( retain") && self.eat("reset") {
+            let kinds = [("retain history", true), ("retain rows", false)];
+            let reset = self.bracketed_list(|parser| parser.expect_choice(&kinds))?;
+            return Ok(Some(AlterAction::ResetStorage {
+                history: reset.contains(&true),
+                rows: reset.contains(&false),
+            }));
         }
         let mut storage = Storage::default();
-        if self.at("set ( retain") && self.eat("set") {
-            self.bracketed(|parser| parser.storage_option(&mut storage))?;
+        if !(self.at("set ( retain") && self.eat("set")) {
+            return Ok(None);
         }
-        Ok(storage.retain_history.map(|period| AlterAction::RetainHistory(Some(period))))
+        self.bracketed_list(|parser| parser.storage_option(&mut storage))?;
+        Ok(Some(AlterAction::SetStorage(storage)))
     }
 
     /// Whether `AS OF` and a time are next, and not the alias `of`.
