@@ -140,7 +140,7 @@ impl Dump<'_> {
             }
             Definition::Replica(_) if catalog.get(entry.record.parent()?)?.as_cluster()?.managed => return None,
             Definition::Connector(Connector::Table(table)) if table.is_part => {
-                format!("ALTER TABLE {name} SET ({})", storage_options(entry)?)
+                format!("ALTER TABLE {name} SET ({})", storage_options(entry).next()?)
             }
             Definition::Connector(Connector::Connection(_)) => catalog.create_sql(entry)? + " WITH (VALIDATE = false)",
             Definition::View(view) if entry.fault().is_none() => {
