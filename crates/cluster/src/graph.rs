@@ -114,13 +114,17 @@ pub struct Graph {
     ranks: u64,
     /// The dataflows that have not been advanced past their demand.
     behind: BTreeSet<Id>,
+    /// The flows that may have changed since the last [`Self::advance`], and the time that was closed then.
+    touched: BTreeSet<Id>,
+    advanced_at: Timestamp,
     /// Every table's upper is the time after this.
     pub closed: Timestamp,
 }
 
 impl Graph {
     pub fn new(closed: Timestamp) -> Self {
-        Self { collections: HashMap::new(), order: BTreeMap::new(), ranks: 0, behind: BTreeSet::new(), closed }
+        let (collections, order, behind, touched) = Default::default();
+        Self { collections, order, ranks: 0, behind, touched, advanced_at: closed, closed }
     }
 
     pub fn get(&self, id: Id) -> Option<&Collection> {
@@ -128,6 +132,7 @@ impl Graph {
     }
 
     pub fn flow_mut(&mut self, id: Id) -> Option<&mut Flow> {
+        self.touched.insert(id);
         self.collections.get_mut(&id)?.flow.as_mut()
     }
 
@@ -205,6 +210,7 @@ impl Graph {
     pub fn reconnect(&mut self, view: Id, inputs: Vec<Id>) -> Vec<Id> {
         let Some(collection) = self.collections.get_mut(&view) else { return Vec::new() };
         let former = std::mem::replace(&mut collection.inputs, inputs.clone());
+        self.advanced_at = Timestamp::MIN;
         for input in &former {
             self.collections.entry(*input).and_modify(|input| _ = input.readers.remove(&view));
         }
@@ -336,10 +342,18 @@ impl Graph {
 
     /// Advances each dataflow that is behind as far as its inputs allow. Returns its cluster, id and new upper.
     pub fn advance(&mut self) -> Vec<(Id, Id, Timestamp)> {
-        let reachable: Vec<_> = self.behind.iter().map(|id| (*id, self.input_upper(&self.collections[id]))).collect();
+        // Looking at all that wait, each time that one moves, would make a chain of views cost its length squared.
+        let touched = std::mem::take(&mut self.touched);
+        let readers = touched.iter().filter_map(|id| self.collections.get(id)).flat_map(|it| &it.readers);
+        let candidates: BTreeSet<&Id> = match std::mem::replace(&mut self.advanced_at, self.closed) == self.closed {
+            true => readers.chain(&touched).filter(|id| self.behind.contains(id)).collect(),
+            false => self.behind.iter().collect(),
+        };
+        let reachable = Vec::from_iter(candidates.into_iter().map(|id| (*id, self.input_upper(&self.collections[id]))));
         let mut advanced = Vec::new();
         for (id, upper) in reachable {
-            let Some(flow) = self.flow_mut(id).filter(|flow| flow.advanced < upper) else { continue };
+            let flow = self.collections.get_mut(&id).and_then(|collection| collection.flow.as_mut());
+            let Some(flow) = flow.filter(|flow| flow.advanced < upper) else { continue };
             flow.advanced = upper;
             advanced.push((flow.cluster, id, upper));
             if upper > flow.demand {

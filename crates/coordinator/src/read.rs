@@ -323,7 +323,12 @@ impl State {
         };
         let name = self.catalog.name(cluster);
         let stale = "SET transaction_isolation = serializable reads the freshest result without waiting.";
-        let (condition, hint) = if replicas().next().is_none() {
+        let may_wake = self
+            .catalog
+            .get(cluster)
+            .and_then(|it| it.as_cluster())
+            .is_some_and(|it| it.suspend_after_ms.is_some() && it.replication_factor > 0);
+        let (condition, hint) = if replicas().next().is_none() && !may_wake {
             (
                 "has no replica",
                 format!("ALTER CLUSTER {} SET (REPLICATION FACTOR = 1). {stale}", quote_identifier(name)),
