@@ -114,3 +114,15 @@ fn a_server_without_its_first_cluster_and_schema_is_made_again_without_them() {
     assert!(script.contains("COPY s.t (a) FROM STDIN;\n1\n2\n\\.\n"), "{script}");
     assert_eq!(dump(&replay(&script), &[]), script);
 }
+
+#[test]
+fn a_view_keeps_its_types_and_columns_when_schemas_trade_names() {
+    let old = Freshet::start();
+    old.connect().run(
+        "CREATE SCHEMA blue; CREATE TYPE blue.mood AS ENUM ('a', 'b'); CREATE TABLE blue.t (n int);
+         CREATE SCHEMA green; CREATE TYPE green.mood AS ENUM ('b', 'a'); INSERT INTO blue.t VALUES (7);
+         CREATE VIEW v AS SELECT 'a'::blue.mood < 'b'::blue.mood AS less, blue.t.n FROM blue.t;
+         ALTER SCHEMA blue SWAP WITH green",
+    );
+    assert_eq!(replay(&dump(&old, &[])).connect().rows("TABLE v"), ["t | 7"]);
+}

@@ -146,7 +146,7 @@ impl Dump<'_> {
             Definition::View(view) if entry.fault().is_none() => {
                 let whole = catalog.create_sql(entry)?;
                 whole.strip_suffix(&catalog.view_query(view))?.to_owned()
-                    + &catalog.restated_query(entry, view, &schemas)
+                    + &catalog.restated_query(entry, &catalog.requalified(view), &schemas)
             }
             _ => catalog.create_sql(entry)?,
         };

@@ -33,6 +33,35 @@ impl Expression {
 }
 
 impl Catalog {
+    /// The view, with today's schemas in its `schema.type` and `schema.table.column`.
+    pub(crate) fn requalified(&self, view: &View) -> View {
+        let (mut now, names) = (view.clone(), names_in(&view.query));
+        for ((schema, first), (name, second)) in names.iter().zip(names.iter().skip(1)).rev() {
+            let is_relation = view.references.iter().any(|it| it.span.contains(&first.start));
+            let is_field = view.query[..first.start].trim_end().ends_with('.');
+            if is_relation || is_field || view.query[first.end..second.start].trim() != "." {
+                continue;
+            }
+            let text = if view.query[second.end..].trim_start().starts_with('.') {
+                let namesakes = || view.references.iter().filter(|it| it.name == *name);
+                let Some(meant) = namesakes().find(|it| it.schema == *schema) else { continue };
+                let is_alone = namesakes().all(|it| it.id == meant.id);
+                if is_alone { quote_identifier(name) } else { self.qualified_name(meant.id) }
+            } else {
+                let types = self.defined_types();
+                let stored = view.types.iter().find(|(written, _)| written.iter().eq([schema, name]));
+                let Some((ty, listed)) = stored.and_then(|(_, ty)| Some((ty, types.listing(ty)?))) else { continue };
+                format!("{}.{}", self.qualified_name(listed.schema), quote_identifier(&types.catalog_name(ty)))
+            };
+            let moved = |at: usize| at - second.end + first.start + text.len();
+            for later in now.references.iter_mut().filter(|it| it.span.start >= second.end) {
+                later.span = moved(later.span.start)..moved(later.span.end);
+            }
+            now.query.replace_range(first.start..second.end, &text);
+        }
+        now
+    }
+
     /// A query that gives the view's rows when it is read with the search path `schemas`.
     pub(crate) fn restated_query(&self, entry: &Entry, view: &View, schemas: &[String]) -> String {
         let plain = self.view_query(view);

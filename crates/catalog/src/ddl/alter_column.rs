@@ -118,12 +118,13 @@ pub(super) fn restart(table: &Entry, name: &Identifier, next: Option<i64>) -> Re
         Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).at(name.position)
     })?;
     let next = next.unwrap_or(serial.start);
-    let fits = match table.columns()[column].ty {
-        Type::Int2 => i16::try_from(next).is_ok(),
-        Type::Int4 => i32::try_from(next).is_ok(),
+    let fits = |value: i64| match table.columns()[column].ty {
+        Type::Int2 => i16::try_from(value).is_ok(),
+        Type::Int4 => i32::try_from(value).is_ok(),
         _ => true,
     };
-    let last = next.checked_sub(serial.increment).filter(|_| fits).ok_or_else(|| {
+    // One step past the end is how a dump says that a column has used up its numbers.
+    let last = next.checked_sub(serial.increment).filter(|last| fits(next) || fits(*last)).ok_or_else(|| {
         let message = format!("RESTART value ({next}) is out of range for column \"{}\"", name.text);
         Error::new(SqlState::INVALID_PARAMETER_VALUE, message).at(name.position)
     })?;
