@@ -66,6 +66,9 @@ fn no_secret_is_kept_even_from_a_statement_that_fails() {
         "ALTER USER ada 'hunter2'",
         "CREATE CONNECTION c TO POSTGRES (HOST 'h', PASSWORD 'hunter2')",
         "CREATE CONNECTION c TO POSTGRES (HOST 'h', PASSWORD hunter2)",
+        "CREATE CONNECTION c TO KAFKA (BROKER 'h', SSL KEY 'hunter2')",
+        "ALTER USER ada PASWORD \"hunter2\"",
+        "CREATE USER bob IDENTIFIED BY hunter2",
     ] {
         session.code(sql);
         session.client().execute(sql, &[]).ok();

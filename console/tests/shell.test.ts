@@ -62,7 +62,10 @@ test("each statement commits by itself, and an error is in view, at its line", a
   await sees(page.locator(".cm-lintRange-error"), /^nope$/);
   expect(await count("id = 1")).toBe("40");
 
-  await run("BEGIN; DELETE FROM items; SAVEPOINT s; UPDATE items SET id = 0; ROLLBACK TO s; SELECT 1 / 0");
+  await run(
+    "BEGIN; DELETE FROM items; SAVEPOINT s; UPDATE items SET id = 0; SAVEPOINT s; RELEASE s; " +
+      'ROLLBACK TO "s"; SELECT 1 / 0',
+  );
   await sees(region("Output"), /division by zero.*DELETE 40 \(not committed\).*UPDATE 0 \(rolled back\)/s);
   await run("ROLLBACK; BEGIN; DELETE FROM items; ROLLBACK; BEGIN; INSERT INTO items VALUES (2, 2); COMMIT");
   await sees(region("Output"), /DELETE 40 \(rolled back\).*INSERT 0 1COMMITTook/s);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use freshet_sql::without_literals;
+use freshet_sql::{names_in, without_literals};
 use freshet_value::{Error, Id, SqlState};
 use parking_lot::Mutex;
 
@@ -104,12 +104,18 @@ impl Default for StatementLog {
 /// The start of a statement that is running, unless that may hold a secret.
 pub fn shown(text: &str) -> &str {
     let start = start_of(text, TEXT_BYTES);
-    if is_sensitive(start) { HIDDEN } else { start }
+    if is_sensitive(start, false) { HIDDEN } else { start }
 }
 
-fn is_sensitive(text: &str) -> bool {
+fn is_sensitive(text: &str, is_malformed: bool) -> bool {
     let folded = text.to_ascii_lowercase();
+    let defines = |kind: &str| {
+        folded.contains(kind)
+            && names_in(text).windows(2).any(|it| matches!(&*it[0].0, "create" | "alter") && it[1].0 == kind)
+    };
     SENSITIVE_WORDS.iter().any(|word| folded.contains(word))
+        || defines("connection")
+        || is_malformed && (defines("user") || defines("role"))
 }
 
 fn start_of(text: &str, bytes: usize) -> &str {
@@ -139,7 +145,7 @@ impl StatementLog {
         let Ended { connection, user: (user, user_name), began, duration, rows, .. } = *ended;
         let (text, is_malformed) =
             (start_of(ended.text, TEXT_BYTES), ended.error.is_some_and(|it| it.code == SqlState::SYNTAX_ERROR));
-        let is_sensitive = is_sensitive(text);
+        let is_sensitive = is_sensitive(text, is_malformed);
         // In a statement that fails, a secret may lack its quotes, or the word that announces it be misspelt.
         let plain = if is_sensitive && ended.error.is_some() { HIDDEN.into() } else { without_literals(text) };
         let message = |error: &Error| match is_sensitive || is_malformed && error.message.contains(['\'', '$']) {

@@ -17,7 +17,7 @@ const TOO_LARGE: Report = {
 };
 
 /** The draft and the history are kept in the browser's storage, which is no place for a secret. */
-const holdsSecret = (sql: string) => /\b(secret|password)\b/i.test(sql);
+const holdsSecret = (sql: string) => /\b(secret|password|(create|alter)\s+connection)\b/i.test(sql);
 
 class ShellSession {
   transcript?: Transcript;

@@ -72,8 +72,8 @@ export class Transcript {
   readonly waiting: Statement[];
   /** The last that was. */
   current?: Statement;
-  /** How many results there were at each savepoint. */
-  private readonly savepoints = new Map<string, number>();
+  /** Oldest first, each with the number of results that there were. A name may be used twice. */
+  private readonly savepoints: { name: string; results: number }[] = [];
 
   constructor(
     readonly sql: string,
@@ -125,13 +125,18 @@ export class Transcript {
   /** Follows what becomes of a transaction's statements. */
   settle(transaction: Transaction) {
     const last = this.error ? undefined : this.results.at(-1);
-    const savepoint = /("[^"]*"|\S+)$/.exec(this.current?.sql.toLowerCase() ?? "")?.[0] ?? "";
+    const written = /("[^"]*"|\S+)$/.exec(this.current?.sql ?? "")?.[0] ?? "";
+    const name = written.startsWith('"') ? written.slice(1, -1) : written.toLowerCase();
+    const named = this.savepoints.map((it) => it.name).lastIndexOf(name);
     const decide = (fate: Result["fate"], from = 0) =>
       this.results.slice(from).forEach((it) => it.fate === "not committed" && (it.fate = fate));
     if (transaction === "idle") return decide(last?.tag === "COMMIT" ? undefined : "rolled back");
-    if (last?.tag === "SAVEPOINT") this.savepoints.set(savepoint, this.results.length);
-    if (last?.tag === "ROLLBACK") decide("rolled back", this.savepoints.get(savepoint));
-    else if (last) last.fate = "not committed";
+    if (last?.tag === "SAVEPOINT") this.savepoints.push({ name, results: this.results.length });
+    if (last?.tag === "RELEASE") this.savepoints.length = Math.max(named, 0);
+    if (last?.tag === "ROLLBACK") {
+      decide("rolled back", this.savepoints[named]?.results);
+      this.savepoints.length = named + 1;
+    } else if (last) last.fate = "not committed";
   }
 }
 
