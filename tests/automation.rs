@@ -53,6 +53,7 @@ fn the_options_are_checked_shown_and_reset() {
         ("ALTER CLUSTER c SET (MAX SIZE 'huge')", "22023"),
         ("ALTER CLUSTER c SET (SUSPEND AFTER '0s')", "22023"),
         ("ALTER CLUSTER c SET (SUSPEND AFTER '-1m')", "22023"),
+        ("CREATE CLUSTER REPLICA c.one SIZE '25cc'", "55000"),
         ("ALTER CLUSTER c RESET (SIZE)", "0A000"),
         ("ALTER CLUSTER c RESET (MAX SIZE = '50cc')", "42601"),
         ("ALTER CLUSTER mz_system SET (SUSPEND AFTER '1m')", "42501"),

@@ -76,6 +76,13 @@ impl Ddl<'_> {
         let entry = catalog.cluster(&cluster.text).map_err(|error| error.at(cluster.position))?;
         let id = self.owned(entry, cluster.position)?.id;
         self.check_unmanaged(id).map_err(|error| error.at(cluster.position))?;
+        if entry.as_cluster().is_some_and(|it| it.range.is_some() || it.suspend_after_ms.is_some()) {
+            let message = format!("cluster \"{}\" starts and sizes its own replicas", entry.name());
+            let hint = format!("ALTER CLUSTER {} RESET (MAX SIZE, SUSPEND AFTER)", quote_identifier(entry.name()));
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .with_hint(hint)
+                .at(cluster.position));
+        }
         let [size, zone] = pick(options, ["size", "availability zone"])?;
         let size = required_size(size, name)?.to_owned();
         let zone = match zone {
