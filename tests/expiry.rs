@@ -24,6 +24,15 @@ fn old_rows_leave_a_table_its_keys_and_its_views() {
 }
 
 #[test]
+fn a_date_beyond_all_timestamps_stays_and_stops_nothing() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run("CREATE TABLE t (day date) WITH (RETAIN ROWS FOR '2s' ON day)");
+    session.run("INSERT INTO t VALUES ('2001-01-01'), ('5000000-01-01')");
+    eventually("the old row is gone", || (session.rows("TABLE t") == ["5000000-01-01"]).then_some(()));
+}
+
+#[test]
 fn what_cannot_expire_is_refused() {
     let server = Freshet::start();
     let mut session = server.connect();

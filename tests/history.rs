@@ -120,6 +120,7 @@ fn what_has_no_past_is_refused_by_name() {
     for (sql, code, message) in [
         (format!("TABLE t AS OF {before}"), "22023", "can no longer be read"),
         ("TABLE t AS OF 5".into(), "22023", "can no longer be read"),
+        ("TABLE t AS OF '2001-01-01 00:00Z'".into(), "22023", "time 978307200000 can no longer be read"),
         ("TABLE t AS OF NULL".into(), "22023", "from 1970"),
         ("TABLE t AS OF AT LEAST 5".into(), "0A000", "AS OF AT LEAST"),
         ("SELECT * FROM t FOR UPDATE AS OF now()".into(), "0A000", "FOR UPDATE"),

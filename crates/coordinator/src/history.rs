@@ -97,7 +97,10 @@ impl Coordinator {
             }
         }
         if formed > time {
-            return Err(refuse(format!("The columns of a relation that it reads have changed since, at {formed}.")));
+            return Err(refuse(format!(
+                "A relation that it reads got other columns or another primary key at {formed}."
+            ))
+            .with_hint(format!("History begins again there. Read from {formed} on.")));
         }
         Ok(())
     }

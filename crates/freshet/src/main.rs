@@ -56,7 +56,7 @@ enum Command {
     Migrate(maintain::Migrate),
     /// Copies a consistent store, whether or not a server is running on it
     Backup(maintain::Backup),
-    /// Reads the whole of a store, and names each file that is damaged; works while a server runs
+    /// Reads all of a store's rows, and names each file that is damaged; works while a server runs
     Check(storage::Storage),
     /// Prints a script with which a shell completes these commands
     #[command(after_help = "For bash:\n  source <(freshet completions bash)")]

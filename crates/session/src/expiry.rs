@@ -49,10 +49,15 @@ fn expire(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, rete
     }
     // Others change a table's rows too, so this is a transaction like theirs.
     let column = &entry.columns()[retention.column];
-    let in_utc = if matches!(column.ty.without_modifier(), Type::TimestampTz) { "" } else { " AT TIME ZONE 'UTC'" };
+    let cutoff = format!("to_timestamp({})", cutoff_ms as f64 / 1000.0);
+    let is_old = match column.ty.without_modifier() {
+        Type::TimestampTz => format!("< {cutoff}"),
+        // Not every date is a timestamp.
+        Type::Date => format!("<= ({cutoff} AT TIME ZONE 'UTC')::date"),
+        _ => format!("< {cutoff} AT TIME ZONE 'UTC'"),
+    };
     let (table, column) = (catalog.qualified_name(entry.id), quote_identifier(&column.name));
-    let cutoff = format!("to_timestamp({}){in_utc}", cutoff_ms as f64 / 1000.0);
-    let delete = format!("DELETE FROM {table} WHERE {column} < {cutoff}");
+    let delete = format!("DELETE FROM {table} WHERE {column} {is_old}");
     let mut session = open("0", coordinator.clone(), "mz_system")?;
     session.simple_query(&format!("BEGIN; {delete}"), &mut Collector::default())?;
     // The names might have come to mean something else.

@@ -103,7 +103,8 @@ pub fn instant(expr: &ast::Expr, parameters: &mut ParameterTypes) -> Result<Scal
     }
     let mut binder = Binder { names: Some(&NoNames), parameters: parameters.clone(), ..Binder::default() };
     let value = binder.in_clause(Clause::scalar("AS OF"), |binder| binder.expression(expr))?;
-    let is_time = matches!(value.ty, Type::Timestamp | Type::TimestampTz | Type::Date);
+    let is_time = matches!(value.ty, Type::Timestamp | Type::TimestampTz | Type::Date)
+        || matches!(&expr.kind, ast::ExprKind::Literal(ast::Literal::String(it)) if it.trim().parse::<i64>().is_err());
     let scalar = binder.require(value, if is_time { &Type::TimestampTz } else { &Type::Int8 }, "AS OF")?;
     *parameters = binder.parameters;
     Ok(scalar)
