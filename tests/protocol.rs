@@ -134,6 +134,31 @@ fn a_cancel_ends_a_query_or_a_subscription_but_not_the_session() {
 }
 
 #[test]
+fn hints_get_a_notice() {
+    let server = Freshet::start();
+    let (sender, notices) = mpsc::channel();
+    let mut driver = server.driver();
+    driver.notice_callback(move |notice| sender.send(notice.message().to_owned()).unwrap());
+    let (mut client, hinted) = (driver.connect(NoTls).unwrap(), "SELECT max(1) OPTIONS (EXPECTED GROUP SIZE = 1)");
+    client.batch_execute(&format!("{hinted}; SELECT 1")).unwrap();
+    client.query(hinted, &[]).unwrap();
+    assert_eq!(notices.try_iter().filter(|notice| notice.starts_with("OPTIONS is ignored")).count(), 2);
+}
+
+#[test]
+fn ranges_addresses_times_and_paths_have_the_binary_forms_of_postgres() {
+    let copy = "COPY (SELECT '(1,5]'::int4range, '(,1.5]'::numrange, 'empty'::daterange, '[2024-01-01Z,)'::tstzrange,
+        '10.1.2.3/8'::inet, '2001:db8::/32'::cidr, '12:00:00.5-03:30'::timetz, '$.a[0]'::jsonpath) TO STDOUT (FORMAT binary)";
+    let (freshet, postgres) = (Freshet::start(), Postgres::start());
+    let [ours, theirs] = [freshet.connect(), postgres.connect()].map(|mut session| {
+        let mut bytes = Vec::new();
+        session.client().copy_out(copy).unwrap().read_to_end(&mut bytes).unwrap();
+        bytes
+    });
+    assert_eq!(ours, theirs);
+}
+
+#[test]
 fn a_notice_names_the_index_that_another_cluster_has() {
     let server = Freshet::start();
     server.connect().run("CREATE CLUSTER other SIZE '25cc'; CREATE TABLE t (k int); CREATE INDEX by_k ON t (k)");

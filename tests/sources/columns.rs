@@ -11,7 +11,7 @@ use crate::support::{Postgres, Session, eventually};
 fn columns_are_left_out_or_taken_as_text_under_any_name() {
     let mut pair = Pair::start(
         "CREATE TABLE t (id int PRIMARY KEY, n int, secret text, at point); INSERT INTO t VALUES (1, 10, 'x', '(1,2)');
-         CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t; CREATE TABLE keyless (n int, hosts inet[], g int GENERATED ALWAYS AS (n) STORED)",
+         CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t; CREATE TABLE keyless (n int, hosts macaddr[], g int GENERATED ALWAYS AS (n) STORED)",
     );
     let (sender, notices) = channel();
     let mut driver = pair.server.driver();

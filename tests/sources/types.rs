@@ -47,7 +47,22 @@ fn an_upstreams_types_keep_their_meaning() {
     }
     let types = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute
         WHERE attrelid IN ('t'::regclass, 'place'::regclass) AND attname IN ('c', 'd', 'o', 'host', 'hosts') ORDER BY attname";
-    assert_eq!(pair.here.rows(types), ["bigint", "numeric(4,2)[]", "text", "text[]", "character(2)[]"]);
+    assert_eq!(pair.here.rows(types), ["bigint", "numeric(4,2)[]", "inet", "inet[]", "character(2)[]"]);
+}
+
+#[test]
+fn ranges_addresses_and_times_arrive_as_such() {
+    let mut pair = Pair::start(
+        "CREATE TABLE t (host inet PRIMARY KEY, net cidr, during tstzrange, n int4range[], at timetz, macs macaddr[]);
+         INSERT INTO t VALUES ('10.0.0.9', '10/8', '[2024-01-01,)', '{empty}', '12:00+02', '{08:00:2b:01:02:03}')",
+    );
+    pair.follow("FOR ALL TABLES");
+    pair.there.run("INSERT INTO t VALUES ('10.0.0.10', '::/0', 'empty', ARRAY[int4range(1, 2, '[]')], '11:00+00')");
+    pair.agree("TABLE t");
+    pair.agree(
+        "SELECT max(host), max(at), count(*) FILTER (WHERE host << net AND upper_inf(during)), max(upper(n[1])) FROM t",
+    );
+    assert_eq!(pair.here.rows("SELECT DISTINCT pg_typeof(macs) FROM t"), ["text[]"]);
 }
 
 #[test]

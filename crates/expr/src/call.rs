@@ -55,9 +55,9 @@ impl<'a> Call<'a, '_> {
         self.arguments.get(index).filter(|argument| !argument.is_null()).map(|_| accessor(self, index))
     }
 
-    /// The type of an argument.
+    /// The type of an argument. Those that `VARIADIC` spreads share the last.
     pub fn ty(&self, index: usize) -> &'a Type {
-        &self.overload.arguments[index]
+        &self.overload.arguments[index.min(self.overload.arguments.len() - 1)]
     }
 
     pub fn zone(&self) -> &'a TimeZone {
@@ -160,6 +160,10 @@ pub(crate) fn fit_integer(value: Option<i64>, ty: &Type) -> Result<Datum<'static
         Some(value) if fits(value) => Ok(Datum::Int(value)),
         _ => Err(out_of_range(format!("{ty} out of range"))),
     }
+}
+
+pub(crate) fn fit_unsigned(value: Option<i128>, ty: &Type) -> Result<Datum<'static>> {
+    value.and_then(|value| ty.unsigned(value)).ok_or_else(|| out_of_range(format!("{ty} out of range")))
 }
 
 pub(crate) fn pack_array<'a, 'e>(elements: impl IntoIterator<Item = Datum<'e>>, arena: &'a Arena) -> Result<Array<'a>> {

@@ -4,13 +4,14 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use freshet_value::{
-    Arena, Datum, EnumValue, Error, Interval, JsonbValue, Label, Numeric, Result, SqlState, Type, datetime, money, text,
+    Arena, Datum, EnumValue, Error, Interval, JsonbValue, Label, Network, Numeric, Result, SqlState, TimeTz, Type,
+    datetime, money, text,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::call::{check_size, fit_integer, narrow_float, out_of_range, pack_array};
+use crate::call::{check_size, fit_integer, fit_unsigned, narrow_float, out_of_range, pack_array};
 use crate::function::{Form, holds_zone};
-use crate::{Context, Env, Function, Scalar, Topic, reference, resolve};
+use crate::{Context, Env, Function, Scalar, Topic, functions, reference, resolve};
 
 /// Where a conversion happens. Each allows what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,7 +55,7 @@ pub fn cast(value: Scalar, from: &Type, to: &Type, context: CastContext) -> Resu
 
 /// What a literal such as `'today'` stands for, as a call that reads the clock, and its type.
 fn relative_moment(literal: &Scalar, to: &Type) -> Result<Option<(Scalar, Type)>> {
-    let (Some(Datum::Text(word)), Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz) =
+    let (Some(Datum::Text(word)), Type::Date | Type::Time | Type::TimeTz | Type::Timestamp | Type::TimestampTz) =
         (literal.as_literal(), to)
     else {
         return Ok(None);
@@ -64,7 +65,9 @@ fn relative_moment(literal: &Scalar, to: &Type) -> Result<Option<(Scalar, Type)>
     if is(&"now") {
         return Ok(Some((clock("now")?, Type::TimestampTz)));
     }
-    let Some(day) = ["yesterday", "today", "tomorrow"].iter().position(is).filter(|_| *to != Type::Time) else {
+    let Some(day) =
+        ["yesterday", "today", "tomorrow"].iter().position(is).filter(|_| !matches!(to, Type::Time | Type::TimeTz))
+    else {
         return Ok(None);
     };
     let operands = vec![clock("current_date")?, Scalar::literal(Datum::Int(day as i64 - 1))];
@@ -126,7 +129,14 @@ fn least_context(from: &Type, to: &Type) -> Option<CastContext> {
         return Some(if from <= to { Implicit } else { Assignment });
     }
     Some(match (from, to) {
-        (Array(from), Array(to)) => least_context(from, to)?,
+        (Array(from), Array(to)) | (List(from), List(to)) | (Map(from), Map(to)) => least_context(from, to)?,
+        (Array(from), List(to)) => least_context(from, to)?.max(Explicit),
+        (Range(from), Range(to)) if from != to => return None,
+        (Uint2, Uint4 | Uint8 | Int4 | Int8) | (Uint4, Uint8 | Int8) => Implicit,
+        (Uint2 | Uint4 | Uint8, Numeric(_) | Float4 | Float8) | (Cidr, Inet) | (Time, TimeTz) => Implicit,
+        (Uint2 | Uint4 | Uint8, Int2 | Int4 | Int8) | (Uint4 | Uint8, Uint2) | (Uint8, Uint4) => Assignment,
+        (_, Uint2 | Uint4 | Uint8) if number_rank(from).is_some() => Assignment,
+        (Inet, Cidr) | (TimeTz, Time) | (TimestampTz, TimeTz) => Assignment,
         (Defined(_), Defined(_)) if !are_versions(from, to) => return None,
         _ if let (Some(given), Some(wanted)) = (from.fields(), to.fields()) => {
             let mut contexts =
@@ -174,7 +184,7 @@ fn least_context(from: &Type, to: &Type) -> Option<CastContext> {
 fn is_relabeling(from: &Type, to: &Type) -> bool {
     use Type::*;
     match (from, to) {
-        (Array(from), Array(to)) => is_relabeling(from, to),
+        (Array(from), Array(to)) | (List(from), List(to)) | (Map(from), Map(to)) => is_relabeling(from, to),
         _ if let (Some(given), Some(wanted)) = (from.fields(), to.fields()) => {
             let stays = |(place, (source, to))| source == Some(place) && is_relabeling(from.member(place), to);
             is_any_record(to) || given.len() == wanted.len() && field_sources(from, to).enumerate().all(stays)
@@ -186,6 +196,10 @@ fn is_relabeling(from: &Type, to: &Type) -> bool {
         (Int2Vector | OidVector, Array(to)) => is_relabeling(from.member(0), to),
         (Int2, Int4)
         | (Int2 | Int4 | Oid, Int8)
+        | (Uint2, Uint4 | Int4 | Int8)
+        | (Uint4, Int8)
+        | (Uint8, Numeric(None))
+        | (Cidr, Inet)
         | (Float4, Float8)
         | (Numeric(_), Numeric(None))
         | (Char(_), Char(None))
@@ -230,10 +244,15 @@ impl Cast {
         self.from == Type::Date && self.to == Type::Timestamp
     }
 
-    /// Whether it gives what it finds in the catalog. The built-in types are known without one, even to a view.
+    /// Whether it gives what it finds in the catalog, or reads today's offset from UTC. The built-in types are known
+    /// without a catalog, even to a view.
     pub fn is_stable(&self) -> bool {
-        !reference::topics(&self.to).is_empty()
-            && (self.from == Type::Unknown || reference::topics(&self.to) != [Topic::Type])
+        fn gains_offset(from: &Type, to: &Type) -> bool {
+            (from, to) == (&Type::Time, &Type::TimeTz) || from.parts().zip(to.parts()).any(|(a, b)| gains_offset(a, b))
+        }
+        gains_offset(&self.from, &self.to)
+            || !reference::topics(&self.to).is_empty()
+                && (self.from == Type::Unknown || reference::topics(&self.to) != [Topic::Type])
     }
 
     pub fn can_fail(&self) -> bool {
@@ -290,6 +309,16 @@ impl Cast {
                 let elements = array.iter().map(|element| self.convert(element, from.member(0), to, env));
                 Ok(Datum::Array(pack_array(elements.collect::<Result<Vec<_>>>()?, arena)?.shaped_like(array, arena)?))
             }
+            (Datum::Array(array), _, Type::List(_)) if !array.is_list() && array.dimensions().len() > 1 => {
+                Err(Error::unsupported("casting an array of several dimensions to a list"))
+            }
+            (Datum::Array(members) | Datum::Record(members), ..) if to.is_collection() => {
+                let convert = |(index, member)| self.convert(member, from.member(index), to.member(index), env);
+                let members = pack_array(members.iter().enumerate().map(convert).collect::<Result<Vec<_>>>()?, arena)?;
+                Ok(if matches!(to, Type::Map(_)) { Datum::Record(members) } else { Datum::Array(members) })
+            }
+            (Datum::Record(_), _, Type::Cidr) => Ok(Network::of(value).masked().pack(arena)),
+            (Datum::Record(_), _, Type::Inet | Type::Range(_)) => Ok(value),
             (Datum::Enum(_), ..) => Ok(relabeled(value, from, to).copy_into(arena)),
             (Datum::Record(_), ..) if is_any_record(to) => Ok(value),
             (Datum::Record(fields), ..) => {
@@ -311,12 +340,13 @@ impl Cast {
     }
 }
 
-/// The cast to `text`, which differs from the output form for booleans and for `char(n)`.
+/// The cast to `text`, which differs from the output form for booleans, `char(n)` and `inet`.
 pub(crate) fn to_text<'a>(value: Datum<'a>, ty: &Type, env: &Env<'a>) -> Result<&'a str> {
     Ok(match value {
         Datum::Text(text) | Datum::Citext(text) => text,
         Datum::Enum(value) => value.label,
         Datum::Char(text) => text.trim_end_matches(' '),
+        Datum::Record(_) if *ty == Type::Inet => env.arena.alloc_str(&Network::of(value).to_string()),
         Datum::Bool(true) => "true",
         Datum::Bool(false) => "false",
         _ => {
@@ -333,6 +363,14 @@ fn no_conversion(value: Datum, to: &Type) -> Error {
 
 fn convert_number<'a>(value: Datum<'a>, from: &Type, to: &Type, arena: &'a Arena) -> Result<Datum<'a>> {
     let numeric = match (value, to) {
+        (_, Type::Uint2 | Type::Uint4 | Type::Uint8) => {
+            let whole = match value {
+                Datum::Float(value) => (!value.is_nan()).then(|| value.round_ties_even() as i128),
+                Datum::Numeric(value) => value.to_i128(arena),
+                _ => value.as_int().map(i128::from),
+            };
+            return fit_unsigned(whole, to);
+        }
         (Datum::Int(value), Type::Money) => return money::from_cents(value.checked_mul(100)),
         (Datum::Numeric(value), Type::Money) if value.is_finite() => return money::from_numeric(value, arena),
         (Datum::Int(value), Type::Numeric(_)) => Numeric::from(value),
@@ -394,6 +432,12 @@ fn convert_jsonb<'a>(value: JsonbValue<'a>, to: &Type, arena: &'a Arena) -> Resu
 fn convert_time(value: Datum, from: &Type, to: &Type, env: &Env) -> Result<Datum<'static>> {
     let zone = &env.context.zone;
     let local = match value {
+        Datum::Uuid(_) => return Ok(Datum::Time(TimeTz::of(value).time)),
+        Datum::Timestamp(instant) if *to == Type::TimeTz => return functions::time_of_instant(instant, zone),
+        Datum::Time(time) if *to == Type::TimeTz => {
+            let today = datetime::join(datetime::split(zone.to_local(env.context.now)?).0, time)?;
+            return Ok(TimeTz { time, offset: today - zone.to_utc(today)? }.pack());
+        }
         Datum::Time(micros) => return Ok(Datum::Interval(Interval::from_micros(micros))),
         Datum::Interval(interval) => return Ok(Datum::Time(interval.micros.rem_euclid(datetime::MICROS_PER_DAY))),
         Datum::Date(date) => datetime::date_to_timestamp(date)?,

@@ -57,13 +57,18 @@ pub(crate) enum Pattern {
     ArrayOf(&'static Pattern),
     /// Each of the types in [`Definition::over`] in turn: one overload for each.
     T,
+    /// The type of the bounds of the range that `T` is.
+    Bound,
     /// Any type, whatever the others are. The body finds it in [`Call::ty`]. An unknown literal is text.
     Any,
-    /// The same, but not an array.
+    /// The same, but not an array or a list.
     NonArray,
     /// The type that all `Element`s and the elements of all `AnyArray`s of a call are converted to.
     Element,
     AnyArray,
+    /// Of `Element`s. As parameters, one of them must be given a value that has a type.
+    AnyList,
+    AnyMap,
     /// As a result, the same; but if the elements are arrays, an array like them.
     Stack,
     Record,
@@ -104,12 +109,24 @@ impl Pattern {
             | Self::Any
             | Self::NonArray
             | Self::Element
+            | Self::Bound
             | Self::AnyArray
+            | Self::AnyList
+            | Self::AnyMap
             | Self::Stack
             | Self::Record
             | Self::Enum
             | Self::Ordered => return None,
         })
+    }
+
+    /// What it is in the overload where `T` is `instance`.
+    pub fn given(self, instance: Self) -> Self {
+        match (self, instance) {
+            (Self::T, _) => instance,
+            (Self::Bound, Self::Of(Type::Range(of))) => Self::Of(of.subtype()),
+            _ => self,
+        }
     }
 
     /// Whether `ty` is among the types that `Enum` or `Ordered` stands for. `None` for any other pattern.

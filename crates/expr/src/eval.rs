@@ -132,6 +132,19 @@ impl Function {
         let packed = || pack_array(arguments.iter().copied(), env.arena);
         Ok(match (&self.0, arguments) {
             (Form::Declared(overload), _) if let Body::Scalar(body) = overload.definition.body => {
+                let spread: Vec<_>;
+                let arguments = match arguments {
+                    [first @ .., last] if overload.spreads => {
+                        // For `format` alone, no array is an empty one.
+                        if last.is_null() && overload.name() != "format" {
+                            return Ok(Datum::Null);
+                        }
+                        crate::call::check_size(last.as_array().map_or(0, Array::len) * size_of::<Datum>())?;
+                        spread = first.iter().copied().chain(last.as_array().unwrap_or_default()).collect();
+                        &spread
+                    }
+                    _ => arguments,
+                };
                 let result = body(&Call { arguments, overload, context: env.context, arena: env.arena });
                 return charged(arguments, result, env.arena);
             }

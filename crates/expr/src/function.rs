@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use freshet_value::{Collation, Type};
+use freshet_value::{Collation, RangeOf, Type};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::cast::Cast;
@@ -243,7 +243,7 @@ impl Function {
 
 /// Whether values of the type are read and shown in a time zone.
 pub(crate) fn holds_zone(ty: &Type) -> bool {
-    *ty == Type::TimestampTz || ty.parts().any(holds_zone)
+    matches!(ty, Type::TimestampTz | Type::TimeTz | Type::Range(RangeOf::TimestampTz)) || ty.parts().any(holds_zone)
 }
 
 /// A definition, with the types of one call.
@@ -253,6 +253,8 @@ pub(crate) struct Overload {
     pub arguments: Vec<Type>,
     pub result: Type,
     pub collation: Collation,
+    /// The last argument is an array, whose elements are the arguments: it was written after `VARIADIC`.
+    pub spreads: bool,
 }
 
 impl Overload {

@@ -18,6 +18,7 @@ mod evaluator;
 mod fold;
 mod function;
 mod functions;
+mod jsonpath;
 mod kernel;
 mod reference;
 mod regex;

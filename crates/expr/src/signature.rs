@@ -43,7 +43,7 @@ pub(crate) fn signature(oid: i64) -> Option<&'static Signature> {
 
 fn describe(oid: i64, name: &'static str, definition: &Definition, instance: Pattern) -> Signature {
     let ty = |pattern: &Pattern| {
-        let pattern = if *pattern == Pattern::T { instance } else { *pattern };
+        let pattern = pattern.given(instance);
         match (pattern.concrete(), pattern) {
             (Some(ty), _) => (ty.oid(), ty.to_string()),
             (_, Pattern::Element | Pattern::Ordered) => (2283, "anyelement".into()),

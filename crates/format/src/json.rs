@@ -56,9 +56,7 @@ fn write(datum: Datum, ty: &Type, out: &mut String) {
             let sign = if micros < 0 { "-" } else { "" };
             out.push_str(&format!("\"{sign}{}.{:03}\"", micros.abs() / 1000, micros.abs() % 1000));
         }
-        Datum::Array(_) | Datum::Record(_) if !matches!(ty, Type::Reference(_)) => {
-            write_members(datum, ty, out, &write)
-        }
+        Datum::Array(_) | Datum::Record(_) if !ty.hides_fields() => write_members(datum, ty, out, &write),
         _ => write_datum(datum, ty, &TimeZone::UTC, out),
     }
 }

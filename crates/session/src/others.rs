@@ -42,7 +42,7 @@ impl Signalling {
             let (operand, position) = (Box::new(call.arguments[0].clone()), item.expr.position);
             calls.push((signal, item.alias.as_ref().map_or(call.name.last(), |alias| &alias.text).to_owned()));
             let name = Name { parts: vec!["int4".into()], span: position..position };
-            let ty = Box::new(TypeName { name, modifiers: Vec::new(), fields: None, array: false });
+            let ty = Box::new(TypeName::plain(name));
             item.expr.kind = ExprKind::Cast { operand, ty };
             // No column can have this name, which finds the item again after a `*` has been expanded.
             item.alias = Some(Identifier { text: String::new(), position });

@@ -3,11 +3,16 @@
 use crate::array::check_input_size;
 use crate::datetime::{self, MICROS_PER_DAY};
 use crate::{
-    Arena, Array, Column, Datum, Dimension, Dimensions, EnumValue, Error, Interval, Numeric, Result, SqlState,
-    TimeZone, Type, money, row, text,
+    Arena, Array, Column, Cut, Datum, Dimension, Dimensions, EnumValue, Error, Interval, Network, Numeric, Range,
+    RangeOf, Result, SqlState, TimeTz, TimeZone, Type, money, row, text,
 };
 
 const JSONB_VERSION: u8 = 1;
+const JSONPATH_VERSION: u8 = 1;
+// The flags of a range.
+const EMPTY: u8 = 1;
+const INCLUSIVE: [u8; 2] = [2, 4];
+const UNBOUNDED: [u8; 2] = [8, 16];
 const NULL_LENGTH: i32 = -1;
 
 /// Reads a value of type `ty` from the whole of `bytes`, and applies the type's modifier as an assignment would.
@@ -16,14 +21,25 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
     Ok(match ty {
         Type::Unknown | Type::Text | Type::Name | Type::Varchar(_) | Type::Char(_) | Type::Json => as_text(bytes)?,
         Type::Defined(_) if let Some(fields) = ty.fields() => Datum::Record(decode_record(bytes, fields, arena)?),
-        Type::Citext | Type::Defined(_) => as_text(bytes)?,
+        Type::Citext | Type::Defined(_) | Type::List(_) | Type::Map(_) => as_text(bytes)?,
+        Type::Uint2 => Datum::Int(u16::from_be_bytes(exactly(bytes)?).into()),
+        Type::Uint8 => Datum::Numeric(i128::from(u64::from_be_bytes(exactly(bytes)?)).into()),
+        Type::TimeTz => TimeTz::decode(exactly(bytes)?)?.pack(),
+        Type::Inet | Type::Cidr => {
+            Network::decode(bytes, ty).ok_or_else(|| invalid(format!("invalid external \"{ty}\" value")))?.pack(arena)
+        }
+        Type::Range(of) => decode_range(bytes, *of, arena)?,
+        Type::JsonPath => match bytes {
+            [JSONPATH_VERSION, text @ ..] => as_text(text)?,
+            _ => return Err(invalid("unsupported jsonpath version number")),
+        },
         Type::Money => money::from_cents(Some(i64::from_be_bytes(exactly(bytes)?)))?,
         Type::Letter => as_text(if bytes == [0] { &[] } else { bytes })?,
         Type::Bool => Datum::Bool(exactly(bytes)? != [0]),
         Type::Int2 => Datum::Int(i16::from_be_bytes(exactly(bytes)?).into()),
         Type::Int4 => Datum::Int(i32::from_be_bytes(exactly(bytes)?).into()),
         Type::Int8 => Datum::Int(i64::from_be_bytes(exactly(bytes)?)),
-        Type::Oid => Datum::Int(u32::from_be_bytes(exactly(bytes)?).into()),
+        Type::Oid | Type::Uint4 => Datum::Int(u32::from_be_bytes(exactly(bytes)?).into()),
         Type::Float4 => Datum::Float(f32::from_be_bytes(exactly(bytes)?).into()),
         Type::Float8 => Datum::Float(f64::from_be_bytes(exactly(bytes)?)),
         Type::Numeric(None) => Datum::Numeric(Numeric::decode(bytes, arena)?),
@@ -63,6 +79,32 @@ pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<
         Type::Reference(_) => as_text(&[])?,
         Type::Record(_) => return Err(Error::unsupported("input of anonymous composite types")),
     })
+}
+
+fn decode_range<'a>(mut bytes: &'a [u8], of: RangeOf, arena: &'a Arena) -> Result<Datum<'a>> {
+    let flags = *bytes.split_off_first().ok_or_else(too_short)?;
+    let mut packed = Vec::new();
+    for unbounded in UNBOUNDED {
+        match flags & (EMPTY | unbounded) {
+            0 => take_member(&mut bytes, of.subtype(), &mut packed, arena)?,
+            _ => row::push(&mut packed, Datum::Null),
+        }
+    }
+    exactly::<0>(bytes)?;
+    let [lower, upper] = [0, 1].map(|side| row::iter(&packed).nth(side).unwrap_or_default());
+    let (lower, upper) = (Cut::lower(lower, flags & INCLUSIVE[0] != 0), Cut::upper(upper, flags & INCLUSIVE[1] != 0));
+    if flags & EMPTY == 0 { Range { lower, upper }.checked(of, arena) } else { Ok(Range::EMPTY) }
+}
+
+fn encode_range(value: Datum, of: RangeOf, out: &mut Vec<u8>) {
+    let Some(Range { lower, upper }) = Range::of(value) else { return out.push(EMPTY) };
+    let bounds = [(lower.value(), lower.is_before()), (upper.value(), upper.is_after())];
+    let flag = |side: usize| match bounds[side] {
+        (Datum::Null, _) => UNBOUNDED[side],
+        (_, is_inclusive) => INCLUSIVE[side] * u8::from(is_inclusive),
+    };
+    out.push(flag(0) | flag(1));
+    bounds.iter().filter(|it| !it.0.is_null()).for_each(|it| encode_with_length(it.0, of.subtype(), out));
 }
 
 fn decode_array<'a>(mut bytes: &'a [u8], element: &Type, arena: &'a Arena) -> Result<Array<'a>> {
@@ -137,14 +179,24 @@ pub fn encode(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
         Datum::Null => {}
         Datum::Bool(value) => out.push(value.into()),
         Datum::Int(value) => match ty {
-            Type::Int2 => out.extend((value as i16).to_be_bytes()),
-            Type::Int4 | Type::Oid => out.extend((value as i32).to_be_bytes()),
+            Type::Int2 | Type::Uint2 => out.extend((value as i16).to_be_bytes()),
+            Type::Int4 | Type::Oid | Type::Uint4 => out.extend((value as i32).to_be_bytes()),
             _ => out.extend(value.to_be_bytes()),
         },
         Datum::Float(value) if matches!(ty, Type::Float4) => out.extend((value as f32).to_be_bytes()),
         Datum::Float(value) => out.extend(value.to_be_bytes()),
         Datum::Numeric(value) if matches!(ty, Type::Money) => out.extend(money::cents(value).to_be_bytes()),
+        Datum::Numeric(value) if *ty == Type::Uint8 => {
+            out.extend((value.to_i128(&Arena::new()).unwrap_or(0) as u64).to_be_bytes())
+        }
         Datum::Numeric(value) => value.encode(out),
+        Datum::Text(text) if matches!(ty, Type::JsonPath) => {
+            out.extend([JSONPATH_VERSION].iter().chain(text.as_bytes()))
+        }
+        Datum::Uuid(_) if *ty == Type::TimeTz => TimeTz::of(datum).encode(out),
+        Datum::Record(_) if matches!(ty, Type::Inet | Type::Cidr) => Network::of(datum).encode(ty, out),
+        Datum::Record(_) if let Type::Range(of) = ty => encode_range(datum, *of, out),
+        Datum::Array(_) | Datum::Record(_) if ty.is_collection() => text::format(datum, ty, &TimeZone::UTC, out),
         Datum::Text("") if matches!(ty, Type::Letter) => out.push(0),
         Datum::Text(text) | Datum::Char(text) | Datum::Citext(text) | Datum::Enum(EnumValue { label: text, .. }) => {
             out.extend_from_slice(text.as_bytes())

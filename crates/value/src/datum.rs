@@ -14,17 +14,18 @@ pub enum Datum<'a> {
     #[default]
     Null,
     Bool(bool),
-    /// Every integer type, and `oid`.
+    /// Every integer type but `uint8`, and `oid`.
     Int(i64),
     /// `float8`, or a `float4` widened.
     Float(f64),
-    /// `numeric` and `money`.
+    /// `numeric`, `money` and `uint8`.
     Numeric(Numeric<'a>),
-    /// `text`, `varchar`, `name` and `json`.
+    /// `text`, `varchar`, `name`, `json` and `jsonpath`.
     Text(&'a str),
     /// `char(n)`, with its padding, which comparison ignores.
     Char(&'a str),
     Bytes(&'a [u8]),
+    /// `uuid`, or a packed [`TimeTz`](crate::TimeTz).
     Uuid([u8; 16]),
     /// Days since 2000-01-01; `i32::MIN` and `i32::MAX` are the infinities.
     Date(i32),
@@ -35,7 +36,7 @@ pub enum Datum<'a> {
     Interval(Interval),
     Jsonb(Jsonb<'a>),
     Array(Array<'a>),
-    /// The fields, in order.
+    /// The fields, in order. A range, a network address and a map are records too.
     Record(Array<'a>),
     Enum(EnumValue<'a>),
     /// `citext`, as it was written. Comparison ignores case.

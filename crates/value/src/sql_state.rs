@@ -43,6 +43,14 @@ impl SqlState {
     pub const INVALID_PARAMETER_VALUE: Self = Self(*b"22023");
     pub const INVALID_ESCAPE_SEQUENCE: Self = Self(*b"22025");
     pub const ARRAY_SUBSCRIPT_ERROR: Self = Self(*b"2202E");
+    pub const INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION: Self = Self(*b"22031");
+    pub const INVALID_SQL_JSON_SUBSCRIPT: Self = Self(*b"22033");
+    pub const NON_NUMERIC_SQL_JSON_ITEM: Self = Self(*b"22036");
+    pub const SINGLETON_SQL_JSON_ITEM_REQUIRED: Self = Self(*b"22038");
+    pub const SQL_JSON_ARRAY_NOT_FOUND: Self = Self(*b"22039");
+    pub const SQL_JSON_MEMBER_NOT_FOUND: Self = Self(*b"2203A");
+    pub const SQL_JSON_NUMBER_NOT_FOUND: Self = Self(*b"2203B");
+    pub const SQL_JSON_OBJECT_NOT_FOUND: Self = Self(*b"2203C");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
     pub const INVALID_BINARY_REPRESENTATION: Self = Self(*b"22P03");
     pub const BAD_COPY_FILE_FORMAT: Self = Self(*b"22P04");

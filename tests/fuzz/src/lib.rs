@@ -3,6 +3,7 @@
 mod copy;
 mod database;
 mod messages;
+mod paths;
 mod pgoutput;
 mod sql;
 mod stored;
@@ -21,13 +22,14 @@ pub struct Target {
 pub const SQL: Target = Target { name: "sql", run: sql::run, seeds: sql::seeds };
 pub const COPY: Target = Target { name: "copy", run: copy::run, seeds: copy::seeds };
 pub const VALUES: Target = Target { name: "values", run: values::run, seeds: values::seeds };
+pub const JSONPATH: Target = Target { name: "jsonpath", run: paths::run, seeds: paths::seeds };
 pub const PGOUTPUT: Target = Target { name: "pgoutput", run: pgoutput::run, seeds: pgoutput::seeds };
 pub const STORED: Target = Target { name: "stored", run: stored::run, seeds: stored::seeds };
 pub const AVRO: Target = Target { name: "avro", run: messages::avro, seeds: messages::avro_seeds };
 pub const PROTOBUF: Target = Target { name: "protobuf", run: messages::protobuf, seeds: messages::protobuf_seeds };
 pub const DEBEZIUM: Target = Target { name: "debezium", run: messages::debezium, seeds: messages::debezium_seeds };
 
-pub const TARGETS: &[Target] = &[SQL, COPY, VALUES, PGOUTPUT, STORED, AVRO, PROTOBUF, DEBEZIUM];
+pub const TARGETS: &[Target] = &[SQL, COPY, VALUES, JSONPATH, PGOUTPUT, STORED, AVRO, PROTOBUF, DEBEZIUM];
 
 /// Between the parts of an input that has several. Unlike a length, it survives a mutation that inserts bytes.
 const SEPARATOR: &[u8] = b"\xfe|\xfe";

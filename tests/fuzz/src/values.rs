@@ -14,7 +14,16 @@ static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| {
     let answer = defined(20_000, Members::Labels(vec![Label::new("yes", -1.0), Label::new("é \"\\", 0.5)]));
     let inner = composite(20_002, [answer.clone(), Type::array_of(Type::Int2)]);
     let outer = composite(20_004, [Type::Citext, Type::array_of(inner.clone())]);
-    let others = [Type::Varchar(Some(5)), Type::Char(Some(5)), answer, inner, outer];
+    let (list, map) = (|ty| Type::List(Box::new(ty)), |ty| Type::Map(Box::new(ty)));
+    let others = [
+        Type::Varchar(Some(5)),
+        Type::Char(Some(5)),
+        answer,
+        inner,
+        outer,
+        list(list(Type::Text)),
+        map(list(Type::Int2)),
+    ];
     let scalars = || Type::scalars().chain(numerics.clone()).chain(others.clone());
     scalars().chain(scalars().filter(|ty| !ty.is_vector()).map(Type::array_of)).collect()
 });
@@ -72,6 +81,14 @@ const SAMPLES: &[&str] = &[
     "J2451187",
     "19990108 040506",
     "24:00:00",
+    "04:05:06.7-08:30",
+    "10.1.2.3/8",
+    "192.168",
+    "::ffff:1.2.3.4/120",
+    "(-1,5]",
+    r#"["2024-01-01 12:00",)"#,
+    r#"{{a,"b c"},NULL,{}}"#,
+    r#"{a=>{1,NULL},"b c"=>"{}"}"#,
     "@ 1.5 years -2 mons 3 days 04:05:06.7 ago",
     "P1Y2M3W4DT5H6M7.5S",
     "P0001-02-03T04:05:06",

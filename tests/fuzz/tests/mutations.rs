@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 use std::thread;
 
 use fastrand::Rng;
-use freshet_fuzz::{AVRO, COPY, DEBEZIUM, PGOUTPUT, PROTOBUF, SQL, STORED, Target, VALUES};
+use freshet_fuzz::{AVRO, COPY, DEBEZIUM, JSONPATH, PGOUTPUT, PROTOBUF, SQL, STORED, Target, VALUES};
 
 /// As much as a session's thread has.
 const STACK_BYTES: usize = 256 << 20;
@@ -62,6 +62,11 @@ fn copy() {
 #[test]
 fn values() {
     survives(&VALUES, 50_000);
+}
+
+#[test]
+fn jsonpath() {
+    survives(&JSONPATH, 20_000);
 }
 
 #[test]

@@ -58,7 +58,8 @@ impl Ddl<'_> {
         if table.columns.len() == MAX_COLUMNS {
             return invalid(SqlState::TOO_MANY_COLUMNS, format!("tables can have at most {MAX_COLUMNS} columns"));
         }
-        let is_plain = definition.ty.modifiers.is_empty() && !definition.ty.array;
+        let is_plain =
+            definition.ty.modifiers.is_empty() && !definition.ty.array && definition.ty.collections.is_empty();
         let serial_type = SERIAL_TYPES.iter().find(|(serial, _)| is_plain && definition.ty.name.parts == [*serial]);
         let (ty, type_modifier) = serial_type.map_or_else(
             || bind::column_type(&definition.ty, &self.names()),
@@ -144,7 +145,11 @@ pub(super) fn check_serial_type(ty: &Type) -> Result<()> {
 }
 
 pub(super) fn plain_column(name: String, ty: &Type) -> Result<TableColumn> {
-    if matches!(ty.element().unwrap_or(ty), Type::Record(_) | Type::Unknown) {
+    let scalar = ty.element().unwrap_or(ty);
+    if scalar.is_collection() {
+        plain_column(name.clone(), scalar.member(1))?;
+    }
+    if matches!(scalar, Type::Record(_) | Type::Unknown) {
         return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, format!("column \"{name}\" has pseudo-type {ty}")));
     }
     if ty.is_for_catalog() && *ty != Type::Letter {
@@ -154,7 +159,7 @@ pub(super) fn plain_column(name: String, ty: &Type) -> Result<TableColumn> {
         name,
         type_oid: ty.oid(),
         type_modifier: ty.typmod(),
-        defined: ty.element().unwrap_or(ty).as_defined().map(|_| ty.clone()),
+        defined: (scalar.as_defined().is_some() || scalar.is_collection()).then(|| ty.clone()),
         collation: Default::default(),
         not_null: false,
         default: None,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::catalog::{Definition, Found, unfit};
-use super::types::Types;
+use super::types::{Types, keeping_text};
 use crate::{Layout, Redefinition, UpstreamTable};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,12 +102,12 @@ impl Mapping {
 
         let details = Details { oid: *oid, columns, definition: Some(definition.clone()) };
         let columns = details.columns.iter().zip(self.origins(&details)).enumerate().map(|(place, (it, origin))| {
+            let unchanged = origin.filter(|origin| self.details.columns[*origin].type_oid == it.type_oid);
+            let before = unchanged.map_or(&Type::Unknown, |origin| &self.layout.columns[origin].ty);
             // Views may rely on it, even once there is a better type for it here.
-            let stays_text = origin.is_some_and(|origin| {
-                self.layout.columns[origin].ty == Type::Text && self.details.columns[origin].type_oid == it.type_oid
-            });
-            let is_text = stays_text || upstream.text_columns.contains(&it.name);
+            let is_text = *before == Type::Text || upstream.text_columns.contains(&it.name);
             let ty = types.resolve(it.type_oid, it.type_modifier).filter(|_| !is_text).unwrap_or(Type::Text);
+            let ty = keeping_text(ty, before);
             Column { nullable: !key.contains(&place), ..Column::new(&it.name, ty) }
         });
         let layout = Layout { columns: columns.collect(), key };

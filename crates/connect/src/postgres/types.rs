@@ -166,6 +166,43 @@ impl Types {
     }
 }
 
+/// Not `jsonpath`, to which each version of PostgreSQL adds syntax.
 fn built_in(oid: u32) -> Option<Type> {
-    Type::from_oid(oid).filter(|ty| oid < Type::FIRST_UNFIXED_OID && !ty.is_for_catalog())
+    let is_readable = |ty: &Type| !ty.is_for_catalog() && *ty.element().unwrap_or(ty) != Type::JsonPath;
+    Type::from_oid(oid).filter(|ty| oid < Type::FIRST_UNFIXED_OID && is_readable(ty))
+}
+
+/// `now`, with text wherever that stood in for a part of it `before`. Views may rely on it, even once there is a better
+/// type here.
+pub fn keeping_text(now: Type, before: &Type) -> Type {
+    match (now, before) {
+        (Type::Array(now), Type::Array(before)) => Type::array_of(keeping_text(*now, before)),
+        (Type::Defined(ref defined), _)
+            if let (Members::Fields(now), Some(before)) = (&defined.members, before.fields()) =>
+        {
+            let field = |now: &Column| match before.iter().find(|it| it.name == now.name) {
+                Some(before) => Column { ty: keeping_text(now.ty.clone(), &before.ty), ..now.clone() },
+                None => now.clone(),
+            };
+            DefinedType { members: Members::Fields(now.iter().map(field).collect()), ..(**defined).clone() }.into()
+        }
+        (Type::TimeTz | Type::Inet | Type::Cidr | Type::Range(_), Type::Text) => Type::Text,
+        (now, _) => now,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_that_were_text_stay_text() {
+        let row = |types: &[Type]| {
+            let fields = types.iter().zip(["a", "b", "c"]).map(|(ty, name)| Column::new(name, ty.clone()));
+            let (origin, members) = (Origin::Upstream { source: None, number: 1 }, Members::Fields(fields.collect()));
+            Type::array_of(DefinedType { name: "t".into(), origin, oid: 0, members }.into())
+        };
+        let (now, texts) = (row(&[Type::Inet, Type::array_of(Type::TimeTz), Type::Cidr]), Type::array_of(Type::Text));
+        assert_eq!(keeping_text(now, &row(&[Type::Text, texts.clone()])), row(&[Type::Text, texts, Type::Cidr]));
+    }
 }

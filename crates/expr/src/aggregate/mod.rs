@@ -93,6 +93,7 @@ impl AggregateFunction {
             arguments: Vec::new(),
             result,
             collation: Default::default(),
+            spreads: false,
         }))
     }
 

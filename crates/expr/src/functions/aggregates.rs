@@ -2,6 +2,8 @@
 
 use freshet_value::{self as value, Datum, Error, Order, Result, SqlState, json, row};
 
+use super::datetime::time_tz::TIME_TZ;
+use super::networks::INET;
 use crate::aggregate::Reduction::{Accumulate, Extreme, Whole};
 use crate::aggregate::Statistic::{self, Average, Count, Deviation, Sum, Variance};
 use crate::aggregate::{Group, Reduction};
@@ -26,6 +28,8 @@ const ORDERED: &[Pattern] = &[
     Timestamp,
     TimestampTz,
     Interval,
+    TIME_TZ,
+    INET,
     AnyArray,
     Ordered,
 ];

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use freshet_value::{Datum, Error, Result, SqlState, Type, text};
 use md5::Md5;
+use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use super::strings::substring_span;
@@ -43,6 +44,10 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     function("sha256", &[Bytea], Bytea, "The SHA-256 hash.", hash::<Sha256>).infallible(),
     function("sha384", &[Bytea], Bytea, "The SHA-384 hash.", hash::<Sha384>).infallible(),
     function("sha512", &[Bytea], Bytea, "The SHA-512 hash.", hash::<Sha512>).infallible(),
+    function("digest", &[T, Text], Bytea, "The hash by `md5`, `sha1`, `sha224`, `sha256`, `sha384` or `sha512`.",
+        |call| bytes(call, &algorithm(call.text(1))?.0(&[content(call, 0)]))).over(&[Text, Bytea]),
+    function("hmac", &[T, T, Text], Bytea, "The HMAC of a message, with a key and one of those hashes.", hmac)
+        .over(&[Text, Bytea]),
     function("gen_random_uuid", &[], Uuid, "A random UUID, of version 4.", |_| random_uuid()).volatile(),
 ];
 
@@ -53,6 +58,38 @@ fn bytes<'a>(call: &Call<'a, '_>, bytes: &[u8]) -> Result<Datum<'a>> {
 
 fn hash<'a, D: Digest>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     bytes(call, &D::digest(call.bytes(0)))
+}
+
+fn content<'a>(call: &Call<'a, '_>, index: usize) -> &'a [u8] {
+    call.arguments[index].as_bytes().unwrap_or_else(|| call.text(index).as_bytes())
+}
+
+/// Hashes its parts as one.
+type Hash = fn(&[&[u8]]) -> Vec<u8>;
+
+/// A hash, and the size of its blocks.
+fn algorithm(name: &str) -> Result<(Hash, usize)> {
+    fn of<D: Digest>(block_bytes: usize) -> (Hash, usize) {
+        (|parts| parts.iter().fold(D::new(), |state, part| state.chain_update(part)).finalize().to_vec(), block_bytes)
+    }
+    Ok(match name.to_ascii_lowercase().as_str() {
+        "md5" => of::<Md5>(64),
+        "sha1" => of::<Sha1>(64),
+        "sha224" => of::<Sha224>(64),
+        "sha256" => of::<Sha256>(64),
+        "sha384" => of::<Sha384>(128),
+        "sha512" => of::<Sha512>(128),
+        _ => return Err(invalid_parameter(format!("invalid hash algorithm \"{name}\""))),
+    })
+}
+
+/// As RFC 2104 defines it.
+fn hmac<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let ((hash, block_bytes), key) = (algorithm(call.text(2))?, content(call, 1));
+    let mut key = if key.len() > block_bytes { hash(&[key]) } else { key.to_vec() };
+    key.resize(block_bytes, 0);
+    let [inner, outer] = [0x36, 0x5c].map(|pad| Vec::from_iter(key.iter().map(|byte| byte ^ pad)));
+    bytes(call, &hash(&[&outer, &hash(&[&inner, content(call, 0)])]))
 }
 
 fn substring<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {

@@ -5,6 +5,7 @@ mod arrays;
 mod bands;
 mod binary;
 mod citext;
+mod collections;
 mod datetime;
 mod enums;
 mod formatting;
@@ -12,15 +13,18 @@ mod json;
 mod like;
 mod math;
 mod money;
+mod networks;
 mod number_format;
 mod objects;
 mod operators;
 mod privileges;
+mod ranges;
 mod reference;
 mod regexes;
 mod session;
 mod statistics;
 mod strings;
+mod unsigned;
 mod windows;
 
 use std::sync::LazyLock;
@@ -28,6 +32,8 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 
 pub use self::datetime::periods::round_seconds;
+pub(crate) use self::datetime::read_template::Template;
+pub(crate) use self::datetime::time_tz::of_instant as time_of_instant;
 pub use self::privileges::PRIVILEGE_LETTERS;
 pub use self::reference::function_reference;
 use crate::definition::Definition;
@@ -44,14 +50,21 @@ static FAMILIES: &[(&str, &[Definition])] = &[
     ("Text that ignores case", citext::FUNCTIONS),
     ("Bytes and hashes", binary::FUNCTIONS),
     ("Arrays", arrays::FUNCTIONS),
+    ("Lists and maps", collections::FUNCTIONS),
+    ("Ranges", ranges::FUNCTIONS),
+    ("Network addresses", networks::FUNCTIONS),
+    ("Unsigned integers", unsigned::FUNCTIONS),
     ("Enums", enums::FUNCTIONS),
     ("Money", money::FUNCTIONS),
     ("Date and time arithmetic", datetime::arithmetic::FUNCTIONS),
     ("Date and time fields", datetime::fields::FUNCTIONS),
+    ("Times with a time zone", datetime::time_tz::FUNCTIONS),
     ("Periods and precision", datetime::periods::FUNCTIONS),
     ("Making dates and times", datetime::make::FUNCTIONS),
     ("Date and time templates", datetime::formatting::FUNCTIONS),
     ("Reading JSON", json::read::FUNCTIONS),
+    ("JSON paths", json::path::FUNCTIONS),
+    ("Rows from JSON", json::record::FUNCTIONS),
     ("Making JSON", json::build::FUNCTIONS),
     ("Changing JSON", json::edit::FUNCTIONS),
     ("The session and the clock", session::FUNCTIONS),

@@ -2,7 +2,9 @@
 
 use freshet_value::{Datum, Error, Result, Type};
 
+use super::datetime::time_tz::TIME_TZ;
 use super::math;
+use super::networks::INET;
 use crate::call::{Call, float_overflow, float_underflow, ok};
 use crate::definition::Pattern::{self, *};
 use crate::definition::{Body, Definition, FLOATS, INTEGERS, declare, function, last_constant};
@@ -28,6 +30,8 @@ const COMPARABLE: &[Pattern] = &[
     Timestamp,
     TimestampTz,
     Interval,
+    TIME_TZ,
+    INET,
     Jsonb,
     AnyArray,
     Record,

@@ -10,8 +10,9 @@ This page is generated from the tables in `crates/expr/src/functions`. To bring 
 `FRESHET_REWRITE=1 cargo test -p freshet-expr reference`.
 
 - `T` is any one of the types listed with it. `element` is any one type, and `element[]` an array of it. `any` is any
-  type at all. `ordered` is any one enum, `money` or `citext`. An argument in brackets may be left out; the description
-  has its default in parentheses.
+  type at all. `ordered` is any one enum, range, list, map or unsigned integer, `money` or `citext`. `bound` is the type
+  of a range's bounds. An argument in brackets may be left out; the description has its default in parentheses. Those
+  that `...` stands for may be given as one array after `VARIADIC`.
 - A maintained view cannot use a function marked *stable* or *volatile*, except `mz_now()`. A function that depends on
   the time zone uses the zone in which the view was created.
 - A string, array or JSON value that a function builds may take at most 256 MB, and a window's partition, where it
@@ -25,6 +26,8 @@ fn type_name(pattern: Pattern) -> String {
     match pattern {
         Pattern::T => "T".to_owned(),
         Pattern::AnyArray | Pattern::Stack => "element[]".to_owned(),
+        Pattern::AnyList => "element list".to_owned(),
+        Pattern::AnyMap => "map[text=>element]".to_owned(),
         Pattern::Of(ty) => ty.catalog_name(),
         Pattern::Char => "char".to_owned(),
         Pattern::Reference(referent) => freshet_value::Type::Reference(referent).to_string(),

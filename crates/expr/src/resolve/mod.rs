@@ -64,6 +64,24 @@ pub fn function(name: &str, arguments: &[Type]) -> Result<Resolved<Function>> {
     of_kind(name, arguments, &[Kind::Scalar]).map(scalar)
 }
 
+/// The same, where the last argument is written after `VARIADIC`.
+pub fn spreading(name: &str, arguments: &[Type]) -> Result<Resolved<Function>> {
+    let no_array = || Error::new(SqlState::DATATYPE_MISMATCH, "VARIADIC argument must be an array");
+    let (last, first) = arguments.split_last().ok_or_else(no_array)?;
+    let element = last.element().or((*last == Type::Unknown).then_some(last)).ok_or_else(no_array)?;
+    let overload = of_kind(name, &[first, std::slice::from_ref(element)].concat(), &[Kind::Scalar])?;
+    let parameters = overload.definition.parameters;
+    if !overload.definition.variadic || parameters.len() != arguments.len() {
+        let message = format!("function {name} takes no VARIADIC argument in this place");
+        return Err(Error::new(SqlState::UNDEFINED_FUNCTION, message));
+    } else if *last == Type::Unknown && parameters[first.len()].concrete().is_none() {
+        return Err(no_array());
+    }
+    let mut resolved = scalar(Overload { spreads: true, ..overload });
+    resolved.arguments[first.len()] = Type::array_of(resolved.arguments[first.len()].clone());
+    Ok(resolved)
+}
+
 /// A prefix operator with one argument, or an infix one with two.
 pub fn operator(symbol: &str, arguments: &[Type]) -> Result<Resolved<Function>> {
     overloads::choose(symbol, arguments, true).map(scalar)

@@ -2,7 +2,7 @@
 
 use freshet_value::{Category, Column, Error, Result, SqlState, Type};
 
-use super::unify::{array_type, category, common_type, is_preferred};
+use super::unify::{array_type, category, common_type, is_preferred, signed};
 use crate::cast::are_versions;
 use crate::definition::Pattern;
 use crate::function::{Entry, Overload};
@@ -19,7 +19,7 @@ struct Candidate {
 
 impl Candidate {
     fn instantiate(self, pattern: Pattern) -> Pattern {
-        if pattern == Pattern::T { self.instance } else { pattern }
+        pattern.given(self.instance)
     }
 
     fn parameter(self, index: usize) -> Pattern {
@@ -41,12 +41,18 @@ impl Candidate {
     /// The overload for these arguments, if they convert implicitly to its parameters.
     fn accept(self, arguments: &[Type]) -> Option<Overload> {
         let mut elements = Vec::new();
-        let mut takes_array = false;
+        let (mut takes_array, mut has_collection) = (false, None);
         for (index, argument) in arguments.iter().enumerate() {
             let parameter = self.parameter(index);
             takes_array |= parameter == Pattern::AnyArray;
+            if matches!(parameter, Pattern::AnyList | Pattern::AnyMap) {
+                *has_collection.get_or_insert(false) |= argument.is_collection();
+            }
             match (parameter, argument) {
-                (Pattern::NonArray, Type::Array(_)) => return None,
+                (Pattern::NonArray, Type::Array(_) | Type::List(_)) => return None,
+                (Pattern::AnyList, Type::List(element)) | (Pattern::AnyMap, Type::Map(element)) => {
+                    elements.push((**element).clone());
+                }
                 (Pattern::Any | Pattern::NonArray, _) | (_, Type::Unknown) => {}
                 (Pattern::Element | Pattern::Enum | Pattern::Ordered, _) => elements.push(argument.clone()),
                 // Rows of different types are compared field by field, and neither is made to fit the other's type.
@@ -65,13 +71,15 @@ impl Candidate {
         let element = common_type(&elements).ok()?.without_modifier();
         let converts = elements.iter().all(|ty| can_cast(ty, &element, CastContext::Implicit));
         let is_admitted = (0..arguments.len()).all(|index| self.parameter(index).admits(&element) != Some(false));
-        if !converts || !is_admitted || takes_array && element.element().is_some() {
+        if !converts || !is_admitted || has_collection == Some(false) || takes_array && element.element().is_some() {
             return None;
         }
         let type_of = |pattern: Pattern| match self.instantiate(pattern) {
             Pattern::Element | Pattern::Record | Pattern::Enum | Pattern::Ordered => Some(element.clone()),
             Pattern::Stack if element.element().is_some() => Some(element.clone()),
             Pattern::AnyArray | Pattern::Stack => Some(Type::array_of(element.clone())),
+            Pattern::AnyList => Some(Type::List(Box::new(element.clone()))),
+            Pattern::AnyMap => Some(Type::Map(Box::new(element.clone()))),
             pattern => pattern.concrete(),
         };
         let coerced = |(index, argument): (usize, &Type)| {
@@ -90,6 +98,7 @@ impl Candidate {
             arguments: arguments.iter().enumerate().map(coerced).collect(),
             result,
             collation: Default::default(),
+            spreads: false,
         })
     }
 }
@@ -110,14 +119,26 @@ pub(super) fn choose(name: &str, arguments: &[Type], operator: bool) -> Result<O
         Some(&exact) => candidates = vec![exact],
         None => candidates.retain(|candidate| candidate.accept(&arguments).is_some()),
     }
+    // Unless an overload is for unsigned integers, they count as the signed type that holds them, and not as floats.
+    let mut judged = std::borrow::Cow::from(&arguments);
+    if arguments.iter().any(|argument| argument.unsigned_max().is_some()) {
+        keep_best(&mut candidates, |candidate| candidate.count(&arguments, |_, it| it.unsigned_max().is_some()));
+        if candidates.iter().all(|candidate| candidate.count(&arguments, |_, it| it.unsigned_max().is_some()) == 0) {
+            judged = arguments.iter().map(signed).collect();
+        }
+    }
     for prefer in PREFERENCES {
         if candidates.len() > 1 {
-            prefer(&mut candidates, &arguments);
+            prefer(&mut candidates, &judged);
         }
     }
     let chosen = if let [only] = candidates[..] { only.accept(&arguments) } else { None };
     let overload = chosen.ok_or_else(|| failure(name, &arguments, operator, candidates.len() > 1))?;
     overload.result.element().cloned().map(array_type).transpose()?;
+    if overload.result.is_collection() && overload.result.nesting() > Type::MAX_NESTING {
+        let message = format!("lists and maps can be nested at most {} deep", Type::MAX_NESTING);
+        return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
+    }
     Ok(overload)
 }
 

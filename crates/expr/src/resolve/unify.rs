@@ -25,12 +25,26 @@ pub fn array_type(element: Type) -> Result<Type> {
 
 /// Whether the others of its category lean towards this type.
 pub(super) fn is_preferred(ty: &Type) -> bool {
-    matches!(ty, Type::Bool | Type::Float8 | Type::Oid | Type::Text | Type::TimestampTz | Type::Interval)
+    matches!(ty, Type::Bool | Type::Float8 | Type::Oid | Type::Text | Type::TimestampTz | Type::Interval | Type::Inet)
+}
+
+/// For an unsigned integer, the narrowest signed type that has all its values. Any other type stays.
+pub(super) fn signed(ty: &Type) -> Type {
+    match ty {
+        Type::Uint2 => Type::Int4,
+        Type::Uint4 => Type::Int8,
+        Type::Uint8 => Type::Numeric(None),
+        _ => ty.clone(),
+    }
 }
 
 /// The type of a UNION's column, a CASE, an ARRAY and the like: text if all are unknown, and with a modifier only if
 /// all have the same. Fails with 42804 "types a and b cannot be matched", before which the caller puts its construct.
 pub fn common_type(types: &[Type]) -> Result<Type> {
+    let is_unsigned = |ty: &Type| ty.unsigned_max().is_some();
+    if types.iter().any(is_unsigned) && types.iter().any(|ty| *ty != Type::Unknown && !is_unsigned(ty)) {
+        return common_type(&Vec::from_iter(types.iter().map(signed)));
+    }
     let mut known = types.iter().filter(|ty| **ty != Type::Unknown);
     let Some(mut common) = known.next() else { return Ok(Type::Text) };
     let implicit = |from, to| can_cast(from, to, CastContext::Implicit);

@@ -34,8 +34,8 @@ fn schema(ty: &Type, records: &mut Vec<Type>) -> Value {
     let logical = |base, name| json!({ "type": base, "logicalType": name });
     match ty {
         Type::Bool => json!("boolean"),
-        Type::Int2 | Type::Int4 => json!("int"),
-        Type::Int8 | Type::Oid => json!("long"),
+        Type::Int2 | Type::Int4 | Type::Uint2 => json!("int"),
+        Type::Int8 | Type::Oid | Type::Uint4 => json!("long"),
         Type::Float4 => json!("float"),
         Type::Float8 => json!("double"),
         Type::Bytea => json!("bytes"),

@@ -5,6 +5,7 @@ use freshet_expr::{Aggregate, Scalar, SortKey};
 use freshet_sql::ast;
 use freshet_value::{Datum, Error, Result, SqlState, Type};
 
+use super::arguments::takes_path;
 use super::clause::Clause;
 use super::coerce::Need;
 use super::data_type::is_built_in;
@@ -12,7 +13,7 @@ use super::ordering::order_of;
 use super::variable::{Origin, Typed};
 use super::{Binder, syntax_error};
 
-/// The one function that takes its arguments by name. Those left out are zero.
+/// It takes its arguments by name. Those left out are zero.
 const MAKE_INTERVAL: &str = "make_interval";
 const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
 const ORDERED_SET_AGGREGATES: [&str; 3] = ["mode", "percentile_cont", "percentile_disc"];
@@ -32,11 +33,16 @@ impl Binder<'_> {
         {
             return self.explicit_cast(argument, ty);
         }
-        let mut arguments = self.expressions(&call.arguments)?;
+        let mut arguments = self.call_arguments(call, &[])?;
         if name == MAKE_INTERVAL {
             arguments = interval_parts(arguments, &call.argument_names, position)?;
         }
-        let (resolved, arguments) = self.overload(arguments, |types| resolve::function(name, types))?;
+        self.scalar_call(call, arguments)
+    }
+
+    pub(super) fn scalar_call(&mut self, call: &ast::Call, arguments: Vec<Typed>) -> Result<(Scalar, Type)> {
+        let choose = if call.variadic { resolve::spreading } else { resolve::function };
+        let (resolved, arguments) = self.overload(arguments, |types| choose(call.name.last(), types))?;
         Ok((Scalar::Call(resolved.function.under(self.derived.collation), arguments), resolved.result))
     }
 
@@ -148,10 +154,13 @@ pub(super) fn check_call(call: &ast::Call) -> Result<Option<Kind>> {
     if !is_built_in(&call.name) {
         return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name)));
     }
-    if let Some(argument) = call.argument_names.first().filter(|_| name != MAKE_INTERVAL) {
+    if let Some(argument) = call.argument_names.first().filter(|_| name != MAKE_INTERVAL && !takes_path(call)) {
         return Err(Error::unsupported("passing an argument by name").at(argument.position));
     }
     let kind = resolve::kind(name);
+    if call.variadic && kind.is_some_and(|kind| kind != Kind::Scalar) {
+        return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {name} takes no VARIADIC argument")));
+    }
     check_within_group(call, kind)?;
     let decorations = [
         (call.star, "(*)"),

@@ -156,11 +156,13 @@ impl Need {
             Self::Ordering => "ordering",
         };
         let message = format!("could not identify an {operator} operator for type {}", value.ty);
-        Err(Error::new(SqlState::UNDEFINED_FUNCTION, message).with_hint("Cast it to jsonb.").at(value.position))
+        Err(Error::new(SqlState::UNDEFINED_FUNCTION, message)
+            .with_hint("Cast it to jsonb or to text.")
+            .at(value.position))
     }
 }
 
 /// As in PostgreSQL, the fields of an anonymous record are not looked at.
 fn lacks_order(ty: &Type) -> bool {
-    *ty == Type::Json || !matches!(ty, Type::Record(_)) && ty.parts().any(lacks_order)
+    matches!(ty, Type::Json | Type::JsonPath) || !matches!(ty, Type::Record(_)) && ty.parts().any(lacks_order)
 }

@@ -3,10 +3,10 @@
 use freshet_sql::ast::{self, QueryBody, SetOperator};
 use freshet_value::{Column, Error, Result, SqlState, Type};
 
-use super::Binder;
 use super::query::{Table, define_locals};
 use super::row_order::RowOrder;
 use super::scope::rename_columns;
+use super::{Binder, syntax_error, traversal};
 use crate::{LocalId, Relation};
 
 pub(super) struct CommonTable {
@@ -16,6 +16,7 @@ pub(super) struct CommonTable {
     columns: Vec<Column>,
     state: State,
     is_read: bool,
+    traversal: Option<Box<ast::Traversal>>,
 }
 
 /// Under RECURSIVE a name is in sight before its table is bound.
@@ -49,6 +50,9 @@ impl Binder<'_> {
         }
         for (table, at) in with.tables.iter().zip(first..) {
             let is_union = matches!(table.query.body, QueryBody::SetOperation { operator: SetOperator::Union, .. });
+            if table.traversal.is_some() && !(with.recursive && is_union) {
+                return Err(syntax_error("WITH query is not recursive", table.name.position));
+            }
             if with.recursive {
                 self.common_tables[at].state = if is_union { State::InBase } else { State::NotUnion };
             }
@@ -79,6 +83,7 @@ impl Binder<'_> {
             columns: Vec::new(),
             state: State::Later,
             is_read: false,
+            traversal: table.traversal.clone(),
         });
         Ok(())
     }
@@ -128,6 +133,16 @@ impl Binder<'_> {
         Ok(Some(Table { relation, columns: table.columns.clone(), values: Vec::new(), order }))
     }
 
+    /// How many columns SEARCH and CYCLE add to the common table `name`, if this is its recursive term.
+    pub(super) fn carried_columns(&self, name: &ast::Name) -> Option<usize> {
+        let table = self.common_tables.iter().rfind(|table| table.name.text == name.last())?;
+        table
+            .traversal
+            .as_ref()
+            .filter(|_| matches!(table.state, State::InStep(_)))
+            .map(|it| traversal::added(it).len())
+    }
+
     /// Runs `bind` at a `place` where the recursive queries around it may not read themselves.
     pub(super) fn barring_recursion<T>(&mut self, place: &'static str, bind: impl FnOnce(&mut Self) -> T) -> T {
         self.recursion_barriers.push(place);
@@ -145,17 +160,30 @@ impl Binder<'_> {
         base: &ast::Query,
         step: &ast::Query,
     ) -> Result<Table> {
-        let base = self.unsettled_query(base, None)?;
+        let mut base = self.unsettled_query(base, None)?;
         let working_column = |column: &Column| {
             let ty = if column.ty == Type::Unknown { Type::Text } else { column.ty.clone() };
             Column { ty, nullable: true, ..column.clone() }
         };
+        let (traversal, mut own) = (self.common_tables[at].traversal.clone(), Vec::new());
+        if let Some(traversal) = &traversal {
+            self.common_tables[at].set_columns(base.columns.iter().map(working_column).collect())?;
+            own = self.common_tables[at].columns.clone();
+            base = self.traversed(base, &own, traversal, false)?;
+        }
         let id = self.new_local();
         let entry = &mut self.common_tables[at];
         entry.set_columns(base.columns.iter().map(working_column).collect())?;
         entry.state = State::InStep(self.recursion_barriers.len());
         let finished_id = std::mem::replace(&mut entry.id, id);
-        let step = self.unsettled_query(step, None)?;
+        let step = match &traversal {
+            Some(traversal) => {
+                let carrying = traversal::carrying(step, &entry.name.text, traversal)?;
+                let step = self.unsettled_query(&carrying, None)?;
+                self.traversed(step, &own, traversal, true)?
+            }
+            None => self.unsettled_query(step, None)?,
+        };
         let entry = &mut self.common_tables[at];
         (entry.id, entry.state) = (finished_id, State::NotUnion);
         if !entry.is_read {

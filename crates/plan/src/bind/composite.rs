@@ -1,6 +1,6 @@
 //! Rows and arrays as values: building them, and taking them apart.
 
-use freshet_expr::{CastContext, Scalar};
+use freshet_expr::{CastContext, Scalar, resolve};
 use freshet_sql::ast::{self, ExprKind, Subscript};
 use freshet_value::{Column, Datum, Dimension, Error, Result, SqlState, Type};
 
@@ -92,8 +92,32 @@ impl Binder<'_> {
     }
 
     pub(super) fn subscript(&mut self, base: &ast::Expr, subscripts: &[Subscript]) -> Result<(Scalar, Type)> {
-        let base = self.expression(base)?;
+        let is_list = matches!(&base.kind, ExprKind::Column(name) if name.parts == ["list"]);
+        let (base, subscripts) = match (self.expression(base), subscripts) {
+            // Without a column of that name, this is `LIST[x]`.
+            (Err(error), [Subscript::Index(only), rest @ ..])
+                if is_list && error.code == SqlState::UNDEFINED_COLUMN =>
+            {
+                let element = vec![self.expression(only)?];
+                let (list, element) = self.overload(element, |types| resolve::function("list", types))?;
+                (Typed::new(Scalar::Call(list.function, element), list.result, base.position), rest)
+            }
+            (value, _) => (value?, subscripts),
+        };
+        self.subscripted(base, subscripts)
+    }
+
+    fn subscripted(&mut self, base: Typed, subscripts: &[Subscript]) -> Result<(Scalar, Type)> {
+        let Some((first, rest)) = subscripts.split_first() else { return Ok((base.scalar, base.ty)) };
         match &base.ty {
+            // Each subscript applies to what the one before it gives.
+            Type::List(_) => {
+                Dimension::check_number(subscripts.len())?;
+                let (list, position) = (base.ty.clone(), base.position);
+                let (scalar, ty) = self.array_subscripts(base, std::slice::from_ref(first))?;
+                let ty = if matches!(first, Subscript::Slice { .. }) { list } else { ty };
+                self.subscripted(Typed::new(scalar, ty, position), rest)
+            }
             Type::Array(_) | Type::Int2Vector | Type::OidVector => self.array_subscripts(base, subscripts),
             Type::Jsonb => self.jsonb_subscripts(base, subscripts),
             ty => {

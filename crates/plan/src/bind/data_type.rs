@@ -11,8 +11,8 @@ const MAX_PRECISION: i64 = 1000;
 const MICROSECOND_DIGITS: i64 = 6;
 
 /// PostgreSQL's types that Freshet lacks, so that they are not reported as misspellings.
-const UNSUPPORTED: &str = "bit box char cidr circle daterange inet int4range int8range jsonpath line lseg macaddr \
-    numrange path point polygon regconfig regoper regprocedure timetz tsquery tsrange tstzrange tsvector \
+const UNSUPPORTED: &str = "bit box char circle datemultirange int4multirange int8multirange line lseg macaddr \
+    nummultirange path point polygon regconfig regoper regprocedure tsmultirange tsquery tstzmultirange tsvector \
     varbit xml";
 
 /// The type that a name means. `serial` and its kin are not types.
@@ -36,17 +36,21 @@ impl Binder<'_> {
         }
         let ty = self.named_type(&name.name).and_then(|ty| modified(ty, &name.modifiers));
         let ty = ty.map_err(|error| error.at(name.name.position()))?;
-        Ok(if name.array && ty.element().is_none() { Type::array_of(ty) } else { ty })
+        let ty = if name.array && ty.element().is_none() { Type::array_of(ty) } else { ty };
+        Ok(name.collections.iter().fold(ty, |ty, collection| match collection {
+            ast::Collection::List => Type::List(Box::new(ty)),
+            ast::Collection::Map => Type::Map(Box::new(ty)),
+        }))
     }
 
     /// The target of a cast, and the digits to which it rounds seconds, which no type records.
     pub(super) fn cast_target(&self, name: &ast::TypeName) -> Result<(Type, Option<i64>)> {
         match (built_in(&name.name), name.modifiers.as_slice()) {
-            (Some(ty @ (Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval)), &[digits])
-                if !name.array =>
-            {
-                Ok((ty, Some(digits)))
-            }
+            _ if !name.collections.is_empty() => Ok((self.data_type(name)?, None)),
+            (
+                Some(ty @ (Type::Time | Type::TimeTz | Type::Timestamp | Type::TimestampTz | Type::Interval)),
+                &[digits],
+            ) if !name.array => Ok((ty, Some(digits))),
             (Some(Type::Interval), []) if !name.array => Ok((Type::Interval, None)),
             _ => Ok((self.data_type(name)?, None)),
         }
@@ -109,7 +113,7 @@ fn modified(ty: Type, modifiers: &[i64]) -> Result<Type> {
         (Type::Numeric(_), &[precision]) => numeric(precision, 0),
         (Type::Numeric(_), &[precision, scale]) => numeric(precision, scale),
         (Type::Varchar(_) | Type::Char(_) | Type::Numeric(_), _) => Err(invalid("invalid type modifier".into())),
-        (Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval, &[digits]) => match digits {
+        (Type::Time | Type::TimeTz | Type::Timestamp | Type::TimestampTz | Type::Interval, &[digits]) => match digits {
             MICROSECOND_DIGITS.. => Ok(ty),
             _ => Err(Error::unsupported(format!("a precision of {digits} for type {ty} in this place"))
                 .with_hint("Leave the precision out, and round values with a cast where that is needed.")),

@@ -233,7 +233,11 @@ impl Binder<'_> {
         if let (ExprKind::Array(elements), Some(element)) = (&operand.kind, to.element()) {
             return self.array(elements, Some(element));
         }
-        let value = self.expression(operand)?;
+        let mut value = self.expression(operand)?;
+        if value.scalar.is_mz_now() && matches!(to, Type::Date | Type::Timestamp | Type::TimestampTz) {
+            let instant = resolve::function("from_epoch_milliseconds", &[value.ty])?;
+            value = Typed::new(Scalar::Call(instant.function, vec![value.scalar]), instant.result, value.position);
+        }
         let value = self.fit_row(value, &to, CastContext::Explicit)?;
         if !can_cast(&value.ty, &to, CastContext::Explicit) {
             let message = format!("cannot cast type {} to {}", value.ty.without_modifier(), to.without_modifier());

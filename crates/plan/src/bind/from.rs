@@ -63,7 +63,13 @@ impl Binder<'_> {
     fn named_relation(&mut self, name: &ast::Name) -> Result<Rows> {
         self.count_relation(name.position())?;
         match self.common_table(name)? {
-            Some(table) => Ok(self.add_table(name.last(), table)),
+            Some(table) => {
+                let rows = self.add_table(name.last(), table);
+                if let Some(count) = self.carried_columns(name) {
+                    self.set_earlier_aside(count);
+                }
+                Ok(rows)
+            }
             None => self.shape(name).map(|shape| self.add_shape(&shape).0),
         }
     }

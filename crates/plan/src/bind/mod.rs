@@ -4,6 +4,7 @@
 //! aggregate, a window call or a set-returning call is a variable too, noted down when it is met. Once all of a
 //! query's clauses are bound, `select` builds its operators in SQL's order, and `rows` gives each variable a position.
 
+mod arguments;
 mod call;
 mod clause;
 mod coerce;
@@ -26,6 +27,7 @@ mod scope;
 mod select;
 mod set_function;
 mod subquery;
+mod traversal;
 mod variable;
 mod window;
 mod write;

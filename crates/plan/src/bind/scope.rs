@@ -263,7 +263,7 @@ impl Binder<'_> {
 
     /// The columns of `table.*`, or of `*`.
     pub(super) fn star(&mut self, table: Option<&ast::Name>, position: usize) -> Result<Vec<(String, Typed)>> {
-        let columns: Vec<_> = match table {
+        let mut columns: Vec<_> = match table {
             Some(table) => self.range(&table.parts).map_err(|error| error.at(position))?.columns.clone(),
             None if self.level.visible().is_empty() => {
                 let message = "SELECT * with no tables specified is not valid";
@@ -271,6 +271,7 @@ impl Binder<'_> {
             }
             None => self.level.bare_columns().cloned().collect(),
         };
+        self.leave_out_earlier(&mut columns);
         Ok(columns.into_iter().map(|column| (column.name.clone(), self.reference(column, position))).collect())
     }
 

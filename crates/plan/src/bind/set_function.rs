@@ -1,10 +1,11 @@
 //! Functions that return rows, in FROM and in the select list.
 
 use freshet_expr::resolve::{self, Kind};
-use freshet_expr::{CastContext, Scalar, TableCall, TableFunction, can_cast};
+use freshet_expr::{Scalar, TableCall, TableFunction};
 use freshet_sql::ast;
 use freshet_value::{Column, Datum, Error, Result, Type};
 
+use super::arguments::populates;
 use super::call::check_call;
 use super::clause::Clause;
 use super::row_order::RowOrder;
@@ -26,7 +27,7 @@ impl Binder<'_> {
         if returns_objects(call) {
             return Err(Error::unsupported(format!("{} outside FROM", call.name)));
         }
-        let arguments = self.expressions(&call.arguments)?;
+        let arguments = self.call_arguments(call, &[])?;
         let (call, ty) = self.table_call(call.name.last(), arguments)?;
         if let Some((variable, _)) = self.level.set_calls.iter().find(|(_, earlier)| *earlier == call) {
             return Ok((variable.scalar(), ty));
@@ -87,9 +88,9 @@ impl Binder<'_> {
         ordinality: bool,
         alias: Option<&ast::Alias>,
     ) -> Result<Rows> {
-        let (mut columns, source) = self.in_clause(Clause::FUNCTION, |binder| binder.function_source(calls))?;
-        let name = calls.first().map_or("", |call| call.name.last());
         let definitions = column_definitions(self, calls, alias)?;
+        let (mut columns, source) = self.in_clause(Clause::FUNCTION, |it| it.function_source(calls, &definitions))?;
+        let name = calls.first().map_or("", |call| call.name.last());
         let is_lone = columns.len() == 1 && definitions.is_empty() && composite_fields(&columns[0]).is_none();
         if let (Some(alias), [column]) = (alias, columns.as_mut_slice())
             && column.name == name
@@ -109,10 +110,15 @@ impl Binder<'_> {
             }
         }
         if !definitions.is_empty() {
-            let object = Typed::new(variables[0].scalar(), columns[0].ty.clone(), calls[0].name.position());
+            let mut row = variables[0];
+            if !populates(&calls[0]) {
+                let object = Typed::new(row.scalar(), columns[0].ty.clone(), calls[0].name.position());
+                row = self.add_columns(&[Column::new(name, Type::Record(definitions.clone()))])[0];
+                rows.map(row, self.object_as_row(object, &definitions)?);
+            }
             (variables, columns) = (self.add_columns(&definitions), definitions);
-            for (&variable, column) in variables.iter().zip(&columns) {
-                rows.map(variable, self.object_field(&object, column)?);
+            for (place, &variable) in variables.iter().enumerate() {
+                rows.map(variable, row.scalar().field(place));
             }
         } else {
             (variables, columns) = self.spread_composites(&mut rows, variables.into_iter().zip(columns));
@@ -145,34 +151,32 @@ impl Binder<'_> {
         spread.into_iter().unzip()
     }
 
-    /// The field of a JSON object that has the name of `column`, read as its type.
-    fn object_field(&mut self, object: &Typed, column: &Column) -> Result<Scalar> {
-        let key = Typed::new(Scalar::literal(Datum::Text(&column.name)), Type::Text, object.position);
-        let mut extract = |operator| self.operator(operator, vec![object.clone(), key.clone()], object.position);
-        let mut field = extract("->>")?;
-        if matches!(column.ty, Type::Json | Type::Jsonb) {
-            let (is_present, json) = (field.scalar.is_not_null(), extract("->")?);
-            field = Typed { scalar: Scalar::Case(vec![(is_present, json.scalar)], Box::new(Scalar::null())), ..json };
-        }
-        // A string that is too long is refused, not cut.
-        let is_assignable = can_cast(&field.ty, &column.ty, CastContext::Assignment);
-        self.coerce(field, &column.ty, if is_assignable { CastContext::Assignment } else { CastContext::Explicit })
+    /// The fields of a JSON object that have the names of `columns`, as a row of their types.
+    fn object_as_row(&mut self, object: Typed, columns: &[Column]) -> Result<Scalar> {
+        let name = format!("{}_populate_record", object.ty);
+        let row = Typed::new(Scalar::null(), Type::Record(columns.to_vec()), object.position);
+        let (resolved, arguments) = self.overload(vec![row, object], |types| resolve::function(&name, types))?;
+        Ok(Scalar::Call(resolved.function, arguments))
     }
 
-    fn function_source(&mut self, calls: &[ast::Call]) -> Result<(Vec<Column>, Source)> {
+    fn function_source(&mut self, calls: &[ast::Call], defined: &[Column]) -> Result<(Vec<Column>, Source)> {
         let mut sets = Vec::new();
         for call in calls {
             let (name, position) = (call.name.last(), call.name.position());
             self.derived = Default::default();
             let here = |error: Error| error.at(position);
             if check_call(call).map_err(here)? != Some(Kind::Table) {
-                let (value, ty) = self.call(call, position).map_err(here)?;
+                let (value, ty) = match defined {
+                    [] => self.call(call, position),
+                    _ => self.call_arguments(call, defined).and_then(|arguments| self.scalar_call(call, arguments)),
+                }
+                .map_err(here)?;
                 return match calls {
                     [_] => Ok((vec![Column::new(name, ty)], Source::Value(value))),
                     _ => Err(here(Error::unsupported("a function that returns no set among several in ROWS FROM"))),
                 };
             }
-            let argument_lists = match self.expressions(&call.arguments)? {
+            let argument_lists = match self.call_arguments(call, defined)? {
                 arrays if name == "unnest" && arrays.len() > 1 => arrays.into_iter().map(|it| vec![it]).collect(),
                 arguments => vec![arguments],
             };
@@ -196,20 +200,18 @@ fn returns_objects(call: &ast::Call) -> bool {
     matches!(call.name.last(), "json_to_record" | "json_to_recordset" | "jsonb_to_record" | "jsonb_to_recordset")
 }
 
-/// The columns that an alias declares with their types. Exactly the functions that return objects need them.
+/// The columns that an alias declares with their types. The functions that return objects need them, and those that
+/// fill a row may have them.
 fn column_definitions(binder: &Binder, calls: &[ast::Call], alias: Option<&ast::Alias>) -> Result<Vec<Column>> {
     let declared: Vec<_> = alias.iter().flat_map(|alias| alias.columns.iter().zip(&alias.types)).collect();
     let position = calls.first().map_or(0, |call| call.name.position());
     let rule = match (calls.iter().any(returns_objects), declared.is_empty()) {
         (true, true) => "required",
-        (false, false) => "only allowed",
-        (true, false) if calls.len() > 1 => return Err(Error::unsupported("a column definition list for ROWS FROM")),
+        (false, false) if !calls.iter().any(populates) => "only allowed",
+        (_, false) if calls.len() > 1 => return Err(Error::unsupported("a column definition list for ROWS FROM")),
         _ => {
-            let column = |(name, ty): (&ast::Identifier, &ast::TypeName)| match binder.data_type(ty)? {
-                Type::Array(_) => Err(Error::unsupported("an array in a column definition list").at(name.position)),
-                ty => Ok(Column::new(&name.text, ty)),
-            };
-            return declared.into_iter().map(column).collect();
+            super::check_width(declared.len())?;
+            return declared.into_iter().map(|(name, ty)| Ok(Column::new(&name.text, binder.data_type(ty)?))).collect();
         }
     };
     Err(syntax_error(format!("a column definition list is {rule} for functions returning \"record\""), position))

@@ -22,6 +22,8 @@ pub struct Prepared {
     pub description: Arc<Description>,
     /// It stands for any statement that has literals in place of its parameters.
     is_shape: bool,
+    /// Given the first time that it runs.
+    pub notice: Mutex<Option<Error>>,
     cache: Mutex<Cache>,
 }
 
@@ -61,8 +63,17 @@ impl Prepared {
             statement,
             description,
             is_shape: false,
+            notice: Mutex::default(),
             cache: Mutex::new(Cache::new(session, compiled)),
         }))
+    }
+
+    /// `has_hints` is the parser's word that the statement has `OPTIONS (...)`.
+    pub fn noting_hints(self: Arc<Self>, has_hints: bool) -> Arc<Self> {
+        *self.notice.lock() = has_hints.then(|| {
+            Error::new(SqlState::SUCCESSFUL_COMPLETION, "OPTIONS is ignored: Freshet needs no hint of a group's size")
+        });
+        self
     }
 
     pub fn of_shape(
@@ -74,7 +85,14 @@ impl Prepared {
     ) -> Arc<Self> {
         let description = Arc::new(Description { parameters, columns: compiled.columns.clone() });
         let cache = Mutex::new(Cache::new(session, Arc::new(compiled)));
-        Arc::new(Self { text: text.into(), statement: Some(statement), description, is_shape: true, cache })
+        Arc::new(Self {
+            text: text.into(),
+            statement: Some(statement),
+            description,
+            is_shape: true,
+            notice: Mutex::default(),
+            cache,
+        })
     }
 
     /// The statement's plan for the transaction as it is now.

@@ -49,6 +49,8 @@ impl Session {
         last: bool,
         watch: &mut Watch,
     ) -> Result<Outcome> {
+        let notice = prepared.notice.lock().take();
+        notice.map_or(Ok(()), |notice| watch.notice(notice))?;
         let lone = last && self.transaction.status == TransactionStatus::Idle && self.transaction.began.is_none();
         let repeatable =
             lone && !matches!(prepared.statement, Some(Statement::CopyFrom { .. } | Statement::CopyTo { .. }));

@@ -71,10 +71,10 @@ impl Session {
         if count == 0 {
             return client.empty().and_then(|()| self.sync());
         }
-        for (place, Parsed { statement, span }) in statements.into_iter().enumerate() {
+        for (place, Parsed { statement, span, has_hints }) in statements.into_iter().enumerate() {
             let mut watch = self.watch(client, Some(text.clone()));
             let prepared = Prepared::new(self, text.clone(), Some(statement), Vec::new(), &watch.limits);
-            let result = prepared.and_then(|prepared| {
+            let result = prepared.map(|it| it.noting_hints(has_hints)).and_then(|prepared| {
                 if !prepared.description.parameters.is_empty() {
                     return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "there is no parameter $1").at(span.start));
                 }
@@ -111,8 +111,9 @@ impl Session {
                 "cannot insert multiple commands into a prepared statement",
             ));
         }
+        let has_hints = statements.iter().any(|parsed| parsed.has_hints);
         let statement = statements.pop().map(|parsed| parsed.statement);
-        Prepared::new(self, text.into(), statement, types, limits)
+        Prepared::new(self, text.into(), statement, types, limits).map(|it| it.noting_hints(has_hints))
     }
 
     pub fn describe_statement(&self, name: &str) -> Result<Arc<Description>> {

@@ -171,6 +171,8 @@ pub struct Call {
     /// `count(*)`; there are no arguments.
     pub star: bool,
     pub distinct: bool,
+    /// The last argument is written after `VARIADIC`.
+    pub variadic: bool,
     pub order_by: Vec<OrderKey>,
     /// `order_by` was written as `WITHIN GROUP (ORDER BY ...)`.
     pub within_group: bool,
@@ -244,4 +246,18 @@ pub struct TypeName {
     pub fields: Option<[freshet_value::datetime::Unit; 2]>,
     /// Followed by any number of `[]`, or by ARRAY.
     pub array: bool,
+    /// What is made of all that, from the inside out: `map[text => int list]`.
+    pub collections: Vec<Collection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Collection {
+    List,
+    Map,
+}
+
+impl TypeName {
+    pub fn plain(name: Name) -> Self {
+        Self { name, modifiers: Vec::new(), fields: None, array: false, collections: Vec::new() }
+    }
 }

@@ -58,6 +58,31 @@ pub struct CommonTable {
     pub name: Identifier,
     pub columns: Vec<Identifier>,
     pub query: Query,
+    pub traversal: Option<Box<Traversal>>,
+}
+
+/// SEARCH, CYCLE or both.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Traversal {
+    pub search: Option<Search>,
+    pub cycle: Option<Cycle>,
+}
+
+/// `SEARCH DEPTH FIRST BY columns SET sequence`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Search {
+    pub is_breadth_first: bool,
+    pub columns: Vec<Identifier>,
+    pub sequence: Identifier,
+}
+
+/// `CYCLE columns SET mark TO values[0] DEFAULT values[1] USING path`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cycle {
+    pub columns: Vec<Identifier>,
+    pub mark: Identifier,
+    pub values: [Expr; 2],
+    pub path: Identifier,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -10,6 +10,8 @@ use super::{
 pub struct Parsed {
     pub statement: Statement,
     pub span: Span,
+    /// It has Materialize's `OPTIONS (...)`, which leave no other trace.
+    pub has_hints: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

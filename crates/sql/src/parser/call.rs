@@ -24,6 +24,7 @@ fn new_call(name: Name, arguments: Vec<Expr>) -> Call {
         argument_names: Vec::new(),
         star: false,
         distinct: false,
+        variadic: false,
         order_by: Vec::new(),
         within_group: false,
         filter: None,
@@ -72,7 +73,10 @@ impl Parser<'_> {
         }
         call.distinct = self.choose(&[("distinct", true), ("all", false)]).unwrap_or(false);
         call.arguments = self.list(|parser| {
-            parser.refuse("", &["variadic"])?;
+            if call.variadic {
+                return Err(invalid("only the last argument can be VARIADIC", parser.position()));
+            }
+            call.variadic = parser.eat("variadic");
             if matches!(parser.token_after(1).text, "=>" | ":=") {
                 call.argument_names.push(parser.label()?);
                 parser.advance();

@@ -3,7 +3,7 @@
 use freshet_value::Result;
 
 use super::{Parser, invalid, unsupported};
-use crate::ast::{Alias, Call, ExprKind, FromItem, FromKind, Join, JoinCondition, JoinKind};
+use crate::ast::{Alias, Call, ExprKind, FromItem, FromKind, Identifier, Join, JoinCondition, JoinKind};
 use crate::keywords::Names;
 
 const JOINS: &[(&str, JoinKind)] = &[
@@ -72,7 +72,8 @@ impl Parser<'_> {
         } else {
             FromKind::Relation(self.relation_name()?)
         };
-        let alias = self.alias(matches!(kind, FromKind::Functions { .. }))?;
+        let function = if let FromKind::Functions { calls, .. } = &kind { calls.first() } else { None };
+        let alias = self.alias(function.map(|call| call.name.last()))?;
         self.refuse("", &["tablesample"])?;
         Ok(FromItem { kind, alias, position })
     }
@@ -113,19 +114,21 @@ impl Parser<'_> {
         }
     }
 
-    fn alias(&mut self, may_have_types: bool) -> Result<Option<Alias>> {
-        if self.at_as_of() || !self.eat("as") && !self.at_identifier() {
+    /// That of a `function` may have types, and then needs no name.
+    fn alias(&mut self, function: Option<&str>) -> Result<Option<Alias>> {
+        if self.at_as_of() || self.at_hints() || !self.eat("as") && !self.at_identifier() {
             return Ok(None);
         }
-        if may_have_types && self.at("(") {
-            return Err(unsupported("a column definition list without an alias", self.position()));
-        }
-        let name = self.identifier()?;
+        let unnamed = function.filter(|_| self.at("("));
+        let name = match unnamed {
+            Some(function) => Identifier { text: function.into(), position: self.position() },
+            None => self.identifier()?,
+        };
         let (mut columns, mut types) = (Vec::new(), Vec::new());
         if self.at("(") {
             columns = self.bracketed_list(|parser| {
                 let column = parser.identifier()?;
-                if may_have_types && !matches!(parser.peek(), "," | ")") {
+                if unnamed.is_some() || function.is_some() && !matches!(parser.peek(), "," | ")") {
                     types.push(parser.type_name()?);
                 }
                 Ok(column)

@@ -6,6 +6,7 @@
 mod access;
 mod alter;
 mod call;
+mod collection;
 mod connector;
 mod copy;
 mod create;
@@ -20,6 +21,7 @@ mod statement;
 mod storage;
 mod table;
 mod terminal;
+mod traversal;
 mod types;
 mod write;
 
@@ -38,7 +40,7 @@ pub(crate) fn parse_all<T>(text: &str, rule: impl FnOnce(&mut Parser) -> Result<
     }
     let folded = text.to_ascii_lowercase();
     let tokens = lexer::tokenize(text, &folded)?;
-    let mut parser = Parser { text, tokens, next: 0, furthest: 0, depth: 0, deepest: 0 };
+    let mut parser = Parser { text, tokens, next: 0, furthest: 0, depth: 0, deepest: 0, has_hints: false };
     let tree = rule(&mut parser)?;
     if parser.token().kind == Kind::End { Ok(tree) } else { Err(parser.unexpected()) }
 }
@@ -54,6 +56,8 @@ pub(crate) struct Parser<'a> {
     depth: usize,
     /// The level of the lowest node found so far under the one being parsed.
     deepest: usize,
+    /// Whether the statement has had an `OPTIONS (...)`.
+    has_hints: bool,
 }
 
 impl<'a> Parser<'a> {

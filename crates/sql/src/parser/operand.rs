@@ -2,6 +2,7 @@
 
 use freshet_value::{Error, Result, SqlState};
 
+use super::call::plain_call;
 use super::operator::number;
 use super::terminal::implied_name;
 use super::{Parser, unsupported};
@@ -79,20 +80,31 @@ impl Parser<'_> {
                 let field = if self.eat("*") { None } else { Some(self.label()?) };
                 ExprKind::Field { row: Box::new(base), field }
             } else {
-                let mut subscripts = Vec::new();
-                while self.eat("[") {
-                    subscripts.push(self.subscript()?);
-                    self.expect("]")?;
-                }
-                ExprKind::Subscript { base: Box::new(base), subscripts }
+                self.subscripts(base)?
             };
             base = Expr { kind, position };
         }
         Ok(base)
     }
 
-    fn subscript(&mut self) -> Result<Subscript> {
-        let low = if self.at(":") { None } else { Some(self.expression()?) };
+    fn subscripts(&mut self, base: Expr) -> Result<ExprKind> {
+        let mut subscripts = Vec::new();
+        while self.eat("[") {
+            let mut low = if matches!(self.peek(), ":" | "[" | "]") { None } else { Some(self.expression()?) };
+            if subscripts.is_empty()
+                && let Some(literal) = self.collection_literal(&base, &mut low)?
+            {
+                return Ok(literal);
+            } else if low.is_none() && !self.at(":") {
+                return Err(self.unexpected());
+            }
+            subscripts.push(self.subscript(low)?);
+            self.expect("]")?;
+        }
+        Ok(ExprKind::Subscript { base: Box::new(base), subscripts })
+    }
+
+    fn subscript(&mut self, low: Option<Expr>) -> Result<Subscript> {
         match (self.eat(":"), low) {
             (false, Some(index)) => Ok(Subscript::Index(index)),
             (_, low) => Ok(Subscript::Slice { low, high: if self.at("]") { None } else { Some(self.expression()?) } }),
@@ -118,7 +130,7 @@ impl Parser<'_> {
             // Materialize needs no brackets around a call to take its fields.
             return if self.at(".") { self.selections(call) } else { Ok(call) };
         } else if self.token().is_string() {
-            self.typed_literal(TypeName { name, modifiers: Vec::new(), fields: None, array: false })?
+            self.typed_literal(TypeName::plain(name))?
         } else if self.eat(". *") {
             ExprKind::Star(Some(name))
         } else {
@@ -139,6 +151,10 @@ impl Parser<'_> {
             "cast" => self.bracketed(Self::cast)?,
             "array" if called => ExprKind::ArrayQuery(Box::new(self.bracketed(Self::query)?)),
             "array" => self.array()?,
+            "list" if called && matches!(self.token_after(1).text, "select" | "with" | "table" | "values") => {
+                let (kind, position) = (ExprKind::ArrayQuery(Box::new(self.bracketed(Self::query)?)), word.position);
+                plain_call("array_to_list", vec![Expr { kind, position }], position)
+            }
             "exists" if called => ExprKind::Exists(Box::new(self.bracketed(Self::query)?)),
             "row" if self.eat("(") => ExprKind::Row(self.list_until(")", Self::expression)?),
             "coalesce" if called => ExprKind::Coalesce(self.bracketed_list(Self::expression)?),
@@ -149,7 +165,7 @@ impl Parser<'_> {
             "treat" if called => return Err(unsupported("TREAT", word.position)),
             "n" if self.token().kind == Kind::String && self.position() == word.end() => {
                 let name = implied_name("bpchar", word.position);
-                self.typed_literal(TypeName { name, modifiers: Vec::new(), fields: None, array: false })?
+                self.typed_literal(TypeName::plain(name))?
             }
             _ => {
                 self.next = start;

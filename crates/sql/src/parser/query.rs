@@ -10,6 +10,9 @@ use crate::ast::{
 use crate::keywords::{self, Names};
 use crate::lexer::Kind;
 
+const HINTS: &[&str] =
+    &["aggregate input group size", "distinct on input group size", "limit input group size", "expected group size"];
+
 fn bare_query(body: QueryBody, position: usize) -> Query {
     Query {
         with: None,
@@ -113,8 +116,7 @@ impl Parser<'_> {
             parser.refuse("WITH ... AS", &["insert", "update", "delete"])?;
             parser.query()
         })?;
-        self.refuse("WITH ...", &["search", "cycle"])?;
-        Ok(CommonTable { name, columns, query })
+        Ok(CommonTable { name, columns, query, traversal: self.traversal()? })
     }
 
     fn query_term(&mut self) -> Result<Query> {
@@ -157,7 +159,21 @@ impl Parser<'_> {
             parser.expect("as")?;
             Ok((name, parser.window()?))
         })?;
+        if self.at_hints() {
+            self.advance();
+            self.has_hints = true;
+            self.bracketed_list(|parser| {
+                parser.eat_any(HINTS).ok_or_else(|| parser.unexpected())?;
+                parser.eat("=");
+                parser.integer()
+            })?;
+        }
         Ok(select)
+    }
+
+    /// Whether Materialize's hints are next, rather than an alias that is called `options`.
+    pub(super) fn at_hints(&self) -> bool {
+        self.at("options (") && HINTS.iter().any(|hint| self.at(&format!("options ( {hint}")))
     }
 
     pub(super) fn select_item(&mut self) -> Result<SelectItem> {
@@ -167,7 +183,9 @@ impl Parser<'_> {
         }
         let expr = self.expression()?;
         let named = !self.at_as_of() && self.eat("as")
-            || (matches!(self.token().kind, Kind::Word | Kind::QuotedName) && keywords::is_bare_alias(self.peek()));
+            || (matches!(self.token().kind, Kind::Word | Kind::QuotedName)
+                && keywords::is_bare_alias(self.peek())
+                && !self.at_hints());
         Ok(SelectItem { expr, alias: if named { Some(self.label()?) } else { None } })
     }
 

@@ -54,7 +54,7 @@ impl Parser<'_> {
 
     pub(super) fn parsed(&mut self, rule: fn(&mut Self) -> Result<Statement>) -> Result<Parsed> {
         let Spanned { node, span } = self.spanned(|parser| parser.nested(rule))?;
-        Ok(Parsed { statement: node, span })
+        Ok(Parsed { statement: node, span, has_hints: std::mem::take(&mut self.has_hints) })
     }
 
     fn statement(&mut self) -> Result<Statement> {

@@ -56,11 +56,16 @@ const INTERVAL_FIELDS: &[(&str, [Unit; 2])] = &[
 impl Parser<'_> {
     pub(super) fn type_name(&mut self) -> Result<TypeName> {
         self.refuse("", &["setof"])?;
+        if self.at("map [ text") {
+            self.expect("map [ text")?;
+            return self.map_type().and_then(|ty| self.list_suffixes(ty));
+        }
         let mut ty = match self.choose_standard_type()? {
             Some(ty) if ty.name.last() == "bpchar" && ty.modifiers.is_empty() => TypeName { modifiers: vec![1], ..ty },
             Some(ty) => ty,
             None if matches!(self.next_names(), Names::Anything | Names::Functions) => {
-                TypeName { name: self.dotted_labels()?, modifiers: self.type_modifiers()?, fields: None, array: false }
+                let name = self.dotted_labels()?;
+                TypeName { modifiers: self.type_modifiers()?, ..TypeName::plain(name) }
             }
             None => return Err(self.unexpected()),
         };
@@ -74,7 +79,7 @@ impl Parser<'_> {
             self.expect("]")?;
             ty.array = true;
         }
-        Ok(ty)
+        self.list_suffixes(ty)
     }
 
     fn interval_fields(&mut self, ty: &mut TypeName) -> Result<()> {
@@ -103,12 +108,8 @@ impl Parser<'_> {
             "timestamp" | "time" => drop(self.eat("without time zone")),
             _ => {}
         }
-        Ok(Some(TypeName {
-            name: Name { parts: vec![name.to_owned()], span: start..self.end() },
-            modifiers,
-            fields: None,
-            array: false,
-        }))
+        let name = Name { parts: vec![name.to_owned()], span: start..self.end() };
+        Ok(Some(TypeName { modifiers, ..TypeName::plain(name) }))
     }
 
     /// Whether a literal such as `timestamp(3) '...'` is next, rather than a column that is named like a type.

@@ -9,13 +9,15 @@ mod interval;
 mod parse;
 mod parse_interval;
 mod scanner;
+mod time_tz;
 mod unit;
 mod write;
 mod zone;
 
 pub use self::calendar::{Civil, Clock, DAY_NAMES, MONTH_NAMES, days_in_month, iso_week, iso_year_start, weekday};
 pub use self::interval::Interval;
-pub(crate) use self::parse::{parse_date, parse_time, parse_timestamp};
+pub(crate) use self::parse::{parse_date, parse_time, parse_time_tz, parse_timestamp};
+pub use self::time_tz::TimeTz;
 pub use self::unit::{Length, Unit};
 pub(crate) use self::write::{Style, write_date, write_time, write_timestamp};
 pub use self::zone::TimeZone;

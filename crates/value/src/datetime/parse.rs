@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::scanner::Scanner;
 use super::{Civil, Clock, DAY_NAMES, MICROS_PER_MINUTE, MICROS_PER_SECOND, MONTH_NAMES, TimeZone, UNIX_EPOCH_DAY};
-use super::{checked_date, join};
+use super::{TimeTz, checked_date, join};
 use crate::text::trim;
 use crate::{Error, Result, SqlState};
 
@@ -37,6 +37,36 @@ pub(crate) fn parse_time(text: &str) -> Result<i64> {
         pieces.time()?.filter(|_| pieces.clock.is_some()).ok_or(Problem::Syntax)
     };
     read().map_err(|problem| problem.explain("time", text))
+}
+
+/// In `session` unless the text has its own zone. A zone whose offset changes needs a date.
+pub(crate) fn parse_time_tz(text: &str, session: &TimeZone) -> Result<TimeTz> {
+    let read = || {
+        let pieces = Pieces::read(text, true)?;
+        let day = (!pieces.date.is_empty()).then(|| pieces.day()).transpose()?;
+        let time = pieces.time()?.filter(|_| pieces.clock.is_some()).ok_or(Problem::Syntax)?;
+        let zone = match &pieces.zone {
+            Some(Zone::Offset(offset)) => return Ok(TimeTz { time, offset: *offset }),
+            Some(Zone::Named(zone)) => zone,
+            None if pieces.implies_utc => return Ok(TimeTz { time, offset: 0 }),
+            None => session,
+        };
+        let offset = match (day, zone.standing_offset()) {
+            (Some(day), _) => {
+                join(day, time).and_then(|local| Ok(local - zone.to_utc(local)?)).map_err(Problem::Other)?
+            }
+            (None, Some(offset)) => offset,
+            (None, None) if pieces.zone.is_some() => return Err(Problem::Syntax),
+            (None, None) => {
+                // It would depend on today's date, and text must give the same value at every time.
+                let error = Error::unsupported(format_args!("in the zone {}, a timetz without an offset", zone.name()));
+                return Err(Problem::Other(error.with_hint("Write the offset, as in '12:00+02', or cast from time.")));
+            }
+        };
+        let is_in_range = offset.abs() < (MAX_OFFSET_HOURS + 1) * 60 * MICROS_PER_MINUTE;
+        if is_in_range { Ok(TimeTz { time, offset }) } else { Err(Problem::OffsetRange) }
+    };
+    read().map_err(|problem| problem.explain("time with time zone", text))
 }
 
 /// With a `zone` this reads a `timestamptz`, in that zone unless the text has its own. Without, zones are ignored.

@@ -114,6 +114,15 @@ impl TimeZone {
         self.0.as_ref().map_or(0, |zone| zone.offset_at(instant))
     }
 
+    /// Its offset, if no date is needed to tell it. For an abbreviation, that is its latest meaning.
+    pub(super) fn standing_offset(&self) -> Option<i64> {
+        const YEAR_2040: i64 = 40 * 365 * MICROS_PER_DAY;
+        let is_standing = |zone: &Named| {
+            zone.is_abbreviation || zone.rules.following(equivalent_instant(-4 * YEAR_2040)).next().is_none()
+        };
+        self.0.as_deref().is_none_or(is_standing).then(|| self.offset_at(YEAR_2040))
+    }
+
     /// What the zone is called at a finite `instant`, such as `CEST`.
     pub fn abbreviation_at(&self, instant: i64) -> String {
         match &self.0 {

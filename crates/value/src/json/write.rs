@@ -7,7 +7,7 @@ use crate::{Datum, Error, Result, SqlState, Step, TimeZone, Type, text};
 pub fn write_datum(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut String) {
     match (datum, ty) {
         (Datum::Null, _) => out.push_str("null"),
-        (_, Type::Reference(_)) => write_string(&scalar_text(datum, ty, zone), out),
+        _ if ty.hides_fields() => write_string(&scalar_text(datum, ty, zone), out),
         (Datum::Array(_) | Datum::Record(_), _) => {
             write_members(datum, ty, out, &|member, ty, out| write_datum(member, ty, zone, out));
         }
@@ -17,9 +17,19 @@ pub fn write_datum(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut String) {
     }
 }
 
-/// Appends an array, with a level for each dimension, or a record as an object. `write` appends each member.
+/// Appends an array, with a level for each dimension, or a record or a map as an object. `write` appends each member.
 pub fn write_members(datum: Datum, ty: &Type, out: &mut String, write: &dyn Fn(Datum, &Type, &mut String)) {
     let members = datum.as_array().unwrap_or_default();
+    if let Type::Map(values) = ty {
+        out.push('{');
+        for (index, (key, value)) in crate::map_entries(datum).enumerate() {
+            out.extend((index > 0).then_some(','));
+            write_string(key, out);
+            out.push(':');
+            write(value, values, out);
+        }
+        return out.push('}');
+    }
     let Some(fields) = ty.fields() else {
         return members.walk(|step| match step {
             Step::Open => out.push('['),
@@ -64,7 +74,7 @@ fn scalar_text(datum: Datum, ty: &Type, zone: &TimeZone) -> String {
 pub fn key_text(datum: Datum, ty: &Type, zone: &TimeZone) -> Result<String> {
     let problem = match ty {
         _ if datum.is_null() => "field name must not be null",
-        _ if ty.fields().is_some() || matches!(ty, Type::Array(_) | Type::Json | Type::Jsonb) => {
+        _ if ty.fields().is_some() || ty.is_collection() || matches!(ty, Type::Array(_) | Type::Json | Type::Jsonb) => {
             "key value must be scalar, not array, composite, or json"
         }
         _ => return Ok(scalar_text(datum, ty, zone)),

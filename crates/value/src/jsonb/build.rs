@@ -2,7 +2,7 @@
 
 use super::{Jsonb, JsonbParser};
 use crate::json::{self, MAX_DEPTH, too_deep};
-use crate::{Arena, Array, Datum, Result, TimeZone, Type, row};
+use crate::{Arena, Array, Datum, Numeric, Result, TimeZone, Type, row};
 
 impl<'a> Jsonb<'a> {
     pub fn parse(text: &str, arena: &'a Arena) -> Result<Self> {
@@ -23,7 +23,20 @@ impl<'a> Jsonb<'a> {
     }
 
     pub fn string(text: &str, arena: &'a Arena) -> Self {
-        Self(arena.alloc_slice_copy(&row::pack([Datum::Text(text)])))
+        Self::scalar(Datum::Text(text), arena)
+    }
+
+    pub fn boolean(value: bool, arena: &'a Arena) -> Self {
+        Self::scalar(Datum::Bool(value), arena)
+    }
+
+    /// It must be finite.
+    pub fn number(value: Numeric, arena: &'a Arena) -> Self {
+        Self::scalar(Datum::Numeric(value), arena)
+    }
+
+    fn scalar(datum: Datum, arena: &'a Arena) -> Self {
+        Self(arena.alloc_slice_copy(&row::pack([datum])))
     }
 
     pub fn array<'e>(elements: impl IntoIterator<Item = Jsonb<'e>>, arena: &'a Arena) -> Result<Self> {

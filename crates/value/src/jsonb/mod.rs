@@ -105,6 +105,11 @@ impl<'a> Jsonb<'a> {
         self.0.len()
     }
 
+    /// Whether `part` is this very value, or lies in it. An equal value elsewhere does not count.
+    pub fn encloses(self, part: Jsonb) -> bool {
+        self.0.as_ptr_range().contains(&part.0.as_ptr())
+    }
+
     /// The keys and values, or the elements, directly inside; nothing for a scalar.
     fn members(self) -> JsonbArray<'a> {
         JsonbArray(self.datum().as_array().unwrap_or_default().iter())

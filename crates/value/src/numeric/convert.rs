@@ -76,6 +76,11 @@ impl<'a> Numeric<'a> {
         Self::from_digits(negative, &digits, u16::try_from(scale.max(0)).map_err(|_| overflow())?, arena)
     }
 
+    /// Rounded to a whole number, if that has at most 128 bits.
+    pub fn to_i128(self, arena: &'a Arena) -> Option<i128> {
+        if let Repr::Small { coefficient, .. } = self.round(0, arena).ok()?.0 { Some(coefficient.get()) } else { None }
+    }
+
     /// With 15 significant digits, as a cast from `float8`.
     pub fn from_f64(value: f64, arena: &'a Arena) -> Self {
         Self::from_float_text(&format!("{value:.14e}"), arena)

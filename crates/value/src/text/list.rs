@@ -6,7 +6,7 @@ use crate::{Arena, Array, Column, Datum, Dimension, Dimensions, Error, Result, S
 
 const ENDED: &str = "Unexpected end of input.";
 
-fn malformed(what: &str, text: &str, detail: &str) -> Error {
+pub(super) fn malformed(what: &str, text: &str, detail: &str) -> Error {
     Error::new(SqlState::INVALID_TEXT_REPRESENTATION, format!("malformed {what} literal: \"{text}\""))
         .with_detail(detail)
 }
@@ -135,7 +135,7 @@ pub(super) fn parse_record<'a>(text: &str, fields: &[Column], zone: &TimeZone, a
             rest = rest.strip_prefix(',').ok_or_else(|| malformed("Too few columns."))?;
         }
         let is_null = rest.starts_with([',', ')']);
-        rest = read_field(rest, &mut item).ok_or_else(|| malformed(ENDED))?;
+        rest = read_field(rest, &[',', ')'], &mut item).ok_or_else(|| malformed(ENDED))?;
         row::push(&mut packed, if is_null { Datum::Null } else { super::parse(&item, &field.ty, zone, arena)? });
         check_input_size(packed.len())?;
     }
@@ -146,14 +146,14 @@ pub(super) fn parse_record<'a>(text: &str, fields: &[Column], zone: &TimeZone, a
     }
 }
 
-/// Copies a field from `text` to `item`, and gives the text from the `,` or `)` after it.
-fn read_field<'t>(text: &'t str, item: &mut String) -> Option<&'t str> {
+/// Copies a field from `text` to `item`, and gives the text from the one of `ends` after it.
+pub(super) fn read_field<'t>(text: &'t str, ends: &[char], item: &mut String) -> Option<&'t str> {
     item.clear();
     let (mut characters, mut quoted) = (text.chars(), false);
     loop {
         let before = characters.as_str();
         match characters.next()? {
-            ',' | ')' if !quoted => return Some(before),
+            end if !quoted && ends.contains(&end) => return Some(before),
             '\\' => item.push(characters.next()?),
             '"' if quoted && characters.as_str().starts_with('"') => item.push(characters.next()?),
             '"' => quoted = !quoted,
@@ -207,13 +207,13 @@ pub(super) fn write_record(fields: Array, ty: &Type, zone: &TimeZone, out: &mut 
     out.push(b')');
 }
 
-fn needs_quotes(text: &[u8], brackets: &[u8; 2]) -> bool {
+pub(super) fn needs_quotes(text: &[u8], brackets: &[u8]) -> bool {
     text.is_empty()
         || text.iter().any(|byte| b"\"\\,".contains(byte) || brackets.contains(byte) || is_space((*byte).into()))
 }
 
 /// Quotes `out[start..]`, and puts `escape` before each quote and backslash in it.
-fn quote(out: &mut Vec<u8>, start: usize, escape: fn(u8) -> u8) {
+pub(super) fn quote(out: &mut Vec<u8>, start: usize, escape: fn(u8) -> u8) {
     let text = out.split_off(start);
     out.push(b'"');
     for byte in text {

@@ -1,14 +1,18 @@
 //! Values as text: literals, `COPY`, casts to and from `text`, and the protocol's text format.
 
 mod bytes;
+mod collection;
 mod list;
 mod number;
+mod range;
 
 use std::fmt::Display;
 
 pub(crate) use self::number::{parse_float4, parse_float8};
+use crate::jsonpath::JsonPath;
 use crate::{
-    Arena, Datum, EnumValue, Error, Interval, Jsonb, Numeric, Result, SqlState, TimeZone, Type, datetime, json, money,
+    Arena, Datum, EnumValue, Error, Interval, Jsonb, Network, Numeric, Result, SqlState, TimeTz, TimeZone, Type,
+    datetime, json, money,
 };
 
 const MAX_NAME_BYTES: usize = 63;
@@ -36,6 +40,12 @@ pub fn parse<'a>(text: &'a str, ty: &Type, zone: &TimeZone, arena: &'a Arena) ->
         Type::Array(element) => Datum::Array(list::parse_array(text, element, zone, arena)?),
         Type::Int2Vector | Type::OidVector => Datum::Array(list::parse_vector(text, ty.member(0), arena)?),
         Type::Money => money::parse(text)?,
+        Type::TimeTz => datetime::parse_time_tz(text, zone)?.pack(),
+        Type::Inet | Type::Cidr => Network::parse(text, ty)?.pack(arena),
+        Type::Range(of) => range::parse(text, *of, zone, arena)?,
+        Type::JsonPath => Datum::Text(arena.alloc_str(&JsonPath::parse(text)?.to_string())),
+        Type::Uint2 | Type::Uint4 | Type::Uint8 => number::parse_unsigned(text, ty)?,
+        Type::List(_) | Type::Map(_) => collection::parse(text, ty, zone, arena)?,
         Type::Defined(_) if let Some(fields) = ty.fields() => {
             Datum::Record(list::parse_record(text, fields, zone, arena)?)
         }
@@ -58,6 +68,7 @@ pub fn format(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
             out.extend_from_slice(text.as_bytes())
         }
         Datum::Bytes(value) => bytes::write_bytea(value, out),
+        Datum::Uuid(_) if *ty == Type::TimeTz => TimeTz::of(datum).write(datetime::Style::Sql, out),
         Datum::Uuid(value) => bytes::write_uuid(value, out),
         Datum::Date(days) => datetime::write_date(days, out),
         Datum::Time(micros) => datetime::write_time(micros.unsigned_abs(), out),
@@ -74,6 +85,11 @@ pub fn format(datum: Datum, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
         Datum::Array(array) if ty.is_vector() => list::write_vector(array, out),
         Datum::Record(fields) if matches!(ty, Type::Reference(_)) => {
             format(fields.get(1).unwrap_or_default(), &Type::Text, zone, out);
+        }
+        Datum::Record(_) if matches!(ty, Type::Inet | Type::Cidr) => out.extend(Network::of(datum).shown(ty).bytes()),
+        Datum::Record(_) if let Type::Range(of) = ty => range::write(datum, *of, zone, out),
+        Datum::Array(members) | Datum::Record(members) if ty.is_collection() => {
+            collection::write(members, ty, zone, out)
         }
         Datum::Array(array) => list::write_array(array, ty, zone, out),
         Datum::Record(fields) => list::write_record(fields, ty, zone, out),

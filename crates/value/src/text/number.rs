@@ -5,7 +5,7 @@ use std::str::FromStr;
 use num_traits::Float;
 
 use super::{invalid_syntax, trim};
-use crate::{Error, Result, SqlState, Type};
+use crate::{Datum, Error, Result, SqlState, Type};
 
 #[inline]
 pub(super) fn parse_int(text: &str, ty: &Type) -> Result<i64> {
@@ -17,6 +17,11 @@ pub(super) fn parse_int(text: &str, ty: &Type) -> Result<i64> {
         (Ok(value @ -0x8000_0000..=0xffff_ffff), Type::Oid) => Ok((value as u32).into()),
         (parsed, _) => Err(int_error(text, ty, parsed.err())),
     }
+}
+
+pub(super) fn parse_unsigned(text: &str, ty: &Type) -> Result<Datum<'static>> {
+    let value = trim(text).parse().map_err(|cause| int_error(text, ty, Some(cause)))?;
+    ty.unsigned(value).ok_or_else(|| int_error(text, ty, None))
 }
 
 #[cold]

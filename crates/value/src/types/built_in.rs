@@ -2,6 +2,7 @@
 
 use super::Category::*;
 use super::{Category, Referent, Type};
+use crate::RangeOf;
 
 /// What the catalog and the choice of an overload know of a type.
 pub(super) struct Entry {
@@ -25,6 +26,10 @@ const fn entry(
     sql_name: &'static str,
 ) -> Entry {
     Entry { ty, oid, array_oid, size, category, catalog_name, sql_name, is_ordered_alone: false }
+}
+
+const fn range(of: RangeOf, oid: u32, name: &'static str) -> Entry {
+    entry(Type::Range(of), [oid, oid + 1], VARIABLE_SIZE, Range, name, name).ordered_alone()
 }
 
 impl Entry {
@@ -71,4 +76,17 @@ pub(super) static ENTRIES: &[Entry] = &[
     entry(Type::Money, [790, 791], 8, Number, "money", "money").ordered_alone(),
     // An extension's type has no fixed oid. These are above PostgreSQL's own, so that drivers look them up.
     entry(Type::Citext, [13_990, 13_991], VARIABLE_SIZE, String, "citext", "citext").ordered_alone(),
+    entry(Type::Uint2, [13_992, 13_993], 2, Number, "uint2", "uint2").ordered_alone(),
+    entry(Type::Uint4, [13_994, 13_995], 4, Number, "uint4", "uint4").ordered_alone(),
+    entry(Type::Uint8, [13_996, 13_997], 8, Number, "uint8", "uint8").ordered_alone(),
+    entry(Type::TimeTz, [1266, 1270], 12, DateTime, "timetz", "time with time zone"),
+    entry(Type::Inet, [869, 1041], VARIABLE_SIZE, Network, "inet", "inet"),
+    entry(Type::Cidr, [650, 651], VARIABLE_SIZE, Network, "cidr", "cidr"),
+    entry(Type::JsonPath, [4072, 4073], VARIABLE_SIZE, Other, "jsonpath", "jsonpath"),
+    range(RangeOf::Int4, 3904, "int4range"),
+    range(RangeOf::Numeric, 3906, "numrange"),
+    range(RangeOf::Timestamp, 3908, "tsrange"),
+    range(RangeOf::TimestampTz, 3910, "tstzrange"),
+    range(RangeOf::Date, 3912, "daterange"),
+    range(RangeOf::Int8, 3926, "int8range"),
 ];

@@ -142,7 +142,8 @@ impl Type {
 
     /// The types of its elements or its fields.
     pub fn parts(&self) -> impl Iterator<Item = &Type> {
-        self.element().into_iter().chain(self.fields().into_iter().flatten().map(|field| &field.ty))
+        let element = self.element().or_else(|| self.is_collection().then(|| self.member(1)));
+        element.into_iter().chain(self.fields().into_iter().flatten().map(|field| &field.ty))
     }
 
     /// Visits each defined type that it is or holds, at any depth.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use self::built_in::{ENTRIES, Entry, VARIABLE_SIZE};
 pub use self::defined::{DefinedType, Label, Members, Origin};
+use crate::RangeOf;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Type {
@@ -53,6 +54,18 @@ pub enum Type {
     /// Text that compares without regard to case.
     Citext,
     Defined(Arc<DefinedType>),
+    TimeTz,
+    Inet,
+    Cidr,
+    Range(RangeOf),
+    JsonPath,
+    Uint2,
+    Uint4,
+    Uint8,
+    /// Clients know neither lists nor maps, and are told that they are `text`.
+    List(Box<Type>),
+    /// From text to this type.
+    Map(Box<Type>),
 }
 
 /// Types that the choice of an overload treats as kin. Each is its letter in `pg_type.typcategory`.
@@ -64,8 +77,10 @@ pub enum Category {
     Composite = b'C',
     DateTime = b'D',
     Enum = b'E',
+    Network = b'I',
     Number = b'N',
     Pseudo = b'P',
+    Range = b'R',
     String = b'S',
     Span = b'T',
     Other = b'U',
@@ -144,7 +159,7 @@ impl Type {
         }
         let kind = std::mem::discriminant(self);
         let is_own = |entry: &&Entry| match self {
-            Self::Reference(_) => entry.ty == *self,
+            Self::Reference(_) | Self::Range(_) => entry.ty == *self,
             _ => std::mem::discriminant(&entry.ty) == kind,
         };
         ENTRIES.iter().find(is_own).unwrap_or(&ENTRIES[0])
@@ -155,6 +170,7 @@ impl Type {
             Self::Defined(defined) => defined.oid,
             Self::Array(element) if let Self::Defined(defined) = &**element => defined.oid + 1,
             Self::Array(element) => element.entry().array_oid,
+            Self::List(_) | Self::Map(_) => Self::Text.oid(),
             _ => self.entry().oid,
         }
     }
@@ -194,7 +210,7 @@ impl Type {
 
     /// The digits of a second that a column of this type and modifier keeps, if it declares any.
     pub fn second_digits(&self, typmod: i32) -> Option<i32> {
-        let is_time = matches!(self, Self::Time | Self::Timestamp | Self::TimestampTz);
+        let is_time = matches!(self, Self::Time | Self::TimeTz | Self::Timestamp | Self::TimestampTz);
         (is_time && typmod >= 0).then_some(typmod)
     }
 
@@ -216,7 +232,7 @@ impl Type {
     pub fn size(&self) -> i16 {
         match self {
             Self::Defined(_) if self.labels().is_some() => 4,
-            Self::Array(_) | Self::Defined(_) => VARIABLE_SIZE,
+            Self::Array(_) | Self::Defined(_) | Self::List(_) | Self::Map(_) => VARIABLE_SIZE,
             _ => self.entry().size,
         }
     }
@@ -226,6 +242,7 @@ impl Type {
             Self::Array(_) => Category::Array,
             Self::Defined(_) if self.labels().is_some() => Category::Enum,
             Self::Defined(_) => Category::Composite,
+            Self::List(_) | Self::Map(_) => Category::Other,
             _ => self.entry().category,
         }
     }
@@ -233,7 +250,7 @@ impl Type {
     /// Whether its values are compared with those of no other type. It then has the comparisons, `min` and `max`
     /// without declaring them.
     pub fn is_ordered_alone(&self) -> bool {
-        self.labels().is_some() || self.element().is_none() && self.entry().is_ordered_alone
+        self.labels().is_some() || self.is_collection() || self.element().is_none() && self.entry().is_ordered_alone
     }
 
     /// `pg_type.typname`, such as `int4` or `_int4`.
@@ -241,6 +258,8 @@ impl Type {
         match self {
             Self::Array(element) => format!("_{}", element.catalog_name()),
             Self::Defined(defined) => defined.name.clone(),
+            Self::List(_) => "list".into(),
+            Self::Map(_) => "map".into(),
             _ => self.entry().catalog_name.into(),
         }
     }
@@ -248,7 +267,8 @@ impl Type {
     /// The type of what is at `index` in an array or a record of this type.
     pub fn member(&self, index: usize) -> &Type {
         match self {
-            Self::Array(element) => element,
+            Self::Map(_) if index.is_multiple_of(2) => &Self::Text,
+            Self::Array(element) | Self::List(element) | Self::Map(element) => element,
             Self::Int2Vector => &Self::Int2,
             Self::OidVector => &Self::Oid,
             _ => self.fields().and_then(|fields| fields.get(index)).map_or(&Self::Unknown, |field| &field.ty),
@@ -257,6 +277,31 @@ impl Type {
 
     pub fn is_vector(&self) -> bool {
         matches!(self, Self::Int2Vector | Self::OidVector)
+    }
+
+    pub fn is_collection(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Map(_))
+    }
+
+    /// Whether its values are records that users see as one thing.
+    pub fn hides_fields(&self) -> bool {
+        matches!(self, Self::Reference(_) | Self::Inet | Self::Cidr | Self::Range(_))
+    }
+
+    /// If it is an unsigned integer, its greatest value.
+    pub fn unsigned_max(&self) -> Option<u64> {
+        match self {
+            Self::Uint2 => Some(u16::MAX.into()),
+            Self::Uint4 => Some(u32::MAX.into()),
+            Self::Uint8 => Some(u64::MAX),
+            _ => None,
+        }
+    }
+
+    /// `value` as an unsigned integer of this type, if it is in range.
+    pub fn unsigned(&self, value: i128) -> Option<crate::Datum<'static>> {
+        let fits = (0..=i128::from(self.unsigned_max()?)).contains(&value);
+        fits.then(|| if *self == Self::Uint8 { crate::Numeric::from(value).into() } else { (value as i64).into() })
     }
 
     /// Whether it is there for `pg_catalog`'s sake, and not for a table's.
@@ -281,6 +326,8 @@ impl fmt::Display for Type {
         match self {
             Self::Array(element) => write!(f, "{element}[]"),
             Self::Defined(defined) => defined.fmt(f),
+            Self::List(element) => write!(f, "{element} list"),
+            Self::Map(value) => write!(f, "map[text=>{value}]"),
             Self::Numeric(Some((precision, scale))) => write!(f, "{name}({precision},{scale})"),
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "{name}({length})"),
             _ => f.write_str(name),

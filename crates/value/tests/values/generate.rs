@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use freshet_value::{
-    Arena, Array, Column, Datum, DefinedType, Dimension, Interval, Jsonb, Label, Members, Numeric, Origin, Type,
-    datetime, money,
+    Arena, Array, Column, Cut, Datum, DefinedType, Dimension, Interval, Jsonb, Label, Members, Network, Numeric,
+    Origin, Range, TimeTz, Type, datetime, money, pack_map,
 };
 
 pub fn defined(name: &str, members: Members) -> Type {
@@ -19,10 +19,13 @@ pub fn types() -> Vec<Type> {
     let inner = composite(&[level.clone(), Type::array_of(Type::Bool), Type::Citext]);
     let outer = composite(&[Type::array_of(inner.clone()), Type::Money]);
     let arrays = [Type::Text, Type::Numeric(None), Type::Bytea, Type::Bool, level.clone()].map(Type::array_of);
+    let (list, map) = (|ty| Type::List(Box::new(ty)), |ty| Type::Map(Box::new(ty)));
+    let collections = [list(list(Type::Text)), map(map(Type::Text)), list(map(Type::array_of(Type::Inet)))];
     let skipped = [Type::Unknown, Type::Int2, Type::Int4, Type::Oid, Type::Name, Type::Json, Type::Record(Vec::new())];
     Type::scalars()
         .filter(|ty| !skipped.contains(ty) && !ty.is_for_catalog())
         .chain(arrays)
+        .chain(collections)
         .chain([record, level, inner, outer, composite(&[])])
         .collect()
 }
@@ -83,6 +86,36 @@ pub fn datum<'a>(random: &mut Rng, ty: &Type, arena: &'a Arena) -> Datum<'a> {
         Type::Interval => Interval { months: int(random) as i32, days: int(random) as i32, micros: int(random) }.into(),
         Type::Jsonb => Jsonb::parse(&json(random, 2), arena).unwrap().into(),
         Type::Money => money::from_cents(Some(int(random))).unwrap(),
+        Type::Uint2 | Type::Uint4 | Type::Uint8 => {
+            ty.unsigned((int(random).cast_unsigned() & ty.unsigned_max().unwrap()).into()).unwrap()
+        }
+        Type::TimeTz => {
+            let hours = |random: &mut Rng, range: std::ops::Range<i64>| random.i64(range) * datetime::MICROS_PER_HOUR;
+            TimeTz { time: hours(random, 0..24) + random.i64(0..2), offset: hours(random, -15..15) }.pack()
+        }
+        Type::Inet | Type::Cidr => {
+            let mut network = Network { is_v6: random.bool(), address: 0, bits: 0 };
+            network.address = i128::from(int(random)).cast_unsigned() << random.u32(..64) & network.all_ones();
+            network.bits = random.u32(..=network.width());
+            if *ty == Type::Cidr { network.masked() } else { network }.pack(arena)
+        }
+        Type::Range(of) => {
+            let subtype = Some(of.subtype()).filter(|ty| **ty != Type::Int4);
+            let mut bound = || match subtype {
+                Some(ty) => datum(random, ty, arena),
+                None => Datum::Int(random.i64(-2..2)),
+            };
+            let (lower, upper) = (bound(), bound());
+            let range = Range { lower: Cut::lower(lower, random.bool()), upper: Cut::upper(upper, random.bool()) };
+            range.checked(*of, arena).unwrap_or(Range::EMPTY)
+        }
+        Type::JsonPath => Datum::Text(random.choice(["$", "strict $.\"a\"[*]?(@ > 1)"]).unwrap()),
+        Type::List(element) => Array::new((0..random.usize(..3)).map(|_| datum(random, element, arena)), arena).into(),
+        Type::Map(value) => {
+            let keys = (0..random.usize(..3)).map(|_| random.choice(["a", "", "NULL", "=>", " b"]).unwrap());
+            let keys: Vec<_> = keys.collect();
+            pack_map(keys.into_iter().map(|key| (key, datum(random, value, arena))), arena).unwrap()
+        }
         Type::Citext => Datum::Citext(arena.alloc_str(&string(random, "aAbÉéİi_"))),
         _ if let Some(labels) = ty.labels() => random.choice(labels).unwrap().value().copy_into(arena),
         Type::Array(element) => {

@@ -3,7 +3,6 @@
 use super::{Relation, empty};
 
 pub(super) const RELATIONS: &[Relation] = &[
-    empty(1101, "pg_range", "rngtypid oid, rngsubtype oid, rngmultitypid oid, rngcollation oid"),
     empty(1102, "pg_inherits", "inhrelid oid, inhparent oid, inhseqno int4, inhdetachpending bool"),
     empty(1103, "pg_partitioned_table", "partrelid oid, partstrat char, partnatts int2, partattrs int2vector"),
     empty(

@@ -198,7 +198,7 @@ fn columns(viewer: &Viewer, emit: Emit) {
             let length = if let Type::Varchar(length) | Type::Char(length) = ty { *length } else { None };
             let digits = match ty {
                 Type::Date => Some(0),
-                Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval => {
+                Type::Time | Type::TimeTz | Type::Timestamp | Type::TimestampTz | Type::Interval => {
                     ty.second_digits(class.entry.type_modifier(place)).or(Some(MICROSECOND_DIGITS))
                 }
                 _ => None,

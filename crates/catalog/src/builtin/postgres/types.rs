@@ -23,6 +23,7 @@ pub(super) const RELATIONS: &[Relation] = &[
         types,
     ),
     relation(1100, "pg_enum", "oid oid, enumtypid oid, enumsortorder float4, enumlabel name", labels),
+    relation(1101, "pg_range", "rngtypid oid, rngsubtype oid, rngmultitypid oid = 0, rngcollation oid = 0", ranges),
 ];
 
 fn collation(ty: &Type) -> i64 {
@@ -40,7 +41,7 @@ pub(super) fn column_collation(column: &Column) -> i64 {
 /// What PostgreSQL says of the type: plain, main or extended.
 pub(super) fn storage(ty: &Type) -> &'static str {
     match ty {
-        Type::Numeric(_) => "m",
+        Type::Numeric(_) | Type::Inet | Type::Cidr => "m",
         _ if ty.size() > 0 => "p",
         _ => "x",
     }
@@ -51,6 +52,7 @@ fn kind(ty: &Type) -> &'static str {
     match (ty.category(), ty.element().map(Type::category)) {
         (Category::Pseudo | Category::Unknown, _) | (_, Some(Category::Pseudo)) => "p",
         (Category::Enum, _) => "e",
+        (Category::Range, _) => "r",
         (Category::Composite, _) => "c",
         _ => "b",
     }
@@ -84,6 +86,14 @@ fn types(viewer: &Viewer, emit: Emit) {
             Text(storage(&ty)),
             Int(collation(&ty)),
         ]);
+    }
+}
+
+fn ranges(_: &Viewer, emit: Emit) {
+    for ty in Type::scalars() {
+        if let Type::Range(of) = ty {
+            emit(&[Int(ty.oid().into()), Int(of.subtype().oid().into())]);
+        }
     }
 }
 

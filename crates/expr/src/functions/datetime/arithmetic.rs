@@ -187,15 +187,19 @@ fn date_bin<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     datetime::checked_timestamp(i128::from(timestamp) - into_stride).map(Datum::Timestamp)
 }
 
-fn at_zone<'a>(call: &Call<'a, '_>, convert: fn(&TimeZone, i64) -> Result<i64>) -> Result<Datum<'a>> {
-    let zone = match call.arguments[0] {
+/// The zone of `AT TIME ZONE`.
+pub(super) fn named_zone(call: &Call) -> Result<TimeZone> {
+    Ok(match call.arguments[0] {
         Datum::Interval(value::Interval { months: 0, days: 0, micros }) => TimeZone::fixed(micros)?,
         Datum::Interval(offset) => {
             return Err(invalid_parameter(format!("interval time zone \"{offset}\" must not include months or days")));
         }
         _ => TimeZone::lookup(call.text(0))?,
-    };
-    convert(&zone, call.timestamp(1)).map(Datum::Timestamp)
+    })
+}
+
+fn at_zone<'a>(call: &Call<'a, '_>, convert: fn(&TimeZone, i64) -> Result<i64>) -> Result<Datum<'a>> {
+    convert(&named_zone(call)?, call.timestamp(1)).map(Datum::Timestamp)
 }
 
 fn series<'a>(call: &Call<'a, '_>) -> Result<Set<'a>> {

@@ -4,13 +4,14 @@ use freshet_value::datetime::{self, Civil, Clock, Length, Unit, is_finite, join,
 use freshet_value::datetime::{MICROS_PER_DAY, MICROS_PER_MINUTE, MICROS_PER_SECOND, UNIX_EPOCH_DAY};
 use freshet_value::{self as value, Arena, Datum, Error, Result, SqlState, TimeZone, Type};
 
+use super::time_tz::TIME_TZ;
 use super::{TIMESTAMPS, zone_of};
 use crate::Scalar;
 use crate::call::{Call, invalid_parameter, ok};
 use crate::definition::Pattern::{self, *};
 use crate::definition::{Definition, function};
 
-const TEMPORAL: &[Pattern] = &[Date, Time, Timestamp, TimestampTz, Interval];
+const TEMPORAL: &[Pattern] = &[Date, Time, TIME_TZ, Timestamp, TimestampTz, Interval];
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Definition] = &[
@@ -22,6 +23,9 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
     function("date_trunc", &[Text, TimestampTz, Text], TimestampTz, "The start of the unit in a time zone.",
         |call| truncate(call, &TimeZone::lookup_region(call.text(2))?)),
     function("date_trunc", &[Text, Interval], Interval, "Without the fields below a unit.", truncate_interval),
+    function("datediff", &[Text, T, T], Int8,
+        "From one to the other: the months, years and longer units that begin, or the whole shorter units that pass.",
+        datediff).over(&[Date, Time, Timestamp, TimestampTz]),
     function("isfinite", &[Date], Bool, "Whether it is not an infinity.",
         |call| ok(datetime::is_finite_date(call.date(0)))).infallible(),
     function("isfinite", &[T], Bool, "Whether it is not an infinity.",
@@ -72,7 +76,7 @@ fn has_unit(arguments: &[Scalar], types: &[Type]) -> bool {
     let unit = arguments.first().and_then(|name| Unit::parse(name.as_literal()?.as_str()?));
     unit.is_some_and(|unit| match types[1] {
         Type::Date => unit >= Unit::Day,
-        Type::Time => unit < Unit::Day,
+        Type::Time | Type::TimeTz => unit < Unit::Day,
         Type::Interval => unit != Unit::Week,
         _ => true,
     })
@@ -98,6 +102,13 @@ fn extract<'a>(call: &Call<'a, '_>, source: Datum) -> Result<Option<Number<'a>>>
         Datum::Timestamp(timestamp) if !is_finite(timestamp) => return Ok(infinite_field(field, timestamp < 0)),
         Datum::Date(date) => date_field(field, date.into()).map(Number::from),
         Datum::Time(time) => time_field(field, time),
+        Datum::Uuid(_) => match (field, value::TimeTz::of(source)) {
+            (Field::Epoch, it) => time_field(field, it.time - it.offset),
+            (Field::Offset | Field::OffsetHour | Field::OffsetMinute, it) => {
+                timestamp_field(field, 0, Some(it.offset), call.arena)?
+            }
+            (_, it) => time_field(field, it.time),
+        },
         Datum::Timestamp(timestamp) => {
             let offset = (*call.ty(1) == Type::TimestampTz).then(|| call.zone().offset_at(timestamp));
             timestamp_field(field, timestamp, offset, call.arena)?
@@ -186,6 +197,27 @@ fn interval_field(field: Field, interval: value::Interval, arena: &Arena) -> Res
         Field::Unit(unit) if let Length::Months(length) = unit.length() => Some((months / length).into()),
         _ => time_field(field, interval.micros),
     })
+}
+
+fn datediff<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let unit = Unit::parse(call.text(0)).ok_or_else(|| unit_error(call, false))?;
+    let count = |index: usize| -> Result<i128> {
+        let moment = match call.arguments[index] {
+            Datum::Date(date) => datetime::date_to_timestamp(date)?,
+            Datum::Time(time) => time,
+            _ => call.timestamp(index),
+        };
+        let moment = datetime::checked_timestamp(moment.into())?;
+        let Length::Months(length) = unit.length() else { return Ok(moment.into()) };
+        let civil = Civil::from_days(split(zone_of(call, index).to_local(moment)?).0);
+        Ok(((civil.year - i64::from(unit >= Unit::Century)) * 12 + civil.month - 1).div_euclid(length).into())
+    };
+    let divisor = match unit.length() {
+        Length::Micros(length) => length,
+        Length::Days(length) => length * MICROS_PER_DAY,
+        Length::Months(_) => 1,
+    };
+    call.integer(i64::try_from((count(2)? - count(1)?) / i128::from(divisor)).ok())
 }
 
 fn truncate<'a>(call: &Call<'a, '_>, zone: &TimeZone) -> Result<Datum<'a>> {

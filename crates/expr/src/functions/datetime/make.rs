@@ -21,7 +21,25 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
     function("make_interval", &[Int4, Int4, Int4, Int4, Int4, Int4, Float8], Interval,
         "From years, months, weeks, days, hours, minutes and seconds.", interval).optional(7),
     function("to_timestamp", &[Float8], TimestampTz, "From seconds since 1970.", from_epoch),
+    function("from_epoch_milliseconds", &[Numeric], TimestampTz, "From a time as `mz_now()` counts it.", |call| {
+        let micros = call.numeric(0).mul(1000_i64.into(), call.arena)?.to_i64();
+        datetime::checked_timestamp(micros.map_or(i64::MIN, datetime::from_unix_micros).into()).map(Datum::Timestamp)
+    }),
+    function("try_parse_monotonic_iso8601_timestamp", &[Text], Timestamp,
+        "From exactly `YYYY-MM-DDThh:mm:ss.sssZ`; NULL for any other text.",
+        |call| Ok(monotonic(call.text(0)).map_or(Datum::Null, Datum::Timestamp))).infallible(),
 ];
+
+fn monotonic(text: &str) -> Option<i64> {
+    const FORM: &str = "0000-00-00T00:00:00.000Z";
+    text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte }).eq(FORM.bytes()).then_some(())?;
+    let number = |start: usize, digits: usize| text[start..start + digits].parse::<i64>().ok();
+    let civil = Civil { year: number(0, 4)?, month: number(5, 2)?, day: number(8, 2)? };
+    let clock =
+        Clock { hour: number(11, 2)?, minute: number(14, 2)?, second: number(17, 2)?, micro: number(20, 3)? * 1000 };
+    let time = clock.time_of_day().filter(|_| civil.exists() && clock.hour < 24 && clock.second < 60)?;
+    datetime::join(civil.to_days(), time).ok()
+}
 
 fn micros(seconds: f64) -> i128 {
     // Beyond every range, with room left for a sum.

@@ -7,8 +7,9 @@ pub(super) mod fields;
 pub(super) mod formatting;
 pub(super) mod make;
 pub(super) mod periods;
-mod read_template;
+pub(super) mod read_template;
 pub(super) mod template;
+pub(super) mod time_tz;
 mod write_template;
 
 use freshet_value::{Error, SqlState, TimeZone, Type};

@@ -6,7 +6,7 @@ use freshet_value::{Error, Result, SqlState};
 use super::overflow;
 use super::template::{self, Keyword, Part, Piece, ROMAN_MONTHS, word_pair};
 
-pub(super) struct Reading {
+pub(crate) struct Reading {
     pub day: i64,
     /// Microseconds since midnight.
     pub time: i64,
@@ -40,9 +40,54 @@ pub(super) fn read(text: &str, template: &str) -> Result<Reading> {
             Piece::Separator(_) | Piece::Literal(_) => reader.skip_character(),
         }
     }
-    let out_of_range = || overflow(format!("date/time field value out of range: \"{text}\""));
-    let (time, day) = (reader.time()?.ok_or_else(out_of_range)?, reader.day()?.ok_or_else(out_of_range)?);
-    Ok(Reading { day, time, offset: reader.offset()?, digits: reader.second_digits })
+    reader.finish()
+}
+
+/// A template as the SQL standard has them, which the text must match in every character.
+pub(crate) struct Template<'t>(Vec<Piece<'t>>);
+
+impl<'t> Template<'t> {
+    pub fn new(template: &'t str) -> Result<Self> {
+        let pieces = template::parse(template);
+        match pieces.iter().find(|piece| matches!(piece, Piece::Separator(mark) if !"-./,':; ".contains(*mark))) {
+            Some(Piece::Separator(mark)) => Err(invalid(format!("invalid datetime format separator: \"{mark}\""))),
+            _ => Ok(Self(pieces)),
+        }
+    }
+
+    /// Whether it has fields of a date, of a time and of a zone.
+    pub fn kinds(&self) -> [bool; 3] {
+        let mut kinds = [false; 3];
+        for piece in &self.0 {
+            let Piece::Keyword(keyword) = piece else { continue };
+            kinds[match keyword.part {
+                Part::Hour24 | Part::Hour12 | Part::Minute | Part::Second | Part::SecondOfDay => 1,
+                Part::Fraction(_) | Part::Meridiem { .. } => 1,
+                Part::ZoneName | Part::Offset | Part::OffsetHour | Part::OffsetMinute => 2,
+                _ => 0,
+            }] = true;
+        }
+        kinds
+    }
+
+    pub fn read(&self, text: &str) -> Result<Reading> {
+        let mut reader = Reader { text, rest: text, is_exact: true, ..Reader::default() };
+        for (index, piece) in self.0.iter().enumerate() {
+            match *piece {
+                _ if reader.rest.is_empty() => return Err(invalid("input string is too short for datetime format")),
+                Piece::Keyword(keyword) => reader.read_keyword(keyword, self.0.get(index + 1))?,
+                Piece::Separator(mark) | Piece::Literal(mark) => {
+                    let unmatched = || invalid(format!("unmatched format character \"{mark}\""));
+                    reader.rest = reader.rest.strip_prefix(mark).ok_or_else(unmatched)?;
+                }
+                Piece::Exact => {}
+            }
+        }
+        if !reader.rest.trim_ascii().is_empty() {
+            return Err(invalid("trailing characters remain in input string after datetime format"));
+        }
+        reader.finish()
+    }
 }
 
 fn invalid(message: impl Into<String>) -> Error {
@@ -100,6 +145,12 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    fn finish(&self) -> Result<Reading> {
+        let out_of_range = || overflow(format!("date/time field value out of range: \"{}\"", self.text));
+        let (time, day) = (self.time()?.ok_or_else(out_of_range)?, self.day()?.ok_or_else(out_of_range)?);
+        Ok(Reading { day, time, offset: self.offset()?, digits: self.second_digits })
+    }
+
     fn skip_space(&mut self) {
         if !self.is_exact {
             let rest = self.rest.trim_ascii_start();

@@ -20,6 +20,9 @@ pub(crate) static FUNCTIONS: &[Definition] = &[
         "With a value at a path; if the last argument is false, only in place of another.", |call| {
         edit_path(call, Edit::Set { value: call.jsonb(2), create: call.optional(3, Call::bool).unwrap_or(true) })
     }).optional(1),
+    function("jsonb_set_lax", &[J, TEXT_ARRAY, J, Bool, Text], J,
+        "The same, with for a NULL value one of `use_json_null`, `delete_key`, `return_target` and `raise_exception`.",
+        set_lax).optional(2).sees_nulls(),
     function("jsonb_insert", &[J, TEXT_ARRAY, J, Bool], J,
         "With a new field, or a new element before (if the last argument is true, after) a path.", |call| {
         edit_path(call, Edit::Insert { value: call.jsonb(2), after: call.optional(3, Call::bool).unwrap_or(false) })
@@ -54,6 +57,27 @@ fn remove_element<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
         JsonbValue::Object(_) => Err(invalid_parameter("cannot delete from object using integer index")),
         _ => Err(invalid_parameter("cannot delete from scalar")),
     }
+}
+
+fn set_lax<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    if [0, 1, 3].into_iter().any(|index| call.arguments.get(index).is_some_and(Datum::is_null)) {
+        return Ok(Datum::Null);
+    }
+    let treatment = call.arguments.get(4).map_or(Some("use_json_null"), |treatment| treatment.as_str());
+    let value = match (call.optional(2, Call::jsonb), treatment) {
+        (Some(value), Some(_)) => value,
+        (_, Some("use_json_null")) => Jsonb::NULL,
+        (_, Some("delete_key")) => return edit_path(call, Edit::Remove),
+        (_, Some("return_target")) => return Ok(call.arguments[0]),
+        (_, Some("raise_exception")) => {
+            return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "JSON value must not be null"));
+        }
+        _ => {
+            return Err(invalid_parameter("unknown null_value_treatment")
+                .with_hint("Give use_json_null, delete_key, return_target or raise_exception."));
+        }
+    };
+    edit_path(call, Edit::Set { value, create: call.optional(3, Call::bool).unwrap_or(true) })
 }
 
 fn edit_path<'a>(call: &Call<'a, '_>, edit: Edit<'a>) -> Result<Datum<'a>> {

@@ -4,7 +4,9 @@
 
 pub(super) mod build;
 pub(super) mod edit;
+pub(super) mod path;
 pub(super) mod read;
+pub(super) mod record;
 
 use freshet_value::json::Json;
 use freshet_value::{Arena, Datum, Jsonb, JsonbValue, Result};
