@@ -39,6 +39,12 @@ const OBJECTS: &str = r#"
 free'; COMMENT ON CLUSTER serving IS 'reads';
     GRANT SELECT, INSERT ON shop.orders TO staff; GRANT SELECT ON shop.local TO PUBLIC; GRANT USAGE ON SECRET pw TO staff;
     ALTER TABLE nothing OWNER TO staff; ALTER CLUSTER by_hand OWNER TO "Ada L";
+    CREATE SEQUENCE shop.tickets INCREMENT 5 MAXVALUE 100;
+    CREATE TABLE a_line (n int DEFAULT nextval('shop.tickets'), year int REFERENCES shop.orders (year) ON DELETE CASCADE,
+        twice int GENERATED ALWAYS AS (n * 2) STORED, note text);
+    INSERT INTO a_line (year) VALUES (2001); CREATE UNIQUE INDEX noted ON a_line (lower(note) text_pattern_ops) WHERE n > 0;
+    CREATE SEQUENCE owned OWNED BY a_line.n; CREATE MATERIALIZED VIEW sure WITH (ASSERT NOT NULL n) AS SELECT n FROM a_line;
+    ALTER DEFAULT PRIVILEGES IN SCHEMA shop GRANT SELECT ON TABLES TO staff;
     CREATE TEMP TABLE passing (a int)"#;
 
 /// Each leaves stored texts that no longer say what they mean.
@@ -72,6 +78,7 @@ fn answers(session: &mut Session) -> Vec<Vec<String>> {
     let others = [
         "INSERT INTO shop.sales (\"Year of\") VALUES (2030) RETURNING id, turn, is_new",
         "SELECT comment FROM mz_internal.mz_comments",
+        "INSERT INTO a_line DEFAULT VALUES RETURNING n, twice",
         "SELECT privilege_type FROM mz_internal.mz_privileges
          WHERE object_id NOT IN (SELECT id FROM mz_schemas WHERE name LIKE 'pg_temp%')",
         "SELECT o.name, r.name FROM mz_objects o JOIN mz_roles r ON r.id = o.owner_id WHERE o.id LIKE 'u%' AND o.name <> 'passing'",
@@ -80,6 +87,7 @@ fn answers(session: &mut Session) -> Vec<Vec<String>> {
         "SHOW advice_observation_period",
     ];
     assert_eq!(session.code("INSERT INTO shop.sales (\"Year of\") VALUES (1990)"), "23514");
+    assert_eq!(session.code("INSERT INTO a_line (n, year) VALUES (0, 1990)"), "23503");
     let queries = relations.map(|relation| format!("TABLE {relation}")).into_iter().chain(others.map(String::from));
     let sorted = |query: String| {
         let mut rows = session.rows(&query);

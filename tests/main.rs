@@ -14,6 +14,7 @@ mod damage;
 mod dump;
 mod expiry;
 mod failover;
+mod foreign_keys;
 mod histories;
 mod history;
 mod http;

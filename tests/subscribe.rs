@@ -47,6 +47,28 @@ fn the_upsert_envelope_gives_each_keys_new_state() {
 }
 
 #[test]
+fn the_debezium_envelope_gives_each_keys_former_state_too() {
+    let server = Freshet::start();
+    let mut writer = stock(&server);
+    let mut session = declare(&server, "stock ENVELOPE DEBEZIUM (KEY (item))");
+    assert_eq!(fetch(&mut session, 2), ["insert | bolt | NULL | 2", "key_violation | nut | NULL | NULL"]);
+    writer.run("UPDATE stock SET count = 3 WHERE item = 'bolt'");
+    assert_eq!(fetch(&mut session, 1), ["upsert | bolt | 2 | 3"]);
+    writer.run("DELETE FROM stock WHERE item = 'bolt'");
+    assert_eq!(fetch(&mut session, 1), ["delete | bolt | 3 | NULL"]);
+}
+
+#[test]
+fn the_changes_of_one_time_come_in_the_order_that_is_asked_for() {
+    let server = Freshet::start();
+    let mut writer = stock(&server);
+    let mut session = declare(&server, "stock WITHIN TIMESTAMP ORDER BY item DESC, mz_diff");
+    assert_eq!(fetch(&mut session, 2), ["2 | nut | 1", "1 | bolt | 2"]);
+    writer.run("UPDATE stock SET count = count - 1");
+    assert_eq!(fetch(&mut session, 4), ["-2 | nut | 1", "2 | nut | 0", "-1 | bolt | 2", "1 | bolt | 1"]);
+}
+
+#[test]
 fn progress_comes_without_writes_and_up_to_ends_the_stream() {
     let server = Freshet::start();
     let mut session = stock(&server);

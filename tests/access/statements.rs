@@ -11,7 +11,7 @@ const OBJECTS: &str = "
     CREATE USER guest; CREATE ROLE staff; CREATE SCHEMA private; CREATE TABLE private.t (a int);
     CREATE CLUSTER prod (SIZE = '25cc', REPLICATION FACTOR = 0); CREATE CLUSTER REPLICA prod.r SIZE = '25cc';
     CREATE TABLE t (a int PRIMARY KEY); CREATE VIEW v AS TABLE t; CREATE INDEX i ON t (a);
-    CREATE MATERIALIZED VIEW m AS TABLE t; CREATE SECRET s AS 'text';
+    CREATE MATERIALIZED VIEW m AS TABLE t; CREATE SECRET s AS 'text'; CREATE SEQUENCE q;
     CREATE CONNECTION k TO KAFKA (BROKER '127.0.0.1:1', SECURITY PROTOCOL 'PLAINTEXT') WITH (VALIDATE = false);
     CREATE SOURCE house FROM LOAD GENERATOR AUCTION (UP TO 1)";
 
@@ -31,6 +31,16 @@ const REFUSED: &[(&str, &str)] = &[
     ("UPDATE t SET a = 1", "denied for table t"),
     ("DELETE FROM t", "denied for table t"),
     ("TRUNCATE t", "denied for table t"),
+    ("MERGE INTO t USING (SELECT 1) s ON true WHEN MATCHED THEN DO NOTHING", "denied for table t"),
+    ("WITH gone AS (DELETE FROM t) SELECT 1", "denied for table t"),
+    ("REFRESH MATERIALIZED VIEW m", "owner of materialized view m"),
+    ("SELECT nextval('q')", "denied for sequence q"),
+    ("SELECT setval('q', 2)", "denied for sequence q"),
+    ("CREATE SEQUENCE n", "denied for schema public"),
+    ("ALTER SEQUENCE q RESTART", "owner of sequence q"),
+    ("CREATE TEMP TABLE n (a int REFERENCES t)", "owner of table t"),
+    ("ALTER DEFAULT PRIVILEGES FOR ROLE staff GRANT SELECT ON TABLES TO guest", "member of role"),
+    ("ALTER DEFAULT PRIVILEGES FOR ALL ROLES GRANT SELECT ON TABLES TO guest", "superuser"),
     ("COPY t FROM STDIN", "denied for table t"),
     ("COPY t TO STDOUT", "denied for table t"),
     ("SUBSCRIBE t", "denied for table t"),
@@ -113,6 +123,7 @@ const ALLOWED: &[&str] = &[
     "CLOSE c",
     "COMMIT",
     "UNLISTEN *",
+    "SET CONSTRAINTS ALL DEFERRED",
     "VACUUM t",
     "SELECT count(*) FROM pg_class",
     "BEGIN; CREATE TEMP TABLE own (a int); INSERT INTO own VALUES (1); ROLLBACK",
@@ -146,7 +157,7 @@ fn every_kind_of_statement_has_a_case() {
         let kinds = every_kind!(Statement: Query(_), AsOf { .. }, Insert(_), Update(_), Delete(_), Truncate { .. }, CopyFrom { .. },
             CopyTo { .. }, Subscribe(_), Explain(_), Definition(_), Transaction(_), Set { .. }, Reset(_), ResetAll,
             Discard(_), Show(_), Prepare { .. }, Execute { .. }, Deallocate(_), Declare { .. }, Fetch { .. }, Close(_),
-            Unlisten, Maintain { .. });
+            Unlisten, Maintain { .. }, Merge(_), WithWrites { .. }, SetConstraints { .. }, Refresh(_));
         untried(&kinds, statements.iter())
     };
     missing.extend({
@@ -154,14 +165,14 @@ fn every_kind_of_statement_has_a_case() {
         let kinds = every_kind!(Definition: CreateTable(_), CreateTableAs(_), CreateView(_), CreateIndex(_),
             CreateConnector(_), ValidateConnection(_), Access(_), CreateSchema { .. }, CreateCluster { .. },
             CreateReplica { .. }, Drop { .. }, Alter(_), AlterSystem { .. }, ResetSystem, Comment { .. },
-            CreateType { .. });
+            CreateType { .. }, CreateSequence { .. });
         untried(&kinds, definitions())
     });
     missing.extend({
         use AlterAction::*;
         let kinds = every_kind!(AlterAction: Rename(_), Owner(_), RenameColumn { .. }, Table(_), As(_), Swap(_),
             Set { .. }, Connection { .. }, AddTables { .. }, Restart { .. }, Resync { .. },
-            SetStorage(_), ResetStorage { .. });
+            SetStorage(_), ResetStorage { .. }, Sequence(_));
         untried(
             &kinds,
             definitions().filter_map(|it| if let Definition::Alter(it) = it { Some(&it.action) } else { None }),
@@ -178,7 +189,7 @@ fn every_kind_of_statement_has_a_case() {
     missing.extend({
         use Access::*;
         let kinds = every_kind!(Access: CreateRole { .. }, AlterRole { .. }, DropRoles { .. }, Membership { .. },
-            Privileges { .. }, ReassignOwned { .. }, DropOwned { .. });
+            Privileges { .. }, ReassignOwned { .. }, DropOwned { .. }, DefaultPrivileges { .. });
         untried(&kinds, definitions().filter_map(|it| if let Definition::Access(it) = it { Some(it) } else { None }))
     });
     assert_eq!(missing, BTreeSet::new());

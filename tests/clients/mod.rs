@@ -65,6 +65,7 @@ fn every_computed_relation_is_read_in_both_formats() {
     let server = Freshet::start();
     let mut session = server.connect();
     session.run(include_str!("schema.sql"));
+    session.run("DECLARE listed CURSOR WITH HOLD FOR SELECT");
     let mut holder = server.connect();
     holder.run("CREATE TABLE held (id int PRIMARY KEY)");
     holder.run("BEGIN; INSERT INTO held VALUES (1)");
@@ -84,6 +85,16 @@ fn python_drivers_work() {
 #[test]
 fn sqlalchemy_and_pandas_work() {
     agrees_with_postgres("python", include_str!("reflection.py"));
+}
+
+#[test]
+fn django_migrates() {
+    agrees_with_postgres("python", include_str!("django_project.py"));
+}
+
+#[test]
+fn alembic_migrates() {
+    agrees_with_postgres("python", include_str!("alembic_project.py"));
 }
 
 #[test]

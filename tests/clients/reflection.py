@@ -23,7 +23,7 @@ def inspect(engine: sa.Engine) -> None:
         print(kind, sorted(getattr(inspector, f"get_{kind}_names")()))
     print(inspector.get_enums(), inspector.get_domains(), inspector.has_table("missing"))
     parts = "columns pk_constraint foreign_keys indexes unique_constraints check_constraints table_comment"
-    for schema, table in (None, "item"), ("archive", "item"), (None, "cheap"), (None, "stocked"):
+    for schema, table in (None, "item"), (None, "sale"), ("archive", "item"), (None, "cheap"), (None, "stocked"):
         for part in parts.split():
             print(schema, table, part, getattr(inspector, f"get_{part}")(table, schema))
     metadata = sa.MetaData()

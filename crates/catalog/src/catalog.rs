@@ -20,6 +20,8 @@ pub struct Catalog {
     names: OrdMap<Namespace, OrdMap<String, Id>>,
     /// Pairs of an object and one that uses it.
     users: OrdSet<(Id, Id)>,
+    /// Pairs of an object and one that is tied to it.
+    ties: OrdSet<(Id, Id)>,
     /// The table of each collection that holds its rows by a UNIQUE key.
     key_tables: OrdMap<Id, Id>,
     /// The objects that have RETAIN HISTORY or RETAIN ROWS, and the sinks.
@@ -130,6 +132,11 @@ impl Catalog {
         self.users.range((id, FIRST_ID)..=(id, LAST_ID)).filter_map(|(_, user)| self.get(*user))
     }
 
+    /// The objects that name `id` in a foreign key, a default or OWNED BY.
+    pub fn tied_to(&self, id: Id) -> impl Iterator<Item = &Arc<Entry>> {
+        self.ties.range((id, FIRST_ID)..=(id, LAST_ID)).filter_map(|(_, holder)| self.get(*holder))
+    }
+
     /// `ids`, and everything that uses them, however indirectly.
     pub fn with_users(&self, ids: impl IntoIterator<Item = Id>) -> BTreeSet<Id> {
         closure(ids, |id| self.users(id).map(|user| user.id).collect())
@@ -169,6 +176,7 @@ impl Catalog {
         let Record { namespace, name, .. } = &entry.record;
         self.names.entry(*namespace).or_default().insert(name.clone(), entry.id);
         self.users.extend(entry.record.uses().into_iter().map(|used| (used, entry.id)));
+        self.ties.extend(entry.record.ties().into_iter().map(|named| (named, entry.id)));
         self.key_tables.extend(entry.unique_keys().map(|key| (key.collection, entry.id)));
         self.retainers.extend((entry.retains_history() || entry.record.retain_rows.is_some()).then_some(entry.id));
         self.entries.insert(entry.id, entry);
@@ -188,6 +196,9 @@ impl Catalog {
         self.retainers.remove(&id);
         for key in entry.unique_keys() {
             self.key_tables.remove(&key.collection);
+        }
+        for named in entry.record.ties() {
+            self.ties.remove(&(named, id));
         }
         for used in entry.record.uses() {
             self.users.remove(&(used, id));

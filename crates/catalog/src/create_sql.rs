@@ -30,19 +30,25 @@ impl Catalog {
                 format!("CREATE CLUSTER REPLICA {name} (SIZE = {size}, AVAILABILITY ZONE = {zone})")
             }
             Definition::Table(table) => {
-                format!("CREATE TABLE {name} ({}){with}", table_elements(self, entry, table).join(", "))
+                let constraints = self.foreign_key_elements(entry);
+                self.table_sql(entry, table, constraints)
             }
+            Definition::Sequence(it) => format!("CREATE SEQUENCE {name} AS {} {}", it.ty(), it.serial.options_sql()),
             Definition::View(view) => {
                 let (kind, columns) = (entry.record.noun().to_uppercase(), identifiers(&view.columns));
                 let columns = if columns.is_empty() { columns } else { format!(" ({columns})") };
+                let asserted = view.not_null.iter().filter_map(|column| view.columns.get(*column));
+                let asserted = asserted.map(|column| format!("ASSERT NOT NULL {}", quote_identifier(column)));
+                let with = with_clause(asserted.chain(storage_options(entry)));
                 format!("CREATE {kind} {name}{columns}{in_cluster}{with} AS {}", self.view_query(view))
             }
             Definition::Index(index) => {
                 let (name, on) = (quote_identifier(entry.name()), self.qualified_name(index.on));
                 let unique = if index.unique.is_some() { "UNIQUE " } else { "" };
                 format!(
-                    "CREATE {unique}INDEX {name}{in_cluster} ON {on} ({}){with}",
-                    self.index_key(entry, index).join(", ")
+                    "CREATE {unique}INDEX {name}{in_cluster} ON {on} ({}){with}{}",
+                    self.index_key(entry, index).join(", "),
+                    self.index_filter(index).map(|filter| format!(" WHERE {filter}")).unwrap_or_default()
                 )
             }
             Definition::Connector(connector) => self.connector_sql(entry, connector),
@@ -57,6 +63,26 @@ impl Catalog {
             }
             Definition::Role(_) | Definition::Setting(_) | Definition::Builtin => return None,
         })
+    }
+
+    /// CREATE TABLE, with those of its foreign keys that are given.
+    pub(crate) fn table_sql(&self, entry: &Entry, table: &Table, foreign_keys: Vec<String>) -> String {
+        let elements = [table_elements(self, entry, table), foreign_keys].concat().join(", ");
+        format!("CREATE TABLE {} ({elements}){}", self.qualified_name(entry.id), with_clause(storage_options(entry)))
+    }
+
+    pub(crate) fn foreign_key_elements(&self, entry: &Entry) -> Vec<String> {
+        let element = |it: &crate::ForeignKey| {
+            let clause = self.foreign_key_sql(entry, it, &self.qualified_name(it.parent));
+            format!("CONSTRAINT {} {clause}", quote_identifier(&it.name))
+        };
+        entry.foreign_keys().iter().map(element).collect()
+    }
+
+    pub(crate) fn index_filter(&self, index: &Index) -> Option<String> {
+        let on = self.get(index.on)?;
+        let text = index.filter.as_ref()?.current_text(on.name(), on.columns());
+        Some(if is_bracketed(&text) { text } else { format!("({text})") })
     }
 
     pub(crate) fn view_query(&self, view: &View) -> String {
@@ -87,7 +113,7 @@ impl Catalog {
 
     pub(crate) fn index_key(&self, entry: &Entry, index: &Index) -> Vec<String> {
         let (on, columns) = self.get(index.on).map_or(("", &[][..]), |on| (on.name(), on.columns()));
-        let parts = index.key.iter().zip(&entry.key).map(|((expression, order), bound)| {
+        let parts = index.key.iter().zip(&entry.key).enumerate().map(|(place, ((expression, order), bound))| {
             let text = expression.current_text(on, columns);
             let value = match &bound.value {
                 freshet_expr::Scalar::Column(column) => quote_identifier(&columns[*column].name),
@@ -100,7 +126,8 @@ impl Catalog {
                 Order { descending: true, nulls_first: true } => " DESC",
                 Order { descending: true, nulls_first: false } => " DESC NULLS LAST",
             };
-            value + order
+            let class = index.classes.iter().find(|(of, _)| *of == place).map(|(_, class)| format!(" {class}"));
+            value + &class.unwrap_or_default() + order
         });
         parts.collect()
     }
@@ -164,15 +191,18 @@ fn table_elements(catalog: &Catalog, entry: &Entry, table: &Table) -> Vec<String
         if stored.not_null {
             element += " NOT NULL";
         }
-        if let Some(default) = &stored.default {
+        if let Some(default) = catalog.default_sql(stored) {
             // SET DEFAULT takes any expression, and a column's definition does not.
             let is_plain = freshet_sql::parse(&format!("CREATE TABLE t (c int DEFAULT {default})")).is_ok();
             element += &if is_plain { format!(" DEFAULT {default}") } else { format!(" DEFAULT ({default})") };
         }
         if let Some(serial) = stored.serial {
-            let (when, start, step) =
-                (if serial.always { "ALWAYS" } else { "BY DEFAULT" }, serial.start, serial.increment);
-            element += &format!(" GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})");
+            let when = if serial.always { "ALWAYS" } else { "BY DEFAULT" };
+            element += &format!(" GENERATED {when} AS IDENTITY ({})", serial.options_sql());
+        }
+        if let Some(expression) = &stored.generated {
+            element +=
+                &format!(" GENERATED ALWAYS AS ({}) STORED", expression.current_text(entry.name(), entry.columns()));
         }
         elements.push(element);
     }

@@ -90,7 +90,13 @@ impl Draft {
         // A position would be in the stored text, not in the statement.
         let entry = Arc::new(Entry::bind(id, record, &self.current).map_err(Error::without_position)?);
         let is_temporary = |it: &&Arc<Entry>| self.current.is_temporary(it);
-        if let Some(used) = entry.record.uses().into_iter().filter_map(|id| self.current.get(id)).find(is_temporary)
+        if let Some(used) = entry
+            .record
+            .uses()
+            .into_iter()
+            .chain(entry.record.ties())
+            .filter_map(|id| self.current.get(id))
+            .find(is_temporary)
             && !self.current.is_temporary(&entry)
         {
             return Err(Error::unsupported(format!("a lasting object that uses temporary {}", used.describe())));
@@ -160,7 +166,7 @@ impl Draft {
         let mut merged = Catalog::clone(latest);
         self.touched.iter().for_each(|id| merged.remove(*id));
         for id in &self.touched {
-            let mut clear = same(*id) && latest.users(*id).all(|user| same(user.id));
+            let mut clear = same(*id) && latest.users(*id).chain(latest.tied_to(*id)).all(|user| same(user.id));
             if let Some(entry) = self.current.get(*id) {
                 // A view's new definition was checked against all that is built on it, however indirectly.
                 let is_replaced = |old: &Arc<Entry>| old.record.definition != entry.record.definition;
@@ -170,7 +176,7 @@ impl Draft {
                     clear &=
                         entry.record.placement().is_none() || self.current.with_inputs([*id]).into_iter().all(same);
                 }
-                clear &= entry.record.uses().into_iter().all(same);
+                clear &= entry.record.uses().into_iter().chain(entry.record.ties()).all(same);
                 clear &= merged.find(entry.record.namespace, entry.name()).is_none();
                 merged.insert(entry.clone());
             }
@@ -194,7 +200,7 @@ impl Draft {
                     || self.base.qualified_name(**id) != self.current.qualified_name(**id)
             })
         });
-        let users = renamed.flat_map(|id| self.current.users(*id).map(|user| user.id));
+        let users = renamed.flat_map(|id| self.current.users(*id).chain(self.current.tied_to(*id)).map(|user| user.id));
         let affected: BTreeSet<Id> = users.chain(self.touched.iter().copied()).collect();
         let mut changes = Vec::new();
         for (catalog, diff) in [(&self.base, -1), (&self.current, 1)] {

@@ -8,7 +8,7 @@ use freshet_value::{Id, Type};
 
 use crate::create_sql::{cluster_options, identifiers, storage_options};
 use crate::{
-    Catalog, Connector, DATABASE, DEFAULT_CLUSTER, Definition, Entry, Grant, Namespace, Privilege, Serial,
+    Catalog, Connector, Counted, DATABASE, DEFAULT_CLUSTER, Definition, Entry, Grant, Namespace, Privilege,
     TEMPORARY_PREFIX, Table,
 };
 
@@ -23,8 +23,8 @@ pub struct Step {
     pub rows_query: Option<String>,
 }
 
-/// The value that a table's serial column is to give next, unless it has given none.
-pub type NextValue<'a> = &'a dyn Fn(Id, usize, Serial) -> Option<i64>;
+/// Where a sequence stands, and whether it has given that number; unless it has not moved.
+pub type Position<'a> = &'a dyn Fn(&Counted) -> Option<(i64, bool)>;
 
 struct Dump<'a> {
     catalog: &'a Catalog,
@@ -45,6 +45,7 @@ enum Stage {
     Secrets,
     Connections,
     Sources,
+    Sequences,
     Tables,
     Derived,
     Sinks,
@@ -61,6 +62,7 @@ fn stage(entry: &Entry) -> Stage {
         Definition::Connector(Connector::Secret { .. }) => Stage::Secrets,
         Definition::Connector(Connector::Connection(_)) => Stage::Connections,
         Definition::Connector(Connector::Source(_) | Connector::Table(_)) => Stage::Sources,
+        Definition::Sequence(_) => Stage::Sequences,
         Definition::Table(_) | Definition::Builtin => Stage::Tables,
         Definition::View(_) | Definition::Index(_) => Stage::Derived,
         Definition::Connector(Connector::Sink(_)) => Stage::Sinks,
@@ -68,7 +70,7 @@ fn stage(entry: &Entry) -> Stage {
     }
 }
 
-pub fn steps(catalog: &Catalog, next_value: NextValue) -> Vec<Step> {
+pub fn steps(catalog: &Catalog, position: Position) -> Vec<Step> {
     let is_temporary = |entry: &Entry| {
         catalog.is_temporary(entry) || stage(entry) == Stage::Schemas && entry.name().starts_with(TEMPORARY_PREFIX)
     };
@@ -81,8 +83,11 @@ pub fn steps(catalog: &Catalog, next_value: NextValue) -> Vec<Step> {
 
     dump.push(format!("SET search_path = {PUBLIC_SCHEMA};\nSET TimeZone = 'UTC'"));
     stored.iter().for_each(|entry| dump.make(entry));
-    stored.iter().for_each(|entry| entry.as_table().into_iter().for_each(|it| dump.fill(entry, it, next_value)));
+    stored.iter().for_each(|entry| entry.as_table().into_iter().for_each(|it| dump.fill(entry, it)));
+    stored.iter().for_each(|entry| dump.advance(entry, position));
     derived.iter().for_each(|entry| dump.make(entry));
+    // After the rows, and after the unique indexes that foreign keys may refer to.
+    stored.iter().for_each(|entry| dump.tie(entry));
     entries.retain(|entry| !dump.broken.contains(&entry.id));
     for describe in [Dump::comment, Dump::grant, Dump::give_away] {
         entries.iter().for_each(|entry| describe(&mut dump, entry));
@@ -143,6 +148,7 @@ impl Dump<'_> {
                 format!("ALTER TABLE {name} SET ({})", storage_options(entry).next()?)
             }
             Definition::Connector(Connector::Connection(_)) => catalog.create_sql(entry)? + " WITH (VALIDATE = false)",
+            Definition::Table(table) => catalog.table_sql(entry, table, Vec::new()),
             Definition::View(view) if entry.fault().is_none() => {
                 let whole = catalog.create_sql(entry)?;
                 whole.strip_suffix(&catalog.view_query(view))?.to_owned()
@@ -175,7 +181,7 @@ impl Dump<'_> {
         Vec::from_iter(BTreeSet::from_iter(unqualified.map(|it| self.catalog.name(it.schema).to_owned())))
     }
 
-    fn fill(&mut self, entry: &Entry, table: &Table, next_value: NextValue) {
+    fn fill(&mut self, entry: &Entry, table: &Table) {
         let (name, columns) = (self.catalog.qualified_name(entry.id), entry.columns());
         let quoted = |place: usize| quote_identifier(&columns[place].name);
         // Not every type has an order, and values that are equal may be written differently.
@@ -183,18 +189,47 @@ impl Dump<'_> {
             Some(key) => Vec::from_iter(key.iter().map(|place| quoted(*place))),
             None => Vec::from_iter((0..columns.len()).map(|place| quoted(place) + "::text")),
         };
-        let names = identifiers(columns.iter().map(|column| &column.name));
-        let (list, order) = match columns.is_empty() {
+        let names = identifiers(table.columns.iter().filter(|it| it.generated.is_none()).map(|column| &column.name));
+        let (list, order) = match names.is_empty() {
             true => Default::default(),
             false => (format!(" ({names})"), format!(" ORDER BY {}", order.join(", "))),
         };
         let rows_query = Some(format!("COPY (SELECT {names} FROM {name}{order}) TO STDOUT"));
         self.steps.push(Step { statement: format!("COPY {name}{list} FROM STDIN;"), is_data: true, rows_query });
-        for (place, column) in table.columns.iter().enumerate() {
-            if let Some(next) = column.serial.and_then(|serial| next_value(entry.id, place, serial)) {
-                let statement = format!("ALTER TABLE {name} ALTER COLUMN {} RESTART WITH {next};", quoted(place));
-                self.steps.push(Step { statement, is_data: true, rows_query: None });
-            }
+    }
+
+    /// Brings a sequence, or those of a table's columns, to where they stand.
+    fn advance(&mut self, entry: &Entry, position: Position) {
+        let (Some(entry), name) = (self.catalog.get(entry.id), self.catalog.qualified_name(entry.id)) else { return };
+        let columns = (0..entry.columns().len()).map(Some);
+        for sequence in columns.chain([None]).filter_map(|column| Counted::of(entry, column)) {
+            let Some((value, is_given)) = position(&sequence) else { continue };
+            let next = if is_given { value.checked_add(sequence.serial.increment) } else { Some(value) };
+            let statement = match sequence.column.zip(next.filter(|next| sequence.bounds().contains(next))) {
+                Some((place, next)) => {
+                    let column = quote_identifier(&entry.columns()[place].name);
+                    format!("ALTER TABLE {name} ALTER COLUMN {column} RESTART WITH {next};")
+                }
+                None => {
+                    let schema = entry.record.parent().map(|it| self.catalog.qualified_name(it)).unwrap_or_default();
+                    let name = quote_literal(&format!("{schema}.{}", quote_identifier(&sequence.name())));
+                    format!("SELECT setval({name}, {value}, {is_given});")
+                }
+            };
+            self.steps.push(Step { statement, is_data: true, rows_query: None });
+        }
+    }
+
+    fn tie(&mut self, entry: &Entry) {
+        let (catalog, name) = (self.catalog, self.catalog.qualified_name(entry.id));
+        for constraint in catalog.foreign_key_elements(entry) {
+            self.push(format!("ALTER TABLE {name} ADD {constraint}"));
+        }
+        if let Some((table, column)) = entry.as_sequence().and_then(|sequence| sequence.owned_by)
+            && let Some(column) = catalog.get(table).and_then(|table| table.columns().get(column))
+        {
+            let (table, column) = (catalog.qualified_name(table), quote_identifier(&column.name));
+            self.push(format!("ALTER SEQUENCE {name} OWNED BY {table}.{column}"));
         }
     }
 
@@ -258,6 +293,14 @@ impl Dump<'_> {
                 self.push(format!("ALTER ROLE {} SET {}", quote_identifier(entry.name()), assignment(name, value)));
             }
         }
+        let defaults = catalog.default_grants().map(|(role, it)| {
+            let name = |id| catalog.qualified_name(id);
+            let owners = if it.is_of_all_roles { "ALL ROLES".into() } else { format!("ROLE {}", name(role)) };
+            let place = it.schema.map(|schema| format!(" IN SCHEMA {}", name(schema))).unwrap_or_default();
+            let (privilege, grantee) = (it.grant.privilege.keyword(), it.grant.grantee.map_or("PUBLIC".into(), name));
+            format!("ALTER DEFAULT PRIVILEGES FOR {owners}{place} GRANT {privilege} ON {}S TO {grantee}", it.kind)
+        });
+        BTreeSet::from_iter(defaults).into_iter().for_each(|statement| self.push(statement));
         for entry in catalog.members(Namespace::Settings) {
             if let Definition::Setting(value) = &entry.record.definition {
                 self.push(format!("ALTER SYSTEM SET {}", assignment(entry.name(), value)));

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use freshet_expr::{Scalar, SortKey};
-use freshet_plan::{ColumnDefault, Relation, Shape, TableRules, UniqueKey, bind};
+use freshet_plan::{ColumnDefault, ComputedKey, Relation, Shape, TableRules, UniqueKey, bind};
 use freshet_sql::ast;
 use freshet_value::{Column, Error, Id, Result, SqlState, Type};
 
 use crate::binding::{Reads, WHOLE_ROW, bind_expression, bind_query, columns_in};
-use crate::{Catalog, Cluster, Connector, Definition, Fault, Key, Record, Replica, Table, View, builtin, types};
+use crate::{
+    Catalog, Cluster, Connector, Definition, Expression, Fault, Key, Record, Replica, Table, View, builtin, types,
+};
+
+pub(crate) const GENERATION: &str = "column generation expressions";
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -54,7 +58,7 @@ impl Entry {
                 )?;
                 let columns = view_columns(view, &query.columns)?;
                 order = query.visible_order();
-                relation = Some(Arc::new(query.into_relation()));
+                relation = Some(Arc::new(asserting(query.into_relation(), &view.not_null, &columns)));
                 Some((columns, None))
             }
             Definition::Index(index) => {
@@ -64,6 +68,14 @@ impl Entry {
                         None => {
                             bind_expression(expression, &catalog.shape(index.on)?.columns, None, "index expressions")?.0
                         }
+                    };
+                    let filter = index.filter.as_ref().filter(|_| index.fault.is_none());
+                    let bind = |it| bind_expression(it, &catalog.shape(index.on)?.columns, Some(&Type::Bool), "");
+                    let filter = filter.map(bind).transpose()?.map(|(filter, _)| filter);
+                    reads.extend(filter.iter().flat_map(columns_in).map(|column| (index.on, column)));
+                    let value = match filter.filter(|_| value.can_fail()) {
+                        Some(filter) => Scalar::Case(vec![(filter, value)], Box::new(Scalar::null())),
+                        None => value,
                     };
                     reads.extend(columns_in(&value).into_iter().map(|column| (index.on, column)));
                     key.push(SortKey { value, order: *order });
@@ -78,6 +90,7 @@ impl Entry {
             | Definition::Cluster(_)
             | Definition::Replica(_)
             | Definition::Role(_)
+            | Definition::Sequence(_)
             | Definition::Type(_)
             | Definition::Setting(_) => None,
         };
@@ -170,6 +183,12 @@ impl Entry {
 
     /// Whether rows that were written for `other`, a version of this table, have its form and meet its constraints.
     pub fn stores_like(&self, other: &Self) -> bool {
+        let referrals = |entry: &Self| entry.as_table().map(|table| table.referrals);
+        self.has_rows_like(other) && self.foreign_keys() == other.foreign_keys() && referrals(self) == referrals(other)
+    }
+
+    /// The same, leaving foreign keys aside.
+    pub(crate) fn has_rows_like(&self, other: &Self) -> bool {
         let (Some(own), Some(other)) = (self.as_table(), other.as_table()) else { return self.id == other.id };
         let is_same = |(own, other): (&Key, &Key)| own.collection == other.collection && own.columns == other.columns;
         std::ptr::eq(own, other)
@@ -231,7 +250,10 @@ pub(crate) fn table_columns(table: &Table) -> Result<Vec<Column>> {
 fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
     let mut rules = TableRules::default();
     for (stored, column) in table.columns.iter().zip(columns) {
-        rules.defaults.push(match (&stored.serial, &stored.default) {
+        rules.defaults.push(match (&stored.serial, &stored.fixed_default()) {
+            _ if let Some(expression) = &stored.generated => {
+                ColumnDefault::Generated(bind_expression(expression, columns, Some(&column.ty), GENERATION)?.0)
+            }
             (Some(serial), _) => ColumnDefault::Serial { always: serial.always },
             (None, Some(text)) => {
                 ColumnDefault::Value(bind_default(&freshet_sql::parse_expression(text)?, &column.ty)?)
@@ -246,7 +268,13 @@ fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
                 format!("key \"{}\" has a column that its table lacks", key.name),
             ));
         }
-        rules.keys.push(UniqueKey { name: key.name.clone(), columns: key.columns.clone(), primary: key.primary });
+        let bind = |it: &Expression, ty| bind_expression(it, columns, ty, "index expressions").map(|(bound, _)| bound);
+        let computed = key.computed.as_ref().map(|it| -> Result<_> {
+            let parts = it.parts.iter().map(|part| bind(part, None)).collect::<Result<_>>()?;
+            Ok(ComputedKey { parts, filter: it.filter.as_ref().map(|it| bind(it, Some(&Type::Bool))).transpose()? })
+        });
+        let (name, computed) = (key.name.clone(), computed.transpose()?);
+        rules.keys.push(UniqueKey { name, columns: key.columns.clone(), primary: key.primary, computed });
     }
     for (name, check) in &table.checks {
         rules.checks.push((name.clone(), bind_expression(check, columns, Some(&Type::Bool), "check constraints")?.0));
@@ -256,6 +284,17 @@ fn table_rules(table: &Table, columns: &[Column]) -> Result<TableRules> {
 
 pub(crate) fn bind_default(default: &ast::Expr, ty: &Type) -> Result<Scalar> {
     Ok(bind::scalar(default, "", &[], Some(ty), "DEFAULT expressions")?.0)
+}
+
+/// `rows`, with an error in place of a NULL in any of the columns `not_null`.
+fn asserting(rows: Relation, not_null: &[usize], columns: &[Column]) -> Relation {
+    let checked = |(at, column): (usize, &Column)| {
+        let null =
+            || Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, format!("column \"{}\" must not be null", column.name));
+        let value = Scalar::Column(at);
+        if not_null.contains(&at) { Scalar::Coalesce(vec![value, Scalar::Failure(null())]) } else { value }
+    };
+    if not_null.is_empty() { rows } else { rows.select(columns.iter().enumerate().map(checked).collect()) }
 }
 
 /// Each may hold NULL, since a view may be replaced by one that has NULLs under the views that were bound to it.

@@ -51,7 +51,7 @@ impl<'a> SearchPath<'a> {
     }
 
     /// What `within` finds in the schema that qualifies `name`, or else in the first of those searched.
-    fn look_up<T>(self, name: &Name, within: impl Fn(Id) -> Option<T>) -> Result<Option<T>> {
+    pub fn look_up<T>(self, name: &Name, within: impl Fn(Id) -> Option<T>) -> Result<Option<T>> {
         if let Some(schema) = schema_part(name, name.qualifiers())? {
             let Some(schema) = self.find_schema(schema, name)? else { return Ok(None) };
             self.rights().require(Privilege::Usage, schema).map_err(|error| error.at(name.position()))?;
@@ -142,7 +142,11 @@ impl Names for SearchPath<'_> {
     }
 
     fn relation(&self, name: &Name) -> Result<Arc<Shape>> {
-        let id = self.item_for(Privilege::Select, name)?.id;
+        let entry = self.item_for(Privilege::Select, name)?;
+        if entry.as_sequence().is_some() {
+            return Err(Error::unsupported("reading a sequence as a table").with_hint("Read pg_sequences."));
+        }
+        let id = entry.id;
         self.catalog.readable_shape(id).cloned().map_err(|error| error.at(name.position()))
     }
 

@@ -7,7 +7,7 @@ use freshet_value::{Collation, Error, Id, Members, Order, SqlState, Timestamp, T
 use serde::{Deserialize, Serialize};
 
 use crate::builtin::roles::FIRST_ROLE;
-use crate::{Connector, Grant, Moves, Places, Role};
+use crate::{Connector, ForeignKey, Grant, Moves, Places, Role, Sequence, Serial};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -84,6 +84,7 @@ pub enum Definition {
     Table(Table),
     View(View),
     Index(Index),
+    Sequence(Sequence),
     Connector(Connector),
     Role(Role),
     /// An enum or a composite type.
@@ -143,6 +144,11 @@ pub struct Table {
     /// Counts the columns that were dropped or given a type, so that rows made for another version are known.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub version: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub foreign_keys: Vec<ForeignKey>,
+    /// Counts the foreign keys that were made to refer to it, so that a write which did not know of one is known.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub referrals: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,17 +164,12 @@ pub struct TableColumn {
     pub collation: Collation,
     pub not_null: bool,
     pub default: Option<String>,
+    /// Those that the default names, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sequences: Vec<Id>,
     pub serial: Option<Serial>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Serial {
-    pub always: bool,
-    pub start: i64,
-    pub increment: i64,
-    /// Tells its counter from the table's others. If absent, its column's place does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub counter: Option<usize>,
+    pub generated: Option<Expression>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -181,6 +182,15 @@ pub struct Key {
     /// It comes and goes with the unique index of the same name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub of_index: bool,
+    /// Of an index that is partial or is on expressions. In the second case there are no `columns`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub computed: Option<Computed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Computed {
+    pub parts: Vec<Expression>,
+    pub filter: Option<Expression>,
 }
 
 /// An expression over a relation's row.
@@ -207,6 +217,9 @@ pub struct View {
     /// Of a materialized view, the time of the commit that last gave it a new definition or a new plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_at: Option<Timestamp>,
+    /// The columns of ASSERT NOT NULL.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_null: Vec<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
 }
@@ -244,6 +257,12 @@ pub struct Reference {
 pub struct Index {
     pub on: Id,
     pub key: Vec<(Expression, Order)>,
+    /// The operator class that was written for some parts of the key, by their places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<(usize, String)>,
+    /// Of a partial index. It holds the other rows too, but computes no expression for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Expression>,
     pub placement: Placement,
     /// The collection of the table's key that CREATE UNIQUE INDEX made with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -278,6 +297,12 @@ impl Reference {
 }
 
 impl Table {
+    pub fn has_constraint(&self, name: &str) -> bool {
+        self.keys.iter().any(|key| key.name == name)
+            || self.checks.iter().any(|(check, _)| check == name)
+            || self.foreign_keys.iter().any(|constraint| constraint.name == name)
+    }
+
     /// The keys that were declared as constraints.
     pub fn constraint_keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.iter().filter(|key| !key.of_index)
@@ -339,6 +364,7 @@ impl Record {
             Definition::View(view) => view.references.iter_mut().for_each(|it| it.follow(relation, moves)),
             Definition::Index(index) if index.on == relation => {
                 index.key.iter_mut().for_each(|(part, _)| part.follow(moves));
+                index.filter.iter_mut().for_each(|filter| filter.follow(moves));
             }
             Definition::Connector(Connector::Sink(sink)) if sink.from == relation => {
                 sink.places.follow(sink.spec.columns.len(), moves);
@@ -377,6 +403,18 @@ impl Record {
         uses
     }
 
+    /// The objects that a part of it names, which unlike those that it uses may name it in turn.
+    pub(crate) fn ties(&self) -> Vec<Id> {
+        match &self.definition {
+            Definition::Table(table) => {
+                let sequences = table.columns.iter().flat_map(|column| column.sequences.iter().copied());
+                table.foreign_keys.iter().map(|constraint| constraint.parent).chain(sequences).collect()
+            }
+            Definition::Sequence(sequence) => sequence.owned_by.iter().map(|(table, _)| *table).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The kind of object, as messages name it.
     pub fn noun(&self) -> &'static str {
         match &self.definition {
@@ -387,6 +425,7 @@ impl Record {
             Definition::View(View { maintained: None, .. }) => "view",
             Definition::View(_) => "materialized view",
             Definition::Index(_) => "index",
+            Definition::Sequence(_) => "sequence",
             Definition::Connector(connector) => connector.noun(),
             Definition::Role(_) => "role",
             Definition::Type(_) => "type",

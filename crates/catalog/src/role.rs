@@ -19,6 +19,28 @@ pub struct Role {
     pub password: Option<Verifier>,
     /// What its sessions start with.
     pub settings: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub default_grants: BTreeSet<DefaultGrant>,
+}
+
+/// A grant that the role's new objects get. It counts for nothing once its schema or its grantee is gone.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DefaultGrant {
+    /// Every role's objects get it. Only the first role has such.
+    pub is_of_all_roles: bool,
+    pub schema: Option<Id>,
+    /// As statements spell it. TABLE stands for any relation.
+    pub kind: String,
+    pub grant: Grant,
+}
+
+impl crate::Catalog {
+    /// Those that still count, each after its role.
+    pub(crate) fn default_grants(&self) -> impl Iterator<Item = (Id, &DefaultGrant)> {
+        let roles = self.members(crate::Namespace::Roles).filter_map(|entry| Some((entry.id, entry.as_role()?)));
+        let all = roles.flat_map(|(id, role)| role.default_grants.iter().map(move |it| (id, it)));
+        all.filter(|(_, it)| it.schema.into_iter().chain(it.grant.grantee).all(|id| self.contains(id)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,6 +87,7 @@ impl Definition {
             Self::Schema | Self::Cluster(_) => &[Usage, Create],
             Self::Table(_) => &[Select, Insert, Update, Delete, Truncate],
             Self::View(_) | Self::Builtin => &[Select],
+            Self::Sequence(_) => &[Select, Update, Usage],
             Self::Connector(connector) => match connector {
                 Connector::Secret { .. } | Connector::Connection(_) => &[Usage],
                 Connector::Source(source) if matches!(source.spec, SourceSpec::Webhook(_)) => &[Select, Insert],

@@ -175,7 +175,8 @@ impl Coordinator {
             request.write_rows(draft.row_changes());
         }
         request.restarts.iter().for_each(|(table, restarted)| self.counters.restart(*table, restarted));
-        drops.iter().for_each(|table| self.counters.restart(*table, &Counters::default()));
+        let dropped = draft.iter().flat_map(Draft::dropped);
+        dropped.for_each(|entry| self.counters.restart(entry.id, &Counters::default()));
         group.closes |= draft.is_some() || request.writes.is_empty();
         group.catalog = catalog;
         let mut writes = Vec::new();

@@ -1,19 +1,24 @@
-//! Numbers that are handed out once: object ids and the values of serial columns.
+//! Numbers that are handed out once: object ids and the values of sequences.
 //!
 //! They are outside transactions. The last one handed out is stored with the next commit, so none that was committed
 //! is handed out again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use freshet_catalog::{Serial, builtin};
+use freshet_catalog::{Counted, builtin};
 use freshet_store::{Run, Updates};
-use freshet_value::{Datum, Error, Id, Result, SqlState, Timestamp, Type, row};
+use freshet_value::{Datum, Error, Id, Result, SqlState, Timestamp, row};
 use parking_lot::Mutex;
 
-/// A table, and the number of one of its serial columns.
+/// A sequence and zero, or a table and the number of one of its serial columns.
 type Counter = (Id, usize);
 const OBJECT_IDS: Counter = (builtin::RECORDS, 0);
 const AUDIT_IDS: Counter = (builtin::history::AUDIT_EVENTS, 0);
+
+/// Beside a counter that has been set: it is 1 while that has yet to give its value.
+fn unspent((id, number): Counter) -> Counter {
+    (id, number | 1 << 40)
+}
 
 #[derive(Default)]
 pub struct Counters(Mutex<Values>);
@@ -31,6 +36,21 @@ struct Values {
     displaced: Vec<(Counter, i64)>,
     /// Of a transaction's own: the columns that it has no value of go on as they were.
     is_partial: bool,
+}
+
+impl Values {
+    fn position(&self, counter: Counter) -> Option<(i64, bool)> {
+        Some((*self.last.get(&counter)?, self.last.get(&unspent(counter)) != Some(&1)))
+    }
+
+    fn set(&mut self, counter: Counter, value: i64, is_given: bool) {
+        self.last.insert(counter, value);
+        self.changed.insert(counter);
+        if !is_given || self.last.get(&unspent(counter)) == Some(&1) {
+            self.last.insert(unspent(counter), (!is_given).into());
+            self.changed.insert(unspent(counter));
+        }
+    }
 }
 
 impl Counters {
@@ -60,33 +80,37 @@ impl Counters {
         *values.last.entry(counter).and_modify(|last| *last += 1).or_insert(1)
     }
 
-    /// Nothing once the column's type has no more values.
-    pub fn next(&self, table: Id, column: usize, serial: Serial, ty: &Type) -> Option<i64> {
-        let (mut values, column) = (self.0.lock(), serial.counter.unwrap_or(column));
-        let next =
-            values.last.get(&(table, column)).map_or(Some(serial.start), |last| last.checked_add(serial.increment))?;
-        let fits = match ty {
-            Type::Int2 => i16::try_from(next).is_ok(),
-            Type::Int4 => i32::try_from(next).is_ok(),
-            _ => true,
+    /// Nothing once it has no more values.
+    pub fn next(&self, sequence: &Counted) -> Option<i64> {
+        let (mut values, counter, serial) = (self.0.lock(), sequence.counter(), sequence.serial);
+        let (min, max) = sequence.bounds().into_inner();
+        let next = match values.position(counter) {
+            None => Some(serial.start),
+            Some((next, false)) => Some(next),
+            Some((last, true)) => last.checked_add(serial.increment),
         };
-        values.last.insert((table, column), fits.then_some(next)?);
-        values.changed.insert((table, column));
+        let next = next.filter(|next| if serial.increment > 0 { *next <= max } else { *next >= min });
+        let next = next.or(serial.cycle.then_some(if serial.increment > 0 { min } else { max }))?;
+        values.set(counter, next, true);
         Some(next)
     }
 
-    /// What [`Self::next`] would give, unless the column has given nothing yet.
-    pub fn peek(&self, table: Id, column: usize, serial: Serial) -> Option<i64> {
-        Some(self.0.lock().last.get(&(table, serial.counter.unwrap_or(column)))?.saturating_add(serial.increment))
+    /// Where a counter stands, and whether it has given that value; unless it has not moved.
+    pub fn position(&self, counter: Counter) -> Option<(i64, bool)> {
+        self.0.lock().position(counter)
     }
 
-    /// A transaction's own counters of a table: its `earlier` ones, with another last value for one of them.
-    pub fn restarted_at(earlier: Option<&Self>, counter: Counter, last: i64) -> Self {
+    pub fn set(&self, counter: Counter, value: i64, is_given: bool) {
+        self.0.lock().set(counter, value, is_given);
+    }
+
+    /// A transaction's own counters of an object: its `earlier` ones, with one of them about to give `next`.
+    pub fn restarted_at(earlier: Option<&Self>, counter: Counter, next: i64) -> Self {
         let mut values = Values { is_partial: true, ..Values::default() };
         if let Some(earlier) = earlier.map(|it| it.0.lock()) {
             (values.last, values.is_partial) = (earlier.last.clone(), earlier.is_partial);
         }
-        values.last.insert(counter, last);
+        values.set(counter, next, false);
         Self(Mutex::new(values))
     }
 

@@ -29,6 +29,8 @@ pub enum Extent {
     Whole,
     /// The table as it was, and ranges of its key.
     Keys(Seen, Vec<KeyRange>),
+    /// The same, where all that counts is that each key there which had a row still has one.
+    Present(Seen, Vec<KeyRange>),
     /// The table as it was, and its rows that meet one of these.
     Matching(Seen, Vec<Condition>),
 }
@@ -85,7 +87,7 @@ fn put_in_order(ranges: &mut Vec<KeyRange>) {
 impl Extent {
     /// Whether the rows that were read are the same in `latest`, a later version.
     fn survives(&mut self, blobs: &BlobStore, latest: &Snapshot) -> Result<bool> {
-        let (Self::Keys(seen, _) | Self::Matching(seen, _)) = self else { return Ok(false) };
+        let (Self::Keys(seen, _) | Self::Present(seen, _) | Self::Matching(seen, _)) = self else { return Ok(false) };
         let difference = Difference::new(&seen.snapshot, seen.time, latest);
         let none = |range: &KeyRange, is_read: &mut dyn FnMut(CountedRow) -> bool| {
             let visit =
@@ -94,6 +96,20 @@ impl Extent {
         };
         match self {
             Self::Whole => Ok(false),
+            Self::Present(_, ranges) => {
+                put_in_order(ranges);
+                let is_few = ranges.len() <= 1 + difference.cost() / UPDATES_PER_RANGE;
+                let mut balances = std::collections::HashMap::<Vec<u8>, i64>::new();
+                for range in if is_few { ranges.clone() } else { vec![KeyRange::all()] } {
+                    none(&range, &mut |(key, _, diff)| {
+                        if is_within(ranges, key) {
+                            *balances.entry(key.to_vec()).or_default() += diff;
+                        }
+                        false
+                    })?;
+                }
+                Ok(balances.values().all(|balance| *balance >= 0))
+            }
             Self::Keys(_, ranges) if ranges.len() <= 1 + difference.cost() / UPDATES_PER_RANGE => {
                 ranges.iter().try_fold(true, |so_far, range| Ok(so_far && none(range, &mut |_| true)?))
             }
@@ -142,7 +158,10 @@ impl TableRead {
         }
         match (self.compare(coordinator, &[])?, &mut self.extent) {
             (Comparison::Changed, extent) => *extent = Extent::Whole,
-            (Comparison::SameIn(latest), Extent::Keys(seen, _) | Extent::Matching(seen, _)) => *seen = latest,
+            (
+                Comparison::SameIn(latest),
+                Extent::Keys(seen, _) | Extent::Present(seen, _) | Extent::Matching(seen, _),
+            ) => *seen = latest,
             _ => {}
         }
         Ok(())

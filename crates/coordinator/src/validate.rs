@@ -182,9 +182,9 @@ fn duplicate(table: &Entry, key: &Key, packed: &[u8]) -> Error {
         .iter()
         .filter_map(|column| Some(text::to_string(*datums.get(*column)?, &columns[*column].ty, &TimeZone::UTC)));
     let (names, values) = (names.collect::<Vec<_>>().join(", "), values.collect::<Vec<_>>().join(", "));
-    Error::new(SqlState::UNIQUE_VIOLATION, format!("duplicate key value violates unique constraint \"{}\"", key.name))
-        .with_detail(format!("Key ({names})=({values}) already exists."))
-        .violating(table.name(), &key.name)
+    let message = format!("duplicate key value violates unique constraint \"{}\"", key.name);
+    let error = Error::new(SqlState::UNIQUE_VIOLATION, message).violating(table.name(), &key.name);
+    if key.columns.is_empty() { error } else { error.with_detail(format!("Key ({names})=({values}) already exists.")) }
 }
 
 /// A cursor that stands on a row, and sums the rows of one key at a time.

@@ -18,6 +18,8 @@ pub struct Context {
     pub mz_now: Option<Timestamp>,
     pub parameters: Parameters,
     pub session: Arc<Session>,
+    #[serde(skip)]
+    pub sequences: crate::Sequences,
 }
 
 /// The values of `$1`, `$2` and so on.

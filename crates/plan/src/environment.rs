@@ -16,6 +16,11 @@ pub trait Names {
         self.relation(name)
     }
 
+    /// Whether the statement is one part of a larger one, whose other parts may give its parameters their types.
+    fn is_for_part(&self) -> bool {
+        false
+    }
+
     /// Finds the enum or composite type that `name` means.
     fn defined_type(&self, _name: &freshet_sql::ast::Name) -> Result<Option<Type>> {
         Ok(None)
@@ -67,6 +72,8 @@ pub enum ColumnDefault {
     Value(Scalar),
     /// The next number of the column's own sequence. With `always`, a statement may not give a value.
     Serial { always: bool },
+    /// Computed from the rest of the row, as that is stored.
+    Generated(Scalar),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +81,16 @@ pub struct UniqueKey {
     pub name: String,
     pub columns: Vec<usize>,
     pub primary: bool,
+    /// If present, it stands in for `columns`.
+    pub computed: Option<ComputedKey>,
+}
+
+/// The key of a unique index that is partial, or is on expressions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ComputedKey {
+    pub parts: Vec<Scalar>,
+    /// Only the rows for which it is true have the key.
+    pub filter: Option<Scalar>,
 }
 
 pub trait Objects {

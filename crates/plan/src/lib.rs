@@ -27,7 +27,7 @@ use optimize::{DECORRELATION, OPTIMIZATION};
 use planner::Planner;
 
 pub use access::Restriction;
-pub use environment::{ColumnDefault, Contents, IndexShape, Names, Objects, Shape, TableRules, UniqueKey};
+pub use environment::{ColumnDefault, ComputedKey, Contents, IndexShape, Names, Objects, Shape, TableRules, UniqueKey};
 pub use explain::{Examined, explain_analyzed, explain_plan};
 pub use inspect::KeyReads;
 pub use physical::{

@@ -16,7 +16,7 @@ pub struct Query {
     pub order: Vec<SortKey>,
 }
 
-/// INSERT, UPDATE or DELETE: a query whose rows say what to change.
+/// INSERT, UPDATE, DELETE or MERGE: a query whose rows say what to change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub table: Arc<Shape>,
@@ -27,6 +27,8 @@ pub struct Write {
     pub returning: Vec<(Column, Scalar)>,
     /// Whether the statement names a column of the rows that it writes, and so can tell what they hold.
     pub reads_table: bool,
+    /// The columns whose values it may take from the table, by changing or by deleting a row.
+    pub replaced: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,9 @@ pub enum Action {
     Update,
     /// Each row is an old row, at most as often as it is stored.
     Delete,
+    /// Each row is an old row, then one as for `Insert`, then a number: the place here of what is to be done with them.
+    /// An old row may come more often than it is stored, which is an error.
+    Merge(Vec<Action>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

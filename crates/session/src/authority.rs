@@ -93,7 +93,6 @@ impl<'a> Authority<'a> {
 
     /// A transaction's first read fixes its catalog, which must not let it go on reading after a REVOKE.
     pub fn check_still_readable(&self, work: &Work) -> Result<()> {
-        let (Work::Query(planned) | Work::Analyze(planned) | Work::Write(_, planned)) = work else { return Ok(()) };
         let Some(latest) = self.transaction.hold.as_ref().map(|_| self.transaction.coordinator.catalog()) else {
             return Ok(());
         };
@@ -103,7 +102,8 @@ impl<'a> Authority<'a> {
         }
         // A right that the transaction has given itself is in neither catalog.
         let had = |id: &&Id| then.get(**id).is_some_and(|it| self.rights_in(then).require_readable(it).is_ok());
-        let mut relations = planned.named.iter().filter(had).filter_map(|id| latest.get(*id));
+        let mut relations =
+            work.plans().flat_map(|planned| &planned.named).filter(had).filter_map(|id| latest.get(*id));
         relations.try_for_each(|relation| self.rights_in(&latest).require_readable(relation))
     }
 
@@ -118,14 +118,19 @@ impl<'a> Authority<'a> {
 
     pub fn authorize_write(&self, write: &Write) -> Result<()> {
         let table = self.transaction.catalog().entry(write.table.id)?;
-        let needed: &[Privilege] = match &write.action {
-            Action::Insert { on_conflict: Some(it) } if it.update.is_some() => &[Privilege::Insert, Privilege::Update],
+        let actions =
+            if let Action::Merge(actions) = &write.action { actions } else { std::slice::from_ref(&write.action) };
+        let needed = actions.iter().flat_map(|action| match action {
+            Action::Insert { on_conflict: Some(it) } if it.update.is_some() => {
+                &[Privilege::Insert, Privilege::Update][..]
+            }
             Action::Insert { .. } => &[Privilege::Insert],
             Action::Update => &[Privilege::Update],
             Action::Delete => &[Privilege::Delete],
-        };
+            Action::Merge(_) => &[],
+        });
         let reading = write.reads_table.then_some(&Privilege::Select);
-        needed.iter().chain(reading).try_for_each(|privilege| self.rights().require(*privilege, table))
+        needed.chain(reading).try_for_each(|privilege| self.rights().require(*privilege, table))
     }
 
     /// The detail of a violated constraint shows the row, which a role may be allowed to update and not to read.

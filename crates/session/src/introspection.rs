@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_catalog::builtin::postgres::{self, Viewer};
 use freshet_catalog::builtin::status::{ACTIVITY_LOG, DUMP, SESSIONS, STATEMENT_TOTALS};
-use freshet_catalog::dump;
+use freshet_catalog::{Counted, Privilege, dump};
 use freshet_coordinator::settings::SETTINGS;
 use freshet_expr::{Assignments, Context};
 use freshet_store::{Run, Updates};
@@ -14,6 +14,7 @@ use crate::Session;
 use crate::history::{list_executions, list_totals};
 use crate::others::{backends, list_sessions};
 use crate::planning::planner::Planned;
+use crate::sequences::Dispenser;
 
 type List = fn(&Session) -> Vec<Row>;
 
@@ -39,17 +40,17 @@ pub fn computed_rows(session: &Session, id: Id) -> Option<Run> {
 }
 
 /// Where a serial column has got to tells of its table's rows, so it takes the right to read those.
+fn position(session: &Session, sequence: &Counted) -> Option<(i64, bool)> {
+    let has = |privilege| session.authority().rights().has(privilege, &sequence.entry);
+    Dispenser::new(session).position(sequence).filter(|_| has(Privilege::Select) || has(Privilege::Usage))
+}
+
 fn list_dump(session: &Session) -> Vec<Row> {
-    let (catalog, rights) = (session.transaction.catalog(), session.authority().rights());
-    let next_value = |table, column, serial| {
-        rights.require_readable(catalog.get(table)?).ok()?;
-        session.coordinator.counters.peek(table, column, serial)
-    };
     let row = |(position, step): (i64, dump::Step)| {
         let query = step.rows_query.as_deref().map_or(Datum::Null, Datum::Text);
         Row::from_iter([Datum::Int(position), Datum::Bool(step.is_data), Datum::Text(&step.statement), query])
     };
-    (1..).zip(dump::steps(catalog, &next_value)).map(row).collect()
+    (1..).zip(dump::steps(session.transaction.catalog(), &|it| position(session, it))).map(row).collect()
 }
 
 /// Adds what the plan's functions need to a context that describes the session.
@@ -74,5 +75,7 @@ fn with_viewer<T>(session: &Session, view: impl FnOnce(&Viewer) -> T) -> T {
         settings: &|| settings().collect(),
         stored: &stored,
         backends: &|| backends(session),
+        cursors: &|| session.cursors(),
+        position: &|sequence| position(session, sequence),
     })
 }

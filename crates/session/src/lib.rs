@@ -12,6 +12,8 @@ mod introspection;
 mod limits;
 mod others;
 mod planning;
+mod references;
+mod sequences;
 mod session;
 mod statements;
 mod stream;

@@ -4,13 +4,15 @@ use std::time::Instant;
 
 use freshet_batch::Rows;
 use freshet_coordinator::{RemoteQuery, Waiter};
-use freshet_value::{Diff, Result};
+use freshet_store::{BlobStore, Cursor, Snapshot, Sorter};
+use freshet_value::{Datum, Diff, KeyRange, Result, Timestamp, key};
 
 use crate::Client;
 use crate::statements::subscribe::Feed;
 use crate::watch::Watch;
 
 const ROWS_BETWEEN_CHECKS: u64 = 1024;
+const KEPT_CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Stream {
     rest: Rest,
@@ -24,6 +26,11 @@ enum Rest {
     None,
     Remote(Box<RemoteQuery>),
     Subscription(Box<Feed>),
+    Kept {
+        cursor: Box<Cursor>,
+        /// Keeps the cursor's blobs.
+        _rows: Snapshot,
+    },
 }
 
 /// How much of a stream is wanted.
@@ -53,6 +60,18 @@ impl Stream {
 
     pub fn subscription(feed: Feed) -> Self {
         Self { rest: Rest::Subscription(Box::new(feed)), ..Self::of(Rows::new()) }
+    }
+
+    /// Runs a query to its end, and gives the same rows from the store, so that nothing is held up while they wait.
+    pub fn kept(self, blobs: &BlobStore, watch: &mut Watch) -> Result<Self> {
+        let (mut sorter, mut number) = (Sorter::new(blobs), 0);
+        self.drain(watch, |packed, count, _| {
+            number += 1;
+            sorter.push(&key::pack([Datum::Int(number)]), packed, count)
+        })?;
+        let rows = Snapshot { runs: sorter.finish()? };
+        let cursor = Box::new(rows.read_at(blobs, Timestamp::MAX, &KeyRange::all())?);
+        Ok(Self { rest: Rest::Kept { cursor, _rows: rows }, ..Self::of(Rows::new()) })
     }
 
     /// Waits for a query's first rows, so that an early failure comes while the statement can still be retried.
@@ -116,6 +135,15 @@ impl Stream {
             Rest::None => None,
             Rest::Remote(query) => query.next(watch)?,
             Rest::Subscription(feed) => feed.next(deadline, watch)?,
+            Rest::Kept { cursor, .. } => {
+                let mut rows = Rows::new();
+                while rows.bytes() < KEPT_CHUNK_BYTES
+                    && let Some((_, packed, count)) = cursor.next()?
+                {
+                    rows.push(packed, count);
+                }
+                Some(rows).filter(|rows| !rows.is_empty())
+            }
         };
         let Some(rows) = next else { return Ok(false) };
         (self.chunk, self.entry, self.sent) = (rows, 0, 0);

@@ -16,7 +16,7 @@ use freshet_value::Result;
 
 pub use quoting::{quote_identifier, quote_literal};
 pub use shape::{Shape, parse_shape};
-pub use words::{names_in, without_literals};
+pub use words::{names_in, sequences_in, without_literals};
 
 /// The longest text that is parsed at once.
 pub const MAX_TEXT_BYTES: usize = 32 << 20;
@@ -45,4 +45,14 @@ pub fn parse_query(text: &str) -> Result<ast::Query> {
 /// Parses a text that is one expression.
 pub fn parse_expression(text: &str) -> Result<ast::Expr> {
     parser::parse_all(text, |parser| parser.expression())
+}
+
+/// Parses a text that is one name, in which even a reserved word needs no quotes.
+pub fn parse_name(text: &str) -> Result<ast::Name> {
+    parser::parse_all(text, |parser| parser.dotted_labels())
+}
+
+/// `SELECT columns FROM relation`, or `SELECT *` if there are none.
+pub fn select_from(relation: ast::Name, columns: Vec<ast::Identifier>) -> ast::Query {
+    parser::select_from(relation, columns)
 }

@@ -52,6 +52,29 @@ pub fn names_in(text: &str) -> Vec<(String, Range<usize>)> {
     leading_tokens(text, &folded).0.iter().filter_map(name).collect()
 }
 
+/// Each sequence that a call of `nextval` or its kin names by a literal, and where that stands, with any `::regclass`.
+pub fn sequences_in(text: &str) -> Vec<(String, Range<usize>)> {
+    let folded = text.to_ascii_lowercase();
+    let (tokens, _) = leading_tokens(text, &folded);
+    let named = |start: usize| {
+        let [Token { text: "nextval" | "currval" | "setval", .. }, Token { text: "(", .. }, name, rest @ ..] =
+            &tokens[start..]
+        else {
+            return None;
+        };
+        let end = match rest {
+            [Token { text: "::", .. }, ty @ Token { text: "regclass", .. }, Token { text: ")" | ",", .. }, ..] => {
+                ty.end()
+            }
+            [Token { text: ")" | ",", .. }, ..] => name.end(),
+            _ => return None,
+        };
+        let quoted = (name.kind == Kind::String).then(|| &text[name.position..name.end()])?;
+        Some((unquote(quoted, '\'').ok()?, name.position..end))
+    };
+    (0..tokens.len()).filter_map(named).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -26,6 +26,7 @@ impl SqlState {
     pub const INVALID_DATETIME_FORMAT: Self = Self(*b"22007");
     pub const DATETIME_FIELD_OVERFLOW: Self = Self(*b"22008");
     pub const INVALID_TIME_ZONE_DISPLACEMENT_VALUE: Self = Self(*b"22009");
+    pub const SEQUENCE_GENERATOR_LIMIT_EXCEEDED: Self = Self(*b"2200H");
     pub const SUBSTRING_ERROR: Self = Self(*b"22011");
     pub const DIVISION_BY_ZERO: Self = Self(*b"22012");
     pub const INVALID_PRECEDING_OR_FOLLOWING_SIZE: Self = Self(*b"22013");
@@ -96,6 +97,7 @@ impl SqlState {
     pub const GROUPING_ERROR: Self = Self(*b"42803");
     pub const DATATYPE_MISMATCH: Self = Self(*b"42804");
     pub const WRONG_OBJECT_TYPE: Self = Self(*b"42809");
+    pub const INVALID_FOREIGN_KEY: Self = Self(*b"42830");
     pub const CANNOT_COERCE: Self = Self(*b"42846");
     pub const UNDEFINED_FUNCTION: Self = Self(*b"42883");
     pub const GENERATED_ALWAYS: Self = Self(*b"428C9");

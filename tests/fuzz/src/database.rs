@@ -62,6 +62,7 @@ impl Database {
             Statement::Insert(insert) => self.write(bind::insert(insert, &names, parameters)?),
             Statement::Update(update) => self.write(bind::update(update, &names, parameters)?),
             Statement::Delete(delete) => self.write(bind::delete(delete, &names, parameters)?),
+            Statement::Merge(merge) => self.write(bind::merge(merge, &names, parameters)?),
             Statement::Definition(definition) => match **definition {
                 // These would connect to whatever address the input has.
                 Definition::CreateConnector(_) | Definition::ValidateConnection(_) => Ok(()),

@@ -86,6 +86,8 @@ impl Index {
             key: self.key.split(", ").map(part).collect(),
             placement,
             unique: None,
+            classes: Vec::new(),
+            filter: None,
             fault: None,
         }
     }
@@ -113,6 +115,7 @@ impl View {
             columns: column_names(self.like),
             maintained: None,
             replaced_at: None,
+            not_null: Vec::new(),
             fault: None,
         }
     }

@@ -279,10 +279,11 @@ fn indexes(catalog: &Catalog, entry: &Entry, emit: Emit) {
     }
 }
 
-fn columns(_: &Catalog, entry: &Entry, emit: Emit) {
+fn columns(catalog: &Catalog, entry: &Entry, emit: Emit) {
     let id = entry.id.to_string();
     for (place, column) in entry.columns().iter().enumerate() {
-        let default = maybe(entry.as_table().and_then(|table| table.columns[place].default.as_deref()));
+        let default = entry.as_table().and_then(|table| catalog.default_sql(&table.columns[place]));
+        let default = maybe(default.as_deref());
         let (ty, oid, modifier) = (column.ty.without_modifier().to_string(), column.ty.oid(), column.ty.typmod());
         let (name, position) = (Text(&column.name), Int(place as i64 + 1));
         emit(&[

@@ -11,6 +11,9 @@ use crate::{Definition, Entry, TEMPORARY_PREFIX};
 
 impl Ddl<'_> {
     pub(super) fn alter(&mut self, alter: &ast::Alter) -> Result<FollowUp> {
+        if let AlterAction::Sequence(options) = &alter.action {
+            return self.alter_sequence(&alter.name, alter.if_exists, options);
+        }
         let is_general =
             matches!(alter.action, AlterAction::Rename(_) | AlterAction::RenameColumn { .. } | AlterAction::Owner(_));
         let entry = match self.names().find(&alter.name) {
@@ -39,6 +42,7 @@ impl Ddl<'_> {
                 self.rename(entry.id, &to.text)?;
                 self.follow_index(&entry)?;
             }
+            AlterAction::Sequence(_) => {}
             AlterAction::SetStorage(storage) => self.set_storage(entry.id, storage)?,
             AlterAction::ResetStorage { history, rows } => self.reset_storage(entry.id, *history, *rows)?,
             AlterAction::Owner(to) => self.alter_owner(&entry, to)?,

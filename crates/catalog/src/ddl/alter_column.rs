@@ -1,6 +1,7 @@
 //! ALTER TABLE ... DROP COLUMN, and ALTER COLUMN ... TYPE and RESTART.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use freshet_plan::{Names, bind};
 use freshet_sql::ast::{self, Identifier};
@@ -9,27 +10,39 @@ use freshet_value::{Column, Error, Result, SqlState, Type};
 
 use super::alter_table::Alteration;
 use super::drop::listed;
-use super::table::{check_serial_type, plain_column};
+use super::table::{check_serial_type, generated_from, plain_column};
 use super::{Ddl, FollowUp};
 use crate::binding::{bind_expression, columns_in};
 use crate::entry::{bind_default, table_columns};
-use crate::{Entry, Moves, TableColumn};
+use crate::{Counted, Entry, Expression, Key, Moves, TableColumn};
 
 impl Ddl<'_> {
     /// The keys, checks and indexes that have the column go with it.
     pub(super) fn drop_column(&mut self, alteration: &mut Alteration, at: usize, cascade: bool) -> Result<()> {
+        let what = format!("column \"{}\" of {}", alteration.table.columns[at].name, alteration.before.describe());
+        if let Some(&reader) = generated_from(&alteration.table, at)?.first() {
+            self.cascade_to(&format!("column \"{}\"", alteration.table.columns[reader].name), &what, cascade)?;
+            self.drop_column(alteration, reader, cascade)?;
+            return self.drop_column(alteration, at - usize::from(reader < at), cascade);
+        }
+        let columns = table_columns(&alteration.table)?;
+        let reads =
+            |it: &Expression| bind_expression(it, &columns, None, "").is_ok_and(|it| columns_in(&it.0).contains(&at));
+        let has_column = |key: &Key| {
+            key.columns.contains(&at) || key.computed.iter().flat_map(|it| it.parts.iter().chain(&it.filter)).any(reads)
+        };
+        alteration.table.foreign_keys.retain(|constraint| constraint.columns.iter().all(|(column, _)| *column != at));
+        self.drop_keys(alteration, has_column, &what, cascade)?;
         let Alteration { before, table, origins, values, .. } = alteration;
         if let Some(origin) = origins[at] {
             self.drop_readers(before, origin, cascade)?;
         }
-        let columns = table_columns(table)?;
         let mut checks = Vec::new();
         for (name, check) in std::mem::take(&mut table.checks) {
             if !columns_in(&bind_expression(&check, &columns, Some(&Type::Bool), "")?.0).contains(&at) {
                 checks.push((name, check));
             }
         }
-        table.keys.retain(|key| !key.columns.contains(&at));
         for (place, column) in table.columns.iter_mut().enumerate() {
             column.serial.iter_mut().for_each(|serial| serial.counter = serial.counter.or(Some(place)));
         }
@@ -41,6 +54,16 @@ impl Ddl<'_> {
         let moves = Moves::new(&columns, table.columns.iter().map(|it| it.name.clone()).collect(), &kept);
         checks.iter_mut().for_each(|(_, check)| check.follow(&moves));
         table.keys.iter_mut().flat_map(|key| &mut key.columns).for_each(|place| *place -= usize::from(*place > at));
+        let computed = table
+            .keys
+            .iter_mut()
+            .flat_map(|key| &mut key.computed)
+            .flat_map(|it| it.parts.iter_mut().chain(&mut it.filter));
+        computed.chain(table.columns.iter_mut().flat_map(|it| &mut it.generated)).for_each(|it| it.follow(&moves));
+        for constraint in &mut table.foreign_keys {
+            let places = constraint.columns.iter_mut().map(|(column, _)| column).chain(&mut constraint.reset);
+            places.for_each(|place| *place -= usize::from(*place > at));
+        }
         table.checks = checks;
         table.version += 1;
         Ok(())
@@ -72,6 +95,9 @@ impl Alteration {
         let Some(origin) = self.origins[at].filter(|_| !self.retyped.contains(name)) else {
             return Err(Error::unsupported(format!("altering the type of column \"{name}\" twice")).at(*position));
         };
+        if !generated_from(&self.table, at)?.is_empty() {
+            return Err(Error::unsupported("altering the type of a column that a generated column reads").at(*position));
+        }
         let (ty, type_modifier) = bind::column_type(ty, names)?;
         let collation = collation.as_ref().map(|name| bind::collation(name, &ty)).transpose()?.unwrap_or_default();
         let uncastable = |what: &str, hint: String| {
@@ -101,9 +127,17 @@ impl Alteration {
                 .map_err(|error| error.without_position())
                 .map_err(uncastable("default for column", "DROP DEFAULT first, and set a new one after.".into()))?;
         }
-        let TableColumn { not_null, default, serial, .. } = column.clone();
-        *column =
-            TableColumn { type_modifier, collation, not_null, default, serial, ..plain_column(name.clone(), &ty)? };
+        let TableColumn { not_null, default, sequences, serial, generated, .. } = column.clone();
+        *column = TableColumn {
+            type_modifier,
+            collation,
+            not_null,
+            default,
+            sequences,
+            serial,
+            generated,
+            ..plain_column(name.clone(), &ty)?
+        };
         self.values[at] = Some(value);
         self.retyped.push(name.clone());
         self.table.version += 1;
@@ -111,24 +145,12 @@ impl Alteration {
     }
 }
 
-pub(super) fn restart(table: &Entry, name: &Identifier, next: Option<i64>) -> Result<FollowUp> {
-    let column = table.column(name)?;
-    let serial = table.as_table().and_then(|it| it.columns[column].serial).ok_or_else(|| {
+pub(super) fn restart(table: &Arc<Entry>, name: &Identifier, next: Option<i64>) -> Result<FollowUp> {
+    let sequence = Counted::of(table, Some(table.column(name)?)).ok_or_else(|| {
         let message = format!("column \"{}\" of relation \"{}\" is not an identity column", name.text, table.name());
-        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).at(name.position)
-    })?;
-    let next = next.unwrap_or(serial.start);
-    let fits = |value: i64| match table.columns()[column].ty {
-        Type::Int2 => i16::try_from(value).is_ok(),
-        Type::Int4 => i32::try_from(value).is_ok(),
-        _ => true,
-    };
-    // One step past the end is how a dump says that a column has used up its numbers.
-    let last = next.checked_sub(serial.increment).filter(|last| fits(next) || fits(*last)).ok_or_else(|| {
-        let message = format!("RESTART value ({next}) is out of range for column \"{}\"", name.text);
-        Error::new(SqlState::INVALID_PARAMETER_VALUE, message).at(name.position)
-    })?;
-    Ok(FollowUp::Restart { table: table.id, counter: serial.counter.unwrap_or(column), last })
+        Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+    });
+    sequence.and_then(|sequence| super::sequence::restart(&sequence, next)).map_err(|error| error.at(name.position))
 }
 
 /// A default that is a quoted literal has the type of its column, and must not be read again as the new one.

@@ -62,8 +62,50 @@ impl Ddl<'_> {
             }
             self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {list}")));
         }
+        let owned = doomed.iter().flat_map(|id| catalog.tied_to(*id)).filter(|it| it.as_sequence().is_some());
+        let doomed = &doomed | &BTreeSet::from_iter(owned.map(|sequence| sequence.id));
+        doomed.iter().filter_map(|id| catalog.get(*id)).try_for_each(|entry| self.untie(entry, &doomed, cascade))?;
         doomed.iter().for_each(|id| self.draft.remove(*id));
         doomed.iter().filter_map(|id| catalog.get(*id)).try_for_each(|entry| self.follow_index(entry))
+    }
+
+    /// Takes from the tables that stay the foreign keys and the defaults that need `entry`.
+    fn untie(&mut self, entry: &Entry, doomed: &BTreeSet<Id>, cascade: bool) -> Result<()> {
+        let catalog = self.draft.catalog().clone();
+        let (parent, key) = match &entry.record.definition {
+            Definition::Index(index) if index.unique.is_none() => return Ok(()),
+            Definition::Index(index) => (index.on, index.unique),
+            _ => (entry.id, None),
+        };
+        let referrers = catalog
+            .referrers(parent)
+            .filter(|(child, it)| !doomed.contains(&child.id) && key.is_none_or(|key| it.key == key));
+        self.drop_foreign_keys(
+            referrers.map(|(child, it)| (child.clone(), it.name.clone())).collect(),
+            &entry.describe(),
+            cascade,
+        )?;
+        for user in catalog.tied_to(entry.id).filter(|user| entry.as_sequence().is_some() && !doomed.contains(&user.id))
+        {
+            self.cascade_to(&format!("a default of {}", user.describe()), &entry.describe(), cascade)?;
+            self.edit_table(user.id, |table| {
+                let columns = table.columns.iter_mut().filter(|column| column.sequences.contains(&entry.id));
+                columns.for_each(|column| (column.default, column.sequences) = (None, Vec::new()));
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Tells that `dependent` goes with `what`; or without `cascade`, fails.
+    pub(super) fn cascade_to(&mut self, dependent: &str, what: &str, cascade: bool) -> Result<()> {
+        if !cascade {
+            let message = format!("cannot drop {what} because other objects depend on it");
+            return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
+                .with_detail(format!("This depends on it: {dependent}."))
+                .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
+        }
+        self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, format!("drop cascades to {dependent}")));
+        Ok(())
     }
 }
 

@@ -7,7 +7,8 @@ use freshet_sql::ast::{Identifier, Name, ObjectKind, Securables};
 use freshet_value::{Error, Id, Result, SqlState};
 
 use super::{Ddl, changeable, resolve};
-use crate::{DATABASE, Definition, Entry, Grant, Namespace, Privilege};
+use crate::builtin::roles::FIRST_ROLE;
+use crate::{DATABASE, DefaultGrant, Definition, Entry, Grant, Namespace, Privilege};
 
 impl Ddl<'_> {
     pub(super) fn grant(
@@ -23,12 +24,16 @@ impl Ddl<'_> {
                 let privileges = chosen(words, entry.record.definition.privileges(), &entry.describe())?;
                 self.grant_on(granted, &privileges, &entry, grantees)
             }),
-            Securables::RelationsIn(schemas) => {
-                let privileges = chosen(words, Definition::Table(Default::default()).privileges(), "tables")?;
+            Securables::RelationsIn(schemas) | Securables::SequencesIn(schemas) => {
+                let kind = if let Securables::RelationsIn(_) = on { ObjectKind::Table } else { ObjectKind::Sequence };
+                let privileges = chosen_for_all(words, kind)?;
+                let is_meant = |it: &Entry| {
+                    if kind == ObjectKind::Table { it.shape.is_some() } else { it.as_sequence().is_some() }
+                };
                 let catalog = self.draft.catalog().clone();
                 for name in schemas {
                     let schema = changeable(self.names().schema(name)?, name.position())?.id;
-                    for entry in catalog.members(Namespace::In(schema)).filter(|entry| entry.shape.is_some()) {
+                    for entry in catalog.members(Namespace::In(schema)).filter(|it| is_meant(it)) {
                         self.owned(entry, name.position())?;
                         self.grant_on(granted, &privileges, entry, grantees)?;
                     }
@@ -47,6 +52,76 @@ impl Ddl<'_> {
                 self.grant_on_system(granted, &chosen(words, &possible, "the system")?, grantees)
             }
         }
+    }
+
+    /// No `owners` is all roles.
+    pub(super) fn alter_default_privileges(
+        &mut self,
+        granted: bool,
+        words: &[Identifier],
+        (owners, schemas, kind): (Option<&[Identifier]>, &[Name], ObjectKind),
+        grantees: &[Identifier],
+    ) -> Result<()> {
+        if let (Some(schema), ObjectKind::Schema | ObjectKind::Cluster) = (schemas.first(), kind) {
+            let message = format!("IN SCHEMA does not apply to {}S", kind.keywords());
+            return Err(Error::new(SqlState::INVALID_GRANT_OPERATION, message).at(schema.position()));
+        }
+        let role = |name: &Identifier| {
+            let role = self.named_role(name)?;
+            self.rights().require_member(if role.id == FIRST_ROLE {
+                &role
+            } else {
+                changeable(&role, name.position)?
+            })?;
+            Ok(role.id)
+        };
+        let roles: Vec<Id> = match owners {
+            Some(owners) => owners.iter().map(role).collect::<Result<_>>()?,
+            None => self
+                .rights()
+                .require_superuser("alter the default privileges of all roles")
+                .map(|()| vec![FIRST_ROLE])?,
+        };
+        let mut places =
+            schemas.iter().map(|name| Ok(Some(self.names().schema(name)?.id))).collect::<Result<Vec<_>>>()?;
+        places.resize(places.len().max(1), None);
+        let mut changed = Vec::new();
+        for name in grantees {
+            let grantee = (name.text != "public").then(|| self.named_role(name).map(|role| role.id)).transpose()?;
+            for privilege in chosen_for_all(words, kind)? {
+                let (is_of_all_roles, grant) = (owners.is_none(), Grant { grantee, privilege });
+                changed.extend(places.iter().map(|&schema| DefaultGrant {
+                    is_of_all_roles,
+                    schema,
+                    kind: kind.keywords().into(),
+                    grant,
+                }));
+            }
+        }
+        roles.into_iter().try_for_each(|id| {
+            self.edit_role(id, |role| {
+                changed.iter().for_each(|it| switch(&mut role.default_grants, it.clone(), granted))
+            })
+        })
+    }
+
+    /// What ALTER DEFAULT PRIVILEGES has promised a new object.
+    pub(super) fn default_grants(&self, namespace: Namespace, definition: &Definition) -> BTreeSet<Grant> {
+        let kind = match definition {
+            Definition::Sequence(_) => ObjectKind::Sequence,
+            Definition::Schema => ObjectKind::Schema,
+            Definition::Cluster(_) => ObjectKind::Cluster,
+            Definition::Connector(crate::Connector::Connection(_)) => ObjectKind::Connection,
+            Definition::Connector(crate::Connector::Secret { .. }) => ObjectKind::Secret,
+            _ => ObjectKind::Table,
+        };
+        let applies = |(role, it): &(Id, &DefaultGrant)| {
+            (it.is_of_all_roles || *role == self.role)
+                && it.schema.is_none_or(|schema| namespace == Namespace::In(schema))
+                && it.kind == kind.keywords()
+                && definition.privileges().contains(&it.grant.privilege)
+        };
+        self.draft.catalog().default_grants().filter(applies).map(|(_, it)| it.grant).collect()
     }
 
     fn securable(&self, kind: ObjectKind, name: &Name) -> Result<&Arc<Entry>> {
@@ -146,6 +221,17 @@ impl Ddl<'_> {
         let role = self.named_role(name)?;
         self.rights().require_member(changeable(&role, name.position)?).map(|()| role.id)
     }
+}
+
+/// The same as [`chosen`], for all objects of a kind.
+fn chosen_for_all(words: &[Identifier], kind: ObjectKind) -> Result<Vec<Privilege>> {
+    let possible = match kind {
+        ObjectKind::Table => Definition::Table(Default::default()).privileges(),
+        ObjectKind::Sequence => &[Privilege::Select, Privilege::Update, Privilege::Usage],
+        ObjectKind::Schema | ObjectKind::Cluster => Definition::Schema.privileges(),
+        _ => &[Privilege::Usage],
+    };
+    chosen(words, possible, &format!("{}s", kind.keywords().to_lowercase()))
 }
 
 /// The privileges that `words` name, or with none, all that are `possible`.

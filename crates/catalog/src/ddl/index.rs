@@ -3,11 +3,11 @@
 use freshet_expr::{Scalar, Volatility};
 use freshet_plan::{Shape, bind};
 use freshet_sql::{ast, quote_identifier};
-use freshet_value::{Error, Order, Result, SqlState};
+use freshet_value::{Error, Order, Result, SqlState, Type};
 
 use super::{Ddl, FollowUp, unused_name};
 use crate::binding::bind_expression;
-use crate::{Definition, Expression, Index, Privilege};
+use crate::{Computed, Definition, Expression, Index, Privilege};
 
 impl Ddl<'_> {
     pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<FollowUp> {
@@ -34,21 +34,55 @@ impl Ddl<'_> {
         if !self.claim(namespace, &name, position, create.if_not_exists)? {
             return Ok(FollowUp::None);
         }
-        let column = |(part, _): &(Expression, Order)| match bind_expression(part, &shape.columns, None, "") {
-            Ok((Scalar::Column(column), _)) => Some(column),
-            _ => None,
-        };
-        let unique =
-            create.unique.then(|| self.add_index_key(&on, &name, key.iter().map(column).collect())).transpose()?;
-        self.create(namespace, &name, Definition::Index(Index { on: on.id, key, placement, unique, fault: None }))?;
+        let filter = create.filter.as_ref().map(|filter| self.index_filter(&shape, filter)).transpose()?;
+        let bound =
+            key.iter().map(|(part, _)| part).chain(&filter).map(|it| bind_expression(it, &shape.columns, None, ""));
+        let bound = bound.collect::<Result<Vec<(Scalar, Type)>>>()?;
+        let mut classes = Vec::new();
+        for (place, written) in create.keys.iter().flatten().enumerate() {
+            classes.extend(
+                written
+                    .class
+                    .as_ref()
+                    .map(|class| operator_class(class, &bound[place].1))
+                    .transpose()?
+                    .flatten()
+                    .map(|it| (place, it)),
+            );
+        }
+        let mut unique = None;
+        if create.unique {
+            // Every writer must come to the same key.
+            if bound.iter().any(|(value, _)| value.reads_zone()) {
+                return Err(mutable_key());
+            }
+            let columns: Option<Vec<_>> = bound[..key.len()].iter().map(|(value, _)| value.as_column()).collect();
+            let parts = key.iter().map(|(part, _)| part.clone()).collect();
+            let computed = (columns.is_none() || filter.is_some()).then(|| Computed { parts, filter: filter.clone() });
+            unique = Some(self.add_index_key(&on, &name, columns.unwrap_or_default(), computed)?);
+        }
+        self.create(
+            namespace,
+            &name,
+            Definition::Index(Index { on: on.id, key, classes, filter, placement, unique, fault: None }),
+        )?;
         let values = (0..shape.columns.len()).map(|column| Some(Scalar::Column(column))).collect();
         Ok(if create.unique { FollowUp::Rewrite { before: on, values } } else { FollowUp::None })
+    }
+
+    fn index_filter(&self, shape: &Shape, filter: &ast::Spanned<ast::Expr>) -> Result<Expression> {
+        let (bound, _) =
+            bind::scalar(&filter.node, &shape.name, &shape.columns, Some(&Type::Bool), "index predicates")?;
+        if bound.volatility() != Volatility::Immutable {
+            return Err(mutable_key().at(filter.span.start));
+        }
+        Ok(expression(shape, self.text[filter.span.clone()].to_owned()))
     }
 
     /// The key, and the part of a name that tells of it.
     fn given_key(&self, shape: &Shape, keys: &[ast::IndexKey]) -> Result<(Vec<(Expression, Order)>, String)> {
         let (mut key, mut words) = (Vec::new(), Vec::new());
-        for ast::IndexKey { expr, descending, nulls_first } in keys {
+        for ast::IndexKey { expr, descending, nulls_first, .. } in keys {
             let (scalar, _) = bind::scalar(&expr.node, &shape.name, &shape.columns, None, "index expressions")?;
             if scalar.volatility() != Volatility::Immutable {
                 return Err(mutable_key().at(expr.span.start));
@@ -59,6 +93,28 @@ impl Ddl<'_> {
         }
         Ok((key, words.join("_")))
     }
+}
+
+/// The class's name, unless it is the type's own. Text sorts by code point anyway, so none changes the index.
+fn operator_class(class: &ast::Name, ty: &Type) -> Result<Option<String>> {
+    let name = class.last();
+    let of = name.strip_suffix("_pattern_ops").or_else(|| name.strip_suffix("_ops")).unwrap_or_default();
+    let is_text = matches!(of, "text" | "varchar" | "bpchar");
+    if !is_text
+        && (name.ends_with("_pattern_ops") || of != "array" && Type::scalars().all(|it| it.catalog_name() != of))
+    {
+        return Err(Error::unsupported(format!("the operator class \"{class}\"")).at(class.position()));
+    }
+    let fits = match ty {
+        Type::Text | Type::Varchar(_) => is_text,
+        Type::Array(_) => of == "array",
+        _ => of == ty.catalog_name(),
+    };
+    if !fits {
+        let message = format!("operator class \"{class}\" does not accept data type {}", ty.without_modifier());
+        return Err(Error::new(SqlState::DATATYPE_MISMATCH, message).at(class.position()));
+    }
+    Ok(name.ends_with("_pattern_ops").then(|| name.to_owned()))
 }
 
 pub(super) fn mutable_key() -> Error {

@@ -8,11 +8,13 @@ mod cluster;
 mod connection;
 mod dependents;
 mod drop;
+mod foreign_key;
 mod grant;
 mod index;
 pub mod migrations;
 mod retention;
 mod role;
+mod sequence;
 mod source;
 mod source_table;
 mod table;
@@ -69,11 +71,10 @@ pub enum FollowUp {
     Hydrate {
         view: Id,
     },
-    /// Have a serial column go on as if `last` were the last value that it gave.
+    /// Have a sequence, or that of a table's column, give `next` next.
     Restart {
-        table: Id,
-        counter: usize,
-        last: i64,
+        counter: (Id, usize),
+        next: i64,
     },
     /// After the commit, wait for the cluster's resize to end.
     AwaitResize {
@@ -93,6 +94,7 @@ pub fn tag(definition: &ast::Definition) -> String {
         ast::Definition::ValidateConnection(_) => "VALIDATE CONNECTION".into(),
         ast::Definition::Access(access) => role::tag(access).into(),
         ast::Definition::CreateType { .. } => "CREATE TYPE".into(),
+        ast::Definition::CreateSequence { .. } => "CREATE SEQUENCE".into(),
         ast::Definition::CreateSchema { .. } => "CREATE SCHEMA".into(),
         ast::Definition::CreateCluster { .. } => "CREATE CLUSTER".into(),
         ast::Definition::CreateReplica { .. } => "CREATE CLUSTER REPLICA".into(),
@@ -123,6 +125,9 @@ impl Ddl<'_> {
             ast::Definition::ValidateConnection(name) => self.validate_connection(name),
             ast::Definition::Access(access) => self.access(access),
             ast::Definition::CreateType { name, members } => self.create_type(name, members),
+            ast::Definition::CreateSequence { name, if_not_exists, options } => {
+                return self.create_sequence(name, *if_not_exists, options);
+            }
             ast::Definition::CreateSchema { name, if_not_exists } => self.create_schema(name, *if_not_exists),
             ast::Definition::CreateCluster { name, if_not_exists, options } => {
                 self.create_cluster(name, *if_not_exists, options)
@@ -180,7 +185,8 @@ impl Ddl<'_> {
     /// The record of a new object, with its owner.
     fn record(&self, namespace: Namespace, name: &str, definition: Definition) -> Record {
         let owner = self.whole_of(namespace, &definition).map_or(self.role, |whole| whole.record.owner);
-        Record { owner, ..Record::new(namespace, name, definition) }
+        let grants = self.default_grants(namespace, &definition);
+        Record { owner, grants, ..Record::new(namespace, name, definition) }
     }
 
     fn create(&mut self, namespace: Namespace, name: &str, definition: Definition) -> Result<Arc<Entry>> {
@@ -284,6 +290,9 @@ pub fn resolve<'a>(names: SearchPath<'a>, kind: ObjectKind, name: &Name) -> Resu
                     .with_hint("It follows the upstream, and goes with the last table or view that has it."))
             }
         },
+        (ObjectKind::Sequence, _) if names.find(name)?.is_none() && names.find_sequence(name)?.is_some() => {
+            Err(Error::unsupported("doing this to the sequence of a serial or identity column"))
+        }
         (ObjectKind::Index | ObjectKind::Secret | ObjectKind::Connection | ObjectKind::Sink, _) => {
             names.find(name)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))
         }

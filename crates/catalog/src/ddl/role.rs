@@ -23,6 +23,7 @@ pub(super) fn tag(access: &Access) -> &'static str {
         Access::Membership { granted: false, .. } => "REVOKE ROLE",
         Access::Privileges { granted: true, .. } => "GRANT",
         Access::Privileges { granted: false, .. } => "REVOKE",
+        Access::DefaultPrivileges { .. } => "ALTER DEFAULT PRIVILEGES",
         Access::ReassignOwned { .. } => "REASSIGN OWNED",
         Access::DropOwned { .. } => "DROP OWNED",
     }
@@ -38,6 +39,9 @@ impl Ddl<'_> {
                 members.iter().try_for_each(|member| self.change_membership(*granted, roles, member))
             }
             Access::Privileges { granted, privileges, on, grantees } => self.grant(*granted, privileges, on, grantees),
+            Access::DefaultPrivileges { owners, schemas, granted, privileges, kind, grantees } => {
+                self.alter_default_privileges(*granted, privileges, (owners.as_deref(), schemas, *kind), grantees)
+            }
             Access::ReassignOwned { from, to } => from.iter().try_for_each(|role| self.reassign_owned(role, to)),
             Access::DropOwned { roles, cascade } => self.drop_owned(roles, *cascade),
         }

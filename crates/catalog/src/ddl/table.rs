@@ -1,12 +1,14 @@
 //! CREATE TABLE: columns and constraints.
 
+use freshet_expr::Volatility;
 use freshet_plan::bind;
 use freshet_sql::ast::{self, ConstraintKind, Identifier};
 use freshet_value::{Error, Id, Result, SqlState, Type};
 
+use super::sequence::numbered;
 use super::{Ddl, FollowUp, column_names, duplicate_column, unused_name, without_parameters};
 use crate::binding::columns_in;
-use crate::entry::{bind_default, table_columns};
+use crate::entry::{GENERATION, table_columns};
 use crate::{Definition, Expression, Key, Serial, Table, TableColumn};
 
 pub(super) const MAX_COLUMNS: usize = 1600;
@@ -28,10 +30,40 @@ impl Ddl<'_> {
         for column in &create.columns {
             self.add_column(&mut table, column)?;
         }
+        for column in &create.columns {
+            self.add_generation(name, &mut table, column)?;
+        }
         for constraint in &create.constraints {
             self.add_constraint(id, name, &mut table, constraint)?;
         }
         self.draft.put(id, self.record(namespace, name, Definition::Table(table)))?;
+        self.add_foreign_keys(id, &create.constraints)?;
+        // It has no row that could break them.
+        self.edit_table(id, |table| table.foreign_keys.iter_mut().for_each(|constraint| constraint.is_valid = true))
+    }
+
+    /// Makes a column that has been added a generated one, if its definition says so.
+    pub(super) fn add_generation(
+        &self,
+        name: &str,
+        table: &mut Table,
+        definition: &ast::ColumnDefinition,
+    ) -> Result<()> {
+        let Some(written) = &definition.generated else { return Ok(()) };
+        let columns = table_columns(table)?;
+        let Some(place) = columns.iter().position(|column| column.name == definition.name.text) else { return Ok(()) };
+        let (bound, _) = bind::scalar(&written.node, name, &columns, Some(&columns[place].ty), GENERATION)?;
+        let invalid = |message| Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message).at(written.span.start));
+        if bound.volatility() != Volatility::Immutable || bound.reads_zone() {
+            return invalid("generation expression is not immutable");
+        }
+        let is_read = !generated_from(table, place)?.is_empty();
+        if is_read || columns_in(&bound).iter().any(|read| *read == place || table.columns[*read].generated.is_some()) {
+            return invalid("a generated column cannot reference a generated column");
+        }
+        let (text, names) =
+            (self.text[written.span.clone()].to_owned(), columns.into_iter().map(|it| it.name).collect());
+        table.columns[place].generated = Some(Expression::new(text, name, names));
         Ok(())
     }
 
@@ -68,23 +100,15 @@ impl Ddl<'_> {
         let mut column = TableColumn { type_modifier, ..plain_column(name.clone(), &ty)? };
         column.collation =
             definition.collation.as_ref().map_or(Ok(column.collation), |name| bind::collation(name, &ty))?;
-        let implied = serial_type.map(|_| ast::Identity { always: false, start: None, increment: None });
-        if implied.is_some() && (definition.identity.is_some() || definition.default.is_some()) {
+        let implied = serial_type.map(|_| ast::Identity { always: false, numbering: Default::default() });
+        if implied.is_some()
+            && (definition.identity.is_some() || definition.default.is_some() || definition.generated.is_some())
+        {
             return invalid(SqlState::SYNTAX_ERROR, format!("multiple default values specified for column \"{name}\""));
         }
-        if let Some(ast::Identity { always, start, increment }) = implied.or(definition.identity) {
-            let increment = increment.unwrap_or(1);
-            check_serial_type(&ty).map_err(|error| error.at(*position))?;
-            if increment == 0 {
-                return invalid(SqlState::INVALID_PARAMETER_VALUE, "INCREMENT must not be zero".into());
-            }
-            column.serial =
-                Some(Serial { always, start: start.unwrap_or(increment.signum()), increment, counter: None });
-        }
-        if let Some(default) = &definition.default {
-            bind_default(&default.node, &ty)?;
-            column.default = Some(self.text[default.span.clone()].to_owned());
-        }
+        column.serial =
+            implied.or(definition.identity).map(|it| identity(it, &ty).map_err(|it| it.at(*position))).transpose()?;
+        self.set_default(&mut column, definition.default.as_ref(), &ty)?;
         column.not_null = definition.not_null || column.serial.is_some();
         table.columns.push(column);
         Ok(())
@@ -97,11 +121,10 @@ impl Ddl<'_> {
         table: &mut Table,
         constraint: &ast::Constraint,
     ) -> Result<()> {
-        if table.keys.len() + table.checks.len() >= MAX_CONSTRAINTS {
-            let message = format!("tables can have at most {MAX_CONSTRAINTS} keys and checks");
-            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message).at(constraint.position));
-        }
+        check_room(table, constraint)?;
         match &constraint.kind {
+            // It is added once the table is in the draft.
+            ConstraintKind::ForeignKey(_) => {}
             ConstraintKind::Check(check) => {
                 let columns = table_columns(table)?;
                 let (bound, _) =
@@ -124,16 +147,48 @@ impl Ddl<'_> {
                 let (name, columns) =
                     (constraint_name(table, constraint, &format!("{table_name}_pkey"))?, key_columns(table, names)?);
                 columns.iter().for_each(|column| table.columns[*column].not_null = true);
-                table.keys.insert(0, Key { name, columns, primary: true, collection: id, of_index: false });
+                table
+                    .keys
+                    .insert(0, Key { name, columns, primary: true, collection: id, of_index: false, computed: None });
             }
             ConstraintKind::Unique(names) => {
                 let stem = names.iter().fold(table_name.to_owned(), |stem, name| stem + "_" + &name.text) + "_key";
                 let (name, columns) = (constraint_name(table, constraint, &stem)?, key_columns(table, names)?);
-                table.keys.push(Key { name, columns, primary: false, collection: (self.new_id)(), of_index: false });
+                table.keys.push(Key {
+                    name,
+                    columns,
+                    primary: false,
+                    collection: (self.new_id)(),
+                    of_index: false,
+                    computed: None,
+                });
             }
         }
         Ok(())
     }
+}
+
+pub(super) fn check_room(table: &Table, constraint: &ast::Constraint) -> Result<()> {
+    if table.keys.len() + table.checks.len() + table.foreign_keys.len() >= MAX_CONSTRAINTS {
+        let message = format!("tables can have at most {MAX_CONSTRAINTS} keys and checks");
+        return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message).at(constraint.position));
+    }
+    Ok(())
+}
+
+pub(super) fn identity(written: ast::Identity, ty: &Type) -> Result<Serial> {
+    check_serial_type(ty)?;
+    Ok(Serial { always: written.always, ..numbered(None, written.numbering, ty)? })
+}
+
+/// The places of the generated columns that read the column at `place`.
+pub(super) fn generated_from(table: &Table, place: usize) -> Result<Vec<usize>> {
+    let (columns, mut readers) = (table_columns(table)?, Vec::new());
+    for (at, expression) in table.columns.iter().enumerate().filter_map(|(at, it)| Some((at, it.generated.as_ref()?))) {
+        let (bound, _) = crate::binding::bind_expression(expression, &columns, None, GENERATION)?;
+        readers.extend(columns_in(&bound).contains(&place).then_some(at));
+    }
+    Ok(readers)
 }
 
 pub(super) fn check_serial_type(ty: &Type) -> Result<()> {
@@ -163,14 +218,14 @@ pub(super) fn plain_column(name: String, ty: &Type) -> Result<TableColumn> {
         collation: Default::default(),
         not_null: false,
         default: None,
+        sequences: Vec::new(),
         serial: None,
+        generated: None,
     })
 }
 
-fn constraint_name(table: &Table, constraint: &ast::Constraint, stem: &str) -> Result<String> {
-    let taken = |name: &str| {
-        table.keys.iter().any(|key| key.name == name) || table.checks.iter().any(|(check, _)| check == name)
-    };
+pub(super) fn constraint_name(table: &Table, constraint: &ast::Constraint, stem: &str) -> Result<String> {
+    let taken = |name: &str| table.has_constraint(name);
     match &constraint.name {
         None => Ok(unused_name(stem, taken)),
         Some(Identifier { text, position }) if taken(text) => {
@@ -180,7 +235,7 @@ fn constraint_name(table: &Table, constraint: &ast::Constraint, stem: &str) -> R
     }
 }
 
-fn key_columns(table: &Table, names: &[Identifier]) -> Result<Vec<usize>> {
+pub(super) fn key_columns(table: &Table, names: &[Identifier]) -> Result<Vec<usize>> {
     let mut columns = Vec::new();
     for Identifier { text, position } in names {
         let Some(column) = table.columns.iter().position(|column| column.name == *text) else {

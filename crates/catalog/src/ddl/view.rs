@@ -15,11 +15,21 @@ impl Ddl<'_> {
         let recorder = Recorder::new(self.names(), span.start);
         let query = without_parameters(|parameters| bind::query(&create.query.node, &recorder, parameters))?;
         let (references, types) = recorder.finish();
+        let columns = column_names(&query, &create.columns)?;
+        let asserted = |name: &ast::Identifier| {
+            let missing = || Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{}\" does not exist", name.text));
+            columns.iter().position(|column| *column == name.text).ok_or_else(|| missing().at(name.position))
+        };
+        if !create.with_data {
+            let message = "a materialized view is always current, so WITH NO DATA does not leave it empty";
+            self.notices.push(Error::new(SqlState::SUCCESSFUL_COMPLETION, message));
+        }
         let view = View {
+            not_null: create.not_null.iter().map(asserted).collect::<Result<_>>()?,
             query: self.text[span].to_owned(),
             references,
             types,
-            columns: column_names(&query, &create.columns)?,
+            columns,
             maintained: create.materialized.then(|| self.placement(create.cluster.as_ref())).transpose()?,
             replaced_at: None,
             fault: None,

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod arrays;
+mod assignment;
 mod bands;
 mod binary;
 mod citext;
@@ -21,6 +22,7 @@ mod privileges;
 mod ranges;
 mod reference;
 mod regexes;
+mod sequences;
 mod session;
 mod statistics;
 mod strings;
@@ -68,8 +70,10 @@ static FAMILIES: &[(&str, &[Definition])] = &[
     ("Making JSON", json::build::FUNCTIONS),
     ("Changing JSON", json::edit::FUNCTIONS),
     ("The session and the clock", session::FUNCTIONS),
+    ("Sequences", sequences::FUNCTIONS),
     ("The catalog's objects", objects::FUNCTIONS),
     ("Privileges", privileges::FUNCTIONS),
+    ("In the plans of assignments", assignment::FUNCTIONS),
     ("In the plans of joins on bands", bands::FUNCTIONS),
     ("Aggregates", aggregates::FUNCTIONS),
     ("Statistical aggregates", statistics::FUNCTIONS),

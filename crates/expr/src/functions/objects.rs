@@ -40,6 +40,8 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     lookup("to_regproc", Referent::Function, "The same for a function."),
     function("format_type", &[Oid, Int4], Text, "The name of the type with this oid and modifier.", format_type)
         .sees_nulls().may_read(&[Topic::Type]),
+    function("parse_ident", &[Text, Bool], ArrayOf(&Text),
+        "The parts of a qualified name. With false, other text may follow it.", parse_identifier).optional(1),
     function("pg_get_userbyid", &[Oid], Name, "The name of a role.", role_name).reads(&[Topic::Role]),
     function("pg_my_temp_schema", &[], Oid, "The schema of the session's temporary objects, or 0 while it has none.",
         |call| ok(facts(call)?.find(&["pg_temp".into()]).unwrap_or(0))).reads(&[Topic::Schema]),
@@ -92,6 +94,8 @@ pub(super) static FUNCTIONS: &[Definition] = &[
     set_function("_pg_expandarray", &[AnyArray], Record, "Each element, with its position counted from 1.",
         |call| records(call, call.array(0).iter().zip(1..).map(|(element, place)| [element, Datum::Int(place)])))
         .columns(&[("x", Element), ("n", Int4)]),
+    set_function("pg_partition_ancestors", &[REGCLASS], REGCLASS, "Nothing: no table is a partition.",
+        |_| set(std::iter::empty())),
     set_function("pg_get_keywords", &[], Text, "The words that must be quoted to be used as every kind of name.",
         |_| set(RESERVED_WORDS.split(' ').map(Datum::Text))).columns(&[("word", Text)]),
 ];
@@ -118,6 +122,34 @@ fn format_type<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
     let Some(oid) = call.optional(0, Call::int) else { return Ok(Datum::Null) };
     let modifier = call.optional(1, Call::int).unwrap_or(-1) as i32;
     call.string(type_name(oid, modifier, &call.env())?.as_deref().unwrap_or(if oid == 0 { "-" } else { "???" }))
+}
+
+fn parse_identifier<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {
+    let invalid = || crate::call::invalid_parameter(format!("string is not a valid identifier: \"{}\"", call.text(0)));
+    let (mut rest, mut parts) = (call.text(0), Vec::new());
+    loop {
+        let mut part = String::new();
+        rest = rest.trim_ascii_start();
+        if rest.starts_with('"') {
+            // A doubled quote ends one piece and begins the next.
+            while let Some(quoted) = rest.strip_prefix('"') {
+                let (piece, after) = quoted.split_once('"').ok_or_else(invalid)?;
+                part.extend([piece, if after.starts_with('"') { "\"" } else { "" }]);
+                rest = after;
+            }
+        } else if !rest.starts_with(|first: char| first.is_ascii_digit() || first == '$') {
+            let ends = |it: char| it.is_ascii() && !it.is_ascii_alphanumeric() && !matches!(it, '_' | '$');
+            let (word, after) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
+            (part, rest) = (word.to_ascii_lowercase(), after);
+        }
+        parts.push(Some(part).filter(|part| !part.is_empty()).ok_or_else(invalid)?);
+        rest = rest.trim_ascii_start();
+        match rest.strip_prefix('.') {
+            Some(after) => rest = after,
+            None if !rest.is_empty() && call.optional(1, Call::bool) != Some(false) => return Err(invalid()),
+            None => return call.array_of(parts.iter().map(|part| Datum::Text(part))),
+        }
+    }
 }
 
 fn role_name<'a>(call: &Call<'a, '_>) -> Result<Datum<'a>> {

@@ -32,6 +32,7 @@ impl Clause {
     pub const VALUES: Self = Self::new("VALUES", &[Origin::Defined]);
     pub const LONE_ROW: Self = Self::new("VALUES", &[Origin::Defined, Origin::SetFunction]);
     pub const UPDATE: Self = Self::new("UPDATE", &[Origin::Defined]);
+    pub const MERGE: Self = Self::new("MERGE", &[Origin::Defined]);
     pub const ON_CONFLICT: Self = Self::scalar("ON CONFLICT");
     pub const RETURNING: Self = Self::new("RETURNING", &[Origin::Defined]);
 

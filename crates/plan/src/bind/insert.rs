@@ -1,10 +1,10 @@
 //! INSERT, with its defaults and ON CONFLICT.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use freshet_expr::Scalar;
-use freshet_sql::ast::{self, ConflictAction, ConflictTarget, ExprKind, QueryBody};
-use freshet_value::{Column, Error, Result, SqlState};
+use freshet_sql::ast::{self, ConflictAction, ConflictTarget, ExprKind, Overriding, QueryBody};
+use freshet_value::{Column, Error, Result, SqlState, Type};
 
 use super::clause::Clause;
 use super::expression::start;
@@ -13,36 +13,39 @@ use super::rows::Rows;
 use super::variable::{Typed, Variable};
 use super::write::Target;
 use super::{Binder, syntax_error};
-use crate::{Action, ColumnDefault, ConflictUpdate, OnConflict, Relation, Write};
+use crate::{Action, ColumnDefault, ConflictUpdate, OnConflict, Relation, UniqueKey, Write};
+
+/// The columns that an INSERT lists, and its OVERRIDING.
+type Listed<'i> = (&'i [ast::Identifier], Option<Overriding>);
 
 /// How the values of a source row become a row of [`Action::Insert`].
 struct Layout<'t> {
     target: &'t Target,
     /// For each column of the table, the position of its value in a source row.
     sources: Vec<Option<usize>>,
-    overrides_identity: bool,
+    overriding: Option<Overriding>,
 }
 
 impl<'t> Layout<'t> {
     /// For source rows whose values are written at `positions`.
-    fn new(target: &'t Target, insert: &ast::Insert, positions: &[usize]) -> Result<Self> {
+    fn new(target: &'t Target, (columns, overriding): Listed, positions: &[usize]) -> Result<Self> {
         let mut sources = vec![None; target.shape.columns.len()];
-        for (at, name) in insert.columns.iter().enumerate() {
+        for (at, name) in columns.iter().enumerate() {
             if sources[target.column(name)?].replace(at).is_some() {
                 let message = format!("column \"{}\" specified more than once", name.text);
                 return Err(Error::new(SqlState::DUPLICATE_COLUMN, message).at(name.position));
             }
         }
-        if insert.columns.is_empty() {
+        if columns.is_empty() {
             sources.iter_mut().zip(0..positions.len()).for_each(|(source, at)| *source = Some(at));
         }
         if let Some(&position) = positions.get(sources.iter().flatten().count()) {
             return Err(syntax_error("INSERT has more expressions than target columns", position));
         }
-        if let Some(column) = insert.columns.get(positions.len()) {
+        if let Some(column) = columns.get(positions.len()) {
             return Err(syntax_error("INSERT has more target columns than expressions", column.position));
         }
-        Ok(Self { target, sources, overrides_identity: insert.overriding_system_value })
+        Ok(Self { target, sources, overriding })
     }
 }
 
@@ -57,7 +60,7 @@ impl Binder<'_> {
             Some(query) => {
                 let table = self.unsettled_query(query, None)?;
                 let positions: Vec<_> = table.values.iter().map(|value| value.position).collect();
-                let layout = Layout::new(&target, insert, &positions)?;
+                let layout = Layout::new(&target, (&insert.columns, insert.overriding), &positions)?;
                 let row = self.inserted_row(&layout, |_, at| Ok(Some(table.values[at].clone())))?;
                 // Serial numbers are given in the query's order.
                 let is_numbered = row.len() > target.shape.columns.len() && table.order.is_sorted;
@@ -72,31 +75,33 @@ impl Binder<'_> {
         let on_conflict = insert.on_conflict.as_ref().map(|it| self.on_conflict(&target, it, &stored, &variables));
         let action = Action::Insert { on_conflict: on_conflict.transpose()? };
         let mut returning = self.returning(&insert.returning)?;
-        self.check_returned_subqueries(&target, &action, &variables, &returning)?;
+        let update = if let Action::Insert { on_conflict: Some(it) } = &action { it.update.as_ref() } else { None };
+        let is_late = |at| update.is_some() || !matches!(target.default(at), Some(ColumnDefault::Value(_)));
+        self.check_returned_subqueries(&target, &variables, &returning, is_late)?;
+        let existing = (0..variables.len()).map(Scalar::Column);
+        let replaced = update.map(|update| target.replaced(existing, &update.row)).unwrap_or_default();
         let reads_table = insert.on_conflict.as_ref().is_some_and(|clause| clause.target.is_some())
             || self.reads_target(&variables, &Rows::unit(), std::iter::empty(), &returning);
         variables.resize_with(rows.arity(), || self.hidden_variable());
         let mut rows = Rows::new(rows, &variables);
         returning.iter_mut().for_each(|(_, scalar)| rows.lower(&mut self.variables, scalar));
-        Ok(Write { table: target.shape, action, rows: rows.relation, returning, reads_table })
+        Ok(Write { table: target.shape, action, rows: rows.relation, returning, reads_table, replaced })
     }
 
     /// Subqueries run with the proposed row, so they cannot read a column that is settled only as it is stored.
-    fn check_returned_subqueries(
+    pub(super) fn check_returned_subqueries(
         &self,
         target: &Target,
-        action: &Action,
         columns: &[Variable],
         returning: &[(Column, Scalar)],
+        is_late: impl Fn(usize) -> bool,
     ) -> Result<()> {
-        let may_update = matches!(action, Action::Insert { on_conflict: Some(OnConflict { update: Some(_), .. }) });
         let values = returning.iter().flat_map(|(_, scalar)| Variable::all_in(scalar)).map(Variable::scalar);
         let subqueries: Vec<_> = values.filter(|value| self.variables.is_pending(value)).collect();
         let read = self.variables.sources(&subqueries);
-        let is_late = |at| may_update || matches!(target.default(at), Some(ColumnDefault::Serial { .. }));
         match columns.iter().enumerate().find(|(at, column)| read.contains(column) && is_late(*at)) {
             Some((at, _)) => Err(Error::unsupported(format!(
-                "a subquery in RETURNING that reads the column \"{}\" of this INSERT",
+                "a subquery in RETURNING that reads the column \"{}\" of this write",
                 target.shape.columns[at].name
             ))),
             None => Ok(()),
@@ -107,15 +112,9 @@ impl Binder<'_> {
     fn inserted_values(&mut self, target: &Target, insert: &ast::Insert, rows: &[Vec<ast::Expr>]) -> Result<Relation> {
         let width = check_row_lengths(rows)?;
         let positions: Vec<_> = rows.iter().flatten().take(width).map(start).collect();
-        let layout = Layout::new(target, insert, &positions)?;
+        let layout = Layout::new(target, (&insert.columns, insert.overriding), &positions)?;
         self.level.clause = if rows.len() == 1 { Clause::LONE_ROW } else { Clause::VALUES };
-        let bind = |row: &Vec<ast::Expr>| {
-            self.inserted_row(&layout, |binder, at| match row[at].kind {
-                ExprKind::Default => Ok(None),
-                _ => binder.expression(&row[at]).map(Some),
-            })
-        };
-        let mut rows = rows.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        let mut rows = rows.iter().map(|row| self.written_row(&layout, row)).collect::<Result<Vec<_>>>()?;
         if self.level.set_calls.is_empty() {
             let arity = rows.first().map_or(0, Vec::len);
             return Ok(self.literal_rows(rows, arity));
@@ -123,6 +122,22 @@ impl Binder<'_> {
         let mut expanded = Rows::unit();
         self.expand_sets(&mut expanded);
         Ok(expanded.select(&mut self.variables, rows.remove(0)))
+    }
+
+    pub(super) fn one_inserted_row(
+        &mut self,
+        target: &Target,
+        listed: Listed,
+        row: &[ast::Expr],
+    ) -> Result<Vec<Scalar>> {
+        self.written_row(&Layout::new(target, listed, &Vec::from_iter(row.iter().map(start)))?, row)
+    }
+
+    fn written_row(&mut self, layout: &Layout, row: &[ast::Expr]) -> Result<Vec<Scalar>> {
+        self.inserted_row(layout, |binder, at| match row[at].kind {
+            ExprKind::Default => Ok(None),
+            _ => binder.expression(&row[at]).map(Some),
+        })
     }
 
     /// `source` gives the value at a position of the source row, or nothing for DEFAULT.
@@ -137,12 +152,16 @@ impl Binder<'_> {
             let value = layout.sources[at].map(|position| source(self, position)).transpose()?.flatten();
             let default = layout.target.default(at);
             if let Some(&ColumnDefault::Serial { always }) = default {
-                if always && value.is_some() && !layout.overrides_identity {
+                if always && value.is_some() && layout.overriding.is_none() {
                     let message = format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name);
                     let hint = "It is GENERATED ALWAYS: write OVERRIDING SYSTEM VALUE to give it a value.";
                     return Err(Error::new(SqlState::GENERATED_ALWAYS, message).with_hint(hint));
                 }
-                generated.push(Scalar::boolean(value.is_none()));
+                generated.push(Scalar::boolean(value.is_none() || layout.overriding == Some(Overriding::User)));
+            }
+            if value.is_some() && layout.target.is_generated(at) {
+                let message = format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name);
+                return Err(Error::new(SqlState::GENERATED_ALWAYS, message).with_detail("It is a generated column."));
             }
             row.push(match (value, default) {
                 (Some(value), _) => self.assign(value, column)?,
@@ -161,7 +180,8 @@ impl Binder<'_> {
         stored: &Rows,
         existing: &[Variable],
     ) -> Result<OnConflict> {
-        let keys = conflict_keys(target, clause.target.as_ref()).map_err(|error| error.at(clause.position))?;
+        let name = self.level.ranges.last().and_then(|range| range.name.clone()).unwrap_or_default();
+        let keys = conflict_keys(target, &name, clause.target.as_ref()).map_err(|error| error.at(clause.position))?;
         let ConflictAction::Update { assignments, filter } = &clause.action else {
             return Ok(OnConflict { keys, update: None });
         };
@@ -180,15 +200,19 @@ impl Binder<'_> {
     }
 }
 
-/// The positions, among the table's keys, of those that `wanted` names.
-fn conflict_keys(target: &Target, wanted: Option<&ConflictTarget>) -> Result<Vec<usize>> {
+/// The positions, among the table's keys, of those that `wanted` names. The table goes by `name` there.
+fn conflict_keys(target: &Target, name: &str, wanted: Option<&ConflictTarget>) -> Result<Vec<usize>> {
     let keys = target.shape.table.iter().flat_map(|rules| &rules.keys).enumerate();
     let (found, code, message): (Vec<_>, _, _) = match wanted {
         None => return Ok(keys.map(|(at, _)| at).collect()),
-        Some(ConflictTarget::Columns(names)) => {
-            let columns = names.iter().map(|name| target.column(name)).collect::<Result<BTreeSet<_>>>()?;
+        Some(ConflictTarget::Key(parts, filter)) => {
+            let bind = |expr: &ast::Expr, ty: Option<&Type>| {
+                super::scalar(expr, name, &target.shape.columns, ty, "ON CONFLICT").map(|it| it.0)
+            };
+            let parts = parts.iter().map(|part| bind(part, None)).collect::<Result<HashSet<_>>>()?;
+            let filter = filter.as_ref().map(|filter| bind(filter, Some(&Type::Bool))).transpose()?;
             (
-                keys.filter(|(_, key)| key.columns.iter().copied().collect::<BTreeSet<_>>() == columns).collect(),
+                keys.filter(|(_, key)| is_inferred(key, &parts, filter.as_ref())).collect(),
                 SqlState::INVALID_COLUMN_REFERENCE,
                 "there is no unique or exclusion constraint matching the ON CONFLICT specification".to_owned(),
             )
@@ -203,4 +227,20 @@ fn conflict_keys(target: &Target, wanted: Option<&ConflictTarget>) -> Result<Vec
         return Err(Error::new(code, message));
     }
     Ok(found.into_iter().map(|(at, _)| at).collect())
+}
+
+/// Whether `key` is on `parts`, and has every row for which `filter` is true.
+fn is_inferred(key: &UniqueKey, parts: &HashSet<Scalar>, filter: Option<&Scalar>) -> bool {
+    fn terms(filter: Option<&Scalar>) -> HashSet<&Scalar> {
+        match filter {
+            Some(Scalar::And(all)) => all.iter().flat_map(|term| terms(Some(term))).collect(),
+            other => other.into_iter().collect(),
+        }
+    }
+    match &key.computed {
+        None => *parts == key.columns.iter().copied().map(Scalar::Column).collect(),
+        Some(own) => {
+            *parts == own.parts.iter().cloned().collect() && terms(own.filter.as_ref()).is_subset(&terms(filter))
+        }
+    }
 }

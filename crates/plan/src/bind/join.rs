@@ -97,7 +97,7 @@ impl Binder<'_> {
         left.filter(&mut self.variables, later);
     }
 
-    fn left_join(&mut self, left: &mut Rows, mut right: Rows, on: Vec<Scalar>) {
+    pub(super) fn left_join(&mut self, left: &mut Rows, mut right: Rows, on: Vec<Scalar>) {
         let (own, on): (Vec<_>, Vec<_>) =
             on.into_iter().partition(|it| self.variables.is_pending(it) && !self.reads(it, left));
         right.filter(&mut self.variables, own);

@@ -18,6 +18,7 @@ mod from;
 mod grouping;
 mod insert;
 mod join;
+mod merge;
 mod ordering;
 mod output;
 mod query;
@@ -68,6 +69,10 @@ pub fn update(update: &ast::Update, names: &dyn Names, parameters: &mut Paramete
 
 pub fn delete(delete: &ast::Delete, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
     statement(names, parameters, |binder| binder.write(delete.with.as_ref(), |binder| binder.delete(delete)))
+}
+
+pub fn merge(merge: &ast::Merge, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
+    statement(names, parameters, |binder| binder.write(merge.with.as_ref(), |binder| binder.merge(merge)))
 }
 
 /// Binds an expression over one row: a DEFAULT, a CHECK, an index key or an argument of EXECUTE.
@@ -125,7 +130,7 @@ fn statement<T>(
         binder = start(true);
         bound = bind(&mut binder)?;
     }
-    if let Some(at) = binder.parameters.iter().position(|ty| *ty == Type::Unknown) {
+    if let Some(at) = binder.parameters.iter().position(|ty| *ty == Type::Unknown && !names.is_for_part()) {
         let message = format!("could not determine data type of parameter ${}", at + 1);
         return Err(Error::new(SqlState::INDETERMINATE_DATATYPE, message));
     }

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_expr::Scalar;
+use freshet_expr::{Scalar, resolve};
 use freshet_sql::ast::{self, Assignment, ExprKind};
-use freshet_value::{Column, Datum, Error, Result, SqlState};
+use freshet_value::{Column, Datum, Error, Result, SqlState, Type};
 
 use super::clause::Clause;
 use super::query::define_locals;
 use super::rows::Rows;
-use super::variable::Variable;
+use super::variable::{Typed, Variable};
 use super::{Binder, syntax_error};
 use crate::{Action, ApplyKind, ColumnDefault, Relation, Shape, Write};
+
+/// Each is one more level of an expression.
+const MAX_ASSIGNED_ELEMENTS: usize = 500;
 
 /// The table that a statement writes.
 pub(super) struct Target {
@@ -22,6 +25,15 @@ pub(super) struct Target {
 impl Target {
     pub fn default(&self, column: usize) -> Option<&ColumnDefault> {
         self.shape.table.as_ref()?.defaults.get(column)
+    }
+
+    pub fn is_generated(&self, column: usize) -> bool {
+        matches!(self.default(column), Some(ColumnDefault::Generated(_)))
+    }
+
+    /// The columns that may differ between `old` and the row that assignments have made of it.
+    pub fn replaced(&self, old: impl Iterator<Item = Scalar>, new: &[Scalar]) -> Vec<usize> {
+        old.enumerate().filter(|(at, old)| *old != new[*at] || self.is_generated(*at)).map(|(at, _)| at).collect()
     }
 
     pub fn column(&self, name: &ast::Identifier) -> Result<usize> {
@@ -77,8 +89,10 @@ impl Binder<'_> {
         let returning = self.returning(&update.returning)?;
         let assigned = new.iter().zip(&old).filter(|(new, old)| **new != old.scalar()).map(|(new, _)| new);
         let reads_table = self.reads_target(&old, &others, assigned.chain(&filter), &returning);
+        self.check_returned_subqueries(&target, &old, &returning, |at| target.is_generated(at))?;
+        let replaced = target.replaced(old.iter().map(|it| it.scalar()), &new);
         let (rows, returning) = self.changed_rows(rows, others, filter, &old, new, returning);
-        Ok(Write { table: target.shape, action: Action::Update, rows, returning, reads_table })
+        Ok(Write { table: target.shape, action: Action::Update, rows, returning, reads_table, replaced })
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Write> {
@@ -89,7 +103,14 @@ impl Binder<'_> {
         let returning = self.returning(&delete.returning)?;
         let reads_table = self.reads_target(&old, &others, filter.iter(), &returning);
         let (rows, returning) = self.changed_rows(rows, others, filter, &old, Vec::new(), returning);
-        Ok(Write { table: target.shape, action: Action::Delete, rows, returning, reads_table })
+        Ok(Write {
+            table: target.shape,
+            action: Action::Delete,
+            rows,
+            returning,
+            reads_table,
+            replaced: (0..old.len()).collect(),
+        })
     }
 
     /// Whether any part of the statement reads one of the target's `columns`.
@@ -157,11 +178,14 @@ impl Binder<'_> {
         old: &[Variable],
         assignments: &[Assignment],
     ) -> Result<Vec<Scalar>> {
-        let mut values = Vec::new();
+        let (mut values, mut elements) = (Vec::new(), Vec::new());
         for assignment in assignments {
             match assignment {
                 Assignment::Column { column, value } if value.kind == ExprKind::Default => values.push((column, None)),
                 Assignment::Column { column, value } => values.push((column, Some(self.expression(value)?))),
+                Assignment::Element { column, subscripts, value } => {
+                    elements.push((column, self.expressions(subscripts)?, self.expression(value)?));
+                }
                 Assignment::Subquery { columns, query } => {
                     values.extend(columns.iter().zip(self.row_subquery(query, columns.len())?.into_iter().map(Some)));
                 }
@@ -171,12 +195,13 @@ impl Binder<'_> {
         for (name, value) in values {
             let at = target.column(name)?;
             let value = match (value, target.default(at)) {
-                (Some(_), Some(ColumnDefault::Serial { always: true })) => {
+                (Some(_), Some(ColumnDefault::Serial { always: true } | ColumnDefault::Generated(_))) => {
                     let message = format!("column \"{}\" can only be updated to DEFAULT", name.text);
                     return Err(Error::new(SqlState::GENERATED_ALWAYS, message).at(name.position));
                 }
                 (Some(value), _) => self.assign(value, &target.shape.columns[at])?,
                 (None, Some(ColumnDefault::Value(default))) => default.clone(),
+                (None, Some(ColumnDefault::Generated(_))) => old[at].scalar(),
                 (None, _) => return Err(Error::unsupported("updating a serial column to DEFAULT").at(name.position)),
             };
             if row[at].replace(value).is_some() {
@@ -186,7 +211,49 @@ impl Binder<'_> {
                 ));
             }
         }
-        Ok(row.into_iter().zip(old).map(|(new, old)| new.unwrap_or_else(|| old.scalar())).collect())
+        if let Some((name, ..)) = elements.get(MAX_ASSIGNED_ELEMENTS) {
+            let message = format!("a statement can assign to at most {MAX_ASSIGNED_ELEMENTS} elements");
+            return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message).at(name.position));
+        }
+        let mut new = Vec::from_iter(row.iter().zip(old).map(|(new, old)| new.clone().unwrap_or_else(|| old.scalar())));
+        for (name, subscripts, value) in elements {
+            let at = target.column(name)?;
+            if row[at].is_some() {
+                return Err(syntax_error(
+                    format!("multiple assignments to same column \"{}\"", name.text),
+                    name.position,
+                ));
+            }
+            if target.is_generated(at) {
+                let message = format!("column \"{}\" can only be updated to DEFAULT", name.text);
+                return Err(Error::new(SqlState::GENERATED_ALWAYS, message).at(name.position));
+            }
+            let array = std::mem::replace(&mut new[at], Scalar::null());
+            new[at] = self
+                .with_element(array, &target.shape.columns[at], subscripts, value)
+                .map_err(|it| it.at(name.position))?;
+        }
+        Ok(new)
+    }
+
+    /// `array`, a value of `column`, with `value` at `subscripts`.
+    fn with_element(&mut self, array: Scalar, column: &Column, subscripts: Vec<Typed>, value: Typed) -> Result<Scalar> {
+        let element = match &column.ty {
+            Type::Array(_) => column.ty.member(0).clone(),
+            Type::Jsonb => {
+                return Err(Error::unsupported("assignment to a part of a jsonb").with_hint("Use jsonb_set."));
+            }
+            ty => {
+                let message = format!("cannot subscript type {ty} because it does not support subscripting");
+                return Err(Error::new(SqlState::DATATYPE_MISMATCH, message));
+            }
+        };
+        let subscripts = subscripts.into_iter().map(|it| self.require(it, &Type::Int4, "an array subscript"));
+        let subscripts = Scalar::array(subscripts.collect::<Result<_>>()?);
+        let value = self.assign(value, &Column::new(&column.name, element.clone()))?;
+        let resolved =
+            resolve::function("array_with_element", &[column.ty.clone(), Type::array_of(Type::Int4), element])?;
+        Ok(Scalar::Call(resolved.function, vec![array, subscripts, value]))
     }
 
     pub(super) fn returning(&mut self, items: &[ast::SelectItem]) -> Result<Vec<(Column, Scalar)>> {

@@ -1,11 +1,9 @@
 //! From a statement to the work that it asks for.
 
-use std::collections::BTreeSet;
-
 use freshet_catalog::show;
 use freshet_coordinator::settings::{self, SETTINGS};
-use freshet_plan::{Query, Write, bind};
-use freshet_sql::ast::{Show, Statement};
+use freshet_plan::{Names, Query, Write, bind};
+use freshet_sql::ast::{FromKind, Identifier, QueryBody, Show, Statement};
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::{Column, Error, Result, SqlState, Type};
 
@@ -14,9 +12,9 @@ use crate::others::Signalling;
 use crate::planning::explain;
 use crate::planning::planner::{Planned, named_relations};
 use crate::statements::analyze::{analyzed_query, plan_analysis};
-use crate::statements::as_of;
 use crate::statements::for_update::ForUpdate;
 use crate::statements::subscribe::SubscribePlan;
+use crate::statements::{as_of, with_writes};
 
 pub struct Compiled {
     pub work: Work,
@@ -33,19 +31,26 @@ pub enum Work {
     Subscribe(SubscribePlan),
     /// The statement is run from its syntax.
     Direct,
+    /// The writes and the volatile queries of a WITH, and then the rest of its statement.
+    Parts(Vec<Work>),
+}
+
+impl Work {
+    /// Those that run once.
+    pub fn plans(&self) -> impl Iterator<Item = &Planned> + Clone {
+        let parts = if let Self::Parts(parts) = self { parts } else { std::slice::from_ref(self) };
+        parts.iter().filter_map(|part| match part {
+            Self::Query(planned) | Self::Analyze(planned) | Self::Write(_, planned) => Some(planned),
+            Self::Subscribe(_) | Self::Direct | Self::Parts(_) => None,
+        })
+    }
 }
 
 pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mut Vec<Type>) -> Result<Compiled> {
     let direct = |columns| Ok(Compiled { work: Work::Direct, columns });
     let Some(statement) = statement else { return direct(None) };
-    if let Some(mut write) = bind_write(session, statement, parameters)? {
-        let columns =
-            (!write.returning.is_empty()).then(|| write.returning.iter().map(|(column, _)| column.clone()).collect());
-        let rows = write.rows.take();
-        let mut named = named_relations(&rows);
-        named.retain(|id| *id != write.table.id || write.reads_table);
-        let planned = session.planner().plan(BTreeSet::new(), |objects| freshet_plan::plan_rows(rows, objects))?;
-        return Ok(Compiled { work: Work::Write(Box::new(write), Planned { named, ..planned }), columns });
+    if let Some(write) = bind_write(session, &session.names(), statement, parameters)? {
+        return compile_write(session, write);
     }
     if let Some(query) = analyzed_query(statement) {
         let work = Work::Analyze(plan_analysis(session, query, parameters)?);
@@ -76,6 +81,12 @@ pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mu
             let (columns, planned) = as_of::plan(session, query, time, parameters)?;
             Ok(Compiled { work: Work::Query(planned), columns: Some(columns) })
         }
+        Statement::WithWrites { writes, body } => with_writes::compile(session, writes, body, parameters),
+        Statement::CopyTo { source, is_whole_table: true, .. }
+            if let Some(query) = without_generated(session, source) =>
+        {
+            compile(session, Some(&query), parameters)
+        }
         Statement::CopyTo { source, .. } => compile(session, Some(source), parameters),
         Statement::Declare { statement, .. } => compile(session, Some(&statement.statement), parameters),
         Statement::Subscribe(subscribe) => {
@@ -96,18 +107,45 @@ pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mu
     }
 }
 
-/// Nothing unless it is INSERT, UPDATE or DELETE.
-pub fn bind_write(session: &Session, statement: &Statement, parameters: &mut Vec<Type>) -> Result<Option<Write>> {
+/// `COPY t TO` leaves out what `COPY t FROM` would not take. Nothing if that is no column.
+fn without_generated(session: &Session, source: &Statement) -> Option<Statement> {
+    let Statement::Query(query) = source else { return None };
+    let QueryBody::Select(select) = &query.body else { return None };
+    let FromKind::Relation(name) = &select.from.first()?.kind else { return None };
+    let all = &session.names().find(name).ok()??.as_table()?.columns;
+    let kept = all.iter().filter(|column| column.generated.is_none());
+    let kept = Vec::from_iter(kept.map(|column| Identifier { text: column.name.clone(), position: name.position() }));
+    (kept.len() < all.len()).then(|| Statement::Query(Box::new(freshet_sql::select_from(name.clone(), kept))))
+}
+
+pub fn compile_write(session: &Session, mut write: Write) -> Result<Compiled> {
+    let columns =
+        (!write.returning.is_empty()).then(|| write.returning.iter().map(|(column, _)| column.clone()).collect());
+    let rows = write.rows.take();
+    let mut named = named_relations(&rows);
+    named.retain(|id| *id != write.table.id || write.reads_table);
+    let planned = session.planner().plan_rows(rows)?;
+    Ok(Compiled { work: Work::Write(Box::new(write), Planned { named, ..planned }), columns })
+}
+
+/// Nothing unless it is INSERT, UPDATE, DELETE or MERGE.
+pub fn bind_write(
+    session: &Session,
+    names: &dyn Names,
+    statement: &Statement,
+    parameters: &mut Vec<Type>,
+) -> Result<Option<Write>> {
     let write = match statement {
-        Statement::Insert(insert) => bind::insert(insert, &session.names(), parameters)?,
-        Statement::Update(update) => bind::update(update, &session.names(), parameters)?,
-        Statement::Delete(delete) => bind::delete(delete, &session.names(), parameters)?,
+        Statement::Insert(insert) => bind::insert(insert, names, parameters)?,
+        Statement::Update(update) => bind::update(update, names, parameters)?,
+        Statement::Delete(delete) => bind::delete(delete, names, parameters)?,
+        Statement::Merge(merge) => bind::merge(merge, names, parameters)?,
         _ => return Ok(None),
     };
     session.authority().authorize_write(&write).map(|()| Some(write))
 }
 
-fn compile_query(session: &Session, query: Query) -> Result<Compiled> {
+pub fn compile_query(session: &Session, query: Query) -> Result<Compiled> {
     let columns = Some(query.columns.clone());
     Ok(Compiled { work: Work::Query(session.planner().plan_query(query)?), columns })
 }

@@ -34,7 +34,7 @@ pub fn describe(session: &Session, explain: &Explain, parameters: &mut Vec<Type>
             session.planner().historical(true).with_scope(|scope| show(query, Target::OneShot, scope))
         }
         ExplainSubject::Statement(statement) => {
-            let write = bind_write(session, statement, parameters)?
+            let write = bind_write(session, &names, statement, parameters)?
                 .ok_or_else(|| Error::unsupported("EXPLAIN of this statement"))?;
             session.planner().with_scope(|scope| show(as_query(write.rows, &[]), Target::OneShot, scope))
         }

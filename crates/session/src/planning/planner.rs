@@ -30,6 +30,8 @@ pub struct Planned {
     pub suspendable: Vec<(Id, Id)>,
     pub reads_clock: bool,
     pub reads_session: bool,
+    /// Then the session runs it, however large it is: only the server has the sequences.
+    pub uses_sequences: bool,
     /// What the user should know about it.
     pub notices: Vec<Error>,
     /// The columns that give sessions to interrupt.
@@ -74,7 +76,28 @@ impl<'a> Planner<'a> {
     }
 
     pub fn plan_query(&self, query: Query) -> Result<Planned> {
-        self.plan(named_relations(&query.relation), |objects| freshet_plan::plan_query(query, objects))
+        let (named, uses_sequences) = (named_relations(&query.relation), self.uses_sequences(&query.relation));
+        self.plan(named, uses_sequences, |objects| freshet_plan::plan_query(query, objects))
+    }
+
+    /// Those of a write.
+    pub fn plan_rows(&self, rows: Relation) -> Result<Planned> {
+        self.plan(BTreeSet::new(), self.uses_sequences(&rows), |objects| freshet_plan::plan_rows(rows, objects))
+    }
+
+    /// Whether it calls `nextval` or its kin, by itself or in a view.
+    fn uses_sequences(&self, relation: &Relation) -> bool {
+        let (catalog, mut found) = (self.transaction.catalog(), false);
+        let is_plain = |it: &&Arc<Entry>| it.record.placement().is_none();
+        let views = catalog
+            .with_inputs(named_relations(relation))
+            .into_iter()
+            .filter_map(|id| catalog.get(id))
+            .filter(is_plain);
+        for relation in views.filter_map(|view| view.relation.as_deref()).chain([relation]) {
+            relation.visit_scalars(0, &mut |scalar, _| found |= scalar.is_sequence_call());
+        }
+        found
     }
 
     /// Gives the optimizer the session's cluster. What this transaction has created or replaced, or has
@@ -123,9 +146,16 @@ impl<'a> Planner<'a> {
         read.iter().any(is_built_in) && read.into_iter().all(is_allowed)
     }
 
-    pub fn plan(&self, named: BTreeSet<Id>, plan: impl FnOnce(&dyn Objects) -> Result<QueryPlan>) -> Result<Planned> {
-        let (is_trivial, plan) =
-            self.with_scope_for(&named, |scope| plan(&scope).map(|plan| (plan.is_trivial(&scope), plan)))?;
+    fn plan(
+        &self,
+        named: BTreeSet<Id>,
+        uses_sequences: bool,
+        plan: impl FnOnce(&dyn Objects) -> Result<QueryPlan>,
+    ) -> Result<Planned> {
+        let (is_trivial, plan) = self.with_scope_for(&named, |scope| {
+            let scope = PlanningScope { cluster: scope.cluster.filter(|_| !uses_sequences), ..scope };
+            plan(&scope).map(|plan| (uses_sequences || plan.is_trivial(&scope), plan))
+        })?;
         let sources: Vec<_> = plan.sources().into_iter().collect();
         let cluster = (!is_trivial).then(|| self.cluster_for(&sources, &named)).transpose()?;
         let notices = cluster
@@ -138,6 +168,7 @@ impl<'a> Planner<'a> {
             reads_clock: plan.reads_clock(),
             reads_session: plan.find_scalar(reads_session).is_some(),
             is_light: plan.is_light(),
+            uses_sequences,
             plan: Arc::new(plan),
             named,
             sources,

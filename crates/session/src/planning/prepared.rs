@@ -10,7 +10,7 @@ use freshet_value::{Error, Id, Result, SqlState, Type};
 use parking_lot::Mutex;
 
 use crate::limits::Limits;
-use crate::planning::compile::{Compiled, Work, compile};
+use crate::planning::compile::{Compiled, compile};
 use crate::watch::Watch;
 use crate::{Description, Session};
 
@@ -127,11 +127,7 @@ impl Prepared {
 impl Cache {
     fn new(session: &Session, compiled: Arc<Compiled>) -> Self {
         let catalog = session.transaction.catalog().clone();
-        let sources = match &compiled.work {
-            Work::Query(planned) | Work::Analyze(planned) | Work::Write(_, planned) => planned.sources.as_slice(),
-            Work::Subscribe(_) | Work::Direct => &[],
-        };
-        let ids = sources.iter().map(|source| source.id());
+        let ids = compiled.work.plans().flat_map(|planned| &planned.sources).map(|source| source.id());
         let read = catalog.with_inputs(ids.clone().map(|id| catalog.table_of(id)));
         let maintained = ids.filter(|id| catalog.get(*id).is_some_and(|entry| entry.record.placement().is_some()));
         let (overlaid, maintained): (Vec<_>, Vec<_>) =

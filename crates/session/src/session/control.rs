@@ -5,6 +5,7 @@ use freshet_expr::Context;
 use freshet_sql::ast::{self, Discard, Identifier, TransactionModes};
 use freshet_value::{Error, Result, SqlState};
 
+use crate::references::check_deferred;
 use crate::transaction::{Savepoint, Transaction};
 use crate::variables::Variables;
 use crate::watch::Watch;
@@ -111,6 +112,7 @@ impl Session {
                 self.statements.clear();
                 self.portals.clear();
                 self.variables.reset_all();
+                self.taken.lock().forget();
                 self.discard_temporary()?;
                 "DISCARD ALL"
             }
@@ -118,8 +120,10 @@ impl Session {
                 self.variables.renew();
                 "DISCARD PLANS"
             }
-            // A session caches none.
-            Discard::Sequences => "DISCARD SEQUENCES",
+            Discard::Sequences => {
+                self.taken.lock().forget();
+                "DISCARD SEQUENCES"
+            }
             Discard::Temporary => self.discard_temporary().map(|()| "DISCARD TEMP")?,
         })
     }
@@ -158,18 +162,23 @@ impl Session {
 
     /// Ends the transaction, whatever the result. `reserved` says that the session has reserved its tables.
     pub(crate) fn commit(&mut self, reserved: bool, waiter: &mut dyn Waiter) -> Result<()> {
-        let ended = self.end_transaction();
-        if ended.changes.draft.is_empty() && ended.changes.writes.is_empty() && ended.changes.restarts.is_empty() {
+        check_deferred(self, true, waiter).inspect_err(|_| self.rollback())?;
+        let (ended, has_taken) = (self.end_transaction(), std::mem::take(&mut self.taken.lock().is_unlogged));
+        if !has_taken
+            && ended.changes.draft.is_empty()
+            && ended.changes.writes.is_empty()
+            && ended.changes.restarts.is_empty()
+        {
             return Ok(());
         }
         let allowed = if ended.lone { Ok(()) } else { self.authority().check_rights_kept(&ended.changes) };
-        let before = ended.variables_before.clone();
-        ended.commit(allowed, reserved, waiter).inspect_err(|_| self.restore(before))
+        let (before, number) = (ended.variables_before.clone(), ended.number);
+        ended.commit(allowed, reserved, waiter).inspect_err(|_| self.restore(before, number))
     }
 
     pub(crate) fn rollback(&mut self) {
-        let before = self.end_transaction().variables_before;
-        self.restore(before);
+        let Transaction { variables_before, number, .. } = self.end_transaction();
+        self.restore(variables_before, number);
     }
 
     /// To be called after any error, before it is sent: aborts the transaction.
@@ -181,19 +190,21 @@ impl Session {
         if let Some(savepoint) = self.transaction.savepoints.last() {
             self.transaction.locks.truncate(savepoint.locks);
         } else {
-            self.portals.clear();
+            self.keep_cursors_held_before(self.transaction.number);
             self.transaction.hold = None;
             self.transaction.locks.truncate(0);
         }
     }
 
-    fn restore(&mut self, variables: Variables) {
+    /// Undoes what the transaction with this `number` has done to the session.
+    fn restore(&mut self, variables: Variables, number: u64) {
+        self.keep_cursors_held_before(number);
         self.transaction.variables_before = variables.clone();
         self.variables = variables;
     }
 
     fn end_transaction(&mut self) -> Transaction {
-        self.portals.clear();
+        self.keep_cursors_held_before(u64::MAX);
         self.variables.end_transaction();
         let mut next = Transaction::new(
             self.coordinator.clone(),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_batch::Rows;
+use freshet_catalog::builtin::postgres::Cursor;
+use freshet_catalog::ddl;
 use freshet_catalog::options::{milliseconds, pick};
 use freshet_coordinator::{Reservation, Waiter};
 use freshet_expr::Env;
@@ -18,6 +20,7 @@ use crate::planning::compile::{Compiled, Work};
 use crate::planning::explain;
 use crate::planning::planner::Planned;
 use crate::planning::prepared::Prepared;
+use crate::references::set_constraints;
 use crate::statements::analyze::analyze;
 use crate::statements::definition::define;
 use crate::statements::for_update::select_for_update;
@@ -25,7 +28,7 @@ use crate::statements::load::copy_from;
 use crate::statements::rewrite::truncate;
 use crate::statements::select::select;
 use crate::statements::subscribe::subscribe;
-use crate::statements::{Outcome, write};
+use crate::statements::{Outcome, with_writes, write};
 use crate::stream::{Demand, Stream, Wait};
 use crate::transaction::Purpose;
 use crate::watch::Watch;
@@ -104,6 +107,14 @@ impl Session {
                     let written = watch.limits.clone().evaluate(|| write::run(self, write, planned, parameters, watch));
                     written.map_err(|error| self.authority().without_unreadable_row(write, error))?
                 }
+                (Work::Parts(parts), _) => {
+                    let written = watch.limits.clone().evaluate(|| with_writes::run(self, parts, parameters, watch));
+                    let writes =
+                        parts.iter().filter_map(|it| if let Work::Write(write, _) = it { Some(write) } else { None });
+                    written.map_err(|error| {
+                        writes.fold(error, |error, it| self.authority().without_unreadable_row(it, error))
+                    })?
+                }
                 (Work::Analyze(planned), _) => analyze(self, planned, parameters, watch)?,
                 (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
                 (Work::Query(planned), Some(statement)) => {
@@ -159,9 +170,21 @@ impl Session {
     ) -> Result<Outcome> {
         let columns = compiled.columns.as_deref().unwrap_or_default();
         Ok(match statement {
-            Statement::Declare { name, .. } => {
-                self.transaction.require_block("DECLARE CURSOR")?;
-                self.open_cursor(&name.text, columns, stream)?;
+            Statement::Declare { name, is_held, .. } => {
+                match &compiled.work {
+                    _ if !is_held => self.transaction.require_block("DECLARE CURSOR")?,
+                    Work::Query(planned) if planned.for_update.is_none() => {
+                        stream = stream.kept(self.coordinator.store.blobs(), watch)?
+                    }
+                    _ => return Err(Error::unsupported("a cursor WITH HOLD for SUBSCRIBE or FOR UPDATE")),
+                }
+                let (statement, created) =
+                    (watch.text.clone().unwrap_or_default(), self.transaction.began.unwrap_or(0));
+                self.open_cursor(
+                    Cursor { name: name.text.clone(), statement, is_held: *is_held, created },
+                    columns,
+                    stream,
+                )?;
                 Outcome::Done("DECLARE CURSOR".into())
             }
             Statement::CopyTo { options, .. } => {
@@ -209,8 +232,21 @@ impl Session {
                 return Ok(Outcome::Rows(Stream::of(rows), Some("EXPLAIN".into())));
             }
             Statement::Transaction(statement) => self.control_transaction(statement, watch)?,
-            Statement::Truncate { tables, restart_identity } => {
-                truncate(self, tables, *restart_identity, watch).map(|()| "TRUNCATE TABLE")?
+            Statement::SetConstraints { names, deferred } => {
+                set_constraints(self, names, *deferred, watch).map(|()| "SET CONSTRAINTS")?
+            }
+            Statement::Refresh(name) => {
+                self.authority().rights().require_owner(ddl::resolve(
+                    self.names(),
+                    ast::ObjectKind::MaterializedView,
+                    name,
+                )?)?;
+                let message = "REFRESH has nothing to do: a materialized view is always current";
+                watch.notice(Error::new(SqlState::SUCCESSFUL_COMPLETION, message))?;
+                "REFRESH MATERIALIZED VIEW"
+            }
+            Statement::Truncate { tables, restart_identity, cascade } => {
+                truncate(self, tables, *restart_identity, *cascade, watch).map(|()| "TRUNCATE TABLE")?
             }
             Statement::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
             Statement::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,

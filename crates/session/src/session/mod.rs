@@ -11,7 +11,7 @@ use std::time::Duration;
 use freshet_catalog::{Catalog, DATABASE, SearchPath};
 use freshet_coordinator::settings::{self, SETTINGS, Setting, Values};
 use freshet_coordinator::{Activity, Caller, CancelKey, Coordinator, Presence, Registration};
-use freshet_expr::Context;
+use freshet_expr::{Context, SequenceHost, Sequences};
 use freshet_value::{Error, Id, Result, Row, SqlState, TimeZone};
 
 use self::portal::Portal;
@@ -20,6 +20,7 @@ use crate::limits::Limits;
 use crate::planning::planner::Planner;
 use crate::planning::prepared::Prepared;
 use crate::planning::shapes::Shapes;
+use crate::sequences::{Host, Taken};
 use crate::temporary::TemporarySchema;
 use crate::transaction::Transaction;
 use crate::variables::Variables;
@@ -40,6 +41,7 @@ pub struct Session {
     shapes: Shapes,
     portals: HashMap<String, Portal>,
     temporary: TemporarySchema,
+    pub(crate) taken: Arc<parking_lot::Mutex<Taken>>,
     described: parking_lot::Mutex<Option<Described>>,
 }
 
@@ -79,6 +81,7 @@ impl Session {
             variables,
             reported: None,
             described: Default::default(),
+            taken: Arc::default(),
             statements: HashMap::new(),
             shapes: Default::default(),
             portals: HashMap::new(),
@@ -217,6 +220,7 @@ impl Session {
             now: self.transaction.began.unwrap_or(0),
             mz_now: None,
             parameters: parameters.into(),
+            sequences: Sequences(with_session.then(|| Arc::new(Host::new(self)) as Arc<dyn SequenceHost>)),
             session,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use freshet_catalog::builtin::postgres::Cursor;
 use freshet_sql::Shape;
 use freshet_sql::ast::{Identifier, Parsed};
 use freshet_value::{Column, Error, Members, Result, Row, SqlState, Type};
@@ -24,6 +25,8 @@ pub struct Portal {
     /// What its errors' positions are in.
     text: Option<Arc<str>>,
     state: State,
+    /// If DECLARE made it, with the number of its transaction.
+    declared: Option<(Cursor, u64)>,
 }
 
 enum State {
@@ -45,7 +48,7 @@ impl Portal {
             }
         };
         let (description, text) = (prepared.description.clone(), Some(prepared.text.clone()));
-        Ok(Self { description, formats, text, state: State::Bound(prepared, parameters) })
+        Ok(Self { description, formats, text, state: State::Bound(prepared, parameters), declared: None })
     }
 
     pub fn columns(&self) -> Option<&[Column]> {
@@ -188,10 +191,21 @@ impl Session {
         self.portals.get(&name.text).ok_or_else(|| no_cursor(&name.text))
     }
 
-    pub(crate) fn open_cursor(&mut self, name: &str, columns: &[Column], stream: Stream) -> Result<()> {
+    pub(crate) fn cursors(&self) -> Vec<Cursor> {
+        self.portals.values().filter_map(|portal| Some(portal.declared.as_ref()?.0.clone())).collect()
+    }
+
+    /// Closes all portals but the cursors WITH HOLD that the transactions before this one have declared.
+    pub(crate) fn keep_cursors_held_before(&mut self, transaction: u64) {
+        self.portals
+            .retain(|_, it| it.declared.as_ref().is_some_and(|(cursor, of)| cursor.is_held && *of < transaction));
+    }
+
+    pub(crate) fn open_cursor(&mut self, cursor: Cursor, columns: &[Column], stream: Stream) -> Result<()> {
         let description = Arc::new(Description { parameters: Vec::new(), columns: Some(columns.to_vec()) });
         let (formats, state) = (vec![Format::Text; columns.len()], State::Started(Outcome::Rows(stream, None)));
-        self.keep_portal(name, Portal { description, formats, text: None, state })
+        let (name, declared) = (cursor.name.clone(), Some((cursor, self.transaction.number)));
+        self.keep_portal(&name, Portal { description, formats, text: None, state, declared })
     }
 
     fn keep_portal(&mut self, name: &str, portal: Portal) -> Result<()> {

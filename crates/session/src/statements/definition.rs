@@ -10,6 +10,7 @@ use freshet_sql::ast::{Access, AlterAction, Definition, Identifier, RoleChange};
 use freshet_value::{Error, Id, Result, SqlState};
 
 use crate::Session;
+use crate::references::validate_new;
 use crate::statements::Outcome;
 use crate::statements::load::fill;
 use crate::statements::rewrite::rewrite;
@@ -49,6 +50,7 @@ pub fn define(session: &mut Session, definition: &Definition, text: &str, watch:
     })?;
     session.transaction.new_secrets.note(&draft, &session.coordinator.secrets);
     session.transaction.plans = watch.limits.plan(|| plan_new_dataflows(&session.transaction, &draft))?;
+    let earlier = session.transaction.catalog().clone();
     session.transaction.adopt(draft);
     notices.into_iter().try_for_each(|notice| watch.notice(notice))?;
     match follow_up {
@@ -64,15 +66,18 @@ pub fn define(session: &mut Session, definition: &Definition, text: &str, watch:
             let successor = Successor::hydrate(&session.coordinator, &changes.draft, view, watch)?;
             changes.successors.insert(view, Arc::new(successor));
         }
-        FollowUp::Restart { table, counter, last } => {
+        FollowUp::Restart { counter: counter @ (table, _), next } => {
             let restarts = &mut session.transaction.changes.restarts;
-            let restarted = Counters::restarted_at(restarts.get(&table).map(Arc::as_ref), (table, counter), last);
+            let restarted = Counters::restarted_at(restarts.get(&table).map(Arc::as_ref), counter, next);
             restarts.insert(table, Arc::new(restarted));
         }
         FollowUp::AwaitResize { cluster } => {
             session.commit(false, watch)?;
             await_resize(session, cluster, watch)?;
         }
+    }
+    if matches!(alteration, Some(AlterAction::Table(_))) {
+        watch.limits.clone().evaluate(|| validate_new(session, &earlier, watch))?;
     }
     Ok(Outcome::Done(tag))
 }

@@ -9,6 +9,7 @@ use freshet_sql::ast::{Expr, Identifier, Name, NamedOption};
 use freshet_value::{Arena, Datum, Diff, Error, Id, Result, Row, SqlState, Type, row};
 
 use crate::Session;
+use crate::references::{Touched, enforce};
 use crate::statements::select::select;
 use crate::statements::table_writer::TableRows;
 use crate::transaction::Transaction;
@@ -28,7 +29,13 @@ pub fn copy_from(
         session.context(Row::default(), true),
         "COPY FROM",
     )?;
-    let given = listed_columns(&table.entry, listed)?;
+    writer.touched = Touched::new(&session.transaction, &table.entry, true, &[])?;
+    let mut given = listed_columns(&table.entry, listed)?;
+    if let Some((name, _)) = listed.iter().zip(&given).find(|(_, column)| table.is_generated(**column)) {
+        let message = format!("column \"{}\" is a generated column, which COPY cannot fill", name.text);
+        return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message).at(name.position));
+    }
+    given.retain(|column| !table.is_generated(*column));
     let missing: Vec<_> = (0..table.arity()).filter(|column| !given.contains(column)).collect();
     let is_whole = missing.is_empty() && given.is_sorted() && !table.rounds();
     let columns: Vec<_> = given.iter().map(|column| table.entry.columns()[*column].clone()).collect();
@@ -55,7 +62,7 @@ pub fn copy_from(
             for column in &missing {
                 whole[*column] = table.default(*column, &arena)?;
             }
-            table.round(whole)?;
+            table.complete(whole, &arena)?;
             whole
         };
         if let Some((filter, _)) = &filter
@@ -64,14 +71,17 @@ pub fn copy_from(
             return Ok(());
         }
         total += 1;
-        table.check(whole, &arena).and_then(|()| writer.push(whole, 1))
+        table.check(whole, &arena).and_then(|()| writer.change(None, Some(whole), 1))
     };
     while let Some(data) = watch.client.copy_data()? {
         reader.feed(data, &mut add)?;
         watch.check()?;
     }
     reader.finish(&mut add)?;
+    let touched = std::mem::take(&mut writer.touched);
     writer.stage(&table.entry, &mut session.transaction)?;
+    // New rows set off no action, so this needs no second run.
+    enforce(session, [touched], watch)?;
     Ok(format!("COPY {total}"))
 }
 

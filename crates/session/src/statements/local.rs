@@ -6,10 +6,11 @@ use std::ops::ControlFlow;
 
 use freshet_batch::Rows;
 use freshet_expr::Context;
-use freshet_plan::{Plan, QueryOperator, QueryPlan, Source};
+use freshet_plan::{Plan, QueryOperator, Source};
 use freshet_query::{Sources, StoredSources, Visit};
 use freshet_value::{Error, Id, KeyRange, Result, Row, SqlState};
 
+use crate::planning::planner::Planned;
 use crate::watch::Watch;
 
 /// What a plan may hold and return, besides a few times its statement's text and parameters.
@@ -32,14 +33,23 @@ struct Recording<'a> {
 
 /// Nothing if it is not small, and so is for a cluster. The ranges are given only if the plan stops at a limit.
 pub fn run(
-    plan: &QueryPlan,
+    planned: &Planned,
     (context, parameters): (&Context, &Row),
     sources: StoredSources,
     watch: &mut Watch,
 ) -> Result<Option<LocalAnswer>> {
     let statement_bytes = watch.text.as_ref().map_or(0, |text| text.len()) + parameters.len();
-    let most_bytes = SMALL_BYTES + BYTES_PER_STATEMENT_BYTE * statement_bytes;
-    let polls_left = Cell::new(FEW_POLLS + statement_bytes / STATEMENT_BYTES_PER_POLL);
+    let (plan, (most_bytes, polls)) = (
+        &planned.plan,
+        match planned.uses_sequences {
+            true => (freshet_query::DEFAULT_MEMORY_BYTES, usize::MAX),
+            false => (
+                SMALL_BYTES + BYTES_PER_STATEMENT_BYTE * statement_bytes,
+                FEW_POLLS + statement_bytes / STATEMENT_BYTES_PER_POLL,
+            ),
+        },
+    );
+    let polls_left = Cell::new(polls);
     let give_up = || Err(Error::new(SqlState::OUT_OF_MEMORY, "the query is too large to run in the server"));
     let mut is_limited = false;
     plan.visit(&mut |plan| is_limited |= matches!(plan, Plan::Own(QueryOperator::Lookup { limit: Some(_), .. })));
@@ -52,7 +62,7 @@ pub fn run(
         })
     });
     match outcome {
-        Err(error) if error.code == SqlState::OUT_OF_MEMORY => Ok(None),
+        Err(error) if error.code == SqlState::OUT_OF_MEMORY && !planned.uses_sequences => Ok(None),
         outcome => outcome.map(|()| Some(LocalAnswer { rows, scanned: sources.scanned.unwrap_or_default().take() })),
     }
 }

@@ -10,8 +10,9 @@ mod local;
 pub mod rewrite;
 pub mod select;
 pub mod subscribe;
-mod table_writer;
+pub mod table_writer;
 mod upsert;
+pub mod with_writes;
 pub mod write;
 
 use crate::stream::{Demand, Stream};

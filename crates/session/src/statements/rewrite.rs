@@ -12,7 +12,7 @@ use freshet_expr::{Env, Scalar, Volatility};
 use freshet_plan::ColumnDefault;
 use freshet_sql::ast::Name;
 use freshet_store::{Run, Snapshot};
-use freshet_value::{Arena, Datum, Diff, Id, KeyRange, Result, Row, Timestamp, row};
+use freshet_value::{Arena, Datum, Diff, Error, Id, KeyRange, Result, Row, SqlState, Timestamp, row};
 
 use crate::Session;
 use crate::statements::catch_up::{catch_up, may_catch_up};
@@ -32,18 +32,48 @@ struct Rewrite<'a> {
     changed: Vec<Id>,
 }
 
-pub fn truncate(session: &mut Session, names: &[Name], restart_identity: bool, watch: &mut Watch) -> Result<()> {
+pub fn truncate(
+    session: &mut Session,
+    names: &[Name],
+    restart_identity: bool,
+    cascade: bool,
+    watch: &mut Watch,
+) -> Result<()> {
     session.transaction.pin(watch)?;
+    let (catalog, mut tables) = (session.transaction.catalog().clone(), Vec::new());
     for name in names {
         let id = session.names().item_for(Privilege::Truncate, name)?.id;
         let opened = TableRows::open(session, id, Default::default(), "TRUNCATE");
-        let table = opened.map_err(|error| error.at(name.position()))?.0.entry;
+        tables.push(opened.map_err(|error| error.at(name.position()))?.0.entry);
+    }
+    for place in 0.. {
+        let Some(parent) = tables.get(place).cloned() else { break };
+        for (child, _) in catalog.referrers(parent.id) {
+            if tables.iter().any(|table| table.id == child.id) {
+                continue;
+            }
+            if !cascade {
+                let message = "cannot truncate a table referenced in a foreign key constraint";
+                return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
+                    .with_detail(format!("Table \"{}\" references \"{}\".", child.name(), parent.name()))
+                    .with_hint("Truncate both in one statement, or use TRUNCATE ... CASCADE."));
+            }
+            session.authority().rights().require(Privilege::Truncate, child)?;
+            watch.notice(Error::new(
+                SqlState::SUCCESSFUL_COMPLETION,
+                format!("truncate cascades to {}", child.describe()),
+            ))?;
+            tables.push(child.clone());
+        }
+    }
+    for table in tables {
         for (id, seen) in read_whole(&mut session.transaction, &table)? {
             replace_rows(&mut session.transaction, &table, id, seen, Vec::new());
         }
         session.transaction.changes.truncated.insert(table.id);
         if restart_identity {
-            session.transaction.changes.restarts.insert(table.id, Arc::default());
+            let owned = catalog.tied_to(table.id).filter(|it| it.as_sequence().is_some());
+            session.transaction.changes.restarts.extend(owned.chain([&table]).map(|it| (it.id, Arc::default())));
         }
     }
     Ok(())
@@ -185,7 +215,7 @@ impl Rewrite<'_> {
             None => self.table.default(column, arena),
         };
         let mut whole = self.values.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
-        self.table.round(&mut whole)?;
+        self.table.complete(&mut whole, arena)?;
         self.table.check(&whole, arena).map(|()| whole)
     }
 
@@ -208,6 +238,7 @@ impl Rewrite<'_> {
         self.values.iter().zip(&self.table.rules().defaults).all(|it| match it {
             (Some(value), _) | (None, ColumnDefault::Value(value)) => value.volatility() != Volatility::Volatile,
             (None, ColumnDefault::Serial { .. }) => false,
+            (None, ColumnDefault::Generated(_)) => true,
         })
     }
 
@@ -219,6 +250,7 @@ impl Rewrite<'_> {
         (old.version, &old.keys, &old.checks) == (new.version, &new.keys, &new.checks)
             && new.columns.starts_with(&old.columns)
             && !added.is_empty()
+            && new.columns[old.columns.len()..].iter().all(|column| column.generated.is_none())
             && added.iter().flatten().all(|value| !value.contains(&|it| matches!(it, Scalar::Column(_))))
             && self.is_repeatable()
     }

@@ -59,7 +59,7 @@ pub fn select(
     if planned.cluster.is_none() {
         let blobs = session.coordinator.store.blobs();
         let sources = StoredSources { blobs, time, snapshots: &snapshots, live_keys: &live_keys };
-        let answer = local::run(&planned.plan, (&context, parameters), sources, watch);
+        let answer = local::run(planned, (&context, parameters), sources, watch);
         // A statement that fails may have failed on what it read.
         let (rows, scanned) = match answer {
             Ok(None) => (None, BTreeMap::new()),

@@ -7,9 +7,12 @@ use freshet_batch::Rows;
 use freshet_catalog::options::{boolean, pick};
 use freshet_catalog::{SearchPath, Subscribed};
 use freshet_coordinator::{Subscription, SubscriptionRequest, Waiter};
+use freshet_expr::{Context, Env, SortKey};
 use freshet_sql::ast;
 use freshet_store::{BlobStore, Cursor, Run, Snapshot, Sorter};
-use freshet_value::{Column, Datum, Diff, Error, KeyRange, Numeric, Result, Row, SqlState, Timestamp, Type, key, row};
+use freshet_value::{
+    Arena, Column, Datum, Diff, Error, KeyRange, Numeric, Order, Result, Row, SqlState, Timestamp, Type, key, row,
+};
 
 use crate::Session;
 use crate::authority::Readership;
@@ -33,8 +36,12 @@ struct Layout {
     /// The relation's; with `upsert_keys`, its key first.
     columns: Vec<Column>,
     progress: bool,
-    /// The number of key columns, under ENVELOPE UPSERT.
+    /// The number of key columns, under an envelope.
     upsert_keys: Option<usize>,
+    /// Under ENVELOPE DEBEZIUM, `columns` has the others twice: as they were, and as they are.
+    shows_before: bool,
+    /// Of the changes at one time. It reads a change's row, and then its `mz_diff`.
+    order: Vec<SortKey>,
 }
 
 impl SubscribePlan {
@@ -46,10 +53,26 @@ impl SubscribePlan {
         if let Some(key) = &subscribe.upsert_key {
             query.order = key_first(key, &query.columns)?;
         }
-        let columns = query.order.iter().map(|column| query.columns[*column].clone()).collect();
+        let mut columns: Vec<_> = query.order.iter().map(|column| query.columns[*column].clone()).collect();
         let [snapshot, progress] = pick(&subscribe.options, ["snapshot", "progress"])?;
         let (snapshot, progress) = (snapshot.map_or(Ok(true), boolean)?, progress.map_or(Ok(false), boolean)?);
-        let layout = Layout { columns, progress, upsert_keys: subscribe.upsert_key.as_ref().map(Vec::len) };
+        let upsert_keys = subscribe.upsert_key.as_ref().map(Vec::len);
+        if let Some(keys) = upsert_keys.filter(|_| subscribe.shows_before) {
+            let values = columns.split_off(keys);
+            for prefix in ["before", "after"] {
+                columns.extend(values.iter().map(|it| Column { name: format!("{prefix}_{}", it.name), ..it.clone() }));
+            }
+        }
+        let sortable = [&columns[..], &[Column::new("mz_diff", Type::Int8)]].concat();
+        let sort_key = |key: &ast::OrderKey| {
+            let (value, _) = freshet_plan::bind::scalar(&key.expr, "", &sortable, None, "WITHIN TIMESTAMP ORDER BY")?;
+            if value.as_literal().is_some() {
+                return Err(Error::unsupported("a position in WITHIN TIMESTAMP ORDER BY").at(key.expr.position));
+            }
+            Ok(SortKey { value, order: Order { descending: key.descending, nulls_first: key.nulls_first } })
+        };
+        let order = subscribe.order_by.iter().map(sort_key).collect::<Result<_>>()?;
+        let layout = Layout { columns, progress, upsert_keys, shows_before: subscribe.shows_before, order };
         Ok(Self { query, layout, snapshot, as_of, up_to })
     }
 
@@ -113,6 +136,7 @@ pub fn subscribe(
     Ok(Some(Stream::subscription(Feed {
         blobs: session.coordinator.store.blobs().clone(),
         layout: plan.layout.clone(),
+        context: session.context(Row::default(), false),
         up_to: up_to.unwrap_or(Timestamp::MAX),
         runs: VecDeque::new(),
         reading: None,
@@ -129,6 +153,7 @@ pub struct Feed {
     readership: Readership,
     blobs: BlobStore,
     layout: Layout,
+    context: Context,
     up_to: Timestamp,
     /// Delivered and not yet read.
     runs: VecDeque<Run>,
@@ -138,6 +163,9 @@ pub struct Feed {
     /// The time in the last progress row.
     announced: Option<Timestamp>,
 }
+
+/// A key, and the two sides of [`Layout::upsert`].
+type Group = (Vec<u8>, [(Vec<u8>, Diff); 2]);
 
 /// The changes at one time.
 struct Reading {
@@ -155,7 +183,7 @@ impl Feed {
             while rows.bytes() < CHUNK_BYTES && self.read(&mut rows)? {}
             if self.layout.progress && self.reading.is_none() && self.announced.replace(self.upper) != Some(self.upper)
             {
-                rows.push(&self.layout.row(self.upper, None, &[], 0), 1);
+                rows.push(&self.layout.row(self.upper, None, &[]), 1);
             }
             if !rows.is_empty() || self.upper >= self.up_to {
                 return Ok(Some(rows).filter(|rows| !rows.is_empty()));
@@ -185,9 +213,7 @@ impl Feed {
                         return row::as_error(packed).map_or(Ok(true), Err);
                     }
                     Some((_, packed, _)) if self.layout.upsert_keys.is_some() => rows.push(packed, 1),
-                    Some((_, packed, diff)) => {
-                        rows.push(&self.layout.row(*time, Some(Datum::Int(diff)), packed, usize::MAX), 1)
-                    }
+                    Some((_, packed, diff)) => rows.push(&self.layout.row(*time, Some(Datum::Int(diff)), packed), 1),
                     None => self.reading = None,
                 }
                 if self.reading.is_some() {
@@ -199,6 +225,8 @@ impl Feed {
             let mut changes = Snapshot { runs: self.runs.drain(..count).collect() };
             if let Some(keys) = self.layout.upsert_keys {
                 changes = self.layout.upserts(&self.blobs, &changes, time, keys)?;
+            } else if !self.layout.order.is_empty() {
+                changes = self.layout.ordered(&self.blobs, &changes, &self.context)?;
             }
             let cursor = changes.read_at(&self.blobs, Timestamp::MAX, &KeyRange::all())?;
             self.reading = Some(Reading { time, cursor, _changes: changes });
@@ -207,13 +235,44 @@ impl Feed {
 }
 
 impl Layout {
-    /// A change, or with none, a progress row. Only the first `shown` columns of `packed` are; the rest are NULL.
-    fn row(&self, time: Timestamp, change: Option<Datum>, packed: &[u8], shown: usize) -> Vec<u8> {
+    /// A change, or with none, a progress row.
+    fn row(&self, time: Timestamp, change: Option<Datum>, packed: &[u8]) -> Vec<u8> {
         let leading = [Datum::Numeric(Numeric::new(time.0 as i64, 0))].into_iter();
         let leading =
             leading.chain(self.progress.then_some(Datum::Bool(change.is_none()))).chain([change.unwrap_or_default()]);
-        let values = row::iter(packed).take(shown).chain(std::iter::repeat(Datum::Null)).take(self.columns.len());
+        let values = row::iter(packed).chain(std::iter::repeat(Datum::Null)).take(self.columns.len());
         row::pack(leading.chain(values))
+    }
+
+    /// The same changes, under keys that put them in `order`.
+    fn ordered(&self, blobs: &BlobStore, changes: &Snapshot, context: &Context) -> Result<Snapshot> {
+        let (mut cursor, mut sorted) = (changes.read_at(blobs, Timestamp::MAX, &KeyRange::all())?, Sorter::new(blobs));
+        while let Some((_, packed, diff)) = cursor.next()? {
+            row::as_error(packed).map_or(Ok(()), Err)?;
+            let (arena, mut encoded) = (Arena::new(), Vec::new());
+            let datums = Vec::from_iter(row::iter(packed).take(self.columns.len()).chain([Datum::Int(diff)]));
+            for part in &self.order {
+                key::push(&mut encoded, part.value.eval(&datums, &Env::new(context, &arena))?, part.order);
+            }
+            sorted.push(&encoded, packed, diff)?;
+        }
+        Ok(Snapshot { runs: sorted.finish()? })
+    }
+
+    /// The row for a key, given a row of it that went and one that came, each with the number of such.
+    fn upsert(&self, time: Timestamp, keys: usize, [(old, removed), (new, added)]: &[(Vec<u8>, Diff); 2]) -> Vec<u8> {
+        let (state, sides) = match (added, removed) {
+            (1, 0) if self.shows_before => ("insert", [&[][..], new]),
+            (1, 0 | 1) => ("upsert", [&old[..], new]),
+            (0, 1) => ("delete", [&old[..], &[]]),
+            _ => ("key_violation", [&[][..], &[]]),
+        };
+        let sides = &sides[usize::from(!self.shows_before)..];
+        let width = (self.columns.len() - keys) / sides.len();
+        let values =
+            sides.iter().flat_map(|side| row::iter(side).skip(keys).chain(std::iter::repeat(Datum::Null)).take(width));
+        let packed = row::pack(row::iter(if *added > 0 { new } else { old }).take(keys).chain(values));
+        self.row(time, Some(Datum::Text(state)), &packed)
     }
 
     /// The finished rows, one for each key that has changed.
@@ -226,26 +285,17 @@ impl Layout {
         }
         let by_key = Snapshot { runs: by_key.finish()? };
         let (mut cursor, mut finished) = (whole(&by_key)?, Sorter::new(blobs));
-        // A key, a row of it (the added one, if any), and how many were added and removed.
-        let mut group: Option<(Vec<u8>, Vec<u8>, Diff, Diff)> = None;
+        let mut group: Option<Group> = None;
         loop {
             let next = cursor.next()?;
-            if let Some((key, packed, added, removed)) =
-                group.take_if(|(key, ..)| next.is_none_or(|(next, ..)| next != key))
-            {
-                let (state, shown) = match (added, removed) {
-                    (1, 0 | 1) => ("upsert", usize::MAX),
-                    (0, 1) => ("delete", keys),
-                    _ => ("key_violation", keys),
-                };
-                finished.push(&key, &self.row(time, Some(Datum::Text(state)), &packed, shown), 1)?;
+            if let Some((key, sides)) = group.take_if(|(key, _)| next.is_none_or(|(next, ..)| next != key)) {
+                finished.push(&key, &self.upsert(time, keys, &sides), 1)?;
             }
             let Some((key, packed, diff)) = next else { return Ok(Snapshot { runs: finished.finish()? }) };
-            let (_, sample, added, removed) = group.get_or_insert_with(|| (key.to_vec(), packed.to_vec(), 0, 0));
-            if diff > 0 {
-                packed.clone_into(sample);
-            }
-            *(if diff > 0 { added } else { removed }) += diff.abs();
+            let (_, sides) = group.get_or_insert_with(|| (key.to_vec(), Default::default()));
+            let (sample, count) = &mut sides[usize::from(diff > 0)];
+            packed.clone_into(sample);
+            *count += diff.abs();
         }
     }
 }

@@ -1,15 +1,17 @@
 //! From rows to sorted changes of a table's collections, with its defaults and constraints applied.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use freshet_catalog::{Entry, Key};
-use freshet_coordinator::{Coordinator, Counters, RowLock};
+use freshet_catalog::{Counted, Entry};
+use freshet_coordinator::{Coordinator, RowLock};
 use freshet_expr::{Context, Env};
-use freshet_plan::{ColumnDefault, TableRules};
+use freshet_plan::{ColumnDefault, TableRules, UniqueKey};
 use freshet_store::{Run, Sorter};
 use freshet_value::{Arena, Datum, Diff, Error, Id, Order, Result, SqlState, key, row, text};
 
 use crate::Session;
+use crate::references::Touched;
+use crate::sequences::Dispenser;
 use crate::transaction::Transaction;
 use crate::watch::Watch;
 
@@ -18,20 +20,24 @@ const MAX_LOCKS_OF_STATEMENT: usize = 4096;
 /// How much of a value an error shows.
 const SHOWN_CHARACTERS: usize = 64;
 
+/// For expressions that depend on nothing but their row.
+pub static PLAIN_CONTEXT: LazyLock<Context> = LazyLock::new(Context::default);
+
 /// A table, and what its expressions may read.
 pub struct TableRows {
     pub entry: Arc<Entry>,
     pub context: Context,
-    coordinator: Arc<Coordinator>,
-    /// The transaction's own counters, after a RESTART.
-    restarted: Option<Arc<Counters>>,
+    dispenser: Dispenser,
     /// The columns that declare a precision of seconds, each with it.
     precisions: Vec<(usize, i32)>,
 }
 
 pub struct TableWriter {
     /// The table itself, then a copy for each UNIQUE key.
-    outputs: Vec<(Id, Option<Key>, Sorter)>,
+    outputs: Vec<(Id, Option<UniqueKey>, Sorter)>,
+    pub touched: Touched,
+    /// If present, it is given each row that is deleted or changed.
+    pub replaced: Option<Sorter>,
     /// That of the table's serial columns before any row was made, if it has such columns.
     generation: Option<u64>,
     /// Of the rows so far, unless they are too many. A change that cancels out needs its lock all the same.
@@ -43,13 +49,16 @@ pub struct TableWriter {
 impl TableWriter {
     pub fn new(entry: &Entry, coordinator: &Coordinator) -> Self {
         let keys = entry.as_table().map_or(&[][..], |table| &table.keys);
-        let output =
-            |id| (id, keys.iter().find(|key| key.collection == id).cloned(), Sorter::new(coordinator.store.blobs()));
+        let rule =
+            |id| entry.shape.as_ref()?.table.as_ref()?.keys.get(keys.iter().position(|key| key.collection == id)?);
+        let output = |id| (id, rule(id).cloned(), Sorter::new(coordinator.store.blobs()));
         let is_numbered = entry.as_table().is_some_and(|table| table.columns.iter().any(|it| it.serial.is_some()));
         Self {
             outputs: entry.written_collections().into_iter().map(output).collect(),
             generation: is_numbered.then(|| coordinator.counters.generation(entry.id)),
             locks: Some(Vec::new()),
+            touched: Touched::default(),
+            replaced: None,
             key: Vec::new(),
             packed: Vec::new(),
         }
@@ -95,6 +104,16 @@ impl TableWriter {
         self.outputs.into_iter().map(|(id, _, sorter)| Ok((id, sorter.finish()?))).collect()
     }
 
+    /// As [`Self::push`], for copies of a row that a statement adds, removes or changes.
+    pub fn change(&mut self, old: Option<&[Datum]>, new: Option<&[Datum]>, count: Diff) -> Result<()> {
+        if let Some(old) = old {
+            self.push(old, -count)?;
+            self.replaced.as_mut().map_or(Ok(()), |replaced| replaced.push(&[], &self.packed, count))?;
+        }
+        new.map_or(Ok(()), |new| self.push(new, count))?;
+        self.touched.note(old, new)
+    }
+
     /// Adds or removes copies of a row. One that is added has passed [`TableRows::check`].
     pub fn push(&mut self, datums: &[Datum], diff: Diff) -> Result<()> {
         self.packed.clear();
@@ -102,7 +121,7 @@ impl TableWriter {
         self.locks.take_if(|locks| locks.len() > MAX_LOCKS_OF_STATEMENT);
         for (id, key, sorter) in &mut self.outputs {
             self.key.clear();
-            if key.as_ref().is_none_or(|key| encode_key(key, datums, &mut self.key)) {
+            if key.as_ref().map_or(Ok(true), |key| encode_key(key, datums, &mut self.key))? {
                 sorter.push(&self.key, &self.packed, diff)?;
                 if let Some(locks) = &mut self.locks {
                     locks.extend(RowLock::of_change(*id, &self.key, &self.packed, diff));
@@ -113,10 +132,26 @@ impl TableWriter {
     }
 }
 
-/// Appends the row's value of the key. False if it has a NULL, which conflicts with nothing.
-pub fn encode_key(key: &Key, datums: &[Datum], out: &mut Vec<u8>) -> bool {
-    key.columns.iter().for_each(|column| key::push(out, datums[*column], Order::ASCENDING));
-    key.columns.iter().all(|column| !datums[*column].is_null())
+/// Appends the row's value of the key. False if it has a NULL, which conflicts with nothing, or is outside a partial key.
+pub fn encode_key(key: &UniqueKey, datums: &[Datum], out: &mut Vec<u8>) -> Result<bool> {
+    let Some(computed) = &key.computed else {
+        key.columns.iter().for_each(|column| key::push(out, datums[*column], Order::ASCENDING));
+        return Ok(key.columns.iter().all(|column| !datums[*column].is_null()));
+    };
+    let arena = Arena::new();
+    let env = Env::new(&PLAIN_CONTEXT, &arena);
+    if computed
+        .filter
+        .as_ref()
+        .map(|filter| filter.eval(datums, &env))
+        .transpose()?
+        .is_some_and(|it| it != Datum::Bool(true))
+    {
+        return Ok(false);
+    }
+    let values = computed.parts.iter().map(|part| part.eval(datums, &env)).collect::<Result<Vec<_>>>()?;
+    values.iter().for_each(|value| key::push(out, *value, Order::ASCENDING));
+    Ok(values.iter().all(|value| !value.is_null()))
 }
 
 impl TableRows {
@@ -129,11 +164,10 @@ impl TableRows {
             return Err(Error::new(code, format!("cannot change {}", entry.describe())));
         }
         let writer = TableWriter::new(&entry, &session.coordinator);
-        let restarted = session.transaction.changes.restarts.get(&id).cloned();
         let declared = entry.as_table().into_iter().flat_map(|table| &table.columns).zip(entry.columns()).enumerate();
         let precisions =
             declared.filter_map(|(at, (stored, it))| Some((at, it.ty.second_digits(stored.type_modifier)?))).collect();
-        Ok((Self { entry, context, coordinator: session.coordinator.clone(), restarted, precisions }, writer))
+        Ok((Self { entry, context, dispenser: Dispenser::new(session), precisions }, writer))
     }
 
     pub fn arity(&self) -> usize {
@@ -146,27 +180,38 @@ impl TableRows {
     }
 
     pub fn default<'a>(&'a self, column: usize, arena: &'a Arena) -> Result<Datum<'a>> {
-        if let ColumnDefault::Value(value) = &self.rules().defaults[column] {
-            return value.eval(&[], &Env::new(&self.context, arena));
+        match &self.rules().defaults[column] {
+            ColumnDefault::Value(value) => value.eval(&[], &Env::new(&self.context, arena)),
+            ColumnDefault::Generated(_) => Ok(Datum::Null),
+            ColumnDefault::Serial { .. } => {
+                let sequence = Counted::of(&self.entry, Some(column))
+                    .ok_or_else(|| Error::internal("a serial has no sequence"))?;
+                self.dispenser.next(&sequence).map(Datum::Int)
+            }
         }
-        let (serial, declared) =
-            (self.entry.as_table().and_then(|table| table.columns[column].serial), &self.entry.columns()[column]);
-        let counter = (self.entry.id, serial.and_then(|serial| serial.counter).unwrap_or(column));
-        let counters =
-            self.restarted.as_deref().filter(|it| it.replaces(counter)).unwrap_or(&self.coordinator.counters);
-        let next = serial.and_then(|serial| counters.next(self.entry.id, column, serial, &declared.ty));
-        next.map(Datum::Int).ok_or_else(|| {
-            let message =
-                format!("column \"{}\" of {} has no more values to generate", declared.name, self.entry.describe());
-            Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message)
-        })
+    }
+
+    pub fn is_generated(&self, column: usize) -> bool {
+        matches!(self.rules().defaults[column], ColumnDefault::Generated(_))
     }
 
     pub fn rounds(&self) -> bool {
         !self.precisions.is_empty()
     }
 
-    /// Gives each time the precision of its column. To be done before [`Self::check`].
+    /// Rounds a row's times, and computes its generated columns. To be done before [`Self::check`].
+    pub fn complete<'a>(&'a self, datums: &mut [Datum<'a>], arena: &'a Arena) -> Result<()> {
+        self.round(datums)?;
+        for (column, default) in self.rules().defaults.iter().enumerate() {
+            if let ColumnDefault::Generated(value) = default {
+                datums[column] = value.eval(datums, &Env::new(&self.context, arena))?;
+                self.round(datums)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each time the precision of its column.
     pub fn round(&self, datums: &mut [Datum]) -> Result<()> {
         for (column, digits) in &self.precisions {
             datums[*column] = freshet_expr::round_seconds(datums[*column], (*digits).into())?;

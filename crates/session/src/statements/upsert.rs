@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use freshet_catalog::Key;
 use freshet_coordinator::{Extent, Seen, TableRead};
 use freshet_expr::Env;
-use freshet_plan::{OnConflict, Source};
+use freshet_plan::{OnConflict, Source, UniqueKey};
 use freshet_store::{BlobStore, Snapshot};
-use freshet_value::{Arena, Datum, Error, KeyRange, Result, SqlState, row};
+use freshet_value::{Arena, Datum, Error, Id, KeyRange, Result, SqlState, row};
 
-use crate::statements::table_writer::{TableRows, TableWriter, encode_key};
+use crate::statements::table_writer::{TableRows, encode_key};
 use crate::transaction::{Reach, Transaction};
 use crate::watch::Watch;
 
@@ -20,9 +19,18 @@ pub struct Upsert<'t> {
     arbiters: Vec<Arbiter<'t>>,
 }
 
+/// What becomes of a proposed row.
+pub enum Resolution<'a> {
+    Dropped,
+    Added,
+    /// It takes the place of this one.
+    Replaces(Vec<Datum<'a>>),
+}
+
 /// A key on which rows may conflict.
 struct Arbiter<'t> {
-    key: &'t Key,
+    key: &'t UniqueKey,
+    collection: Id,
     /// Absent if this transaction created it.
     committed: Option<Seen>,
     /// With the transaction's earlier statements.
@@ -41,46 +49,42 @@ impl<'t> Upsert<'t> {
         watch: &mut Watch,
     ) -> Result<Option<Self>> {
         let all = table.entry.as_table().map_or(&[][..], |table| &table.keys);
-        let keys: Vec<_> = clause.keys.iter().map(|place| &all[*place]).collect();
-        let sources: Vec<_> = keys.iter().map(|key| Source::Stored(key.collection)).collect();
+        let keys: Vec<_> =
+            clause.keys.iter().map(|place| (&table.rules().keys[*place], all[*place].collection)).collect();
+        let sources: Vec<_> = keys.iter().map(|(_, collection)| Source::Stored(*collection)).collect();
         let Some(mut read) =
             transaction.read(&sources, Reach::Keys, transaction.purpose_of_writing(table.entry.id), watch)?
         else {
             return Ok(None);
         };
-        let arbiter = |key: &'t Key| {
-            let committed = read.stored.remove(&key.collection);
+        let arbiter = |(key, collection): (&'t UniqueKey, Id)| {
+            let committed = read.stored.remove(&collection);
             let mut visible = committed.clone().unwrap_or_default().snapshot;
-            visible.runs.extend(transaction.own_runs(key.collection));
-            Arbiter { key, committed, visible, touched: HashMap::new(), probed: Vec::new() }
+            visible.runs.extend(transaction.own_runs(collection));
+            Arbiter { key, collection, committed, visible, touched: HashMap::new(), probed: Vec::new() }
         };
         let arbiters = keys.into_iter().map(arbiter).collect();
         Ok(Some(Self { table, clause, blobs: transaction.coordinator.store.blobs().clone(), arbiters }))
     }
 
-    /// Whether `proposed` is to be added. If it updates a row, that row is removed and `proposed` becomes the new one.
-    pub fn resolve<'a>(
-        &mut self,
-        proposed: &mut [Datum<'a>],
-        writer: &mut TableWriter,
-        arena: &'a Arena,
-    ) -> Result<bool>
+    /// If `proposed` updates a row, it becomes the new one.
+    pub fn resolve<'a>(&mut self, proposed: &mut [Datum<'a>], arena: &'a Arena) -> Result<Resolution<'a>>
     where
         't: 'a,
     {
         for place in 0..self.arbiters.len() {
             let (arbiter, mut value) = (&mut self.arbiters[place], Vec::new());
-            if !encode_key(arbiter.key, proposed, &mut value) {
+            if !encode_key(arbiter.key, proposed, &mut value)? {
                 continue;
             }
             let existing = match arbiter.touched.get(&value) {
                 Some(true) if self.clause.update.is_some() => return Err(second_time()),
-                Some(true) => return Ok(false),
+                Some(true) => return Ok(Resolution::Dropped),
                 Some(false) => None,
                 None => arbiter.look_up(&self.blobs, &value, arena)?,
             };
             let Some(existing) = existing else { continue };
-            let Some(update) = &self.clause.update else { return Ok(false) };
+            let Some(update) = &self.clause.update else { return Ok(Resolution::Dropped) };
             let both: Vec<_> = row::iter(existing).chain(proposed.iter().copied()).collect();
             let (env, old) = (Env::new(&self.table.context, arena), &both[..proposed.len()]);
             if update
@@ -90,25 +94,23 @@ impl<'t> Upsert<'t> {
                 .transpose()?
                 .is_some_and(|it| it != Datum::Bool(true))
             {
-                return Ok(false);
+                return Ok(Resolution::Dropped);
             }
             for (datum, value) in proposed.iter_mut().zip(&update.row) {
                 *datum = value.eval(&both, &env)?;
             }
-            self.table.round(proposed)?;
+            self.table.complete(proposed, arena)?;
             self.table.check(proposed, arena)?;
-            writer.push(old, -1)?;
-            self.touch(old, false);
-            break;
+            self.touch(old, false)?;
+            return self.touch(proposed, true).map(|()| Resolution::Replaces(old.to_vec()));
         }
-        self.touch(proposed, true);
-        Ok(true)
+        self.touch(proposed, true).map(|()| Resolution::Added)
     }
 
     pub fn into_reads(self) -> impl Iterator<Item = TableRead> {
-        self.arbiters.into_iter().filter_map(|Arbiter { key, committed, probed, .. }| {
+        self.arbiters.into_iter().filter_map(|Arbiter { collection, committed, probed, .. }| {
             committed.map(|seen| TableRead {
-                table: key.collection,
+                table: collection,
                 version: seen.version,
                 time: seen.time,
                 extent: Extent::Keys(seen, probed),
@@ -116,13 +118,14 @@ impl<'t> Upsert<'t> {
         })
     }
 
-    fn touch(&mut self, datums: &[Datum], present: bool) {
+    fn touch(&mut self, datums: &[Datum], present: bool) -> Result<()> {
         for arbiter in &mut self.arbiters {
             let mut value = Vec::new();
-            if encode_key(arbiter.key, datums, &mut value) {
+            if encode_key(arbiter.key, datums, &mut value)? {
                 arbiter.touched.insert(value, present);
             }
         }
+        Ok(())
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Transaction {
     /// What a rollback goes back to.
     pub variables_before: Variables,
     pub savepoints: Vec<Savepoint>,
+    /// The rows that the parts of the running statement's WITH have given.
+    pub returned: BTreeMap<Id, Vec<Run>>,
 }
 
 #[derive(Clone)]
@@ -60,6 +62,7 @@ pub struct Changes {
     /// As [`CommitRequest::numbered`].
     pub numbered: BTreeMap<Id, u64>,
     pub truncated: BTreeSet<Id>,
+    pub deferred: crate::references::Deferred,
     /// For each materialized view that the draft replaces.
     pub successors: BTreeMap<Id, Arc<Successor>>,
 }
@@ -87,6 +90,7 @@ impl Transaction {
                 restarts: BTreeMap::new(),
                 numbered: BTreeMap::new(),
                 truncated: BTreeSet::new(),
+                deferred: Default::default(),
                 successors: BTreeMap::new(),
             },
             new_secrets: NewSecrets::default(),
@@ -97,6 +101,7 @@ impl Transaction {
             plans: Plans::default(),
             variables_before: variables,
             savepoints: Vec::new(),
+            returned: BTreeMap::new(),
         }
     }
 
@@ -158,7 +163,7 @@ impl Transaction {
             let listed = self.changes.draft.row_changes().into_iter().filter(|(relation, ..)| *relation == id);
             return runs_of(listed).map(|(_, run)| run).collect();
         }
-        self.changes.writes.get(&id).map(|write| write.runs.clone()).unwrap_or_default()
+        self.changes.writes.get(&id).map(|write| &write.runs).or(self.returned.get(&id)).cloned().unwrap_or_default()
     }
 
     /// Every table that it has read or written.

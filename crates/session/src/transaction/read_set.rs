@@ -37,7 +37,12 @@ impl ReadSet {
             };
             known.version = known.version.min(read.version);
             match (&mut known.extent, read.extent) {
-                (Extent::Keys(_, ranges), Extent::Keys(_, more)) if ranges.len() < MAX_RANGES => ranges.extend(more),
+                (Extent::Keys(_, ranges), Extent::Keys(_, more))
+                | (Extent::Present(_, ranges), Extent::Present(_, more))
+                    if ranges.len() < MAX_RANGES =>
+                {
+                    ranges.extend(more)
+                }
                 (Extent::Matching(_, all), Extent::Matching(_, more)) if all.len() < MAX_CONDITIONS => all.extend(more),
                 _ => known.extent = Extent::Whole,
             }
@@ -48,7 +53,7 @@ impl ReadSet {
     pub fn seen(&self, table: Id) -> Option<Seen> {
         self.current.iter().filter(|read| read.table == table).find_map(|read| match &read.extent {
             Extent::Keys(seen, _) | Extent::Matching(seen, _) => Some(seen.clone()),
-            Extent::Whole => None,
+            Extent::Whole | Extent::Present(..) => None,
         })
     }
 
@@ -68,7 +73,11 @@ impl ReadSet {
     /// Whether the earlier statements read only a few keys.
     pub fn is_small(&self) -> bool {
         let size = |read: &TableRead| {
-            if let Extent::Keys(_, ranges) = &read.extent { ranges.len().max(1) } else { FEW_RANGES + 1 }
+            if let Extent::Keys(_, ranges) | Extent::Present(_, ranges) = &read.extent {
+                ranges.len().max(1)
+            } else {
+                FEW_RANGES + 1
+            }
         };
         self.earlier.len() <= FEW_RANGES && self.earlier.iter().map(size).sum::<usize>() <= FEW_RANGES
     }

@@ -46,7 +46,8 @@ impl Transaction {
         watch: &mut Watch,
     ) -> Result<Option<Read>> {
         let (reads_clock, writes) = (reach == Reach::Clock, purpose != Purpose::Reading);
-        let is_committed = |source: &Source| self.is_committed(source.id()) && !is_computed(source.id());
+        let is_committed =
+            |it: &Source| self.is_committed(it.id()) && !is_computed(it.id()) && !self.returned.contains_key(&it.id());
         let sources: Vec<_> = sources.iter().copied().filter(is_committed).collect();
         if sources.is_empty() && !reads_clock {
             return Ok(Some(Read::nothing()));
@@ -106,6 +107,12 @@ impl Transaction {
                 self.fix_time(hold)?;
             }
         }
+    }
+
+    /// Does the same for a statement that is planned already. False if it must be planned again.
+    pub fn pin_as_planned(&mut self, watch: &mut Watch) -> Result<bool> {
+        let planned_with = self.catalog().clone();
+        self.pin(watch).map(|_| std::sync::Arc::ptr_eq(&planned_with, self.catalog()))
     }
 
     /// Has the transaction remember which rows of the tables among `stored` the plan reads. For some of them, `scanned`

@@ -33,6 +33,17 @@ pub enum Access {
         on: Securables,
         grantees: Vec<Identifier>,
     },
+    /// ALTER DEFAULT PRIVILEGES. No privileges is ALL, and no schemas is every one.
+    DefaultPrivileges {
+        /// Whose new objects are meant. Absent for ALL ROLES.
+        owners: Option<Vec<Identifier>>,
+        schemas: Vec<Name>,
+        granted: bool,
+        privileges: Vec<Identifier>,
+        /// `Table` stands for any relation.
+        kind: ObjectKind,
+        grantees: Vec<Identifier>,
+    },
     ReassignOwned {
         from: Vec<Identifier>,
         to: Identifier,
@@ -72,6 +83,7 @@ pub enum Securables {
     Objects(ObjectKind, Vec<Name>),
     /// `ALL TABLES IN SCHEMA ...`
     RelationsIn(Vec<Name>),
+    SequencesIn(Vec<Name>),
     Database(Identifier),
     System,
 }

@@ -15,6 +15,11 @@ pub enum Definition {
         name: Name,
         members: TypeMembers,
     },
+    CreateSequence {
+        name: Name,
+        if_not_exists: bool,
+        options: super::SequenceOptions,
+    },
     CreateSchema {
         name: Name,
         if_not_exists: bool,
@@ -88,6 +93,7 @@ pub enum ObjectKind {
     Connection,
     Source,
     Sink,
+    Sequence,
     Type,
 }
 
@@ -106,6 +112,7 @@ impl ObjectKind {
             Self::Connection => "CONNECTION",
             Self::Source => "SOURCE",
             Self::Sink => "SINK",
+            Self::Sequence => "SEQUENCE",
             Self::Type => "TYPE",
         }
     }
@@ -133,14 +140,15 @@ pub struct ColumnDefinition {
     /// Never together with `identity`.
     pub default: Option<Spanned<Expr>>,
     pub identity: Option<Identity>,
+    /// `GENERATED ALWAYS AS (expression) STORED`; never together with either.
+    pub generated: Option<Spanned<Expr>>,
 }
 
-/// `GENERATED {ALWAYS | BY DEFAULT} AS IDENTITY [(START WITH n INCREMENT BY n)]`
+/// `GENERATED {ALWAYS | BY DEFAULT} AS IDENTITY [(options)]`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
     pub always: bool,
-    pub start: Option<i64>,
-    pub increment: Option<i64>,
+    pub numbering: super::Numbering,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -154,6 +162,7 @@ pub struct Constraint {
 pub enum ConstraintKind {
     PrimaryKey(Vec<Identifier>),
     Unique(Vec<Identifier>),
+    ForeignKey(Box<super::ForeignKey>),
     Check(Spanned<Expr>),
 }
 
@@ -187,6 +196,10 @@ pub struct CreateView {
     pub cluster: Option<Identifier>,
     pub storage: Storage,
     pub query: Spanned<Query>,
+    /// `ASSERT NOT NULL column`
+    pub not_null: Vec<Identifier>,
+    /// False after `WITH NO DATA`.
+    pub with_data: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -198,12 +211,15 @@ pub struct CreateIndex {
     pub on: Name,
     /// `None` is CREATE DEFAULT INDEX.
     pub keys: Option<Vec<IndexKey>>,
+    pub filter: Option<Spanned<Expr>>,
     pub storage: Storage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexKey {
     pub expr: Spanned<Expr>,
+    /// Its operator class.
+    pub class: Option<Name>,
     pub descending: bool,
     /// As written, or else the same as `descending`.
     pub nulls_first: bool,
@@ -236,6 +252,8 @@ pub enum AlterAction {
         history: bool,
         rows: bool,
     },
+    /// Of a sequence.
+    Sequence(super::SequenceOptions),
     /// Of a secret.
     As(SecretText),
     /// Of a connection: the options to give, and those to take away. `with` holds `validate`.
@@ -284,6 +302,27 @@ pub enum TableChange {
     AddConstraint(Constraint),
     DropConstraint {
         name: Identifier,
+        if_exists: bool,
+        cascade: bool,
+    },
+    RenameConstraint {
+        from: Identifier,
+        to: Identifier,
+    },
+    ValidateConstraint(Identifier),
+    SetDeferral(Identifier, super::Deferral),
+    AddIdentity(Identifier, Identity),
+    SetIdentity {
+        column: Identifier,
+        always: Option<bool>,
+        numbering: super::Numbering,
+    },
+    DropIdentity {
+        column: Identifier,
+        if_exists: bool,
+    },
+    DropExpression {
+        column: Identifier,
         if_exists: bool,
     },
     /// No default is DROP DEFAULT.

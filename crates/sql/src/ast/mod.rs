@@ -7,14 +7,20 @@ mod access;
 mod connector;
 mod definition;
 mod expression;
+mod merge;
 mod query;
+mod reference;
+mod sequence;
 mod statement;
 
 pub use access::*;
 pub use connector::*;
 pub use definition::*;
 pub use expression::*;
+pub use merge::*;
 pub use query::*;
+pub use reference::*;
+pub use sequence::*;
 pub use statement::*;
 
 use std::fmt;

@@ -197,12 +197,18 @@ pub struct Insert {
     pub with: Option<With>,
     pub table: Target,
     pub columns: Vec<Identifier>,
-    /// `OVERRIDING SYSTEM VALUE`
-    pub overriding_system_value: bool,
+    pub overriding: Option<Overriding>,
     /// `None` is DEFAULT VALUES.
     pub source: Option<Query>,
     pub on_conflict: Option<OnConflict>,
     pub returning: Vec<SelectItem>,
+}
+
+/// Whose value for an identity column gives way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overriding {
+    System,
+    User,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -215,7 +221,8 @@ pub struct OnConflict {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConflictTarget {
-    Columns(Vec<Identifier>),
+    /// Columns or expressions, and the condition of a partial index.
+    Key(Vec<Expr>, Option<Box<Expr>>),
     Constraint(Identifier),
 }
 
@@ -229,6 +236,8 @@ pub enum ConflictAction {
 pub enum Assignment {
     /// `a = x`. `(a, b) = (x, y)` becomes two of these.
     Column { column: Identifier, value: Expr },
+    /// `a[i][j] = x`
+    Element { column: Identifier, subscripts: Vec<Expr>, value: Expr },
     /// `(a, b) = (SELECT ...)`
     Subquery { columns: Vec<Identifier>, query: Box<Query> },
 }

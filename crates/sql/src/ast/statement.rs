@@ -25,10 +25,24 @@ pub enum Statement {
     Insert(Box<Insert>),
     Update(Box<Update>),
     Delete(Box<Delete>),
-    /// CASCADE is not kept: no table refers to another.
+    Merge(Box<super::Merge>),
+    /// A query or a write whose WITH has `writes`, each with its place there. In that place stands a query of the
+    /// relation that [`Statement::returned_by`] names.
+    WithWrites {
+        writes: Vec<(usize, Statement)>,
+        body: Box<Statement>,
+    },
+    /// No names is ALL.
+    SetConstraints {
+        names: Vec<Name>,
+        deferred: bool,
+    },
+    /// `REFRESH MATERIALIZED VIEW`
+    Refresh(Name),
     Truncate {
         tables: Vec<Name>,
         restart_identity: bool,
+        cascade: bool,
     },
     /// `COPY table (columns) FROM STDIN`. The old syntax gives the options of the new: `CSV` is `format csv`.
     CopyFrom {
@@ -40,6 +54,8 @@ pub enum Statement {
     /// `COPY ... TO STDOUT` of a `Query` or a `Subscribe`. `COPY t (a, b)` is `COPY (SELECT a, b FROM t)`.
     CopyTo {
         source: Box<Statement>,
+        /// It is `COPY t TO`, with no list of columns.
+        is_whole_table: bool,
         options: Vec<NamedOption>,
     },
     Subscribe(Box<Subscribe>),
@@ -73,6 +89,8 @@ pub enum Statement {
     /// The inner statement is a `Query` or a `Subscribe`.
     Declare {
         name: Identifier,
+        /// WITH HOLD
+        is_held: bool,
         statement: Box<Parsed>,
     },
     /// No count is ALL; a count is at least 1. The options are those of `WITH (timeout = '1s')`.
@@ -92,11 +110,34 @@ pub enum Statement {
     },
 }
 
+impl Statement {
+    /// The WITH of a query or a write.
+    pub fn with_mut(&mut self) -> Option<&mut Option<super::With>> {
+        Some(match self {
+            Self::Query(query) => &mut query.with,
+            Self::Insert(insert) => &mut insert.with,
+            Self::Update(update) => &mut update.with,
+            Self::Delete(delete) => &mut delete.with,
+            Self::Merge(merge) => &mut merge.with,
+            _ => return None,
+        })
+    }
+
+    /// A name that no text can spell, for the rows that the part of a WITH at `position` gives.
+    pub fn returned_by(position: usize) -> Name {
+        Name { parts: vec![String::new(), position.to_string()], span: position..position }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subscribe {
     pub source: SubscribeSource,
     /// `ENVELOPE UPSERT (KEY (...))`
     pub upsert_key: Option<Vec<Identifier>>,
+    /// The envelope is DEBEZIUM, and not UPSERT.
+    pub shows_before: bool,
+    /// `WITHIN TIMESTAMP ORDER BY`
+    pub order_by: Vec<super::OrderKey>,
     /// Such as `snapshot` and `progress`.
     pub options: Vec<NamedOption>,
     pub as_of: Option<Expr>,

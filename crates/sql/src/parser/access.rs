@@ -15,7 +15,6 @@ const UNSUPPORTED_SECURABLES: &[&str] = &[
     "all functions",
     "all procedures",
     "all routines",
-    "all sequences",
     "domain",
     "foreign",
     "function",
@@ -24,7 +23,6 @@ const UNSUPPORTED_SECURABLES: &[&str] = &[
     "parameter",
     "procedure",
     "routine",
-    "sequence",
     "tablespace",
     "type",
 ];
@@ -34,6 +32,7 @@ const SECURABLES: &[(&str, ObjectKind)] = &[
     ("view", ObjectKind::View),
     ("materialized view", ObjectKind::MaterializedView),
     ("source", ObjectKind::Source),
+    ("sequence", ObjectKind::Sequence),
     ("schema", ObjectKind::Schema),
     ("cluster", ObjectKind::Cluster),
     ("connection", ObjectKind::Connection),
@@ -54,6 +53,8 @@ impl Parser<'_> {
             Access::DropRoles { if_exists: self.eat("if exists"), names: self.list(Self::role_name)? }
         } else if let Some(granted) = self.choose(&[("grant", true), ("revoke", false)]) {
             self.grant(granted)?
+        } else if self.eat("alter default privileges") {
+            self.default_privileges()?
         } else if self.eat("reassign owned by") {
             let from = self.list(Self::role_name)?;
             self.expect("to")?;
@@ -165,6 +166,36 @@ impl Parser<'_> {
         })
     }
 
+    fn default_privileges(&mut self) -> Result<Access> {
+        const KINDS: &[(&str, ObjectKind)] = &[
+            ("tables", ObjectKind::Table),
+            ("sequences", ObjectKind::Sequence),
+            ("schemas", ObjectKind::Schema),
+            ("clusters", ObjectKind::Cluster),
+            ("connections", ObjectKind::Connection),
+            ("secrets", ObjectKind::Secret),
+        ];
+        let own = Identifier { text: "current_user".into(), position: self.position() };
+        let mut schemas = self.list_after("in schema", Self::name)?;
+        let owners = match self.eat_any(&["for all roles", "for role", "for user"]) {
+            Some("for all roles") => None,
+            Some(_) => Some(self.list(Self::role_name)?),
+            None => Some(vec![own]),
+        };
+        schemas.extend(self.list_after("in schema", Self::name)?);
+        self.refuse("ALTER DEFAULT PRIVILEGES", &["in database", "revoke grant option"])?;
+        let granted = self.expect_choice(&[("grant", true), ("revoke", false)])?;
+        let is_all = self.eat_any(&["all privileges", "all"]).is_some();
+        let privileges = if is_all { Vec::new() } else { self.list(Self::label)? };
+        self.expect("on")?;
+        self.refuse("ALTER DEFAULT PRIVILEGES ... ON", &["functions", "routines", "types", "databases"])?;
+        let kind = self.expect_choice(KINDS)?;
+        self.expect(if granted { "to" } else { "from" })?;
+        let grantees = self.list(Self::role_name)?;
+        self.refuse("GRANT ...", &["with grant option"])?;
+        Ok(Access::DefaultPrivileges { owners, schemas, granted, privileges, kind, grantees })
+    }
+
     fn securables(&mut self, statement: &str) -> Result<Securables> {
         self.expect("on")?;
         let ends = |text| matches!(text, "to" | "from");
@@ -178,6 +209,9 @@ impl Parser<'_> {
             self.refuse(&format!("{statement} ... ON"), UNSUPPORTED_SECURABLES)?;
             if self.eat("all tables in schema") {
                 return self.list(Self::name).map(Securables::RelationsIn);
+            }
+            if self.eat("all sequences in schema") {
+                return self.list(Self::name).map(Securables::SequencesIn);
             }
             if self.eat("database") {
                 return self.identifier().map(Securables::Database);

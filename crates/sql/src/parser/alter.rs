@@ -19,6 +19,7 @@ const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("connection", ObjectKind::Connection),
     ("source", ObjectKind::Source),
     ("sink", ObjectKind::Sink),
+    ("sequence", ObjectKind::Sequence),
     ("type", ObjectKind::Type),
 ];
 
@@ -30,7 +31,6 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "constraint",
     "conversion",
     "database",
-    "default privileges",
     "domain",
     "event trigger",
     "extension",
@@ -47,7 +47,6 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "role",
     "routine",
     "rule",
-    "sequence",
     "server",
     "statistics",
     "subscription",
@@ -151,7 +150,15 @@ impl Parser<'_> {
         {
             return Ok(action);
         }
-        if kind == Table && matches!(self.peek(), "add" | "alter" | "drop") {
+        if kind == ObjectKind::Sequence && !matches!(self.peek(), "owner" | "rename" | "set") {
+            return self.sequence_options().map(AlterAction::Sequence);
+        }
+        if kind == Table && self.eat("rename constraint") {
+            let from = self.identifier()?;
+            self.expect("to")?;
+            return Ok(AlterAction::Table(vec![TableChange::RenameConstraint { from, to: self.identifier()? }]));
+        }
+        if kind == Table && matches!(self.peek(), "add" | "alter" | "drop" | "validate") {
             return self.list(|parser| parser.table_change(name)).map(AlterAction::Table);
         }
         if kind == ObjectKind::Type {
@@ -176,9 +183,14 @@ impl Parser<'_> {
     fn table_change(&mut self, table: &Name) -> Result<TableChange> {
         if self.eat("drop constraint") {
             let (if_exists, name) = (self.eat("if exists"), self.identifier()?);
-            self.refuse("DROP CONSTRAINT ...", &["cascade"])?;
-            self.eat("restrict");
-            return Ok(TableChange::DropConstraint { name, if_exists });
+            let cascade = self.eat_any(&["cascade", "restrict"]) == Some("cascade");
+            return Ok(TableChange::DropConstraint { name, if_exists, cascade });
+        }
+        if self.eat("validate constraint") {
+            return self.identifier().map(TableChange::ValidateConstraint);
+        }
+        if self.eat("alter constraint") {
+            return Ok(TableChange::SetDeferral(self.identifier()?, self.deferral()?));
         }
         if self.eat_any(&["drop column", "drop"]).is_some() {
             let (if_exists, column) = (self.eat("if exists"), self.identifier()?);
@@ -199,8 +211,13 @@ impl Parser<'_> {
     }
 
     fn column_change(&mut self) -> Result<TableChange> {
-        self.refuse("ALTER", &["constraint"])?;
         let column = self.identifier()?;
+        if let Some(change) = self.identity_change(&column)? {
+            return Ok(change);
+        }
+        if self.eat("drop expression") {
+            return Ok(TableChange::DropExpression { column, if_exists: self.eat("if exists") });
+        }
         if let Some(not_null) = self.choose(&[("set not null", true), ("drop not null", false)]) {
             return Ok(TableChange::SetNotNull { column, not_null });
         }

@@ -35,6 +35,7 @@ const BARE_OPTIONS: &[(&str, (&str, Argument))] = &[
 
 impl Parser<'_> {
     pub(super) fn copy(&mut self) -> Result<Statement> {
+        let mut is_whole_table = false;
         let source = if self.at("(") {
             self.bracketed(|parser| {
                 parser.refuse("COPY of", &["insert", "update", "delete"])?;
@@ -43,6 +44,7 @@ impl Parser<'_> {
         } else {
             let table = self.name()?;
             let columns = self.optional_columns()?;
+            is_whole_table = columns.is_empty();
             if self.eat("from") {
                 let options = self.copy_options()?;
                 let filter = self.after("where", Self::expression)?.map(Box::new);
@@ -51,7 +53,7 @@ impl Parser<'_> {
             Statement::Query(Box::new(select_from(table, columns)))
         };
         self.expect("to")?;
-        Ok(Statement::CopyTo { source: Box::new(source), options: self.copy_options()? })
+        Ok(Statement::CopyTo { is_whole_table, source: Box::new(source), options: self.copy_options()? })
     }
 
     /// All that follows FROM or TO.

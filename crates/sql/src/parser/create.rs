@@ -22,6 +22,7 @@ impl Parser<'_> {
             ObjectKind::View | ObjectKind::MaterializedView => self.create_view(kind, or_replace),
             _ if or_replace => Err(invalid(format!("OR REPLACE does not apply to {}", kind.keywords()), position)),
             ObjectKind::Table => self.create_table(),
+            ObjectKind::Sequence => self.create_sequence(),
             ObjectKind::Index => self.create_index(false, false),
             ObjectKind::Secret => self.create_connector(Self::secret),
             ObjectKind::Connection => self.create_connector(Self::connection),
@@ -68,9 +69,11 @@ impl Parser<'_> {
 
     fn create_temporary(&mut self, or_replace: bool) -> Result<Definition> {
         let position = self.position();
-        self.refuse("CREATE TEMPORARY", &["sequence", "recursive view"])?;
+        self.refuse("CREATE TEMPORARY", &["recursive view"])?;
         let mut definition = if !or_replace && self.eat("table") {
             self.create_table()?
+        } else if !or_replace && self.eat("sequence") {
+            self.create_sequence()?
         } else {
             self.expect("view")?;
             self.create_view(ObjectKind::View, or_replace)?
@@ -79,6 +82,7 @@ impl Parser<'_> {
             Definition::CreateTable(table) => &mut table.name,
             Definition::CreateTableAs(table) => &mut table.name,
             Definition::CreateView(view) => &mut view.name,
+            Definition::CreateSequence { name, .. } => name,
             _ => return Err(unsupported("a temporary table from a source", position)),
         };
         match name.qualifiers().last() {
@@ -115,15 +119,20 @@ impl Parser<'_> {
         let if_not_exists = !or_replace && self.eat("if not exists");
         let name = self.name()?;
         let columns = self.optional_columns()?;
-        let (cluster, storage) = if materialized { (self.in_cluster()?, self.storage()?) } else { Default::default() };
+        let cluster = if materialized { self.in_cluster()? } else { None };
+        let (mut storage, mut not_null) = (Default::default(), Vec::new());
+        if materialized && (self.at("with ( retain") || self.at("with ( assert")) && self.eat("with") {
+            self.bracketed_list(|parser| match parser.eat_any(&["assert not null =", "assert not null"]) {
+                Some(_) => parser.identifier().map(|column| not_null.push(column)),
+                None => parser.storage_option(&mut storage),
+            })?;
+        }
         let statement = format!("CREATE {} ...", kind.keywords());
         self.refuse(&statement, &["with (", "using", "tablespace"])?;
         self.expect("as")?;
         let query = self.spanned(Self::query)?;
-        self.refuse(&statement, &["with no data", "with check option", "with cascaded check", "with local check"])?;
-        if materialized {
-            self.eat("with data");
-        }
+        self.refuse(&statement, &["with check option", "with cascaded check", "with local check"])?;
+        let with_data = !materialized || self.eat_any(&["with data", "with no data"]) != Some("with no data");
         Ok(Definition::CreateView(CreateView {
             name,
             materialized,
@@ -133,6 +142,8 @@ impl Parser<'_> {
             cluster,
             storage,
             query,
+            not_null,
+            with_data,
         }))
     }
 
@@ -151,16 +162,15 @@ impl Parser<'_> {
         }
         let keys = if default_keys { None } else { Some(self.bracketed_list(Self::index_key)?) };
         let storage = self.storage()?;
-        self.refuse("CREATE INDEX ...", &["include", "nulls not distinct", "with (", "tablespace", "where"])?;
-        Ok(Definition::CreateIndex(CreateIndex { name, unique, if_not_exists, cluster, on, keys, storage }))
+        self.refuse("CREATE INDEX ...", &["include", "nulls not distinct", "with (", "tablespace"])?;
+        let filter = self.after("where", |parser| parser.spanned(Self::expression))?;
+        Ok(Definition::CreateIndex(CreateIndex { name, unique, if_not_exists, cluster, on, keys, filter, storage }))
     }
 
     fn index_key(&mut self) -> Result<IndexKey> {
         let expr = self.spanned(Self::expression)?;
-        if self.at_identifier() && !self.at("nulls") {
-            return Err(unsupported("an operator class", self.position()));
-        }
+        let class = (self.at_identifier() && !self.at("nulls")).then(|| self.name()).transpose()?;
         let (descending, nulls_first) = self.direction()?;
-        Ok(IndexKey { expr, descending, nulls_first })
+        Ok(IndexKey { expr, class, descending, nulls_first })
     }
 }

@@ -11,10 +11,13 @@ mod connector;
 mod copy;
 mod create;
 mod from;
+mod merge;
 mod operand;
 mod operator;
 mod option;
 mod query;
+mod reference;
+mod sequence;
 mod session;
 mod show;
 mod statement;
@@ -28,6 +31,7 @@ mod write;
 use freshet_value::{Error, Result, SqlState};
 
 pub(crate) use self::operator::number;
+pub(crate) use self::query::select_from;
 use crate::ast::Spanned;
 use crate::lexer::{self, Kind, Token};
 use crate::{MAX_DEPTH, MAX_TEXT_BYTES};
@@ -40,8 +44,10 @@ pub(crate) fn parse_all<T>(text: &str, rule: impl FnOnce(&mut Parser) -> Result<
     }
     let folded = text.to_ascii_lowercase();
     let tokens = lexer::tokenize(text, &folded)?;
-    let mut parser = Parser { text, tokens, next: 0, furthest: 0, depth: 0, deepest: 0, has_hints: false };
+    let mut parser =
+        Parser { text, tokens, next: 0, furthest: 0, depth: 0, deepest: 0, has_hints: false, writes: Vec::new() };
     let tree = rule(&mut parser)?;
+    parser.refuse_stray_writes()?;
     if parser.token().kind == Kind::End { Ok(tree) } else { Err(parser.unexpected()) }
 }
 
@@ -58,6 +64,8 @@ pub(crate) struct Parser<'a> {
     deepest: usize,
     /// Whether the statement has had an `OPTIONS (...)`.
     has_hints: bool,
+    /// Those found inside a WITH that no statement has claimed yet, each with its position.
+    writes: Vec<(usize, crate::ast::Statement)>,
 }
 
 impl<'a> Parser<'a> {

@@ -27,7 +27,7 @@ fn bare_query(body: QueryBody, position: usize) -> Query {
 }
 
 /// `SELECT columns FROM relation`, or `SELECT *` if there are none.
-pub(super) fn select_from(relation: Name, columns: Vec<Identifier>) -> Query {
+pub(crate) fn select_from(relation: Name, columns: Vec<Identifier>) -> Query {
     let position = relation.position();
     let item = |kind, position| SelectItem { expr: Expr { kind, position }, alias: None };
     let column = |Identifier { text, position }| {
@@ -112,10 +112,7 @@ impl Parser<'_> {
         let columns = self.optional_columns()?;
         self.expect("as")?;
         self.eat_any(&["materialized", "not materialized"]);
-        let query = self.bracketed(|parser| {
-            parser.refuse("WITH ... AS", &["insert", "update", "delete"])?;
-            parser.query()
-        })?;
+        let query = self.bracketed(Self::common_table_body)?;
         Ok(CommonTable { name, columns, query, traversal: self.traversal()? })
     }
 

@@ -69,7 +69,12 @@ impl Parser<'_> {
     }
 
     pub(super) fn set(&mut self) -> Result<Statement> {
-        self.refuse("SET", &["constraints", "session authorization", "transaction snapshot"])?;
+        self.refuse("SET", &["session authorization", "transaction snapshot"])?;
+        if self.eat("constraints") {
+            let names = if self.eat("all") { Vec::new() } else { self.list(Self::name)? };
+            let deferred = self.expect_choice(&[("deferred", true), ("immediate", false)])?;
+            return Ok(Statement::SetConstraints { names, deferred });
+        }
         if self.eat("session characteristics as transaction") {
             return Ok(Statement::Transaction(Transaction::SetDefaultModes(self.transaction_modes()?)));
         }
@@ -161,11 +166,11 @@ impl Parser<'_> {
     pub(super) fn declare(&mut self) -> Result<Statement> {
         let name = self.identifier()?;
         while self.eat_any(&["no scroll", "insensitive", "asensitive"]).is_some() {}
-        self.refuse("DECLARE ...", &["binary", "scroll", "cursor with hold"])?;
+        self.refuse("DECLARE ...", &["binary", "scroll"])?;
         self.expect("cursor")?;
-        self.eat("without hold");
+        let is_held = self.eat_any(&["with hold", "without hold"]) == Some("with hold");
         self.expect("for")?;
-        Ok(Statement::Declare { name, statement: Box::new(self.parsed(Self::query_or_subscribe)?) })
+        Ok(Statement::Declare { name, is_held, statement: Box::new(self.parsed(Self::query_or_subscribe)?) })
     }
 
     pub(super) fn fetch(&mut self) -> Result<Statement> {

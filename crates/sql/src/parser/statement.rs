@@ -19,10 +19,8 @@ const UNSUPPORTED_STATEMENTS: &[&str] = &[
     "listen",
     "load",
     "lock",
-    "merge",
     "move",
     "notify",
-    "refresh materialized view",
     "reindex",
     "security label",
 ];
@@ -54,6 +52,7 @@ impl Parser<'_> {
 
     pub(super) fn parsed(&mut self, rule: fn(&mut Self) -> Result<Statement>) -> Result<Parsed> {
         let Spanned { node, span } = self.spanned(|parser| parser.nested(rule))?;
+        self.refuse_stray_writes()?;
         Ok(Parsed { statement: node, span, has_hints: std::mem::take(&mut self.has_hints) })
     }
 
@@ -64,11 +63,12 @@ impl Parser<'_> {
         }
         let start = self.next;
         match self.advance().text {
-            "select" | "insert" | "update" | "delete" | "with" | "values" | "table" | "(" => {
+            "select" | "insert" | "update" | "delete" | "merge" | "with" | "values" | "table" | "(" => {
                 self.next = start;
                 self.query_or_write()
             }
             "truncate" => self.truncate(),
+            "refresh" => self.refresh(),
             "copy" => self.copy(),
             "subscribe" => self.subscribe(),
             "explain" => self.explain(),
@@ -102,6 +102,14 @@ impl Parser<'_> {
         }
     }
 
+    fn refresh(&mut self) -> Result<Statement> {
+        self.expect("materialized view")?;
+        self.eat("concurrently");
+        let name = self.name()?;
+        self.eat_any(&["with data", "with no data"]);
+        Ok(Statement::Refresh(name))
+    }
+
     fn maintain(&mut self, command: &'static str) -> Result<Statement> {
         self.refuse(command, &["full", "freeze", "verbose"])?;
         if self.at("(") {
@@ -131,17 +139,25 @@ impl Parser<'_> {
         } else {
             SubscribeSource::Relation(self.name()?)
         };
-        self.refuse("SUBSCRIBE ...", &["envelope debezium", "within timestamp order by"])?;
-        let upsert_key = self.after("envelope upsert", |parser| {
-            parser.bracketed(|parser| {
-                parser.expect("key")?;
-                parser.bracketed_list(Self::identifier)
-            })
-        })?;
+        let envelope = self.choose(&[("envelope upsert", false), ("envelope debezium", true)]);
+        let key = |parser: &mut Self| parser.expect("key").and_then(|()| parser.bracketed_list(Self::identifier));
+        let (upsert_key, shows_before) = (envelope.map(|_| self.bracketed(key)).transpose()?, envelope == Some(true));
+        if envelope.is_some() {
+            self.refuse("an envelope together with", &["within timestamp order by"])?;
+        }
+        let order_by = self.list_after("within timestamp order by", Self::order_key)?;
         let options = self.with_options()?;
         let as_of = self.as_of()?;
         let up_to = self.after("up to", Self::expression)?;
-        Ok(Statement::Subscribe(Box::new(Subscribe { source, upsert_key, options, as_of, up_to })))
+        Ok(Statement::Subscribe(Box::new(Subscribe {
+            source,
+            upsert_key,
+            shows_before,
+            order_by,
+            options,
+            as_of,
+            up_to,
+        })))
     }
 
     fn explain(&mut self) -> Result<Statement> {

@@ -3,9 +3,9 @@
 use freshet_value::Result;
 
 use super::operator::Precedence;
-use super::{Parser, invalid, unsupported};
+use super::{Parser, invalid};
 use crate::ast::{
-    ColumnDefinition, Constraint, ConstraintKind, CreateTable, CreateTableAs, Definition, Identifier, Identity, Name,
+    ColumnDefinition, Constraint, ConstraintKind, CreateTable, CreateTableAs, Definition, Identifier, Name,
 };
 
 const TABLE_CLAUSES: &[&str] =
@@ -52,6 +52,10 @@ impl Parser<'_> {
         })?;
         // Rows are always packed without gaps.
         self.eat("with ( fillfactor = 100 )");
+        // Nor is there a vacuum to turn on or off.
+        if self.eat("with ( autovacuum_enabled =") {
+            self.plain_value().and_then(|_| self.expect(")"))?;
+        }
         table.storage = self.storage()?;
         self.refuse("CREATE TABLE ...", TABLE_CLAUSES)?;
         self.refuse("CREATE TABLE (columns)", &["from source"])?;
@@ -65,7 +69,15 @@ impl Parser<'_> {
         constraints: &mut Vec<Constraint>,
     ) -> Result<ColumnDefinition> {
         let (name, ty) = (self.identifier()?, self.type_name()?);
-        let mut column = ColumnDefinition { name, ty, collation: None, not_null: false, default: None, identity: None };
+        let mut column = ColumnDefinition {
+            name,
+            ty,
+            collation: None,
+            not_null: false,
+            default: None,
+            identity: None,
+            generated: None,
+        };
         let mut declared_not_null = None;
         loop {
             let position = self.position();
@@ -81,6 +93,10 @@ impl Parser<'_> {
             } else if self.eat("default") {
                 let default = self.spanned(|parser| parser.expression_above(Precedence::Is))?;
                 problem = column.default.replace(default).map(|_| "multiple default values specified");
+            } else if self.eat("generated always as (") {
+                let expression = self.spanned(Self::expression)?;
+                self.expect(") stored")?;
+                problem = column.generated.replace(expression).map(|_| "multiple generation clauses specified");
             } else if self.eat("generated") {
                 problem = column.identity.replace(self.identity()?).map(|_| "multiple identity specifications");
             } else if self.eat("collate") {
@@ -90,6 +106,9 @@ impl Parser<'_> {
             }
             if column.default.is_some() && column.identity.is_some() {
                 problem = Some("both default and identity specified");
+            }
+            if column.generated.is_some() && (column.default.is_some() || column.identity.is_some()) {
+                problem = Some("both a generation expression and a default or an identity specified");
             }
             if let Some(problem) = problem {
                 let (column, table) = (&column.name.text, table.last());
@@ -106,14 +125,15 @@ impl Parser<'_> {
 
     /// A key or a check, if one is next. A key on a `column` has no list of its own.
     fn constraint(&mut self, column: Option<&Identifier>) -> Result<Option<ConstraintKind>> {
-        if self.at("references") {
-            return Err(unsupported("FOREIGN KEY", self.position()));
-        }
-        self.refuse("", &["foreign key", "exclude", "unique nulls not distinct"])?;
+        self.refuse("", &["exclude", "unique nulls not distinct"])?;
         let key = |parser: &mut Self| match column {
             Some(column) => Ok(vec![column.clone()]),
             None => parser.bracketed_list(Self::identifier),
         };
+        if if column.is_some() { self.at("references") } else { self.eat("foreign key") } {
+            let columns = key(self)?;
+            return Ok(Some(ConstraintKind::ForeignKey(Box::new(self.foreign_key(columns)?))));
+        }
         let kind = if self.eat("primary key") {
             ConstraintKind::PrimaryKey(key(self)?)
         } else if self.eat_any(&["unique nulls distinct", "unique"]).is_some() {
@@ -126,24 +146,5 @@ impl Parser<'_> {
         while self.eat_any(&["not deferrable", "initially immediate"]).is_some() {}
         self.refuse("a constraint with", &["deferrable", "initially deferred", "include", "not valid", "no inherit"])?;
         Ok(Some(kind))
-    }
-
-    fn identity(&mut self) -> Result<Identity> {
-        self.refuse("GENERATED", &["always as ("])?;
-        let always = self.expect_choice(&[("always as identity", true), ("by default as identity", false)])?;
-        let mut identity = Identity { always, start: None, increment: None };
-        if self.eat("(") {
-            while !self.eat(")") {
-                self.refuse("an identity with", &["minvalue", "maxvalue", "cache", "cycle", "sequence name"])?;
-                if self.eat_any(&["start with", "start"]).is_some() {
-                    identity.start = Some(self.integer()?);
-                } else if self.eat_any(&["increment by", "increment"]).is_some() {
-                    identity.increment = Some(self.integer()?);
-                } else {
-                    self.eat_any(&["no minvalue", "no maxvalue", "no cycle"]).ok_or_else(|| self.unexpected())?;
-                }
-            }
-        }
-        Ok(identity)
     }
 }

@@ -58,7 +58,7 @@ impl Parser<'_> {
     }
 
     /// Labels between dots. Stops before `.*`.
-    pub(super) fn dotted_labels(&mut self) -> Result<Name> {
+    pub(crate) fn dotted_labels(&mut self) -> Result<Name> {
         let first = self.label()?;
         let mut parts = vec![first.text];
         while !self.at(". *") && self.eat(".") {

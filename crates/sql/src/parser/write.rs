@@ -4,24 +4,36 @@ use freshet_value::{Error, Result, SqlState};
 
 use super::{Parser, invalid, unsupported};
 use crate::ast::{
-    Assignment, ConflictAction, ConflictTarget, Delete, Expr, ExprKind, Identifier, Insert, OnConflict, Statement,
-    Target, Update, With,
+    Assignment, ConflictAction, ConflictTarget, Delete, Expr, ExprKind, Identifier, Insert, OnConflict, Overriding,
+    Statement, Target, Update, With,
 };
 
 impl Parser<'_> {
     /// A query or a write: the statements that may start with WITH, and that can be prepared and explained.
     pub(super) fn query_or_write(&mut self) -> Result<Statement> {
         let position = self.position();
-        let with = self.with()?;
-        Ok(if self.eat("insert into") {
-            Statement::Insert(Box::new(self.insert(with)?))
-        } else if self.eat("update") {
-            Statement::Update(Box::new(self.update(with)?))
-        } else if self.eat("delete from") {
-            Statement::Delete(Box::new(self.delete(with)?))
+        let mut with = self.with()?;
+        let statement = if let Some(write) = self.write(&mut with)? {
+            write
+        } else if self.eat("merge into") {
+            Statement::Merge(Box::new(self.merge(with)?))
         } else {
             self.query_after(with, position).and_then(|query| self.query_statement(query))?
-        })
+        };
+        self.claim_writes(statement)
+    }
+
+    /// INSERT, UPDATE or DELETE, if one is next. It then takes `with`.
+    pub(super) fn write(&mut self, with: &mut Option<With>) -> Result<Option<Statement>> {
+        Ok(Some(if self.eat("insert into") {
+            Statement::Insert(Box::new(self.insert(with.take())?))
+        } else if self.eat("update") {
+            Statement::Update(Box::new(self.update(with.take())?))
+        } else if self.eat("delete from") {
+            Statement::Delete(Box::new(self.delete(with.take())?))
+        } else {
+            return Ok(None);
+        }))
     }
 
     fn insert(&mut self, with: Option<With>) -> Result<Insert> {
@@ -30,11 +42,10 @@ impl Parser<'_> {
             matches!(self.token_after(1).text, "select" | "with" | "table" | "(") || self.at("( values (");
         let columns =
             if self.at("(") && !opens_query { self.bracketed_list(Self::written_column)? } else { Vec::new() };
-        self.refuse("", &["overriding user value"])?;
         Ok(Insert {
             with,
             table,
-            overriding_system_value: self.eat("overriding system value"),
+            overriding: self.overriding(),
             source: if columns.is_empty() && self.eat("default values") { None } else { Some(self.query()?) },
             columns,
             on_conflict: self.on_conflict()?,
@@ -42,7 +53,11 @@ impl Parser<'_> {
         })
     }
 
-    fn written_column(&mut self) -> Result<Identifier> {
+    pub(super) fn overriding(&mut self) -> Option<Overriding> {
+        self.choose(&[("overriding system value", Overriding::System), ("overriding user value", Overriding::User)])
+    }
+
+    pub(super) fn written_column(&mut self) -> Result<Identifier> {
         let column = self.identifier()?;
         if matches!(self.peek(), "." | "[") {
             return Err(unsupported("assignment to a part of a column", column.position)
@@ -57,11 +72,11 @@ impl Parser<'_> {
             return Ok(None);
         }
         let target = if self.at("(") {
-            Some(ConflictTarget::Columns(self.bracketed_list(Self::conflict_column)?))
+            let parts = self.bracketed_list(Self::expression)?;
+            Some(ConflictTarget::Key(parts, self.after("where", Self::expression)?.map(Box::new)))
         } else {
             self.after("on constraint", Self::identifier)?.map(ConflictTarget::Constraint)
         };
-        self.refuse("ON CONFLICT (...)", &["where"])?;
         let action = if self.eat("do nothing") {
             ConflictAction::Nothing
         } else {
@@ -73,13 +88,6 @@ impl Parser<'_> {
             ConflictAction::Update { assignments: self.assignments()?, filter: self.write_filter()?.map(Box::new) }
         };
         Ok(Some(OnConflict { target, action, position }))
-    }
-
-    fn conflict_column(&mut self) -> Result<Identifier> {
-        if self.at("(") || self.token_after(1).text == "(" {
-            return Err(unsupported("an expression as the target of ON CONFLICT", self.position()));
-        }
-        self.identifier()
     }
 
     fn update(&mut self, with: Option<With>) -> Result<Update> {
@@ -103,7 +111,7 @@ impl Parser<'_> {
         })
     }
 
-    fn target(&mut self) -> Result<Target> {
+    pub(super) fn target(&mut self) -> Result<Target> {
         let name = self.relation_name()?;
         let aliased = self.eat("as") || (self.at_identifier() && !self.at("set"));
         Ok(Target { name, alias: if aliased { Some(self.identifier()?) } else { None } })
@@ -114,12 +122,15 @@ impl Parser<'_> {
         self.after("where", Self::expression)
     }
 
-    fn assignments(&mut self) -> Result<Vec<Assignment>> {
+    pub(super) fn assignments(&mut self) -> Result<Vec<Assignment>> {
         self.expect("set")?;
         Ok(self.list(Self::assignment)?.into_iter().flatten().collect())
     }
 
     fn assignment(&mut self) -> Result<Vec<Assignment>> {
+        if self.token_after(1).text == "[" {
+            return self.element_assignment().map(|assignment| vec![assignment]);
+        }
         if !self.at("(") {
             let column = self.written_column()?;
             self.expect("=")?;
@@ -143,11 +154,27 @@ impl Parser<'_> {
         }
     }
 
+    fn element_assignment(&mut self) -> Result<Assignment> {
+        let (column, mut subscripts) = (self.identifier()?, Vec::new());
+        while self.eat("[") {
+            subscripts.extend((!self.at(":")).then(|| self.expression()).transpose()?);
+            if self.at(":") {
+                return Err(unsupported("assignment to a slice of an array", column.position));
+            }
+            self.expect("]")?;
+        }
+        if self.at(".") {
+            return Err(unsupported("assignment to a field", column.position));
+        }
+        self.expect("=")?;
+        Ok(Assignment::Element { column, subscripts, value: self.expression()? })
+    }
+
     pub(super) fn truncate(&mut self) -> Result<Statement> {
         self.eat("table");
         let tables = self.list(Self::relation_name)?;
         let restart_identity = self.eat_any(&["restart identity", "continue identity"]) == Some("restart identity");
-        self.eat_any(&["cascade", "restrict"]);
-        Ok(Statement::Truncate { tables, restart_identity })
+        let cascade = self.eat_any(&["cascade", "restrict"]) == Some("cascade");
+        Ok(Statement::Truncate { tables, restart_identity, cascade })
     }
 }

@@ -35,5 +35,4 @@ pub(super) const RELATIONS: &[Relation] = &[
     empty(1111, "pg_opclass", "oid oid, opcmethod oid, opcname name, opcnamespace oid, opcintype oid, opcdefault bool"),
     empty(1112, "pg_foreign_table", "ftrelid oid, ftserver oid, ftoptions text[]"),
     empty(1113, "pg_shdescription", "objoid oid, classoid oid, description text"),
-    empty(1114, "pg_default_acl", "oid oid, defaclrole oid, defaclnamespace oid, defaclobjtype char, defaclacl text[]"),
 ];

@@ -1,8 +1,10 @@
-//! The relations of `pg_catalog` that tell of sessions and their locks. They change without the catalog.
+//! The relations of `pg_catalog` that tell of sessions, their locks and cursors, and where sequences stand. They change without the catalog.
 
 use freshet_value::Datum::{self, Bool, Int, Null, Text};
 use freshet_value::Id;
 
+use super::class::classes;
+use super::roles::owner_name;
 use super::{Emit, Relation, Viewer, oid, relation};
 use crate::DATABASE;
 use crate::builtin::DATABASE_ID;
@@ -26,6 +28,23 @@ pub(super) const RELATIONS: &[Relation] = &[
          pid int4, mode text, granted bool, fastpath bool = f",
         locks,
     ),
+    relation(
+        1182,
+        "pg_cursors",
+        "name text, statement text, is_holdable bool, is_binary bool = f, is_scrollable bool = f, creation_time timestamptz",
+        |viewer, emit| {
+            for it in (viewer.cursors)() {
+                emit(&[Text(&it.name), Text(&it.statement), Bool(it.is_held), Datum::Timestamp(it.created)]);
+            }
+        },
+    ),
+    relation(
+        1183,
+        "pg_sequences",
+        "schemaname name, sequencename name, sequenceowner name, data_type text, start_value int8, min_value int8, \
+         max_value int8, increment_by int8, cycle bool, cache_size int8, last_value int8",
+        sequences,
+    ),
 ];
 
 /// One that the viewer may see. Its times are `timestamptz` values.
@@ -46,9 +65,31 @@ pub struct Backend {
     pub blocked_by: Option<i32>,
 }
 
+/// One of the viewer's own.
+#[derive(Clone)]
+pub struct Cursor {
+    pub name: String,
+    pub statement: std::sync::Arc<str>,
+    pub is_held: bool,
+    /// A `timestamptz` value.
+    pub created: i64,
+}
+
 impl Relation {
     pub fn is_of_sessions(&self) -> bool {
         RELATIONS.iter().any(|relation| relation.id == self.id)
+    }
+}
+
+fn sequences(viewer: &Viewer, emit: Emit) {
+    let catalog = viewer.catalog();
+    for class in classes(catalog) {
+        let Some(it) = class.sequence(catalog) else { continue };
+        let (ty, (min, max)) = (it.ty().to_string(), it.bounds().into_inner());
+        let names = [catalog.name(class.schema), &class.name, owner_name(catalog, class.entry), &ty].map(Text);
+        let last = (viewer.position)(&it).and_then(|(value, is_given)| is_given.then_some(value));
+        let rest = [Bool(it.serial.cycle), Int(it.serial.cache.unwrap_or(1)), last.into()];
+        emit(&[&names[..], &[it.serial.start, min, max, it.serial.increment].map(Int), &rest].concat());
     }
 }
 

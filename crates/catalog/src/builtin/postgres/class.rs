@@ -7,7 +7,7 @@ use freshet_value::{Column, Id, Order, Type};
 use super::oid;
 use crate::binding::bind_expression;
 use crate::create_sql::identifiers;
-use crate::{Catalog, Definition, Entry, Index, Key, Serial, View};
+use crate::{Catalog, Counted, Definition, Entry, ForeignKey, Index, Key, View};
 
 /// A row of `pg_class`.
 pub(super) struct Class<'a> {
@@ -24,8 +24,8 @@ pub(super) enum Kind<'a> {
     Relation,
     Index(&'a Index),
     Key(&'a Key),
-    /// With the place of its column.
-    Sequence(usize, Serial),
+    /// With the place of its column, unless it is an object of its own.
+    Sequence(Option<usize>),
     /// A composite type, with its fields.
     Composite(&'a [Column]),
 }
@@ -36,6 +36,7 @@ pub(super) struct IndexFacts<'a> {
     pub parts: Vec<KeyPart>,
     pub unique: bool,
     pub primary: bool,
+    pub filter: Option<String>,
     /// The statement that would create it in PostgreSQL.
     pub definition: String,
 }
@@ -55,6 +56,7 @@ pub(super) struct Constraint<'a> {
     pub name: &'a str,
     pub table: &'a Entry,
     pub key: Option<&'a Key>,
+    pub foreign: Option<&'a ForeignKey>,
     pub columns: Vec<usize>,
     pub definition: String,
 }
@@ -73,13 +75,14 @@ pub(super) fn classes(catalog: &Catalog) -> Vec<Class<'_>> {
         let mut add = |oid, name, kind| classes.push(Class { oid, name, schema, entry, kind });
         match &entry.record.definition {
             Definition::Index(index) => add(oid(entry.id), entry.name().into(), Kind::Index(index)),
+            Definition::Sequence(_) => add(oid(entry.id), entry.name().into(), Kind::Sequence(None)),
             _ if entry.shape.is_some() => add(oid(entry.id), entry.name().into(), Kind::Relation),
             _ => {}
         }
         let Some(table) = entry.as_table() else { continue };
         let keys = table.constraint_keys().map(|key| (key.name.clone(), Kind::Key(key)));
         let sequences = table.columns.iter().enumerate().filter_map(|(place, column)| {
-            let kind = Kind::Sequence(place, column.serial?);
+            let kind = column.serial.map(|_| Kind::Sequence(Some(place)))?;
             Some((format!("{}_{}_seq", entry.name(), column.name), kind))
         });
         keys.chain(sequences).enumerate().for_each(|(nth, (name, kind))| add(part_oid(entry.id, nth), name, kind));
@@ -89,6 +92,23 @@ pub(super) fn classes(catalog: &Catalog) -> Vec<Class<'_>> {
         classes.extend(listed.ty.fields().map(|it| Class { oid, name, schema, entry, kind: Kind::Composite(it) }));
     }
     classes
+}
+
+pub(crate) fn sequence_with_oid(catalog: &Catalog, sought: i64) -> Option<Counted> {
+    let own = u64::try_from(sought - oid(Id::User(0))).ok().and_then(|number| catalog.get(Id::User(number)));
+    own.map_or_else(
+        || classes(catalog).iter().find(|it| it.oid == sought)?.sequence(catalog),
+        |it| Counted::of(it, None),
+    )
+}
+
+/// The oid of the index of the key that a foreign key refers to.
+pub(super) fn referred_index(catalog: &Catalog, constraint: &ForeignKey) -> Option<i64> {
+    let (parent, key) = catalog.referred_key(constraint)?;
+    match parent.as_table()?.constraint_keys().position(|it| it == key) {
+        Some(nth) => Some(part_oid(parent.id, nth)),
+        None => catalog.find(parent.record.namespace, &key.name).map(|index| oid(index.id)),
+    }
 }
 
 /// Those that a query can read.
@@ -112,7 +132,30 @@ pub(super) fn constraints(catalog: &Catalog) -> Vec<Constraint<'_>> {
             (name, None, (0..table.columns.len()).filter(is_read).collect(), format!("CHECK ({})", check.text))
         });
         for (nth, (name, key, columns, definition)) in keys.chain(checks).enumerate() {
-            constraints.push(Constraint { oid: part_oid(entry.id, nth), name, table: entry, key, columns, definition });
+            constraints.push(Constraint {
+                oid: part_oid(entry.id, nth),
+                name,
+                table: entry,
+                key,
+                foreign: None,
+                columns,
+                definition,
+            });
+        }
+        for (it, nth) in table.foreign_keys.iter().zip(table.constraint_keys().count() + table.checks.len()..) {
+            let (columns, definition) = (
+                it.columns.iter().map(|it| it.0).collect(),
+                catalog.foreign_key_sql(entry, it, &catalog.qualified_name(it.parent)),
+            );
+            constraints.push(Constraint {
+                oid: part_oid(entry.id, nth),
+                name: &it.name,
+                table: entry,
+                key: None,
+                foreign: Some(it),
+                columns,
+                definition,
+            });
         }
     }
     constraints
@@ -129,6 +172,10 @@ impl<'a> Class<'a> {
             (_, view) if view.is_some() || self.entry.is_system() => "v",
             _ => "r",
         }
+    }
+
+    pub fn sequence(&self, catalog: &Catalog) -> Option<Counted> {
+        if let Kind::Sequence(column) = self.kind { Counted::of(catalog.get(self.entry.id)?, column) } else { None }
     }
 
     pub fn view(&self) -> Option<&'a View> {
@@ -176,14 +223,16 @@ impl<'a> Class<'a> {
             }
             Kind::Relation | Kind::Sequence(..) | Kind::Composite(_) => return None,
         };
+        let filter = if let Kind::Index(index) = self.kind { catalog.index_filter(index) } else { None };
         let definition = format!(
-            "CREATE {}INDEX {} ON {} USING btree ({})",
+            "CREATE {}INDEX {} ON {} USING btree ({}){}",
             if unique { "UNIQUE " } else { "" },
             quote_identifier(&self.name),
             catalog.qualified_name(on.id),
-            keys.join(", ")
+            keys.join(", "),
+            filter.as_ref().map(|filter| format!(" WHERE {filter}")).unwrap_or_default()
         );
-        Some(IndexFacts { on, parts, unique, primary, definition })
+        Some(IndexFacts { on, parts, unique, primary, filter, definition })
     }
 }
 
@@ -191,6 +240,11 @@ impl Entry {
     /// `atttypmod`. Only a table's record has a precision of seconds.
     pub(super) fn type_modifier(&self, place: usize) -> i32 {
         self.as_table().map_or_else(|| self.columns()[place].ty.typmod(), |table| table.columns[place].type_modifier)
+    }
+
+    /// The expression of a generated column.
+    pub(super) fn generation(&self, place: usize) -> Option<String> {
+        Some(self.as_table()?.columns[place].generated.as_ref()?.current_text(self.name(), self.columns()))
     }
 
     /// Tools take a column that is NOT NULL for a promise, which a view's query does not make.

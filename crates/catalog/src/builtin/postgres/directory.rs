@@ -83,7 +83,15 @@ fn indexes(viewer: &Viewer, facts: &mut Facts) {
 }
 
 fn constraint_definitions(viewer: &Viewer, facts: &mut Facts) {
-    constraints(viewer.catalog()).iter().for_each(|it| facts.state(it.oid, 0, &[Text(&it.definition)]));
+    let (catalog, searched) = (viewer.catalog(), Vec::from_iter(viewer.names.searched()));
+    for it in constraints(catalog) {
+        let plainly = it.foreign.and_then(|foreign| {
+            let name = catalog.name(foreign.parent);
+            let found = searched.iter().find_map(|schema| catalog.find(Namespace::In(*schema), name))?;
+            (found.id == foreign.parent).then(|| catalog.foreign_key_sql(it.table, foreign, &quote_identifier(name)))
+        });
+        facts.state(it.oid, 0, &[Text(&plainly.unwrap_or(it.definition))]);
+    }
 }
 
 fn views(viewer: &Viewer, facts: &mut Facts) {
@@ -121,9 +129,13 @@ fn sizes(viewer: &Viewer, facts: &mut Facts) {
 
 fn sequences(viewer: &Viewer, facts: &mut Facts) {
     for class in classes(viewer.catalog()) {
-        if let Kind::Sequence(place, _) = class.kind {
+        let Kind::Sequence(place) = class.kind else { continue };
+        let owner = place.map(|place| (class.entry.id, place)).or_else(|| class.entry.as_sequence()?.owned_by);
+        if let Some((table, column)) =
+            owner.and_then(|(id, at)| Some((id, viewer.catalog().get(id)?.columns().get(at)?)))
+        {
             facts.state(class.oid, 0, &[Text(&class.qualified_name(viewer.catalog()))]);
-            facts.name(&[&oid(class.entry.id).to_string(), &class.entry.columns()[place].name], class.oid);
+            facts.name(&[&oid(table).to_string(), &column.name], class.oid);
         }
     }
 }

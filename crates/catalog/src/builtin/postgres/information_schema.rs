@@ -4,7 +4,7 @@ use freshet_expr::signatures;
 use freshet_value::Datum::{self, Int, Null, Text};
 use freshet_value::Type;
 
-use super::class::{Constraint, constraints, readable};
+use super::class::{Constraint, classes, constraints, readable};
 use super::relations::number;
 use super::roles::owner_name;
 use super::{Emit, INFORMATION_SCHEMA, PG_CATALOG, Relation, Viewer, empty, relation};
@@ -39,8 +39,8 @@ pub(super) const RELATIONS: &[Relation] = &[
          column_default varchar, is_nullable varchar, data_type varchar, character_maximum_length int4, \
          numeric_precision int4, numeric_precision_radix int4, numeric_scale int4, datetime_precision int4, \
          collation_name name = NULL, domain_name name = NULL, udt_catalog name = freshet, udt_schema name, \
-         udt_name name, is_identity varchar, identity_generation varchar, is_generated varchar = NEVER, \
-         generation_expression varchar = NULL, is_updatable varchar",
+         udt_name name, is_identity varchar, identity_generation varchar, is_generated varchar, \
+         generation_expression varchar, is_updatable varchar",
         columns,
     )),
     standard(relation(
@@ -48,11 +48,17 @@ pub(super) const RELATIONS: &[Relation] = &[
         "table_constraints",
         "constraint_catalog name = freshet, constraint_schema name, constraint_name name, \
          table_catalog name = freshet, table_schema name, table_name name, constraint_type varchar, \
-         is_deferrable varchar = NO, initially_deferred varchar = NO, enforced varchar = YES",
+         is_deferrable varchar, initially_deferred varchar, enforced varchar = YES",
         |viewer, emit| {
             each_constraint(viewer, |schema, it| {
-                let kind = it.key.map_or("CHECK", |key| if key.primary { "PRIMARY KEY" } else { "UNIQUE" });
-                emit(&[schema, it.name, schema, it.table.name(), kind].map(Text));
+                let kind = it.key.map_or(it.foreign.map_or("CHECK", |_| "FOREIGN KEY"), |key| {
+                    if key.primary { "PRIMARY KEY" } else { "UNIQUE" }
+                });
+                let deferral = it.foreign.map_or([false; 2], |it| [it.is_deferrable, it.is_initially_deferred]);
+                emit(
+                    &[&[schema, it.name, schema, it.table.name(), kind].map(Text)[..], &deferral.map(yes_or_no)]
+                        .concat(),
+                );
             })
         },
     )),
@@ -61,12 +67,20 @@ pub(super) const RELATIONS: &[Relation] = &[
         "key_column_usage",
         "constraint_catalog name = freshet, constraint_schema name, constraint_name name, \
          table_catalog name = freshet, table_schema name, table_name name, column_name name, ordinal_position int4, \
-         position_in_unique_constraint int4 = NULL",
+         position_in_unique_constraint int4",
         |viewer, emit| {
             each_constraint(viewer, |schema, it| {
-                for (place, column) in it.key.iter().flat_map(|key| &key.columns).enumerate() {
+                for (place, column) in
+                    it.columns.iter().filter(|_| it.key.is_some() || it.foreign.is_some()).enumerate()
+                {
                     let names = [schema, it.name, schema, it.table.name(), &it.table.columns()[*column].name];
-                    emit(&[&names.map(Text)[..], &[Int(number(place))]].concat());
+                    emit(
+                        &[
+                            &names.map(Text)[..],
+                            &[Int(number(place)), it.foreign.map(|it| number(it.columns[place].1)).into()],
+                        ]
+                        .concat(),
+                    );
                 }
             })
         },
@@ -78,8 +92,14 @@ pub(super) const RELATIONS: &[Relation] = &[
          constraint_catalog name = freshet, constraint_schema name, constraint_name name",
         |viewer, emit| {
             each_constraint(viewer, |schema, it| {
-                for column in &it.columns {
-                    emit(&[schema, it.table.name(), &it.table.columns()[*column].name, schema, it.name].map(Text));
+                let catalog = viewer.catalog();
+                let parent = it.foreign.and_then(|it| Some((&**catalog.get(it.parent)?, catalog.referred_columns(it))));
+                let (table, columns) = parent.unwrap_or_else(|| (it.table, it.columns.clone()));
+                for column in columns {
+                    emit(
+                        &[schema_name(viewer, table), table.name(), &table.columns()[column].name, schema, it.name]
+                            .map(Text),
+                    );
                 }
             })
         },
@@ -108,18 +128,56 @@ pub(super) const RELATIONS: &[Relation] = &[
         },
     )),
     // As in PostgreSQL, those of identity columns are left out.
-    standard(empty(
+    standard(relation(
         1071,
         "sequences",
-        "sequence_catalog name, sequence_schema name, sequence_name name, data_type varchar, start_value varchar, \
+        "sequence_catalog name = freshet, sequence_schema name, sequence_name name, data_type varchar, start_value varchar, \
          minimum_value varchar, maximum_value varchar, increment varchar, cycle_option varchar",
+        |viewer, emit| {
+            for it in classes(viewer.catalog())
+                .iter()
+                .filter_map(|class| class.sequence(viewer.catalog()))
+                .filter(|it| it.column.is_none())
+            {
+                let (min, max) = it.bounds().into_inner();
+                let [start, min, max, step] = [it.serial.start, min, max, it.serial.increment].map(|it| it.to_string());
+                let cycles = if it.serial.cycle { "YES" } else { "NO" };
+                emit(
+                    &[
+                        schema_name(viewer, &it.entry),
+                        it.entry.name(),
+                        &it.ty().to_string(),
+                        &start,
+                        &min,
+                        &max,
+                        &step,
+                        cycles,
+                    ]
+                    .map(Text),
+                );
+            }
+        },
     )),
-    standard(empty(
+    standard(relation(
         1068,
         "referential_constraints",
-        "constraint_catalog name, constraint_schema name, constraint_name name, unique_constraint_catalog name, \
+        "constraint_catalog name = freshet, constraint_schema name, constraint_name name, unique_constraint_catalog name = freshet, \
          unique_constraint_schema name, unique_constraint_name name, match_option varchar, update_rule varchar, \
          delete_rule varchar",
+        |viewer, emit| {
+            each_constraint(viewer, |schema, it| {
+                let Some((it, (parent, key))) =
+                    it.foreign.and_then(|it| Some((it, viewer.catalog().referred_key(it)?)))
+                else {
+                    return;
+                };
+                let (matching, rules) =
+                    (if it.is_full { "FULL" } else { "NONE" }, [it.on_update, it.on_delete].map(|it| it.keywords()));
+                emit(
+                    &[schema, &it.name, schema_name(viewer, parent), &key.name, matching, rules[0], rules[1]].map(Text),
+                );
+            })
+        },
     )),
     standard(empty(
         1069,
@@ -134,11 +192,14 @@ fn yes_or_no(yes: bool) -> Datum<'static> {
     Text(if yes { "YES" } else { "NO" })
 }
 
+fn schema_name<'a>(viewer: &Viewer<'a>, entry: &crate::Entry) -> &'a str {
+    entry.record.parent().map_or("", |schema| viewer.catalog().name(schema))
+}
+
 /// With the name of its schema.
 fn each_constraint(viewer: &Viewer, mut visit: impl FnMut(&str, &Constraint)) {
-    let catalog = viewer.catalog();
-    for constraint in constraints(catalog) {
-        visit(constraint.table.record.parent().map_or("", |schema| catalog.name(schema)), &constraint);
+    for constraint in constraints(viewer.catalog()) {
+        visit(schema_name(viewer, constraint.table), &constraint);
     }
 }
 
@@ -208,7 +269,7 @@ fn columns(viewer: &Viewer, emit: Emit) {
                 Text(&class.name),
                 Text(&column.name),
                 Int(number(place)),
-                stored.and_then(|it| it.default.as_deref()).into(),
+                stored.and_then(|it| catalog.default_sql(it)).as_deref().into(),
                 yes_or_no(!class.entry.is_declared_not_null(place)),
                 Text(&data_type(ty)),
                 length.map(i64::from).into(),
@@ -220,6 +281,8 @@ fn columns(viewer: &Viewer, emit: Emit) {
                 Text(&catalog.defined_types().catalog_name(ty)),
                 yes_or_no(serial.is_some()),
                 serial.map(|serial| if serial.always { "ALWAYS" } else { "BY DEFAULT" }).into(),
+                Text(if stored.is_some_and(|it| it.generated.is_some()) { "ALWAYS" } else { "NEVER" }),
+                class.entry.generation(place).as_deref().into(),
                 yes_or_no(stored.is_some()),
             ]);
         }

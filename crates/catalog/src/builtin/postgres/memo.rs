@@ -73,7 +73,7 @@ impl Viewer<'_> {
             reads_settings.set(true);
             (self.settings)()
         };
-        let value = Arc::new(compute(&Viewer { names, settings: &settings, stored: &stored, backends: self.backends }));
+        let value = Arc::new(compute(&Viewer { settings: &settings, stored: &stored, ..*self }));
         if !reads_settings.get() {
             let mut memo = memo();
             if memo.len() == MOST_REMEMBERED {

@@ -1,9 +1,9 @@
 //! The relations of `pg_catalog` that list schemas, relations and their parts.
 
 use freshet_value::Datum::{self, Bool, Float, Int, Null, Text};
-use freshet_value::{Arena, Array, Column, Type};
+use freshet_value::{Arena, Array, Column};
 
-use super::class::{Class, Kind, classes, constraints, part_oid, readable};
+use super::class::{Class, Kind, classes, constraints, part_oid, readable, referred_index};
 use super::constants::{BTREE, HEAP};
 use super::roles::{acl, owner, owner_name};
 use super::types::{TYPE, column_collation, storage};
@@ -23,7 +23,7 @@ pub(super) const RELATIONS: &[Relation] = &[
         "oid oid, relname name, relnamespace oid, reltype oid, reloftype oid = 0, relowner oid, relam oid, \
          relfilenode oid = 0, reltablespace oid = 0, relpages int4, reltuples float4, relallvisible int4 = 0, \
          reltoastrelid oid = 0, relhasindex bool, relisshared bool = f, relpersistence char, relkind char, \
-         relnatts int2, relchecks int2, relhasrules bool, relhastriggers bool = f, relhassubclass bool = f, \
+         relnatts int2, relchecks int2, relhasrules bool, relhastriggers bool, relhassubclass bool = f, \
          relrowsecurity bool = f, relforcerowsecurity bool = f, relispopulated bool = t, relreplident char = d, \
          relispartition bool = f, relrewrite oid = 0, relacl text[], reloptions text[] = NULL, relpartbound text = NULL",
         class_rows,
@@ -33,7 +33,7 @@ pub(super) const RELATIONS: &[Relation] = &[
         "pg_attribute",
         "attrelid oid, attname name, atttypid oid, attstattarget int4 = -1, attlen int2, attnum int2, attndims int4, \
          atttypmod int4, attstorage char, attcompression char = '', attnotnull bool, atthasdef bool, \
-         atthasmissing bool = f, attidentity char, attgenerated char = '', attisdropped bool = f, attislocal bool = t, \
+         atthasmissing bool = f, attidentity char, attgenerated char, attisdropped bool = f, attislocal bool = t, \
          attinhcount int4 = 0, attcollation oid, attacl text[] = NULL, attoptions text[] = NULL, \
          attfdwoptions text[] = NULL",
         attributes,
@@ -46,23 +46,23 @@ pub(super) const RELATIONS: &[Relation] = &[
          indisprimary bool, indisexclusion bool = f, indimmediate bool = t, indisclustered bool = f, \
          indisvalid bool = t, indcheckxmin bool = f, indisready bool = t, indislive bool = t, indisreplident bool = f, \
          indkey int2vector, indcollation oidvector, indclass oidvector, indoption int2vector, indexprs text, \
-         indpred text = NULL",
+         indpred text",
         indexes,
     ),
     relation(
         1015,
         "pg_constraint",
-        "oid oid, conname name, connamespace oid, contype char, condeferrable bool = f, condeferred bool = f, \
-         convalidated bool = t, conrelid oid, contypid oid = 0, conindid oid, conparentid oid = 0, confrelid oid = 0, \
-         confupdtype char = ' ', confdeltype char = ' ', confmatchtype char = ' ', conislocal bool = t, \
-         coninhcount int4 = 0, connoinherit bool, conkey int2[], confkey int2[] = NULL, conbin text",
+        "oid oid, conname name, connamespace oid, contype char, condeferrable bool, condeferred bool, \
+         convalidated bool, conrelid oid, contypid oid = 0, conindid oid, conparentid oid = 0, confrelid oid, \
+         confupdtype char, confdeltype char, confmatchtype char, conislocal bool = t, \
+         coninhcount int4 = 0, connoinherit bool, conkey int2[], confkey int2[], conbin text",
         constraint_rows,
     ),
     relation(
         1016,
         "pg_sequence",
-        "seqrelid oid, seqtypid oid, seqstart int8, seqincrement int8, seqmax int8, seqmin int8, seqcache int8 = 1, \
-         seqcycle bool = f",
+        "seqrelid oid, seqtypid oid, seqstart int8, seqincrement int8, seqmax int8, seqmin int8, seqcache int8, \
+         seqcycle bool",
         sequences,
     ),
     relation(1017, "pg_description", "objoid oid, classoid oid, objsubid int4, description text", descriptions),
@@ -103,6 +103,20 @@ pub(super) const RELATIONS: &[Relation] = &[
         "pg_indexes",
         "schemaname name, tablename name, indexname name, tablespace name = NULL, indexdef text",
         index_summaries,
+    ),
+    relation(
+        1024,
+        "pg_stat_user_tables",
+        "relid oid, schemaname name, relname name, seq_scan int8 = NULL, seq_tup_read int8 = NULL, idx_scan int8 = NULL, \
+         idx_tup_fetch int8 = NULL, n_tup_ins int8 = NULL, n_tup_upd int8 = NULL, n_tup_del int8 = NULL, n_live_tup int8, \
+         n_dead_tup int8 = NULL, last_vacuum timestamptz = NULL, last_autovacuum timestamptz = NULL, \
+         last_analyze timestamptz = NULL, last_autoanalyze timestamptz = NULL",
+        |viewer, emit| {
+            for class in readable(viewer.catalog()).filter(|class| class.letter() != "v") {
+                let rows = (viewer.stored)(class.entry.id).0 as i64;
+                emit(&[Int(class.oid), Text(viewer.catalog().name(class.schema)), Text(&class.name), Int(rows)]);
+            }
+        },
     ),
 ];
 
@@ -163,45 +177,60 @@ fn class_rows(viewer: &Viewer, emit: Emit) {
             Int(columns as i64),
             Int(entry.as_table().filter(|_| is_relation).map_or(0, |table| table.checks.len() as i64)),
             Bool(class.view().is_some()),
-            if is_relation { acl(catalog, entry, &arena) } else { Null },
+            // Only then does psql look for foreign keys.
+            Bool(is_relation && (!entry.foreign_keys().is_empty() || catalog.referrers(entry.id).next().is_some())),
+            if class.oid == oid(entry.id) { acl(catalog, entry, &arena) } else { Null },
         ]);
     }
 }
 
 fn attributes(viewer: &Viewer, emit: Emit) {
     for class @ Class { entry, .. } in &classes(viewer.catalog()) {
-        let mut attribute =
-            |place, column @ Column { name, ty, .. }: &Column, modifier: i32, not_null, has_default, identity| {
-                emit(&[
-                    Int(class.oid),
-                    Text(name),
-                    Int(ty.oid().into()),
-                    Int(ty.size().into()),
-                    Int(number(place)),
-                    Int(ty.element().is_some().into()),
-                    Int(modifier.into()),
-                    Text(storage(ty)),
-                    Bool(not_null),
-                    Bool(has_default),
-                    Text(identity),
-                    Int(column_collation(column)),
-                ])
-            };
+        let mut attribute = |place,
+                             column @ Column { name, ty, .. }: &Column,
+                             modifier: i32,
+                             not_null,
+                             has_default,
+                             [identity, generated]: [&str; 2]| {
+            emit(&[
+                Int(class.oid),
+                Text(name),
+                Int(ty.oid().into()),
+                Int(ty.size().into()),
+                Int(number(place)),
+                Int(ty.element().is_some().into()),
+                Int(modifier.into()),
+                Text(storage(ty)),
+                Bool(not_null),
+                Bool(has_default),
+                Text(identity),
+                Text(generated),
+                Int(column_collation(column)),
+            ])
+        };
         if let Some(index) = class.index(viewer.catalog()) {
             for (place, part) in index.parts.iter().enumerate() {
-                attribute(place, &part.column, part.column.ty.typmod(), false, false, "");
+                attribute(place, &part.column, part.column.ty.typmod(), false, false, [""; 2]);
             }
         } else if let Kind::Composite(fields) = class.kind {
             for (place, field) in fields.iter().enumerate() {
-                attribute(place, field, field.ty.typmod(), false, false, "");
+                attribute(place, field, field.ty.typmod(), false, false, [""; 2]);
             }
         } else if let Kind::Relation = class.kind {
             for (place, column) in entry.columns().iter().enumerate() {
                 let stored = entry.as_table().map(|table| &table.columns[place]);
-                let has_default = stored.is_some_and(|column| column.default.is_some());
+                let is_generated = stored.is_some_and(|column| column.generated.is_some());
+                let has_default = is_generated || stored.is_some_and(|column| column.default.is_some());
                 let identity = stored.and_then(|it| it.serial).map_or("", |it| if it.always { "a" } else { "d" });
                 let (modifier, not_null) = (entry.type_modifier(place), entry.is_declared_not_null(place));
-                attribute(place, column, modifier, not_null, has_default, identity);
+                attribute(
+                    place,
+                    column,
+                    modifier,
+                    not_null,
+                    has_default,
+                    [identity, if is_generated { "s" } else { "" }],
+                );
             }
         }
     }
@@ -210,7 +239,7 @@ fn attributes(viewer: &Viewer, emit: Emit) {
 fn defaults(viewer: &Viewer, emit: Emit) {
     for entry in viewer.catalog().entries() {
         for (place, column) in entry.as_table().into_iter().flat_map(|table| &table.columns).enumerate() {
-            if let Some(default) = &column.default {
+            if let Some(default) = &viewer.catalog().default_sql(column).or_else(|| entry.generation(place)) {
                 emit(&[Int(part_oid(entry.id, place)), Int(oid(entry.id)), Int(number(place)), Text(default)]);
             }
         }
@@ -236,22 +265,33 @@ fn indexes(viewer: &Viewer, emit: Emit) {
             vector(parts().map(|_| 0), &arena),
             vector(options, &arena),
             Some(expressions.join(", ")).filter(|text| !text.is_empty()).as_deref().into(),
+            index.filter.as_deref().into(),
         ]);
     }
 }
 
 fn constraint_rows(viewer: &Viewer, emit: Emit) {
     let arena = Arena::new();
+    let numbers = |places: &[usize]| Datum::from(Array::new(places.iter().map(|place| Int(number(*place))), &arena));
     for it in constraints(viewer.catalog()) {
+        let foreign = it.foreign;
         emit(&[
             Int(it.oid),
             Text(it.name),
             it.table.record.parent().map(oid).into(),
-            Text(it.key.map_or("c", |key| if key.primary { "p" } else { "u" })),
+            Text(it.key.map_or(foreign.map_or("c", |_| "f"), |key| if key.primary { "p" } else { "u" })),
+            Bool(foreign.is_some_and(|it| it.is_deferrable)),
+            Bool(foreign.is_some_and(|it| it.is_initially_deferred)),
+            Bool(foreign.is_none_or(|it| it.is_valid)),
             Int(oid(it.table.id)),
-            Int(it.key.map_or(0, |_| it.oid)),
-            Bool(it.key.is_some()),
-            Array::new(it.columns.iter().map(|place| Int(number(*place))), &arena).into(),
+            Int(it.key.map(|_| it.oid).or_else(|| referred_index(viewer.catalog(), foreign?)).unwrap_or(0)),
+            Int(foreign.map_or(0, |it| oid(it.parent))),
+            Text(foreign.map_or(" ", |it| it.on_update.letter())),
+            Text(foreign.map_or(" ", |it| it.on_delete.letter())),
+            Text(foreign.map_or(" ", |it| if it.is_full { "f" } else { "s" })),
+            Bool(it.key.is_some() || foreign.is_some()),
+            numbers(&it.columns),
+            foreign.map_or(Null, |it| numbers(&viewer.catalog().referred_columns(it))),
             it.definition.strip_prefix("CHECK ").into(),
         ]);
     }
@@ -259,16 +299,11 @@ fn constraint_rows(viewer: &Viewer, emit: Emit) {
 
 fn sequences(viewer: &Viewer, emit: Emit) {
     for class in classes(viewer.catalog()) {
-        let Kind::Sequence(place, serial) = class.kind else { continue };
-        let ty = &class.entry.columns()[place].ty;
-        let largest = match ty {
-            Type::Int2 => i16::MAX.into(),
-            Type::Int4 => i32::MAX.into(),
-            _ => i64::MAX,
-        };
-        let (max, min) =
-            if serial.increment > 0 { (largest, serial.start.min(1)) } else { (serial.start.max(-1), -largest - 1) };
-        emit(&[class.oid, ty.oid().into(), serial.start, serial.increment, max, min].map(Int));
+        let Some(it) = class.sequence(viewer.catalog()) else { continue };
+        let (serial, (min, max)) = (it.serial, it.bounds().into_inner());
+        let numbers =
+            [class.oid, it.ty().oid().into(), serial.start, serial.increment, max, min, serial.cache.unwrap_or(1)];
+        emit(&[&numbers.map(Int)[..], &[Bool(serial.cycle)]].concat());
     }
 }
 
@@ -277,7 +312,11 @@ pub(super) fn listing(entry: &Entry) -> Option<(&'static str, u64, i64)> {
     match entry.record.namespace {
         Namespace::Schemas => Some(("pg_namespace", NAMESPACE, oid(entry.id))),
         _ if let Some(ty) = entry.declared_type() => Some(("pg_type", TYPE, ty.oid.into())),
-        _ => (entry.shape.is_some() || entry.is_index()).then_some(("pg_class", CLASS, oid(entry.id))),
+        _ => (entry.shape.is_some() || entry.is_index() || entry.as_sequence().is_some()).then_some((
+            "pg_class",
+            CLASS,
+            oid(entry.id),
+        )),
     }
 }
 
@@ -299,7 +338,11 @@ fn dependencies(viewer: &Viewer, emit: Emit) {
             Kind::Relation => class.entry.record.inputs().into_iter().for_each(|input| depends(REWRITE, input, 0, "n")),
             Kind::Index(index) => depends(CLASS, index.on, 0, "a"),
             Kind::Key(_) => depends(CLASS, class.entry.id, 0, "a"),
-            Kind::Sequence(place, _) => depends(CLASS, class.entry.id, number(place), "i"),
+            Kind::Sequence(Some(place)) => depends(CLASS, class.entry.id, number(place), "i"),
+            Kind::Sequence(None) => {
+                let owner = class.entry.as_sequence().and_then(|sequence| sequence.owned_by);
+                owner.into_iter().for_each(|(table, place)| depends(CLASS, table, number(place), "a"));
+            }
             Kind::Composite(_) => {}
         }
     }

@@ -46,6 +46,12 @@ pub(super) const RELATIONS: &[Relation] = &[
             users.for_each(|(entry, role)| emit(&[Text(entry.name()), Int(oid(entry.id)), Bool(role.superuser)]));
         },
     ),
+    relation(
+        1114,
+        "pg_default_acl",
+        "oid oid, defaclrole oid, defaclnamespace oid, defaclobjtype char, defaclacl text[]",
+        default_acls,
+    ),
     standard(relation(1033, "table_privileges", TABLE_PRIVILEGES, table_privileges)),
     standard(relation(1034, "role_table_grants", TABLE_PRIVILEGES, table_privileges)),
 ];
@@ -94,6 +100,32 @@ pub(in crate::builtin) fn acl_items<'a>(
 pub(super) fn acl<'a>(catalog: &Catalog, entry: &Entry, arena: &'a Arena) -> Datum<'a> {
     let show = |role: Option<Id>| role.map(|role| quote_identifier(catalog.name(role))).unwrap_or_default();
     if entry.record.grants.is_empty() { Null } else { acl_items(entry, show, arena) }
+}
+
+/// Of the kinds of object that PostgreSQL has.
+fn default_acls(viewer: &Viewer, emit: Emit) {
+    let (catalog, arena, mut all) = (viewer.catalog(), Arena::new(), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
+    for (role, it) in catalog.default_grants() {
+        let kinds = [("TABLE", "r"), ("SEQUENCE", "S"), ("SCHEMA", "n")];
+        let Some((_, kind)) = kinds.into_iter().find(|(kind, _)| *kind == it.kind) else { continue };
+        let held =
+            all.entry((if it.is_of_all_roles { EVERYONE } else { oid(role) }, it.schema, kind, role)).or_default();
+        held.entry(it.grant.grantee).or_default().push(it.grant.privilege.keyword());
+    }
+    for (number, ((owner, schema, kind, role), held)) in (1..).zip(all) {
+        let items = held.iter().map(|(grantee, keywords)| {
+            let letters = PRIVILEGE_LETTERS.iter().filter(|(_, it)| keywords.contains(it)).map(|(letter, _)| letter);
+            let grantee = grantee.map(|it| catalog.qualified_name(it)).unwrap_or_default();
+            Text(arena.alloc_str(&format!("{grantee}={}/{}", String::from_iter(letters), catalog.qualified_name(role))))
+        });
+        emit(&[
+            Int(number),
+            Int(owner),
+            Int(schema.map_or(0, oid)),
+            Text(kind),
+            Datum::Array(Array::new(items, &arena)),
+        ]);
+    }
 }
 
 fn table_privileges(viewer: &Viewer, emit: Emit) {
