@@ -85,7 +85,7 @@ need_console_packages() {
 # The Python clients that tests/clients runs, and ruff.
 need_python_packages() {
     local home=target/clients/python
-    if ! cmp --quiet tests examples/clients/requirements.txt $home/requirements.txt; then
+    if ! cmp --quiet tests/clients/requirements.txt $home/requirements.txt; then
         python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
         python3 -m venv --clear $home
         $home/bin/pip install --quiet --no-compile --requirement tests/clients/requirements.txt
