@@ -1,4 +1,4 @@
-//! RETAIN ROWS.
+//! Old rows: RETAIN ROWS deletes them, and a temporal filter skips them.
 
 use crate::support::{Freshet, eventually};
 
@@ -46,4 +46,33 @@ fn what_cannot_expire_is_refused() {
     ] {
         assert_eq!(session.code(sql), code, "{sql}");
     }
+}
+
+#[test]
+fn hydration_skips_the_blocks_that_a_temporal_filter_has_outlived() {
+    const ROWS: u32 = 400_000;
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run(&format!(
+        "CREATE TABLE events (id int PRIMARY KEY, at timestamptz, n int);
+         INSERT INTO events SELECT id, now() - ({ROWS} - id) * interval '1 day' / 100, id FROM generate_series(1, {ROWS}) id"
+    ));
+    let mut filtered = |name: &str, condition: &str| {
+        session.run(&format!("CREATE MATERIALIZED VIEW {name} AS SELECT count(*) FROM events WHERE {condition}"));
+        let expected = session.rows(&format!("SELECT count(*) FROM events WHERE {condition}"));
+        assert_eq!(session.rows(&format!("TABLE {name}")), expected, "{condition}");
+        eventually("the replica has reported", || {
+            let report = session.rows(&format!("EXPLAIN ANALYZE MATERIALIZED VIEW {name}")).join("\n");
+            let line = report.lines().find(|it| it.contains("temporal") && report.contains("hydrated in"))?;
+            line.split("in=").nth(1)?.split(')').next()?.parse::<u32>().ok()
+        })
+    };
+    assert!(filtered("hour", "mz_now() <= at + interval '1 hour'") < ROWS / 4);
+    assert!(filtered("month", "mz_now() BETWEEN at AND interval '1 month' + at") < ROWS / 4);
+    assert_eq!(filtered("ever", "mz_now() >= at"), ROWS);
+    // An old row's error is in the view until that row goes.
+    session.run("CREATE MATERIALIZED VIEW fails AS SELECT id FROM events WHERE 1 / (n - 5) < 2 AND mz_now() < at");
+    assert_eq!(session.code("TABLE fails"), "22012");
+    session.run("DELETE FROM events WHERE id < 10");
+    assert_eq!(session.rows("SELECT (TABLE hour), (SELECT count(*) FROM fails)"), ["5 | 0"]);
 }

@@ -17,6 +17,7 @@ mod history;
 mod inbox;
 mod index;
 mod join;
+mod lapse;
 mod neighbourhood;
 mod operator;
 mod output;

@@ -14,6 +14,7 @@ use timely::dataflow::operators::core::{ConnectLoop, Feedback};
 use super::changes::{ChangeSink, FirstChanges};
 use super::expand::Expand;
 use super::index::{Index, IndexSink};
+use super::lapse::Lapse;
 use super::operator::{self, Collection, Operator, Scope};
 use super::recursion::{self, Gate};
 use super::route::route_rows;
@@ -70,7 +71,7 @@ impl<'scope> Renderer<'_, 'scope> {
     pub(super) fn plan(&mut self, plan: &DataflowPlan) -> Result<Collection<'scope>> {
         Ok(match plan {
             Plan::Values { rows } => self.values(rows),
-            Plan::Read { source: PlanSource::Stored(id), linear } => self.read_stored(*id, linear)?,
+            Plan::Read { source: PlanSource::Stored(id), linear } => self.read_stored(*id, linear, None)?,
             Plan::Read { source: PlanSource::Index(id), linear } => {
                 self.read_index(*id, true, Reading::Through(linear.compile(self.context)))?
             }
@@ -86,7 +87,12 @@ impl<'scope> Renderer<'_, 'scope> {
                 self.over(input, "linear", rowwise::linear(linear.compile(self.context)))?
             }
             Plan::Own(DataflowOperator::Temporal { input, from, until }) => {
-                let rows = self.plan(input)?;
+                let rows = match &**input {
+                    Plan::Read { source: PlanSource::Stored(id), linear } => {
+                        self.read_stored(*id, linear, Lapse::new(linear, from, until))?
+                    }
+                    input => self.plan(input)?,
+                };
                 self.install("temporal", vec![rows], Box::new(Temporal::new(self.shard, from, until)))
             }
             Plan::Expand { input, function, linear } => {
@@ -159,14 +165,15 @@ impl<'scope> Renderer<'_, 'scope> {
         self.source(backlog, Reading::Rows)
     }
 
-    fn read_stored(&mut self, id: Id, linear: &Linear) -> Result<Collection<'scope>> {
+    fn read_stored(&mut self, id: Id, linear: &Linear, lapse: Option<Lapse>) -> Result<Collection<'scope>> {
         let snapshot = self.imports.snapshots.iter().find(|(input, _)| *input == id);
         let (_, snapshot) = snapshot.ok_or_else(|| Error::internal(format!("no snapshot of {id} was sent")))?;
         let backlog = self.shard.new_backlog();
         backlog.start_with_stored(snapshot);
         self.shard.next_meter().set_source(id);
         self.imports.followers.entry(id).or_default().add(self.shard.dataflow.id, backlog.clone());
-        Ok(self.source(backlog, Reading::Through(linear.compile(self.context))))
+        let source = Source::new(self.shard.clone(), backlog, Reading::Through(linear.compile(self.context)));
+        Ok(self.install("source", Vec::new(), Box::new(source.skipping(lapse))))
     }
 
     pub(super) fn import(&self, id: Id) -> Result<Rc<Index>> {

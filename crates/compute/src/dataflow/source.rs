@@ -12,6 +12,7 @@ use freshet_store::{BlockColumns, Changes, CountedRow, Part, Piece, Snapshot, Up
 use freshet_value::{Error, Result, Timestamp, row};
 
 use super::history::{History, HistoryWriter, Place, Step};
+use super::lapse::Lapse;
 use super::operator::{Operator, Turn};
 use super::shard::Shard;
 use super::supply::{Backlog, Supply};
@@ -37,6 +38,8 @@ pub struct Source {
     shard: Rc<Shard>,
     backlog: Rc<Backlog>,
     reading: Reading,
+    /// Of the temporal filter that is its only reader.
+    lapse: Option<Lapse>,
     /// The time being read, or the start of the next one.
     time: Time,
     reader: Option<Reader>,
@@ -92,6 +95,7 @@ impl Source {
             shard,
             backlog,
             reading,
+            lapse: None,
             time,
             reader: None,
             evaluation: None,
@@ -102,6 +106,10 @@ impl Source {
             is_registered: false,
             has_begun: false,
         }
+    }
+
+    pub fn skipping(self, lapse: Option<Lapse>) -> Self {
+        Self { lapse, ..self }
     }
 
     /// Opens the next supply, or moves on to where the source has to wait. Returns whether there is more to do.
@@ -162,6 +170,12 @@ impl Source {
             (count, self.evaluation) =
                 match reader.next(&self.shard, &self.backlog, self.time.timestamp, piece_bytes)? {
                     Read::Rows(rows) => (rows.len(), self.reading.take_rows(rows, tally, turn)),
+                    Read::Block(block, rows)
+                        if let Some(lapse) = &self.lapse
+                            && lapse.covers(block, self.time.timestamp, &turn.scratch.env()) =>
+                    {
+                        (rows.len(), None)
+                    }
                     Read::Block(block, rows) => (rows.len(), self.reading.take_block(block, rows, turn)?),
                     Read::End => {
                         self.reader = None;

@@ -38,7 +38,7 @@ fn decode_future_key(key: &[u8]) -> (Timestamp, bool) {
 }
 
 /// The first timestamp that is not before `bound`. `MAX` is never.
-fn ceiling(bound: Datum, env: &Env) -> Result<Option<Timestamp>> {
+pub(super) fn ceiling(bound: Datum, env: &Env) -> Result<Option<Timestamp>> {
     let milliseconds = match bound {
         Datum::Null => return Ok(None),
         Datum::Int(milliseconds) => Some(milliseconds.max(0)),
