@@ -67,6 +67,29 @@ fn every_kind_of_object_gives_the_same_past_after_kills() {
 }
 
 #[test]
+fn a_view_keeps_its_past_when_a_kill_takes_that_of_an_input_which_was_replaced() {
+    let mut server = Freshet::start();
+    server.connect().run(&format!(
+        "CREATE TABLE t (n int); CREATE MATERIALIZED VIEW middle AS SELECT sum(n) AS n FROM t;
+         CREATE MATERIALIZED VIEW m {HOUR} AS TABLE middle"
+    ));
+    server.connect().run("TABLE m");
+    assert!(server.stop().success());
+    server.restart();
+    let (mut session, mut past) = (server.connect(), Vec::new());
+    for n in 1..=3 {
+        session.run(&format!("INSERT INTO t VALUES ({n})"));
+        past.push(format!("TABLE m AS OF {}", now(&mut session)));
+        session.run(&past[n - 1]);
+    }
+    session.run("CREATE OR REPLACE MATERIALIZED VIEW middle AS SELECT -sum(n) AS n FROM t");
+    server.restart();
+    let mut session = server.connect();
+    assert_eq!(session.rows("TABLE m"), ["-6"]);
+    assert_eq!(Vec::from_iter(past.iter().flat_map(|query| session.rows(query))), ["1", "3", "6"]);
+}
+
+#[test]
 fn a_subscription_between_two_times_gives_the_same_changes_after_a_kill() {
     let mut server = Freshet::start();
     let mut session = server.connect();

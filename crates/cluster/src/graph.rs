@@ -235,6 +235,12 @@ impl Graph {
         former
     }
 
+    /// Those of `times` that the collection has not stored. After a crash, a view may have times that its input lost.
+    pub fn unreached(&self, id: Id, times: &Range<Timestamp>) -> Range<Timestamp> {
+        let view = self.get(id).and_then(|it| it.flow.as_ref()).filter(|flow| flow.role == Role::View);
+        view.map_or(times.start, |flow| flow.upper.max(times.start))..times.end
+    }
+
     /// Gives the view and all that is computed from it a gap, and returns them.
     pub fn skip(&mut self, view: Id, gap: &Range<Timestamp>) -> BTreeSet<Id> {
         let (downstream, mut postponed) = (self.downstream(view), BTreeSet::new());
@@ -248,9 +254,12 @@ impl Graph {
             };
             // What waits to start in the gap starts after it, since the rows in it may have an earlier form.
             let is_postponed = gap.contains(&as_of) && collection.inputs.iter().any(is_awaited);
+            let own = self.unreached(id, gap);
             let Some(collection) = self.collections.get_mut(&id) else { continue };
             let earlier = Some(&collection.gap).filter(|earlier| earlier.end > collection.since);
-            collection.gap = earlier.map_or(gap.clone(), |it| it.start.min(gap.start)..it.end.max(gap.end));
+            if !own.is_empty() {
+                collection.gap = earlier.map_or(own.clone(), |it| it.start.min(own.start)..it.end.max(own.end));
+            }
             if let Some(flow) = collection.flow.as_mut().filter(|flow| is_postponed && !flow.verified) {
                 flow.start = gap.end;
                 if flow.role == Role::Index {

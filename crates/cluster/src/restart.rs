@@ -59,7 +59,8 @@ impl Controller {
         let collections = if times.is_empty() { BTreeSet::new() } else { self.graph.skip(view, &times) };
         let is_view =
             |id: &&Id| self.graph.get(**id).and_then(|it| it.flow.as_ref()).is_some_and(|it| it.role == Role::View);
-        self.unrecorded_gaps.extend(collections.iter().filter(is_view).map(|view| (*view, times.clone())));
+        let gaps = collections.iter().filter(is_view).map(|view| (*view, self.graph.unreached(*view, &times)));
+        self.unrecorded_gaps.extend(gaps.filter(|(_, gap)| !gap.is_empty()));
         Gap { times, collections }
     }
 
