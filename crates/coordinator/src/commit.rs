@@ -114,6 +114,9 @@ impl Coordinator {
         if let Some(last) = group.commits.last_mut() {
             last.writes.extend(self.counters.take_changes().map(|run| (builtin::COUNTERS, run)));
         }
+        if group.changes.iter().flatten().any(CatalogChange::redefines_views) {
+            self.lock().journal_uppers(&self.store);
+        }
         let logged = (!group.commits.is_empty()).then(|| self.log(&group.commits)).transpose();
 
         let mut state = self.lock();

@@ -186,6 +186,17 @@ impl State {
             .set_periods(HashMap::from_iter(retained.iter().map(|(id, it)| (*id, it.milliseconds))));
     }
 
+    /// Says in the log how far each retained view is known, before the definitions go that could compute that again.
+    pub(crate) fn journal_uppers(&self, store: &Store) {
+        let is_view = |id: &Id| self.catalog.get(*id).is_some_and(|it| it.relation.is_some());
+        for view in self.catalog.retained().into_keys().filter(is_view) {
+            let upper = self.controller.upper(view);
+            if upper > Timestamp::MIN {
+                store.append_derived(view, Vec::new(), upper.previous().min(self.closed()));
+            }
+        }
+    }
+
     /// After a start: what the store has kept stays readable, and the views that it has up to date need no replica.
     pub(crate) fn recover(&mut self, store: &Store) {
         let State { catalog, controller, .. } = self;

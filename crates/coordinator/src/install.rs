@@ -150,13 +150,17 @@ impl CatalogChange {
         })
     }
 
+    pub(crate) fn redefines_views(&self) -> bool {
+        !self.successors.is_empty() || !self.reshaping.restarted.is_empty()
+    }
+
     pub(crate) fn install(self, coordinator: &Arc<Coordinator>, state: &mut State, time: Timestamp) {
+        let is_redefined = self.redefines_views();
         let earlier = std::mem::replace(&mut state.catalog, self.catalog);
         let mut changed = self.written.iter().chain(&self.dropped).map(|entry| &entry.record.definition);
         if changed.any(|it| matches!(it, Definition::Connector(_) | Definition::Setting(_))) {
             coordinator.connectors_changed.ring();
         }
-        let is_redefined = !self.successors.is_empty() || !self.reshaping.restarted.is_empty();
         if is_redefined || self.dropped.iter().any(|entry| entry.record.placement().is_some()) {
             state.backdating.lose_inputs(time);
         }

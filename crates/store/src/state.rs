@@ -146,9 +146,13 @@ impl State {
         if self.dropped.contains(&id) {
             return self.discard(runs);
         }
+        let is_further = self.collections.get(&Key::Present(id)).is_none_or(|it| it.written_through < complete_through);
         self.mark_written(id, complete_through);
         if !runs.is_empty() {
             self.append(id, &runs);
+            self.note_append(id, runs);
+        } else if is_further && self.journal.collections.contains(&id) {
+            // A reader may be told that nothing changed.
             self.note_append(id, runs);
         }
     }
