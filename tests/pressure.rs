@@ -155,6 +155,9 @@ fn a_report_on_a_frozen_cluster_holds_up_no_writer_and_is_saved() {
     let replica = server.replica_pids("small")[0];
     for (number, save) in ["CREATE TEMP TABLE report AS", "INSERT INTO reports"].into_iter().enumerate() {
         kill_process(replica, Signal::STOP).unwrap();
+        // Its other threads go on until one of them has taken the signal.
+        let status = format!("/proc/{replica}/status");
+        eventually("it is frozen", || std::fs::read_to_string(&status).unwrap().contains("(stopped)").then_some(()));
         thread::scope(|scope| {
             let saving = scope.spawn(|| reporter.run(&format!("{save} SELECT sum(n) FROM hot")));
             let waiting = "SELECT 1 FROM pg_stat_activity WHERE query LIKE '%sum(n) FROM hot' AND state = 'active'

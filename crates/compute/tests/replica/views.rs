@@ -96,7 +96,7 @@ fn windows_with_constant_offsets_have_a_reach() {
         ("lead(a, 1 + 2) OVER (ORDER BY b)", Some((0, 3))),
         ("avg(a) OVER (ORDER BY b ROWS BETWEEN 6 PRECEDING AND 2 FOLLOWING)", Some((6, 2))),
         ("lag(a, b::int) OVER (ORDER BY b)", None),
-        ("lag(a, 1001) OVER (ORDER BY b)", None),
+        ("lag(a, 100001) OVER (ORDER BY b)", None),
         ("sum(a) OVER (ORDER BY b ROWS UNBOUNDED PRECEDING)", None),
         ("sum(a) OVER (ORDER BY b RANGE 1 PRECEDING)", None),
         ("row_number() OVER (ORDER BY b ROWS 1 PRECEDING)", None),
