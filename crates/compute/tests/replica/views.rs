@@ -97,9 +97,11 @@ fn windows_with_constant_offsets_have_a_reach() {
         ("avg(a) OVER (ORDER BY b ROWS BETWEEN 6 PRECEDING AND 2 FOLLOWING)", Some((6, 2))),
         ("lag(a, b::int) OVER (ORDER BY b)", None),
         ("lag(a, 100001) OVER (ORDER BY b)", None),
-        ("sum(a) OVER (ORDER BY b ROWS UNBOUNDED PRECEDING)", None),
-        ("sum(a) OVER (ORDER BY b RANGE 1 PRECEDING)", None),
-        ("row_number() OVER (ORDER BY b ROWS 1 PRECEDING)", None),
+        ("percent_rank() OVER (ORDER BY b)", None),
+        // What comes before is carried, or found by its value, and not counted in rows.
+        ("sum(a) OVER (ORDER BY b ROWS UNBOUNDED PRECEDING)", Some((0, 0))),
+        ("sum(a) OVER (ORDER BY b RANGE 1 PRECEDING)", Some((0, 0))),
+        ("row_number() OVER (ORDER BY b ROWS 1 PRECEDING)", Some((0, 0))),
     ] {
         let mut reaches = Vec::new();
         rig.catalog.plan(&format!("SELECT {call} FROM r")).visit(&mut |plan| {
