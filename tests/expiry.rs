@@ -23,6 +23,94 @@ fn old_rows_leave_a_table_its_keys_and_its_views() {
     assert_eq!(session.rows("TABLE names"), ["abc"]);
 }
 
+fn written_bytes(server: &Freshet) -> u64 {
+    let io = std::fs::read_to_string(format!("/proc/{}/io", server.pid())).unwrap();
+    io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap()
+}
+
+#[test]
+fn a_file_of_old_rows_goes_whole_though_some_were_changed() {
+    let mut server = Freshet::start();
+    let mut session = server.connect();
+    session.run(
+        "CREATE TABLE events (id int PRIMARY KEY, name text UNIQUE, at timestamptz) WITH (RETAIN HISTORY FOR '1hr');
+         CREATE MATERIALIZED VIEW totals AS SELECT count(*), sum(id) FROM events",
+    );
+    session.run(
+        "INSERT INTO events SELECT id, md5(id::text) || md5(id || 'a') || md5(id || 'b'), now() - interval '2 days'
+         FROM generate_series(1, 20000) id",
+    );
+    session.run("DELETE FROM events WHERE id < 5; UPDATE events SET name = 'old' WHERE id = 6");
+    session.run("UPDATE events SET at = now() WHERE id = 7; INSERT INTO events VALUES (0, NULL, NULL)");
+    assert_eq!(session.rows("TABLE totals"), ["19997 | 200009990"]);
+    let (then, before) = (session.rows("SELECT mz_now()").remove(0), written_bytes(&server));
+    session.run("ALTER TABLE events SET (RETAIN ROWS FOR '1 day' ON at)");
+    session.await_rows("TABLE totals", &["2 | 7"]);
+    // Retracting the rows one by one would take 2 MB.
+    let written = written_bytes(&server) - before;
+    assert!(written < 800_000, "{written} bytes were written");
+
+    server.restart();
+    let mut session = server.connect();
+    assert_eq!(session.rows(&format!("SELECT count(*) FROM events AS OF {then}")), ["19997"]);
+    session.run("INSERT INTO events VALUES (6, 'old', now()), (8, md5('8') || md5('8a') || md5('8b'), now())");
+    assert_eq!(session.code("INSERT INTO events SELECT 9, name, at FROM events WHERE id = 7"), "23505");
+    assert_eq!(session.rows("TABLE totals"), ["4 | 21"]);
+    server.stop();
+    Freshet::run_on(&server.data_directory(), &["check"]).unwrap();
+}
+
+#[test]
+fn rows_expire_while_others_keep_writing_old_ones() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run(
+        "CREATE TABLE t (id int PRIMARY KEY, twin int UNIQUE, at timestamptz) WITH (RETAIN ROWS FOR '1s' ON at);
+         CREATE MATERIALIZED VIEW agree AS SELECT count(*), sum(twin) FROM t",
+    );
+    for marker in [-1, -2] {
+        session.run(&format!("INSERT INTO t VALUES ({marker}, {marker}, '2001-01-01')"));
+        eventually("the marker has expired", || {
+            let id = fastrand::u32(..50);
+            let insert = format!("INSERT INTO t VALUES ({id}, {id}, '2001-01-01')");
+            session.run(&format!("{insert} ON CONFLICT (id) DO UPDATE SET at = t.at - interval '1s'"));
+            session.run(&format!("DELETE FROM t WHERE id = {}", fastrand::u32(..50)));
+            assert_eq!(session.rows("TABLE agree EXCEPT SELECT count(*), sum(id) FROM t"), [""; 0]);
+            session.rows("SELECT id FROM t WHERE id < 0").is_empty().then_some(())
+        });
+    }
+    session.await_rows("TABLE agree", &["0 | NULL"]);
+}
+
+#[test]
+fn expiry_follows_foreign_keys_and_waits_for_locks() {
+    let server = Freshet::start();
+    let (mut session, mut holder) = (server.connect(), server.connect());
+    session.run(
+        "CREATE TABLE parents (id int PRIMARY KEY, at date); CREATE TABLE children (id int REFERENCES parents ON DELETE CASCADE);
+         CREATE TABLE visits (id int PRIMARY KEY, at date);
+         INSERT INTO parents VALUES (1, '2001-01-01'), (2, NULL); INSERT INTO children VALUES (1), (2);
+         INSERT INTO visits VALUES (1, '2001-01-01'), (2, '2001-01-01')",
+    );
+    session.run("ALTER TABLE parents SET (RETAIN ROWS FOR '1s' ON at)");
+    session.await_rows("TABLE children", &["2"]);
+
+    holder.run("BEGIN; SELECT FROM visits WHERE id = 1 FOR UPDATE");
+    session.run("ALTER TABLE visits SET (RETAIN ROWS FOR '1s' ON at)");
+    session.await_rows("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'", &["1"]);
+    holder.run("UPDATE visits SET at = NULL WHERE id = 1; COMMIT");
+    session.await_rows("SELECT id FROM visits", &["1"]);
+}
+
+#[test]
+fn a_period_may_reach_back_before_1970() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run("CREATE TABLE t (day date); INSERT INTO t VALUES ('1701-01-01'), ('1960-01-01')");
+    session.run("ALTER TABLE t SET (RETAIN ROWS FOR '73000 days' ON day)");
+    session.await_rows("TABLE t", &["1960-01-01"]);
+}
+
 #[test]
 fn a_date_beyond_all_timestamps_stays_and_stops_nothing() {
     let server = Freshet::start();

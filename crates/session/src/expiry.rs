@@ -5,36 +5,40 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Entry, RowRetention};
-use freshet_coordinator::{CommitRequest, Coordinator, Patient, wall_clock};
+use freshet_coordinator::{CommitRequest, Coordinator, Extent, Patient, PendingWrite, TableRead, wall_clock};
 use freshet_sql::quote_identifier;
-use freshet_store::Sorter;
-use freshet_value::{Datum, Id, KeyRange, Result, Timestamp, Type, datetime, row};
+use freshet_store::{Aging, Cutoff};
+use freshet_value::{Id, Result, Timestamp, Type};
 
 use crate::internal::{Collector, open};
 
-/// A relation is looked at so many times in its period, so each row is read about as often.
+/// A relation is looked at so many times in its period.
 const ROUNDS_PER_PERIOD: u64 = 16;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// In seconds from 1970. It is near the first timestamp.
+const EARLIEST_CUTOFF: f64 = -2.1e11;
 
 pub fn start_expiry(coordinator: Arc<Coordinator>) -> Result<()> {
     freshet_coordinator::spawn("expiry", move || {
-        let mut last_rounds = HashMap::<Id, Instant>::new();
+        let mut last_rounds = HashMap::<Id, (Instant, Timestamp)>::new();
         loop {
-            let catalog = coordinator.catalog();
+            let (catalog, mut collections) = (coordinator.catalog(), HashMap::new());
             last_rounds.retain(|id, _| catalog.contains(*id));
-            for (entry, retention) in catalog.expiring() {
-                let pause = Duration::from_millis(retention.milliseconds / ROUNDS_PER_PERIOD);
-                let pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                if last_rounds.get(&entry.id).is_none_or(|last| last.elapsed() >= pause) {
-                    let expired = expire(&coordinator, &catalog, entry, retention);
-                    expired.unwrap_or_else(
+            for (entry, RowRetention { milliseconds: period_ms, column }) in catalog.expiring() {
+                let pause = Duration::from_millis(period_ms / ROUNDS_PER_PERIOD).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                if last_rounds.get(&entry.id).is_none_or(|(last, _)| last.elapsed() >= pause) {
+                    let now = wall_clock();
+                    expire(&coordinator, &catalog, entry, Aging { column, period_ms, now }).unwrap_or_else(
                         |error| tracing::warn!(relation = %entry.id, "old rows were not deleted: {error}"),
                     );
-                    last_rounds.insert(entry.id, Instant::now());
+                    last_rounds.insert(entry.id, (Instant::now(), now));
                 }
-                coordinator.expiry.ring_at(last_rounds[&entry.id] + pause);
+                let (last, now) = last_rounds[&entry.id];
+                collections.extend(copies(entry).into_iter().map(|id| (id, Aging { column, period_ms, now })));
+                coordinator.expiry.ring_at(last + pause);
             }
+            coordinator.store.set_aging(collections);
             drop(catalog);
             coordinator.expiry.wait();
         }
@@ -42,14 +46,63 @@ pub fn start_expiry(coordinator: Arc<Coordinator>) -> Result<()> {
     .map(drop)
 }
 
-fn expire(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, retention: RowRetention) -> Result<()> {
-    let cutoff_ms = wall_clock().0.saturating_sub(retention.milliseconds);
-    if entry.as_table().is_none() {
-        return expire_in_source(coordinator, entry.id, retention.column, cutoff_ms);
+/// The collections that have the relation's rows.
+fn copies(entry: &Entry) -> Vec<Id> {
+    if entry.as_table().is_some() { entry.written_collections() } else { vec![entry.id] }
+}
+
+/// Retracts whole blobs where it can. Writers wait only while it accounts for what they have written meanwhile.
+fn expire(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, aging: Aging) -> Result<()> {
+    // Foreign keys have their say in each row that goes.
+    if catalog.referrers(entry.id).next().is_some() {
+        return delete(coordinator, catalog, entry, aging);
     }
-    // Others change a table's rows too, so this is a transaction like theirs.
-    let column = &entry.columns()[retention.column];
-    let cutoff = format!("to_timestamp({})", cutoff_ms as f64 / 1000.0);
+    let (blobs, ids) = (coordinator.store.blobs(), copies(entry));
+    let mut seen = coordinator.latest(entry, &ids)?;
+    let cutoff = Cutoff::choose(aging, seen.iter().map(|it| &it.snapshot), blobs)?;
+    let changes = ids.iter().zip(&seen).map(|(id, it)| Ok((*id, cutoff.retractions(&it.snapshot, blobs)?)));
+    let mut changes = changes.collect::<Result<Vec<_>>>()?;
+    if changes.iter().all(|(_, runs)| runs.is_empty()) {
+        return Ok(());
+    }
+    // A row that is locked has to be waited for.
+    if entry.as_table().is_some()
+        && !open("0", coordinator.clone(), "mz_system")?.transaction.contended_locks(&changes)?.is_empty()
+    {
+        return delete(coordinator, catalog, entry, aging);
+    }
+
+    let mut catch_up = || -> Result<()> {
+        let latest = coordinator.latest(entry, &ids)?;
+        for (((_, runs), earlier), later) in changes.iter_mut().zip(&seen).zip(&latest) {
+            runs.extend(cutoff.corrections(&earlier.snapshot, &later.snapshot, blobs)?);
+        }
+        seen = latest;
+        Ok(())
+    };
+    catch_up()?;
+    let _reservation = coordinator.reservations.reserve(ids.iter().copied().collect(), [].into(), &mut Patient)?;
+    // The commits that were on their way are before this one.
+    coordinator.commit(CommitRequest::default(), &mut Patient)?;
+    catch_up()?;
+    if coordinator.catalog().get(entry.id).is_none_or(|now| now.record.retain_rows != entry.record.retain_rows) {
+        return Ok(());
+    }
+    let mut request = CommitRequest { reserved: true, ..CommitRequest::default() };
+    for ((table, runs), seen) in changes.into_iter().zip(seen).filter(|((_, runs), _)| !runs.is_empty()) {
+        request.reads.push(TableRead { table, time: Timestamp::MAX, version: seen.version, extent: Extent::Whole });
+        // Removing rows makes no key repeat.
+        let write = PendingWrite { table: Some(catalog.entry(entry.id)?.clone()), runs, checked: Some(Vec::new()) };
+        request.writes.insert(table, write);
+    }
+    coordinator.commit(request, &mut Patient)
+}
+
+/// Row by row, in a transaction like any other.
+fn delete(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, aging: Aging) -> Result<()> {
+    let column = &entry.columns()[aging.column];
+    let seconds = (aging.now.0 as f64 - aging.period_ms as f64) / 1000.0;
+    let cutoff = format!("to_timestamp({})", seconds.max(EARLIEST_CUTOFF));
     let is_old = match column.ty.without_modifier() {
         Type::TimestampTz => format!("< {cutoff}"),
         // Not every date is a timestamp.
@@ -65,23 +118,4 @@ fn expire(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, rete
     let is_unchanged =
         now.get(entry.id).is_some_and(|it| it.record == entry.record) && now.qualified_name(entry.id) == table;
     session.simple_query(if is_unchanged { "COMMIT" } else { "ROLLBACK" }, &mut Collector::default())
-}
-
-/// Nothing else takes rows from it.
-fn expire_in_source(coordinator: &Arc<Coordinator>, id: Id, column: usize, cutoff_ms: u64) -> Result<()> {
-    let (blobs, snapshot) = (coordinator.store.blobs(), coordinator.store.snapshot(id));
-    let (mut cursor, mut expired) = (snapshot.read_at(blobs, Timestamp::MAX, &KeyRange::all())?, Sorter::new(blobs));
-    while let Some((key, packed, count)) = cursor.next()? {
-        let time = match row::iter(packed).nth(column) {
-            Some(Datum::Timestamp(micros)) => micros,
-            Some(Datum::Date(date)) => datetime::date_to_timestamp(date).unwrap_or(i64::MAX),
-            _ => continue,
-        };
-        if time < datetime::from_unix_micros(cutoff_ms as i64 * 1000) {
-            expired.push(key, packed, -count)?;
-        }
-    }
-    let mut request = CommitRequest { requires: vec![id], ..CommitRequest::default() };
-    expired.finish()?.into_iter().filter(|run| !run.is_empty()).for_each(|run| request.write_run(id, run));
-    if request.writes.is_empty() { Ok(()) } else { coordinator.commit(request, &mut Patient) }
 }

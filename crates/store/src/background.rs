@@ -7,12 +7,10 @@ use std::time::Instant;
 
 use freshet_value::{Error, Result};
 
-use crate::blob_merge;
 use crate::checkpoint::checkpoint;
 use crate::collection::{Key, Place};
-use crate::merge;
 use crate::shared::Shared;
-use crate::snapshot::total_bytes;
+use crate::{Run, blob_merge, merge};
 
 /// One round of a thread: does some work or sleeps. It is given the collection that it merged last.
 type Round = fn(&Shared, &mut Option<Key>) -> Result<()>;
@@ -100,11 +98,15 @@ fn tend_blobs(shared: &Shared, previous: &mut Option<Key>) -> Result<()> {
     };
     drop(state);
     *previous = Some(claim.key);
-    let result = blob_merge::to_blob(&claim.runs, claim.since, &shared.blobs, &shared.stopping);
+    let result = match claim.aging {
+        Some(aging) => aging.eras().merge(&claim.runs, claim.since, &shared.blobs, &shared.stopping),
+        None => blob_merge::to_blob(&claim.runs, claim.since, &shared.blobs, &shared.stopping).map(Vec::from_iter),
+    };
     shared.change(|state| match &result {
         Ok(merged) => {
-            state.replace(&claim, merged.as_slice());
-            state.note_change(total_bytes(&claim.runs));
+            state.replace(&claim, merged);
+            let rewritten = claim.runs.iter().filter(|run| !merged.iter().any(|kept| kept.is_same(run)));
+            state.note_change(rewritten.map(Run::bytes).sum());
         }
         Err(_) => state.replace(&claim, &claim.runs),
     });

@@ -66,7 +66,7 @@ pub(crate) fn to_blob(runs: &[Run], since: Timestamp, blobs: &BlobStore, stop: &
     writer.finish()
 }
 
-fn stopped() -> Error {
+pub(crate) fn stopped() -> Error {
     Error::new(SqlState::QUERY_CANCELED, "the merge was stopped")
 }
 

@@ -11,7 +11,7 @@ use freshet_value::{Id, Timestamp};
 use crate::limits::MERGE_WIDTH;
 use crate::pile::{Pile, Selected};
 use crate::saved::Marks;
-use crate::{Run, Snapshot, merge};
+use crate::{Aging, Run, Snapshot, merge};
 
 /// Larger runs are few, since a checkpoint soon takes them, and merges them as it does.
 const LARGEST_MEMORY_MERGE_BYTES: usize = 2 << 20;
@@ -27,6 +27,13 @@ pub(crate) enum Place {
 pub(crate) enum Key {
     Present(Id),
     History(Id),
+}
+
+impl Key {
+    pub(crate) fn id(self) -> Id {
+        let (Self::Present(id) | Self::History(id)) = self;
+        id
+    }
 }
 
 #[derive(Default)]
@@ -80,13 +87,16 @@ impl Collection {
     }
 
     /// The runs in `place` that are due to be merged.
-    pub(crate) fn due(&self, place: Place) -> Selected {
+    pub(crate) fn due(&self, place: Place, aging: Option<&Aging>) -> Selected {
         let pile = &self.piles[place as usize];
-        match place {
+        let mut due = match (place, aging) {
             // Retractions in memory mostly cancel rows in blobs, so they are no sign of garbage here.
-            Place::Memory => pile.due_by_size(LARGEST_MEMORY_MERGE_BYTES, &self.marks),
-            Place::Blobs => pile.due(self.since, &self.marks).into_iter().take(MERGE_WIDTH).collect(),
-        }
+            (Place::Memory, _) => return pile.due_by_size(LARGEST_MEMORY_MERGE_BYTES, &self.marks),
+            (Place::Blobs, Some(aging)) => pile.due_in_eras(self.since, &self.marks, &aging.eras()),
+            (Place::Blobs, None) => pile.due(self.since, &self.marks),
+        };
+        due.truncate(MERGE_WIDTH);
+        due
     }
 
     /// Removes the blobs that no longer make a difference.

@@ -7,6 +7,7 @@
 //!
 //! A [`Location`] says what the two are: files in a directory, or PostgreSQL and S3.
 
+mod aging;
 mod alteration;
 mod background;
 mod backward;
@@ -21,6 +22,7 @@ mod codec;
 mod collection;
 mod compare;
 mod cursor;
+mod cutoff;
 mod directory;
 mod disk;
 mod files;
@@ -49,12 +51,14 @@ mod store;
 mod updates;
 mod watermark;
 
+pub use aging::Aging;
 pub use blob::Blob;
 pub use blob_store::BlobStore;
 pub use blobs::{BlobLocation, Blobs, S3Url, Upload};
 pub use bound::Part;
 pub use compare::{Anomaly, Difference};
 pub use cursor::{Changes, CountedRow, Cursor};
+pub use cutoff::Cutoff;
 pub use disk::{Disk, DiskFile};
 pub use image::Image;
 pub use limits::Limits;

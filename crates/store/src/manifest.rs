@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::codec::{self, BAD_CHECKSUM, MISSING};
 use crate::collection::Key;
 use crate::pin::Pin;
-use crate::{Document, Log, Run, SavedState, Sequence};
+use crate::{Aging, Document, Log, Run, SavedState, Sequence};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -28,6 +28,8 @@ pub(crate) struct Past {
     pub(crate) details: Vec<(Id, Details)>,
     pub(crate) histories: Vec<(Id, Vec<Run>)>,
     pub(crate) saved: Vec<(Id, SavedState)>,
+    /// Merges begin before the catalog is read, and must not mix eras meanwhile.
+    pub(crate) aging: Vec<(Id, Aging)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

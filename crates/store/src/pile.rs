@@ -4,10 +4,14 @@
 //! of runs and the times that an update is rewritten are logarithmic. By garbage: everything is merged once that would
 //! cancel a third of it, so the work is paid for by what it removes.
 //!
-//! Each rule looks at the runs between two [marks](crate::saved) by themselves.
+//! Each rule looks at the runs between two [marks](crate::saved) by themselves, and likewise at those of one
+//! [era](crate::aging).
+
+use std::collections::BTreeMap;
 
 use freshet_value::Timestamp;
 
+use crate::aging::Eras;
 use crate::saved::Marks;
 use crate::snapshot::total_bytes;
 use crate::{Run, merge};
@@ -51,25 +55,13 @@ impl Pile {
     }
 
     /// With their positions, smallest first.
-    fn stripe<'a>(&'a self, stripe: usize, marks: &'a Marks) -> impl Iterator<Item = (usize, &'a Run)> {
+    fn stripe<'a>(&'a self, stripe: usize, marks: &'a Marks) -> impl Iterator<Item = (usize, &'a Run)> + Clone {
         self.idle.iter().enumerate().rev().filter(move |(_, run)| marks.stripe_of(run) == stripe)
     }
 
     /// The runs that are due to be merged, into no more than `limit_bytes`, by the rule of size.
     pub(crate) fn due_by_size(&self, limit_bytes: usize, marks: &Marks) -> Selected {
-        let due_in = |stripe| {
-            let (mut due, mut smaller_bytes) = (0, 0);
-            for (smaller, (_, run)) in self.stripe(stripe, marks).enumerate() {
-                if smaller_bytes + run.bytes() > limit_bytes {
-                    break;
-                }
-                if smaller_bytes >= 2 * run.bytes() {
-                    due = smaller + 1;
-                }
-                smaller_bytes += run.bytes();
-            }
-            (due > 0).then(|| self.stripe(stripe, marks).take(due).map(|(position, _)| position).collect())
-        };
+        let due_in = |stripe| by_size(self.stripe(stripe, marks), limit_bytes, |bytes| 2 * bytes);
         (0..marks.stripes()).find_map(due_in).unwrap_or_default()
     }
 
@@ -77,15 +69,28 @@ impl Pile {
     /// mark may be of a row before it, and so is no sign of garbage.
     pub(crate) fn due(&self, since: Timestamp, marks: &Marks) -> Selected {
         let (positions, runs): (Selected, Vec<Run>) = self.stripe(0, marks).map(|(at, run)| (at, run.clone())).unzip();
-        // A retraction takes a row of its own size with it.
-        let garbage_bytes: usize = runs.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
-        let is_mostly_garbage =
-            garbage_bytes > 0 && 3 * garbage_bytes >= total_bytes(&runs) && !merge::is_futile(&runs, since);
-        if is_mostly_garbage || runs.iter().any(Run::is_outdated) {
+        if is_mostly_garbage(&runs, since) || runs.iter().any(Run::is_outdated) {
             positions
         } else {
             self.due_by_size(usize::MAX, marks)
         }
+    }
+
+    /// The same within each era, once the runs that are not known to be of one have been sorted out.
+    pub(crate) fn due_in_eras(&self, since: Timestamp, marks: &Marks, eras: &Eras) -> Selected {
+        let mut groups = BTreeMap::<_, (Selected, Vec<Run>)>::new();
+        for (position, run) in self.idle.iter().enumerate().rev() {
+            groups.entry((eras.of_run(run), marks.stripe_of(run))).or_default().extend([(position, run.clone())]);
+        }
+        let due_in = |((era, stripe), (positions, runs)): ((Option<u64>, usize), (Selected, Vec<Run>))| {
+            let Some(era) = era.filter(|_| stripe > 0 || !is_mostly_garbage(&runs, since)) else {
+                return Some(positions);
+            };
+            // An era that is over gains few rows, so it is worth having in fewer runs.
+            let enough = |bytes: usize| if era < eras.present { bytes.div_ceil(4) } else { 2 * bytes };
+            by_size(positions.into_iter().zip(&runs), usize::MAX, enough)
+        };
+        groups.into_iter().find_map(due_in).unwrap_or_default()
     }
 
     pub(crate) fn all(&self) -> Selected {
@@ -112,6 +117,31 @@ impl Pile {
     pub(crate) fn remove_claimed(&mut self) -> bool {
         !std::mem::take(&mut self.claimed).is_empty()
     }
+}
+
+/// Of runs that come smallest first: the largest for which those before it add up to `enough`, and all of those.
+fn by_size<'a>(
+    runs: impl Iterator<Item = (usize, &'a Run)> + Clone,
+    limit_bytes: usize,
+    enough: impl Fn(usize) -> usize,
+) -> Option<Selected> {
+    let (mut due, mut smaller_bytes) = (0, 0);
+    for (smaller, (_, run)) in runs.clone().enumerate() {
+        if smaller_bytes + run.bytes() > limit_bytes {
+            break;
+        }
+        if smaller_bytes >= enough(run.bytes()) {
+            due = smaller + 1;
+        }
+        smaller_bytes += run.bytes();
+    }
+    (due > 0).then(|| runs.take(due).map(|(position, _)| position).collect())
+}
+
+fn is_mostly_garbage(runs: &[Run], since: Timestamp) -> bool {
+    // A retraction takes a row of its own size with it.
+    let garbage_bytes: usize = runs.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
+    garbage_bytes > 0 && 3 * garbage_bytes >= total_bytes(runs) && !merge::is_futile(runs, since)
 }
 
 /// An estimate of the size of the retractions at or before `since`, which takes them to be evenly spread in time.

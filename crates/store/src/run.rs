@@ -6,6 +6,7 @@ use std::sync::Arc;
 use freshet_value::{KeyRange, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::aging::Ages;
 use crate::alteration::{Alteration, Widening};
 use crate::blob_store::Lease;
 use crate::run_blob::RunBlob;
@@ -21,6 +22,9 @@ pub struct Run {
     reading: Reading,
     #[serde(skip)]
     pub(crate) lease: Option<Arc<Lease>>,
+    /// Of a blob whose rows expire, once a merge has looked at it.
+    #[serde(skip)]
+    pub(crate) ages: Option<Ages>,
 }
 
 /// How the updates of a run differ from those of its body. Stored, so the order of the variants is fixed.
@@ -177,7 +181,11 @@ impl Run {
     }
 
     pub(crate) fn from_parts(summary: Summary, contents: Contents, lease: Option<Arc<Lease>>) -> Self {
-        Self { body: Arc::new(Body { summary, contents }), reading: Reading::AsWritten, lease }
+        Self { body: Arc::new(Body { summary, contents }), reading: Reading::AsWritten, lease, ages: None }
+    }
+
+    pub(crate) fn aged(self, ages: Option<Ages>) -> Self {
+        Self { ages, ..self }
     }
 
     /// The same updates, all at `time`. Nothing is rewritten.
@@ -186,7 +194,7 @@ impl Run {
             Reading::Altered(_, alteration) => Reading::Altered(time, alteration.clone()),
             Reading::AsWritten | Reading::Stamped(_) => Reading::Stamped(time),
         };
-        Self { body: self.body.clone(), reading, lease: self.lease.clone() }
+        Self { body: self.body.clone(), reading, lease: self.lease.clone(), ages: self.ages }
     }
 
     /// The opposite updates, all at the least time. No blob is read.
@@ -206,7 +214,8 @@ impl Run {
             return Some(Self::new(next.apply(updates))).filter(|run| !run.is_empty());
         }
         let alteration = self.alteration().cloned().unwrap_or_default().then(next)?;
-        Some(Self { reading: Reading::Altered(Timestamp::MIN, Arc::new(alteration)), ..self.clone() })
+        let ages = self.ages.filter(|_| next.widening.is_none());
+        Some(Self { reading: Reading::Altered(Timestamp::MIN, Arc::new(alteration)), ages, ..self.clone() })
     }
 
     /// Whether the two are known, without reading them, to have the same updates.

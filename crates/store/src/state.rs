@@ -12,7 +12,7 @@ use crate::manifest::{Details, Manifest, Past};
 use crate::pile::Selected;
 use crate::saved::Marks;
 use crate::snapshot::total_bytes;
-use crate::{Blob, Commit, Limits, Mark, Readable, Run, SavedState, Sequence, Snapshot};
+use crate::{Aging, Blob, Commit, Limits, Mark, Readable, Run, SavedState, Sequence, Snapshot};
 
 /// A collection that has so many blobs is merged even in the middle of a load.
 const MOST_UNMERGED_BLOBS: usize = 32;
@@ -24,6 +24,8 @@ pub(crate) struct Claim {
     pub(crate) since: Timestamp,
     /// Only a checkpoint claims runs on both sides of one.
     pub(crate) marks: Marks,
+    /// For a merge, if the rows expire.
+    pub(crate) aging: Option<Aging>,
     pub(crate) runs: Vec<Run>,
 }
 
@@ -45,6 +47,8 @@ pub(crate) struct State {
     pub(crate) saved: BTreeMap<Id, SavedState>,
     /// Of the dataflows that are being saved.
     saving: HashMap<Id, Mark>,
+    /// Of the collections whose rows expire.
+    aging: HashMap<Id, Aging>,
     pub(crate) journal: Journal,
     applied: Sequence,
     last_time: Timestamp,
@@ -67,7 +71,8 @@ impl State {
     /// The state that a manifest describes.
     pub(crate) fn new(limits: Limits, manifest: Manifest) -> Self {
         let Manifest { through, last_time, collections, written_through, past } = manifest;
-        let mut state = Self { limits, applied: through, last_time, ..Self::default() };
+        let mut state =
+            Self { limits, applied: through, last_time, aging: past.aging.into_iter().collect(), ..Self::default() };
         // Format 1 kept no since, so only its latest time is known to be whole.
         collections.iter().for_each(|(id, _)| state.edit(Key::Present(*id), |it| it.since = last_time));
         for (id, Details { since, history_since, gaps, appends }) in past.details {
@@ -191,6 +196,16 @@ impl State {
         self.journal.collections = ids;
     }
 
+    pub(crate) fn set_aging(&mut self, aging: HashMap<Id, Aging>) {
+        let former = std::mem::replace(&mut self.aging, aging);
+        let is_changed = |id: &&Id| former.get(*id) != self.aging.get(*id);
+        let changed = former.keys().chain(self.aging.keys()).filter(is_changed);
+        let keys = changed.flat_map(|id| [Key::Present(*id), Key::History(*id)]);
+        for key in Vec::from_iter(keys.filter(|key| self.collections.contains_key(key))) {
+            self.edit(key, |_| {});
+        }
+    }
+
     pub(crate) fn written_through(&self, id: Id) -> Timestamp {
         self.collections.get(&Key::Present(id)).map_or(Timestamp::MIN, |collection| collection.written_through)
     }
@@ -302,7 +317,7 @@ impl State {
         change(collection);
         self.memory_bytes += collection.pile(Place::Memory).bytes();
         for place in [Place::Memory, Place::Blobs] {
-            if !collection.due(place).is_empty() && self.due[place as usize].insert(key) {
+            if !collection.due(place, self.aging.get(&key.id())).is_empty() && self.due[place as usize].insert(key) {
                 self.needs_waking[place as usize] = true;
             }
         }
@@ -353,9 +368,10 @@ impl State {
             let key = *later.chain(due).find(|&&key| self.put_off_until(key, place).is_none())?;
             self.due[place as usize].remove(&key);
             let Some(collection) = self.collections.get_mut(&key) else { continue };
-            let due = collection.due(place);
+            let aging = self.aging.get(&key.id());
+            let due = collection.due(place, aging);
             if !due.is_empty() {
-                return Some(Claim::new(key, collection, place, due));
+                return Some(Claim { aging: aging.copied(), ..Claim::new(key, collection, place, due) });
             }
         }
     }
@@ -371,7 +387,11 @@ impl State {
             last_time: self.last_time,
             collections: Vec::new(),
             written_through: self.presents().map(|(id, it)| (id, it.written_through)).collect(),
-            past: Past { details: self.presents().map(details).collect(), ..Past::default() },
+            past: Past {
+                details: self.presents().map(details).collect(),
+                aging: self.aging.clone().into_iter().collect(),
+                ..Past::default()
+            },
         }
     }
 
@@ -412,7 +432,7 @@ impl State {
 impl Claim {
     fn new(key: Key, collection: &mut Collection, place: Place, selected: Selected) -> Self {
         let (since, marks) = (collection.since, collection.marks.clone());
-        Self { key, place, since, marks, runs: collection.pile(place).claim(selected) }
+        Self { key, place, since, marks, aging: None, runs: collection.pile(place).claim(selected) }
     }
 
     /// The runs that may be merged with each other.

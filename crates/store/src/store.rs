@@ -1,6 +1,6 @@
 //! The durable collections of one store, as the server sees them.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem;
 use std::ops::Range;
 use std::path::Path;
@@ -19,7 +19,7 @@ use crate::pin::Pin;
 use crate::recovery::recover;
 use crate::run::Contents;
 use crate::shared::Shared;
-use crate::{BlobStore, Limits, Location, Mark, Media, Run, SavedPart, SavedState, Secrets, Sequence, Snapshot};
+use crate::{Aging, BlobStore, Limits, Location, Mark, Media, Run, SavedPart, SavedState, Secrets, Sequence, Snapshot};
 
 /// Far more than can end while the blobs of one are deleted.
 const REMEMBERED_WRITERS: usize = 1024;
@@ -194,6 +194,12 @@ impl Store {
         let is_logged = self.shared.state.lock().journal.unlogged.is_empty();
         // The state has them already, so there is nothing to apply.
         if is_logged { Ok(()) } else { self.append(&mut writer, &[]).map(drop) }
+    }
+
+    /// From now on the blobs of these collections, and of no others, are kept apart by the age of their rows. To be
+    /// called again as time passes.
+    pub fn set_aging(&self, aging: HashMap<Id, Aging>) {
+        self.shared.change(|state| state.set_aging(aging));
     }
 
     pub fn saved(&self, dataflow: Id) -> Option<SavedState> {

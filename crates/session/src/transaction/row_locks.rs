@@ -36,7 +36,7 @@ impl Transaction {
     }
 
     /// Those of the changes' locks that other transactions hold.
-    fn contended_locks(&self, changes: &[(Id, Vec<Run>)]) -> Result<Vec<RowLock>> {
+    pub fn contended_locks(&self, changes: &[(Id, Vec<Run>)]) -> Result<Vec<RowLock>> {
         let mut wanted = Vec::new();
         for (collection, runs) in changes {
             let contended = self.locks.contended(*collection);

@@ -1,5 +1,6 @@
 //! The store through its public interface, on real files.
 
+mod aging;
 mod alteration;
 mod columns;
 mod damage;
