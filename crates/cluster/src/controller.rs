@@ -419,7 +419,25 @@ impl Controller {
     pub fn stall(&self, id: Id, time: Timestamp) -> Option<Stall> {
         let upstream = self.graph.upstream(id).into_iter().filter(|id| self.upper(*id) <= time);
         let behind = upstream.filter_map(|id| Some((id, self.graph.get(id)?)));
-        let (dataflow, collection) = behind.filter(|(_, it)| it.flow.is_some()).min_by_key(|(_, it)| it.rank)?;
+        self.stall_at(behind.filter(|(_, it)| it.flow.is_some()).min_by_key(|(_, it)| it.rank)?.0)
+    }
+
+    /// As [`Self::stall`], for asking of every dataflow: the graph is walked once, and not for each.
+    pub fn stalls(&self) -> impl Fn(Id, Timestamp) -> Option<Stall> {
+        // For each dataflow, by rank: those upstream that are further behind than all before them.
+        let mut laggards = HashMap::<Id, Vec<(u64, Timestamp, Id)>>::new();
+        for (id, collection, _) in self.graph.flows() {
+            let upstream = collection.inputs.iter().filter_map(|input| laggards.get(input)).flatten().copied();
+            let mut own = Vec::from_iter(upstream.chain([(collection.rank, self.upper(id), id)]));
+            own.sort_unstable();
+            own.dedup_by(|(_, later, _), (_, earlier, _)| later >= earlier);
+            laggards.insert(id, own);
+        }
+        move |id, time| self.stall_at(laggards.get(&id)?.iter().find(|(_, upper, _)| *upper <= time)?.2)
+    }
+
+    fn stall_at(&self, dataflow: Id) -> Option<Stall> {
+        let collection = self.graph.get(dataflow)?;
         let cluster = collection.flow.as_ref()?.cluster;
         let replicas = self.replicas.range(of_cluster(cluster));
         let failures = replicas.map(|(_, replica)| replica.running.get(&dataflow)?.failure.clone());

@@ -442,6 +442,12 @@ impl World {
 
     /// Every view and subscription is right at the latest time at which it claims to be known, unless that is in a gap.
     fn check(&self) {
+        let stalls = self.controller.stalls();
+        for (id, ..) in self.controller.dataflows() {
+            for time in [self.controller.changed(id), self.controller.upper(id)] {
+                assert_eq!(stalls(id, time), self.controller.stall(id, time));
+            }
+        }
         for (id, (_, role, _)) in &self.flows {
             let upper = self.controller.upper(*id).min(self.closed.next());
             let output = match role {

@@ -162,6 +162,7 @@ impl Coordinator {
 impl Observation {
     fn of(state: &State, store: &Store) -> Self {
         let (catalog, controller, mut clusters) = (&state.catalog, &state.controller, BTreeMap::<Id, Cluster>::new());
+        let stall = controller.stalls();
         for (id, home, dataflow, has_readers) in controller.dataflows() {
             let cluster = clusters.entry(home).or_default();
             if !catalog.contains(id) {
@@ -170,13 +171,13 @@ impl Observation {
                 continue;
             }
             let changed = controller.changed(id);
-            let failure = match (controller.upper(id) <= changed).then(|| controller.stall(id, changed)).flatten() {
+            let failure = match (controller.upper(id) <= changed).then(|| stall(id, changed)).flatten() {
                 Some(Stall::Failed(error)) => Some(error.message.clone()),
                 _ => None,
             };
             let upper = controller.upper(id);
-            let is_working = upper <= changed
-                && matches!(controller.stall(id, upper), Some(Stall::Behind { cluster, .. }) if cluster == home);
+            let is_working =
+                upper <= changed && matches!(stall(id, upper), Some(Stall::Behind { cluster, .. }) if cluster == home);
             cluster.objects.push(Object {
                 id,
                 id_text: id.to_string(),
