@@ -17,6 +17,7 @@ usage: ./x COMMAND [ARGUMENTS]
   bench   build for release and run the benchmarks; arguments go to `freshet-bench`
   soak    build for release and run the fault soak; see `./x soak --help`
   load    build for release and run the load trial; see `./x load --help`
+  events  build for release and run the trial of an endless stream; see `./x events --help`
 
 A command installs the tools that it needs if they are missing.
 EOF
@@ -264,7 +265,7 @@ bench)
     cargo build --release --package freshet
     exec cargo run --release --package freshet-bench -- "$@"
     ;;
-soak | load)
+soak | load | events)
     need_rust
     need_postgres
     if [[ $command == soak ]]; then need_jars broker; fi

@@ -12,9 +12,16 @@ enum Trial {
     Soak(soak::Options),
     /// Keeps a full server busy, and checks that its memory, disk, files and threads level off
     Load(load::Options),
+    /// Streams events into a table whose rows expire, under a view of the latest, and checks the same
+    Events(load::events::Options),
 }
 
 const MAX_SHOWN: usize = 20;
+
+fn judge(report: &load::Report) -> Vec<String> {
+    println!("{report}");
+    report.problems()
+}
 
 fn main() -> ExitCode {
     let problems: Vec<String> = match Trial::parse() {
@@ -23,11 +30,8 @@ fn main() -> ExitCode {
             println!("{history}");
             check::violations(&history).iter().map(ToString::to_string).collect()
         }
-        Trial::Load(options) => {
-            let report = load::run(&options);
-            println!("{report}");
-            report.problems()
-        }
+        Trial::Load(options) => judge(&load::run(&options)),
+        Trial::Events(options) => judge(&load::events::run(&options)),
     };
     problems.iter().take(MAX_SHOWN).for_each(|problem| println!("{problem}"));
     println!("{} violations", problems.len());

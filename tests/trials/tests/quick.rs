@@ -28,3 +28,9 @@ fn a_short_load_leaks_no_files_or_threads() {
     let report = load::run(&options("--seconds 12 --subscribers 40 --stalled 4 --rate 50"));
     assert_eq!(report.problems(), [""; 0], "{report}");
 }
+
+#[test]
+fn a_short_stream_of_events_expires_under_a_right_view() {
+    let report = load::events::run(&options("--seconds 6 --rate 500 --retention 2"));
+    assert_eq!(report.problems(), [""; 0], "{report}");
+}

@@ -2,6 +2,7 @@
 //! and go. What it uses has to level off.
 
 mod clients;
+pub mod events;
 mod report;
 mod subscribers;
 mod usage;

@@ -13,10 +13,12 @@ const GROWTH: f64 = 0.03;
 const SETTLING_SECONDS: u64 = 600;
 const COLUMNS: usize = 6;
 
+/// What was counted, how much there was, and whether there has to be some.
+type Work = (&'static str, u64, bool);
+
 pub struct Report {
     seconds: u64,
-    /// Each with whether there has to be some.
-    work: Vec<(&'static str, u64, bool)>,
+    work: Vec<Work>,
     samples: Vec<Usage>,
     alarms: Vec<String>,
 }
@@ -35,7 +37,11 @@ impl Report {
             ("forgotten transactions ended", &counts.forgotten, true),
         ];
         let work = work.map(|(name, count, is_required)| (name, count.load(Ordering::Relaxed), is_required)).into();
-        Self { seconds: options.seconds, work, samples, alarms }
+        Self::of_work(options.seconds, work, samples, alarms)
+    }
+
+    pub(super) fn of_work(seconds: u64, work: Vec<Work>, samples: Vec<Usage>, alarms: Vec<String>) -> Self {
+        Self { seconds, work, samples, alarms }
     }
 
     pub fn problems(&self) -> Vec<String> {
