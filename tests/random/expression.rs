@@ -101,7 +101,7 @@ impl Generator {
         let kinds = [self.kind(), Kind::Integer];
         let comparison = self.choose.pick(COMPARISONS);
         let negation = self.choose.pick(&["", "NOT "]);
-        let shape = self.choose.weighted(&[4, 3, 1, 2, 2]);
+        let shape = self.choose.weighted(&[4, 3, 2, 2, 2]);
         let kinds = &kinds[..if shape == 2 { 2 } else { 1 }];
         if shape == 4 {
             let subquery = self.scalar_subquery(kinds[0], scope);
@@ -119,6 +119,11 @@ impl Generator {
     /// A subquery that never has more than one row.
     fn scalar_subquery(&mut self, kind: Kind, scope: &Scope) -> String {
         let outer = scope.visible_columns();
+        if self.choose.percent(20)
+            && let Some(latest) = self.nearest_value(kind, &outer)
+        {
+            return latest;
+        }
         let (rows, scope) = self.filtered_rows(&outer);
         if self.choose.percent(30) {
             let value = self.expression(kind, &scope, 1);

@@ -1,6 +1,6 @@
 //! Random FROM and WHERE clauses.
 
-use super::generator::{Generator, Scope, Term, column_names};
+use super::generator::{Generator, Scope, Term, column_names, list};
 use super::vocabulary::{COMPARISONS, Kind};
 
 const JOINS: &[(usize, &str)] =
@@ -45,20 +45,55 @@ impl Generator {
             let has_equality = !this.choose.percent(if is_lateral { 70 } else { 15 }) || join == "FULL JOIN";
             let equality = has_equality.then(|| this.link(&left_columns, "=", &right_columns)).flatten();
             let is_keyless = !has_equality && !is_lateral && this.choose.percent(70);
-            let equality =
-                equality.or_else(|| is_keyless.then(|| this.keyless(&left_columns, &right_columns)).flatten());
-            let has_more = this.choose.percent(25) || equality.is_none() && !has_equality;
+            let has_range = is_keyless || has_equality && this.choose.percent(15);
+            let range = has_range.then(|| this.keyless(&left_columns, &right_columns)).flatten();
+            let has_more = this.choose.percent(25) || range.is_none() && !has_equality;
             let more = has_more.then(|| this.predicate(&Scope::new(&columns, outer)));
-            let condition = equality.into_iter().chain(more).collect::<Vec<_>>().join(" AND ");
+            let condition = equality.into_iter().chain(range).chain(more).collect::<Vec<_>>().join(" AND ");
             (format!("{left} {join} {right} ON {condition}"), columns)
         })
     }
 
     /// Alternatives, a band or an overlap.
     fn keyless(&mut self, left: &[Term], right: &[Term]) -> Option<String> {
+        let kind = self.kind();
+        if let Some([near, far]) = kind.offsets().filter(|_| self.choose.percent(40))
+            && let (Some(point), Some(middle)) = (self.term(left, kind), self.term(right, kind))
+        {
+            return Some(format!("({point} BETWEEN {middle} - {near} AND {middle} + {far})"));
+        }
         let (first, joint, second) = self.choose.pick(&[("=", "OR", "="), (">=", "AND", "<"), ("<", "AND", ">")]);
         let left = if self.choose.percent(50) { &[self.choose.pick(left)] } else { left };
         Some(format!("({} {joint} {})", self.link(left, first, right)?, self.link(left, second, right)?))
+    }
+
+    /// The rows of a table on one side of an outer value of that `kind`, perhaps with a key: `FROM ... WHERE ...`, the
+    /// table's columns, the one that is compared, and whether the greatest is the nearest.
+    fn rows_beyond(&mut self, kind: Kind, outer: &[Term]) -> Option<(String, Vec<Term>, String, bool)> {
+        let tables = Vec::from_iter(self.relations.iter().filter(|table| table.cost == 0).cloned());
+        let table = self.choose.pick(&tables);
+        let (from, columns) = self.aliased(&table.name, &table.kinds);
+        let (time, asked) = (self.term(&columns, kind)?, self.term(outer, kind)?);
+        let key = self.choose.percent(50).then(|| self.link(&columns, "=", outer)).flatten();
+        let (key, comparison) = (key.map(|key| key + " AND "), self.choose.pick(&["<=", "<", ">=", ">"]));
+        let rows = format!("FROM {from} WHERE {}{time} {comparison} {asked}", key.unwrap_or_default());
+        Some((rows, columns, time, comparison.starts_with('<')))
+    }
+
+    /// The latest value before an outer one, or the earliest after it.
+    pub fn nearest_value(&mut self, kind: Kind, outer: &[Term]) -> Option<String> {
+        let (rows, _, time, is_latest) = kind.offsets().and_then(|_| self.rows_beyond(kind, outer))?;
+        Some(format!("(SELECT {}({time}) AS nearest {rows})", if is_latest { "max" } else { "min" }))
+    }
+
+    /// The same for a whole row.
+    fn nearest_row(&mut self, outer: &[Term]) -> Option<(String, Vec<Term>)> {
+        let kind = self.kind();
+        let (rows, columns, time, is_latest) =
+            self.rows_beyond(kind, outer).or_else(|| self.rows_beyond(Kind::Integer, outer))?;
+        let (all, direction) = (list(columns.iter().map(|it| it.sql.clone())), if is_latest { "DESC" } else { "ASC" });
+        let query = format!("(SELECT {all} {rows} ORDER BY {time} {direction}, {all} FETCH FIRST ROW ONLY)");
+        Some(self.aliased(&query, &Vec::from_iter(columns.iter().map(|column| column.kind))))
     }
 
     fn item(&mut self, outer: &[Term]) -> (String, Vec<Term>) {
@@ -80,8 +115,9 @@ impl Generator {
     }
 
     fn lateral_item(&mut self, scope: &Scope) -> (String, Vec<Term>) {
-        let (item, columns) = match self.choose.weighted(&[4, 1, 1]) {
-            0 => self.derived_table(&scope.visible_columns()),
+        let (item, columns) = match self.choose.weighted(&[4, 1, 1, 2]) {
+            3 if let Some(nearest) = self.nearest_row(&scope.visible_columns()) => nearest,
+            0 | 3 => self.derived_table(&scope.visible_columns()),
             1 => {
                 let end = self.expression(Kind::Integer, scope, 0);
                 self.aliased(&format!("generate_series(1, {end} % 4)"), &[Kind::Integer])

@@ -90,6 +90,56 @@ fn most_queries_are_valid_and_their_answers_change() {
     assert!(usable >= 97 && changing >= 45);
 }
 
+/// Each of these has an operator or a rewrite of its own, which a long run must meet a hundred times.
+#[test]
+fn the_forms_with_special_plans_are_generated() {
+    let queries = Vec::from_iter((0..200).flat_map(|seed| Round::generate(seed).queries));
+    // Each is some pieces of text, in order. A `#` stands for a column.
+    const FORMS: &[&[&str]] = &[
+        &["sum(", ") OVER (ORDER BY #)"],
+        &["sum(", " PRECEDING AND CURRENT ROW"],
+        &["RANGE BETWEEN UNBOUNDED PRECEDING AND"],
+        &["INTERVAL '1 day' PRECEDING"],
+        &["row_number() OVER"],
+        &["rank() OVER"],
+        &[" OVER (ORDER BY ", " OVER (ORDER BY "],
+        &["percentile_disc("],
+        &["percentile_cont("],
+        &["mode()"],
+        &["corr("],
+        &["regr_slope("],
+        &["bit_and("],
+        &["string_agg("],
+        &["array_agg("],
+        &["jsonb_agg("],
+        &[" ON (# BETWEEN # - "],
+        &[" ON # = # AND (# BETWEEN # - "],
+        &[" ON (# < # AND # > #)"],
+        &[" ON # = # AND (# < # AND # > #)"],
+        &[" ON (# = # OR # = #)"],
+        &["FETCH FIRST ROW ONLY"],
+        &[" AS nearest "],
+        &["((#, #) NOT IN ("],
+    ];
+    let texts = Vec::from_iter(queries.iter().map(|query| without_columns(&query.sql)));
+    let count = |form: &[&str]| {
+        let has =
+            |text: &&String| form.iter().try_fold(&text[..], |rest, piece| Some(rest.split_once(piece)?.1)).is_some();
+        texts.iter().filter(has).count()
+    };
+    let rare = Vec::from_iter(FORMS.iter().map(|form| (form, count(form))).filter(|(_, n)| n * 200 < texts.len()));
+    assert!(rare.is_empty(), "of {} queries: {rare:?}", texts.len());
+}
+
+/// With `#` for each name like `a1.c0`.
+fn without_columns(sql: &str) -> String {
+    let is_of_name = |letter: char| letter.is_alphanumeric() || letter == '.';
+    let words = sql.split_inclusive(|letter| !is_of_name(letter));
+    words
+        .map(|word| if word.contains(".c") { format!("#{}", word.trim_start_matches(is_of_name)) } else { word.into() })
+        .collect()
+}
+
 #[test]
 fn a_case_shrinks_to_what_makes_it_fail() {
     let has_fault = |query: &Query| query.sql.contains("FULL JOIN") && query.sql.contains("count(");

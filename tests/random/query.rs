@@ -3,13 +3,11 @@
 use super::choices::{Choices, Chooser};
 use super::expression::{Call, aggregates_of};
 use super::generator::{Generator, Relation, Scope, Term, column_names, list};
-use super::vocabulary::{DIRECTIONS, Kind, NEIGHBOURS, NUMBERINGS, PEER_FRAMES, RANKS, ROW_FRAMES};
+use super::vocabulary::{DIRECTIONS, Kind, NEIGHBOURS, NUMBERINGS, PEER_FRAMES, RANGE_FRAMES, RANKS, ROW_FRAMES};
 
 const SET_OPERATIONS: &[&str] = &["UNION ALL", "UNION", "EXCEPT", "EXCEPT ALL", "INTERSECT", "INTERSECT ALL"];
 const LIMITS: &[&str] = &["LIMIT 1", "LIMIT 2", "LIMIT 4", "LIMIT 2 OFFSET 1", "OFFSET 2", "LIMIT 0"];
 const MAXIMUM_FUEL: usize = 5;
-const RANGE_FRAMES: &[&str] =
-    &[" RANGE BETWEEN 1 PRECEDING AND 2 FOLLOWING", " RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"];
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -108,7 +106,7 @@ impl Generator {
 
     fn select(&mut self, kinds: &[Kind], outer: &[Term]) -> String {
         self.part("select", |this| {
-            let (is_grouped, is_windowed) = (this.choose.percent(30), this.choose.percent(12));
+            let (is_grouped, is_windowed) = (this.choose.percent(30), this.choose.percent(18));
             let (rows, mut scope) = this.filtered_rows(outer);
             let grouping = this.part("grouping", |this| is_grouped.then(|| this.group(kinds, &mut scope)));
             this.part("windows", |this| is_windowed.then(|| this.add_windows(kinds, &mut scope)));
@@ -167,12 +165,14 @@ impl Generator {
     /// Leaves in `scope` two of its terms, and a window function of each of `kinds`.
     ///
     /// A total order sorts by both terms, so the rows that still tie cannot be told apart. All calls then share one
-    /// window, since two windows might break those ties differently.
+    /// window, since two windows might break those ties differently. Otherwise they often share an ordering, and not a frame.
     fn add_windows(&mut self, kinds: &[Kind], scope: &mut Scope) {
-        let is_total = self.choose.percent(50);
+        let is_total = self.choose.percent(40);
         scope.local = vec![self.choose.pick(&scope.local), self.choose.pick(&scope.local)];
         let inputs = Scope::new(&scope.local, &[]);
-        let shared_window = is_total.then(|| self.window(&inputs.local, 2, ROW_FRAMES));
+        let mut keys = &inputs.local[..if is_total { 2 } else { self.choose.weighted(&[1, 4]) }];
+        let mut ordering = self.ordering(&inputs.local, keys);
+        let shared_frame = is_total.then(|| self.choose.pick(ROW_FRAMES).to_owned());
         for &kind in kinds {
             let mut templates = aggregates_of(kind);
             templates.retain(|template| template.contains("{over}"));
@@ -182,26 +182,35 @@ impl Generator {
             if kind == Kind::Integer && is_total {
                 templates.extend(NUMBERINGS);
             }
-            let (template, key_count) = (self.choose.pick(&templates), self.choose.below(2));
-            let over = shared_window.clone().unwrap_or_else(|| self.window(&inputs.local, key_count, PEER_FRAMES));
+            let template = self.choose.pick(&templates);
+            if !is_total && self.choose.percent(30) {
+                keys = &inputs.local[..self.choose.below(2)];
+                ordering = self.ordering(&inputs.local, keys);
+            }
+            let over = format!(" OVER ({ordering}{})", shared_frame.clone().unwrap_or_else(|| self.peer_frame(keys)));
             let call = Call { distinct: "", over: &over };
             let sql = self.without_fuel(|this| this.fill(template, kind, &inputs, 0, &call));
             scope.local.extend(std::iter::repeat_n(Term { sql, kind, is_column: false }, 3));
         }
     }
 
-    /// A window that is sorted by the first `key_count` of `terms`.
-    fn window(&mut self, terms: &[Term], key_count: usize, frames: &[&str]) -> String {
+    /// A window that is sorted by `keys`, and perhaps partitioned by one of `terms`.
+    fn ordering(&mut self, terms: &[Term], keys: &[Term]) -> String {
         let mut clauses = Vec::new();
-        if self.choose.percent(60) {
+        if self.choose.percent(50) {
             clauses.push(format!("PARTITION BY {}", self.choose.pick(terms).sql));
         }
-        if key_count > 0 {
-            let keys = list(terms[..key_count].iter().map(|term| self.sort_key(&term.sql)));
-            let allows_offsets = key_count == 1 && terms[0].kind == Kind::Integer;
-            let offsets = if allows_offsets { RANGE_FRAMES } else { &[] };
-            clauses.push(format!("ORDER BY {keys}{}", self.choose.pick(&[frames, offsets].concat())));
+        if !keys.is_empty() {
+            clauses.push(format!("ORDER BY {}", list(keys.iter().map(|term| self.sort_key(&term.sql)))));
         }
-        format!(" OVER ({})", clauses.join(" "))
+        clauses.join(" ")
+    }
+
+    fn peer_frame(&mut self, keys: &[Term]) -> String {
+        let Some(key) = keys.first() else { return String::new() };
+        match key.kind.offsets().filter(|_| self.choose.percent(60)) {
+            Some([near, far]) => self.choose.pick(RANGE_FRAMES).replace("{near}", near).replace("{far}", far),
+            None => self.choose.pick(PEER_FRAMES).into(),
+        }
     }
 }

@@ -3,7 +3,8 @@
 //! No expression can fail, and none depends on the order in which rows arrive:
 //! - integers stay far from overflow, and every divisor goes through `NULLIF`;
 //! - numerics have two decimals, so equal values look alike, whichever stands for a group;
-//! - floats are small multiples of a quarter, so their sums are exact, and none is minus zero.
+//! - floats are small multiples of a quarter, so their sums are exact, and none is minus zero;
+//! - a statistic of two variables is not exact, so it is moved off any tie and rounded.
 //!
 //! In a template, `{i}`, `{t}`, `{n}`, `{b}`, `{d}`, `{s}`, `{f}` and so on are operands of the kind with that letter.
 //! `{x}` has the kind of the result, every `{y}` has one random kind, and `{=}` repeats the operand before it. A call of
@@ -60,6 +61,15 @@ pub struct Vocabulary {
 }
 
 impl Kind {
+    /// A short distance between two values and a longer one, if they have any.
+    pub fn offsets(self) -> Option<[&'static str; 2]> {
+        match self {
+            Self::Integer | Self::Numeric | Self::Float => Some(["1", "3"]),
+            Self::Date | Self::Timestamp => Some(["INTERVAL '1 day'", "INTERVAL '1 month'"]),
+            _ => None,
+        }
+    }
+
     pub fn vocabulary(self) -> &'static Vocabulary {
         match self {
             Self::Integer => &INTEGER,
@@ -118,6 +128,14 @@ pub const NEIGHBOURS: &[&str] = &[
 /// Frames that treat peers alike.
 pub const PEER_FRAMES: &[&str] =
     &["", "", " RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING", " GROUPS BETWEEN 1 PRECEDING AND CURRENT ROW"];
+/// The same, for one key. Each `{near}` and `{far}` is an offset of its [kind](Kind::offsets).
+pub const RANGE_FRAMES: &[&str] = &[
+    " RANGE BETWEEN {near} PRECEDING AND CURRENT ROW",
+    " RANGE BETWEEN {far} PRECEDING AND CURRENT ROW EXCLUDE GROUP",
+    " RANGE BETWEEN {near} PRECEDING AND {far} FOLLOWING",
+    " RANGE BETWEEN {far} PRECEDING AND {near} PRECEDING",
+    " RANGE BETWEEN UNBOUNDED PRECEDING AND {near} PRECEDING",
+];
 /// Frames that need a total order.
 pub const ROW_FRAMES: &[&str] = &[
     "",
@@ -159,6 +177,8 @@ const INTEGER: Vocabulary = Vocabulary {
         "count({distinct}{y}){over}",
         "(sum({distinct}{i}){over})::bigint",
         "bit_xor(({i})::bigint){over}",
+        "bit_and({distinct}({i})::bigint){over}",
+        "bit_or(({i})::bigint){over}",
         "regr_count({i}, {f}){over}",
         "mode() WITHIN GROUP (ORDER BY {i} DESC)",
         "percentile_disc(0.4) WITHIN GROUP (ORDER BY {i})",
@@ -195,6 +215,8 @@ const TEXT: Vocabulary = Vocabulary {
         "round(var_samp({i}){over}, 4)::text",
         "round(stddev_pop({n}){over}, 4)::text",
         "(range_agg({r}){over})::text",
+        "mode() WITHIN GROUP (ORDER BY {t} || '')",
+        "(percentile_cont(ARRAY[0.25, 1]) WITHIN GROUP (ORDER BY {f} DESC))::text",
     ],
 };
 
@@ -212,7 +234,15 @@ const NUMERIC: Vocabulary = Vocabulary {
         "(floor({n}) + 0.00)",
         "({i})::numeric(20, 2)",
     ],
-    aggregates: &["sum({distinct}{n}){over}", "round(avg({n}){over}, 2)"],
+    aggregates: &[
+        "sum({distinct}{n}){over}",
+        "round(avg({n}){over}, 2)",
+        "round((corr({i}, {f}){over} + 1e-7)::numeric, 2)",
+        "round((covar_samp({f}, {i}){over} + 1e-7)::numeric, 2)",
+        "round((regr_slope({i}, {i}){over} + 1e-7)::numeric, 2)",
+        "round((regr_intercept({f}, {i}){over} + 1e-7)::numeric, 2)",
+        "round((regr_r2({i}, {f}){over} + 1e-7)::numeric, 2)",
+    ],
 };
 
 const BOOLEAN: Vocabulary = Vocabulary {
