@@ -7,6 +7,7 @@ mod alter_table;
 mod analytics;
 mod automation;
 mod backup;
+mod change_costs;
 mod clients;
 mod columns;
 mod concurrency;

@@ -26,6 +26,7 @@ pub mod resolve;
 mod scalar;
 mod sequences;
 mod signature;
+mod span;
 mod table_function;
 mod type_routines;
 mod window;
@@ -43,8 +44,10 @@ pub use functions::{PRIVILEGE_LETTERS, can_sort_in, function_reference, round_se
 pub use scalar::{Linear, Scalar, SortKey};
 pub use sequences::{SequenceHost, Sequences};
 pub use signature::{Signature, signatures};
+pub use span::{Span, SpanRank};
 pub use table_function::{SetFunction, TableCall, TableFunction};
 pub use type_routines::type_routines;
 pub use window::{
-    Carrier, Carry, Frame, FrameBound, FrameExclusion, FrameUnits, Reach, Window, WindowCall, WindowFunction,
+    Carrier, Carry, Earlier, Frame, FrameBound, FrameExclusion, FrameUnits, Reach, Tail, TailTotal, Window, WindowCall,
+    WindowFunction,
 };

@@ -188,6 +188,31 @@ impl Equality {
     }
 }
 
+/// A test that a value of one side is below one of the other: the lesser, the greater, and whether they may be equal.
+pub(crate) fn inequality(test: &Scalar, arity: usize) -> Option<(&Scalar, &Scalar, bool)> {
+    let (comparison, first, second) = test.as_comparison()?;
+    let side = |value: &Scalar| (value.reads(|column| column < arity), value.reads(|column| column >= arity));
+    if !matches!((side(first), side(second)), ((true, false), (false, true)) | ((false, true), (true, false))) {
+        return None;
+    }
+    match comparison {
+        Comparison::Less | Comparison::LessOrEqual => Some((first, second, comparison != Comparison::Less)),
+        Comparison::Greater | Comparison::GreaterOrEqual => Some((second, first, comparison != Comparison::Greater)),
+        Comparison::Equal | Comparison::NotEqual => None,
+    }
+}
+
+/// Two of the tests, which say that an interval of one side overlaps one of the other, and whose values are `usable`:
+/// the first's start, the second's end, the second's start and the first's end. The second is a point if it can be.
+pub(crate) fn overlap(on: &[Scalar], arity: usize, usable: impl Fn(&Scalar) -> bool) -> Option<[&Scalar; 4]> {
+    let is_left = |value: &Scalar| value.reads(|column| column < arity);
+    let tests = on.iter().filter_map(|test| inequality(test, arity));
+    let tests = Vec::from_iter(tests.filter(|(low, high, _)| usable(low) && usable(high)));
+    let both = tests.iter().flat_map(|first| tests.iter().map(move |second| [first.0, first.1, second.0, second.1]));
+    both.filter(|[start, _, other_start, _]| is_left(start) != is_left(other_start))
+        .min_by_key(|[_, other_end, other_start, _]| other_end != other_start)
+}
+
 /// A join's condition, split into the part that can be hashed and the rest.
 pub(crate) struct Condition {
     /// Each operand reads its own input's columns, counted from 0.

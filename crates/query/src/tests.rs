@@ -103,7 +103,7 @@ fn top(input: QueryPlan, order: Option<Order>, limit: Option<i64>, offset: i64) 
 }
 
 fn join(left: QueryPlan, kind: JoinKind, right: QueryPlan, on: Vec<Scalar>) -> QueryPlan {
-    let side = |plan| JoinInput { rows: plan, key: vec![ascending(Scalar::Column(0))], arity: 1 };
+    let side = |plan| JoinInput { rows: plan, key: vec![ascending(Scalar::Column(0))], arity: 1, span: None };
     let linear = Linear::identity(1 + usize::from(kind.keeps_right()));
     Plan::Own(QueryOperator::Join(Box::new(Join {
         reads_left_first: false,

@@ -4,12 +4,14 @@
 //! bunches before it. An index already holds all its changes at the time. So where there is one, time decides: of two
 //! changes at the same time, one side sees the other and the other does not. A step of a delta join is a join whose
 //! left side keeps nothing and whose right side has no changes.
+//!
+//! In a join with spans, each value begins with its [`Span`], and a change seeks those that overlap its own.
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use freshet_batch::{BATCH_BYTES, Rows};
-use freshet_expr::Evaluator;
+use freshet_expr::{Evaluator, Span};
 use freshet_plan::UnmatchedKeys;
 use freshet_value::{Diff, Error, Result, SqlState, Timestamp, row};
 
@@ -22,6 +24,8 @@ use crate::memory::bunch_bytes;
 
 /// A wider pair is evaluated where its rows lie, and not as part of a batch.
 const WIDEST_COPIED_PAIR: usize = 256;
+/// Stepping over so many spans costs about as much as a seek.
+const STEPS_PER_SEEK: usize = 4;
 
 /// Where one side's rows are.
 pub enum Memory {
@@ -61,6 +65,7 @@ pub struct Pairing {
     /// The columns to take of left rows that may have more.
     pub left_arity: Option<usize>,
     pub unmatched: UnmatchedKeys,
+    pub has_spans: bool,
 }
 
 /// One side's changes, part of the way through being looked up.
@@ -73,6 +78,8 @@ struct Probe {
     /// The changes to the key begun last.
     updates: Range<usize>,
     lookup: Lookup,
+    /// With spans, the first of `updates` has been paired with the values before this.
+    from: Vec<u8>,
     /// Whether the side that it looks into is distinct.
     finds_one: bool,
     /// If its own side is distinct: that side before the changes, and whether the key begun last came or went.
@@ -111,6 +118,7 @@ impl Join {
             keys: 0,
             updates: 0..0,
             lookup,
+            from: Vec::new(),
             finds_one: other.is_distinct,
             presence,
         })
@@ -118,6 +126,29 @@ impl Join {
 }
 
 impl Pairing {
+    /// Takes a changed row of that `side` and a row of the other, each with its count.
+    #[inline(always)]
+    fn add(
+        &self,
+        side: usize,
+        [(changed, diff), (held, count)]: [(&[u8], Diff); 2],
+        pairs: &mut Rows,
+        turn: &mut Turn,
+    ) {
+        let (left, right) = if side == 0 { (changed, held) } else { (held, changed) };
+        let left = self.left_arity.map_or(left, |arity| row::split_at(left, arity).0);
+        match diff.checked_mul(count) {
+            Some(product) if left.len() + right.len() > WIDEST_COPIED_PAIR => {
+                turn.output.write(product, |out| self.linear.apply_pair(left, right, &turn.scratch.env(), out));
+            }
+            Some(product) => pairs.push_with(left, 0, product, |out| out.extend_from_slice(right)),
+            None => turn.output.error(&too_many_copies(), diff.signum() * count.signum()),
+        }
+        if pairs.bytes() >= BATCH_BYTES {
+            self.emit(std::mem::replace(pairs, pairs.with_same_capacity()), turn);
+        }
+    }
+
     fn emit(&self, pairs: Rows, turn: &mut Turn) {
         let columns = self.linear.unpack(&pairs).map(freshet_batch::Batch::Columns);
         turn.evaluate(&self.linear, columns.unwrap_or(freshet_batch::Batch::Rows(pairs)));
@@ -129,7 +160,10 @@ impl Probe {
     fn work(&mut self, pairing: &Pairing, turn: &mut Turn) -> bool {
         turn.output.at(self.time);
         let mut pairs = Rows::new();
-        let is_finished = self.find_pairs(pairing, &mut pairs, turn);
+        let is_finished = match pairing.has_spans {
+            true => self.find_overlaps(pairing, &mut pairs, turn),
+            false => self.find_pairs(pairing, &mut pairs, turn),
+        };
         pairing.emit(pairs, turn);
         is_finished
     }
@@ -168,22 +202,51 @@ impl Probe {
             for update in self.updates.clone().filter(|_| count != 0) {
                 let changed = self.changes.value(update);
                 let diff = self.presence.as_ref().map_or_else(|| self.changes.diff(update), |(_, diff)| *diff);
-                let (left, right) = if self.side == 0 { (changed, held) } else { (held, changed) };
-                let left = pairing.left_arity.map_or(left, |arity| row::split_at(left, arity).0);
-                match diff.checked_mul(count) {
-                    Some(product) if left.len() + right.len() > WIDEST_COPIED_PAIR => {
-                        turn.output
-                            .write(product, |out| pairing.linear.apply_pair(left, right, &turn.scratch.env(), out));
-                    }
-                    Some(product) => pairs.push_with(left, 0, product, |out| out.extend_from_slice(right)),
-                    None => turn.output.error(&too_many_copies(), diff.signum() * count.signum()),
-                }
-                if pairs.bytes() >= BATCH_BYTES {
-                    pairing.emit(std::mem::replace(pairs, pairs.with_same_capacity()), turn);
-                }
+                pairing.add(self.side, [(changed, diff), (held, count)], pairs, turn);
             }
         }
         false
+    }
+
+    /// The same, for a join with spans. Neither of its sides is distinct.
+    fn find_overlaps(&mut self, pairing: &Pairing, pairs: &mut Rows, turn: &mut Turn) -> bool {
+        while turn.fuel.remains() {
+            turn.fuel.spend(1);
+            if self.updates.is_empty() || self.lookup.values.is_exhausted() {
+                self.lookup.values.exhaust();
+                self.keys = self.lookup.skip(&self.changes, self.keys);
+                if self.keys == self.changes.key_count() {
+                    return true;
+                }
+                self.begin_key(pairing);
+            } else {
+                self.from = self.pair_overlaps(pairing, pairs, turn).unwrap_or_default();
+                self.updates.start += usize::from(self.from.is_empty());
+            }
+        }
+        false
+    }
+
+    /// Pairs the first of `updates` until it is time to seek or to yield. Returns where to go on, if anywhere.
+    fn pair_overlaps(&self, pairing: &Pairing, pairs: &mut Rows, turn: &mut Turn) -> Option<Vec<u8>> {
+        let (span, changed) = Span::split(self.changes.value(self.updates.start))?;
+        let (diff, mut steps) = (self.changes.diff(self.updates.start), 0);
+        for (value, count) in self.lookup.values.onwards(&self.from) {
+            if !turn.fuel.remains() && *value > *self.from {
+                return Some(value.to_vec());
+            }
+            turn.fuel.spend(1);
+            let (other, held) = Span::split(value)?;
+            if span.overlaps(other) {
+                pairing.add(self.side, [(changed, diff), (held, count)], pairs, turn);
+            } else if let Some(next) = span.next_after(other) {
+                steps += 1;
+                if steps >= STEPS_PER_SEEK {
+                    return Some(next.to_vec());
+                }
+            }
+        }
+        None
     }
 }
 

@@ -5,19 +5,23 @@
 //! Stretches never overlap, and a long one is cut in pieces.
 //!
 //! Stretches begin and end at *places*: between groups of peers if the window tells those, and else between any values.
-//! The carry is kept at *checkpoints*, which are the places whose hash chooses them, so every version has the same.
+//! The carry is kept at *checkpoints*, which are the places whose hash chooses them, so every version has the same. So
+//! are the totals of the window's [`Tail`]s, which change only as far as a frame reaches.
+
+mod follower;
 
 use std::iter::Peekable;
 
 use freshet_batch::Rows;
-use freshet_expr::{Carrier, Carry, Env, Reach, Window};
+use freshet_expr::{Carrier, Carry, Earlier, Env, Reach, Tail, Window};
 use freshet_value::{Diff, Order, Result, row};
 
+use self::follower::{Follower, Saved};
 use super::output::owner;
 use super::rowwise::after_key;
 use crate::arrangement::Values;
 
-/// A stretch ends once it has so many rows to evaluate, and as many as it has read before them.
+/// A stretch ends once it has so many rows to evaluate, and as many as it has read around its start.
 const STRETCH_ROWS: Diff = 4096;
 const PLACES_PER_CHECKPOINT: usize = 16;
 
@@ -29,6 +33,7 @@ pub struct Neighbourhood {
     window: Window,
     reach: Reach,
     carrier: Option<Carrier>,
+    tails: Vec<Tail>,
     orders: Vec<Order>,
 }
 
@@ -36,7 +41,7 @@ pub struct Neighbourhood {
 #[derive(Clone, Copy)]
 pub struct Version<'a> {
     pub values: &'a Values,
-    /// Each is a place, its carry, and the place's length. Those before the bookmark are right.
+    /// Each is a place, its carry and tails, and the place's length. Those before the bookmark are right.
     pub checkpoints: Option<&'a Values>,
 }
 
@@ -52,8 +57,8 @@ pub struct Evaluated {
 pub struct Bookmark {
     /// The first place of the rest.
     from: Vec<u8>,
-    /// Whether an earlier change may show in the rest.
-    is_near_change: bool,
+    /// If an earlier change may show in the rest: the last value that changed, and how many rows have followed it.
+    near: Option<(Vec<u8>, Diff)>,
 }
 
 /// One version's part of a stretch.
@@ -64,17 +69,29 @@ struct Side<'a> {
     /// Of the rows before `rows`, and of those and `rows`.
     carry_in: Carry,
     carry_out: Carry,
+    followers: Vec<Follower<'a>>,
+    /// What they give each row of the stretch.
+    earlier: Vec<Earlier>,
+}
+
+impl Side<'_> {
+    /// Whether the rows so far make a difference to later ones at any distance.
+    fn differs_from(&self, other: &Self) -> bool {
+        let mut followers = self.followers.iter().zip(&other.followers);
+        self.carry_out != other.carry_out
+            || followers.any(|(own, other)| own.tail.is_endless() && own.total != other.total)
+    }
 }
 
 impl Neighbourhood {
     /// `None` if the window's reach has no bound.
     pub fn new(window: &Window) -> Option<Self> {
         let (reach, orders) = (window.reach()?, window.sort_keys().map(|key| key.order).collect());
-        Some(Self { reach, carrier: Carrier::new(window), window: window.clone(), orders })
+        Some(Self { reach, carrier: Carrier::new(window), tails: window.tails(), window: window.clone(), orders })
     }
 
     pub fn has_checkpoints(&self) -> bool {
-        self.carrier.is_some()
+        self.carrier.is_some() || !self.tails.is_empty()
     }
 
     /// Evaluates the next stretch of both `versions`, and says where to go on, if anywhere. `changes` is their
@@ -89,7 +106,7 @@ impl Neighbourhood {
     ) -> Option<Bookmark> {
         let (from, onwards) = (&bookmark.from[..], |from| versions.map(|it| it.values.onwards(from).peekable()));
         let mut changed = match changes {
-            Some(changes) if !bookmark.is_near_change => changes.onwards(from).next()?.0,
+            Some(changes) if bookmark.near.is_none() => changes.onwards(from).next()?.0,
             _ => least(&mut onwards(from))?,
         };
         let change = self.place(changed);
@@ -102,22 +119,26 @@ impl Neighbourhood {
         let mut sides = versions.map(|version| self.begin(version, first, env));
         // Ending at a whole span of unchanged rows keeps stretches at least as long as what is read around them.
         let span = self.reach.span().max(if self.has_checkpoints() { PLACES_PER_CHECKPOINT as Diff } else { 0 });
-        let (mut room, mut unchanged): (Diff, Diff) = (STRETCH_ROWS.max(sides[1].first as Diff), 0);
+        let (mut room, mut unchanged) = (STRETCH_ROWS.max(sides[1].first.max(seeing.len()) as Diff), 0);
+        if let Some((value, rows)) = &bookmark.near {
+            (changed, unchanged) = (&value[..], *rows);
+        }
         let rest = loop {
             let Some(value) = least(&mut ahead) else { break None };
             let place = self.place(value);
             let is_near_change =
                 changes.is_none() || place <= change || unchanged < span || self.sees(value, changed, false, env);
             if !is_near_change || room <= 0 {
-                break Some(Bookmark { from: place.to_vec(), is_near_change });
+                let near = is_near_change.then(|| (changed.to_vec(), unchanged));
+                break Some(Bookmark { from: place.to_vec(), near });
             }
-            let differs = sides[0].carry_out != sides[1].carry_out;
+            let differs = sides[0].differs_from(&sides[1]);
             let taken = [0, 1].map(|side| self.take_place(place, &mut ahead[side], &mut sides[side], side, env, out));
             let [old, new] = [0, 1].map(|side| &sides[side].rows[taken[side]..]);
             let copies =
                 [old, new].map(|rows| rows.iter().map(|(_, count)| self.reach.distinct_copies(*count)).sum::<Diff>());
             room -= copies[0].max(copies[1]).max(1);
-            (unchanged, changed) = if old == new && !differs && place > change {
+            (unchanged, changed) = if old == new && !differs && (place > change || bookmark.near.is_some()) {
                 (unchanged + copies[0], changed)
             } else {
                 (0, value.max(changed))
@@ -130,20 +151,25 @@ impl Neighbourhood {
     }
 
     /// Reads what a stretch whose first value is `first` needs from before that.
-    fn begin<'a>(&self, Version { values, checkpoints }: Version<'a>, first: &'a [u8], env: &Env) -> Side<'a> {
-        let is_seen = |value: &[u8]| self.sees(first, value, false, env);
+    fn begin<'a>(&'a self, Version { values, checkpoints }: Version<'a>, first: &'a [u8], env: &Env) -> Side<'a> {
+        let is_seen = |value: &[u8]| self.reach.has_range && self.window.needs(self.row(first), self.row(value), env);
         let mut rows = self.nearest(values.backwards(self.place(first)), self.reach.preceding, is_seen);
         rows.reverse();
         let (start, mut carry_in) = (self.place(rows.first().map_or(first, |(value, _)| value)), Carry::default());
+        let mut followers = Vec::new();
         if let Some(checkpoints) = checkpoints {
-            let from;
-            (from, carry_in) = checkpoints.backwards(start).next().map(|(it, _)| decode(it)).unwrap_or_default();
+            let (from, mut saved);
+            (from, (carry_in, saved)) =
+                checkpoints.backwards(start).next().map(|(it, _)| decode(it)).unwrap_or_default();
+            saved.resize(self.tails.len(), Saved::default());
+            followers
+                .extend(self.tails.iter().zip(saved).map(|(tail, saved)| Follower::new(self, values, tail, saved)));
             let earlier = values.onwards(from).take_while(|(value, _)| *value < start);
-            self.carry(&mut carry_in, earlier.filter(|row| self.is_present(row)), env);
+            self.carry(&mut carry_in, &mut followers, earlier.filter(|row| self.is_present(row)), env);
         }
         let mut carry_out = carry_in.clone();
-        self.carry(&mut carry_out, rows.iter().copied(), env);
-        Side { first: rows.len(), rows, carry_in, carry_out }
+        self.carry(&mut carry_out, &mut followers, rows.iter().copied(), env);
+        Side { first: rows.len(), rows, carry_in, carry_out, followers, earlier: Vec::new() }
     }
 
     /// Moves the values at `place` to the side of that `number`, and returns where they are in its rows.
@@ -163,15 +189,22 @@ impl Neighbourhood {
                 Err(error) => out.rows[number].push(&row::pack_error(&error), 1),
             }
         }
-        if self.has_checkpoints() && side.rows.len() > start && owner(place, PLACES_PER_CHECKPOINT) == 0 {
-            out.checkpoints[number].push(&encode(place, &side.carry_out), 1);
+        let Some(&(first, _)) = side.rows.get(start) else { return start };
+        if !self.tails.is_empty() {
+            side.followers.iter_mut().for_each(|follower| follower.move_to(first, env));
+            let earlier = Earlier::new(side.followers.iter().map(|follower| (follower.tail, &follower.total)));
+            side.earlier.resize(side.rows.len() - side.first, earlier);
         }
-        self.carry(&mut side.carry_out, side.rows[start..].iter().copied(), env);
+        if self.has_checkpoints() && owner(place, PLACES_PER_CHECKPOINT) == 0 {
+            let tails = Vec::from_iter(side.followers.iter_mut().map(Follower::save));
+            out.checkpoints[number].push(&encode(place, &side.carry_out, &tails), 1);
+        }
+        self.carry(&mut side.carry_out, &mut side.followers, side.rows[start..].iter().copied(), env);
         start
     }
 
     fn evaluate<'a>(&self, side: Side<'a>, ahead: impl Iterator<Item = Counted<'a>>, env: &Env, out: &mut Rows) {
-        let Side { mut rows, first, carry_in, .. } = side;
+        let Side { mut rows, first, carry_in, earlier, .. } = side;
         let (wanted, Some(&(last, _))) = (first..rows.len(), rows[first..].last()) else { return };
         rows.extend(self.nearest(ahead, self.reach.following, |value| self.sees(last, value, true, env)));
         rows.iter_mut().for_each(|(value, _)| *value = self.row(value));
@@ -179,17 +212,28 @@ impl Neighbourhood {
             Ok(row) => out.push(row, count),
             Err(error) => out.push(&row::pack_error(&error), count),
         };
-        if let Err(error) = self.window.evaluate_stretch((self.reach, &carry_in), &rows, wanted, env, &mut emit) {
+        if let Err(error) =
+            self.window.evaluate_stretch((self.reach, &carry_in, &earlier), &rows, wanted, env, &mut emit)
+        {
             emit(Err(error), 1);
         }
     }
 
     /// The `rows` begin at a place.
-    fn carry<'a>(&self, carry: &mut Carry, rows: impl Iterator<Item = Counted<'a>>, env: &Env) {
-        let (Some(carrier), mut previous) = (&self.carrier, None) else { return };
+    fn carry<'a>(
+        &self,
+        carry: &mut Carry,
+        followers: &mut [Follower],
+        rows: impl Iterator<Item = Counted<'a>>,
+        env: &Env,
+    ) {
+        let mut previous = None;
         for (value, count) in rows {
-            let place = self.place(value);
-            carrier.add(carry, (self.row(value), count), previous.replace(place) != Some(place), env);
+            followers.iter_mut().for_each(|follower| follower.add((value, count), env));
+            if let Some(carrier) = &self.carrier {
+                let place = self.place(value);
+                carrier.add(carry, (self.row(value), count), previous.replace(place) != Some(place), env);
+            }
         }
     }
 
@@ -234,12 +278,12 @@ fn least<'a>(sides: &mut [Peekable<impl Iterator<Item = Counted<'a>>>; 2]) -> Op
     sides.iter_mut().filter_map(|side| Some(side.peek()?.0)).min()
 }
 
-fn encode(place: &[u8], carry: &Carry) -> Vec<u8> {
-    let checkpoint = postcard::to_extend(carry, place.to_vec()).expect("a carry is plain data");
+fn encode(place: &[u8], carry: &Carry, tails: &[Saved]) -> Vec<u8> {
+    let checkpoint = postcard::to_extend(&(carry, tails), place.to_vec()).expect("a carry is plain data");
     [&checkpoint[..], &(place.len() as u32).to_le_bytes()].concat()
 }
 
-fn decode(checkpoint: &[u8]) -> (&[u8], Carry) {
+fn decode(checkpoint: &[u8]) -> (&[u8], (Carry, Vec<Saved<'_>>)) {
     let (rest, length) = checkpoint.split_last_chunk().expect("a checkpoint ends with a length");
     let (place, carry) = rest.split_at(u32::from_le_bytes(*length) as usize);
     (place, postcard::from_bytes(carry).expect("a checkpoint has a carry"))

@@ -1,8 +1,8 @@
 //! Which side of a join keeps what, and who sees whose changes.
 
-use freshet_expr::Evaluator;
+use freshet_expr::{Evaluator, Span};
 use freshet_plan::{DeltaPath, DistinctKeys, InnerJoin, JoinInput, JoinRows};
-use freshet_value::Result;
+use freshet_value::{Result, row};
 
 use super::combine::Combine;
 use super::join::{Join, Memory, Pairing, Side};
@@ -10,6 +10,7 @@ use super::operator::Collection;
 use super::reduce::Inputs;
 use super::render::{Renderer, union};
 use super::route::route_rows;
+use super::rowwise::route;
 use super::source::Reading;
 use super::time::Settling;
 use crate::saved::Partition;
@@ -24,8 +25,12 @@ impl<'scope> Renderer<'_, 'scope> {
         let changes = vec![self.join_changes(&join.left, left_leads)?, self.join_changes(&join.right, right_leads)?];
         let (left, right) = (self.join_side(&join.left, left_leads)?, self.join_side(&join.right, right_leads)?);
         let left_arity = left_is_index.then_some(join.left.arity);
-        let pairing =
-            Pairing { linear: join.linear.compile(self.context), left_arity, unmatched: join.unmatched_keys() };
+        let pairing = Pairing {
+            linear: join.linear.compile(self.context),
+            left_arity,
+            unmatched: join.unmatched_keys(),
+            has_spans: join.left.span.is_some(),
+        };
         let join = Join::new([left, right], pairing, self.shard.as_of);
         Ok(self.install("join", changes, Box::new(join)))
     }
@@ -45,7 +50,18 @@ impl<'scope> Renderer<'_, 'scope> {
             JoinRows::Index(id) => self.read_index(*id, leads, Reading::Rows),
             JoinRows::Computed(plan) => {
                 let rows = self.plan(plan)?;
-                Ok(self.route(rows, route_rows(Evaluator::for_keys(&input.key, self.context), None, Some(input.arity))))
+                let (key, arity) = (Evaluator::for_keys(&input.key, self.context), input.arity);
+                let Some(ends) = input.span.as_ref().map(|ends| Evaluator::for_scalars(ends, self.context)) else {
+                    return Ok(self.route(rows, route_rows(key, None, Some(arity))));
+                };
+                let after_span = route(move |packed, env, key_bytes, value| {
+                    let span = Span::of_row(&ends, packed, env, value);
+                    value.clear();
+                    span.push(value);
+                    value.extend_from_slice(row::split_at(packed, arity).0);
+                    key.apply(packed, env, key_bytes).map(|_| true)
+                });
+                Ok(self.route(rows, after_span))
             }
         }
     }
@@ -75,8 +91,12 @@ impl<'scope> Renderer<'_, 'scope> {
                 is_distinct: false,
             };
             let sides = [Side { memory: Memory::Nowhere, lags: false, is_distinct: false }, index];
-            let pairing =
-                Pairing { linear: step.linear.compile(self.context), left_arity: None, unmatched: Default::default() };
+            let pairing = Pairing {
+                linear: step.linear.compile(self.context),
+                left_arity: None,
+                unmatched: Default::default(),
+                has_spans: false,
+            };
             rows = self.install("delta join", vec![changes], Box::new(Join::new(sides, pairing, self.shard.as_of)));
         }
         Ok(rows)

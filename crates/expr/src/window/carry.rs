@@ -64,7 +64,7 @@ impl WindowCall {
         match self.function.0.definition.body {
             Body::Window(Positional::RowNumber | Positional::Rank) => Summary::Rows,
             Body::Window(Positional::DenseRank) => Summary::Groups,
-            _ if !self.frame.starts_unbounded() => Summary::Nothing,
+            _ if !self.frame.starts_unbounded() || self.has_tails() => Summary::Nothing,
             Body::Window(Positional::NthValue) => Summary::First(self.arguments[0].clone()),
             Body::Aggregate(_) => Summary::Aggregate(self.aggregate(), self.aggregate().value()),
             _ => Summary::Nothing,

@@ -93,6 +93,36 @@ impl Frame {
         self.bounds[0] == FrameBound::UnboundedPreceding
     }
 
+    /// The offset of its start or its end, if that is a RANGE before the row.
+    pub(super) fn range_before(&self, is_end: bool) -> Option<&Scalar> {
+        match &self.bounds[usize::from(is_end)] {
+            FrameBound::Preceding(offset) if self.units == FrameUnits::Range => Some(offset),
+            _ => None,
+        }
+    }
+
+    pub(super) fn looks_back(&self) -> bool {
+        self.range_before(false).or(self.range_before(true)).is_some()
+    }
+
+    /// Whether it ends a RANGE after the row.
+    pub(super) fn looks_ahead(&self) -> bool {
+        self.units == FrameUnits::Range && matches!(self.bounds[1], FrameBound::Following(_))
+    }
+
+    /// Where the start or the end is for a row with that `key`. It must be a finite [range](Self::range_before).
+    pub(super) fn edge_before<'a>(
+        &'a self,
+        is_end: bool,
+        key: Datum<'a>,
+        order: Order,
+        env: &Env<'a>,
+    ) -> Result<Edge<'a>> {
+        let offset = self.range_before(is_end).ok_or_else(|| Error::internal("a frame's edge has no offset"))?;
+        let limit = self.shift(as_timestamp(key), offset.eval(&[], env)?, order.descending, env)?;
+        Ok(Edge { limit, is_end, order })
+    }
+
     /// Whether its last row is within its reach, however sparse the keys.
     pub(super) fn has_near_last_row(&self) -> bool {
         self.exclusion == FrameExclusion::NoOthers
@@ -260,7 +290,6 @@ impl Frame {
             FrameUnits::Range => {
                 let order = partition.order[0].order;
                 let (key, up) = (as_timestamp(partition.key(position)), following != order.descending);
-                let precedes_edge = if is_end { Ordering::is_le } else { Ordering::is_lt };
                 // Infinity less infinity could be any number, so the bound leaves none out.
                 let limit = match infinity_sign(key).zip(infinity_sign(offset)) {
                     Some((is_positive, _)) if is_positive != up => {
@@ -268,7 +297,8 @@ impl Frame {
                     }
                     _ => self.shift(key, offset, up, env)?,
                 };
-                partition.search(|key| precedes_edge(limit.place(as_timestamp(key), order)))
+                let edge = Edge { limit, is_end, order };
+                partition.search(|key| edge.follows(key))
             }
         })
     }
@@ -315,6 +345,21 @@ impl Frame {
             _ => Some(key),
         };
         Ok(shifted.map_or(Limit::Beyond { up }, Limit::At))
+    }
+}
+
+/// The start or the end of a RANGE frame.
+pub(super) struct Edge<'a> {
+    limit: Limit<'a>,
+    is_end: bool,
+    order: Order,
+}
+
+impl Edge<'_> {
+    /// Whether it comes after the rows that have `key`.
+    pub(super) fn follows(&self, key: Datum) -> bool {
+        let place = self.limit.place(as_timestamp(key), self.order);
+        if self.is_end { place.is_le() } else { place.is_lt() }
     }
 }
 

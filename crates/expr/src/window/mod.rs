@@ -6,6 +6,7 @@ mod partition;
 mod positional;
 mod reach;
 mod sliding;
+mod tail;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use self::partition::{MAX_ROWS, Partition, too_many_rows};
 pub(crate) use self::positional::Positional;
 pub use self::reach::Reach;
 use self::sliding::Sliding;
+pub use self::tail::{Earlier, Tail, TailTotal};
 use crate::definition::Body;
 use crate::function::Overload;
 use crate::{Aggregate, AggregateFunction, Context, Env, Scalar, SortKey};
@@ -143,7 +145,7 @@ impl Window {
         let (mut cursors, mut out) = (self.start(&carry)?, Vec::new());
         for position in 0..partition.len() {
             scratch.reset();
-            self.write_row(&mut cursors, &partition, position, &Env { arena: &scratch, ..*env }, &mut out)?;
+            self.write_row(&mut cursors, &partition, (position, None), &Env { arena: &scratch, ..*env }, &mut out)?;
             emit(&out, 1)?;
         }
         Ok(())
@@ -158,20 +160,25 @@ impl Window {
         &self,
         cursors: &mut [Cursor],
         partition: &Partition,
-        position: usize,
+        (position, earlier): (usize, Option<&Earlier>),
         env: &Env,
         out: &mut Vec<u8>,
     ) -> Result<()> {
         out.clear();
         out.extend_from_slice(partition.packed(position));
-        for (call, cursor) in self.calls.iter().zip(cursors) {
+        for (number, (call, cursor)) in self.calls.iter().zip(cursors).enumerate() {
             match cursor {
                 Cursor::Positional(function, carried) => {
                     row::push(out, function.at(call, carried, partition, position, env)?)
                 }
                 Cursor::Aggregate(sliding) => {
-                    let frame = call.frame.around(partition, position, env)?;
-                    out.extend_from_slice(sliding.over(frame, partition, env)?);
+                    let mut frame = call.frame.around(partition, position, env)?;
+                    let earlier = earlier.and_then(|earlier| earlier.of_call(number)).transpose()?;
+                    if earlier.is_some() {
+                        let first = partition.peers(position).start;
+                        frame = frame.map(|rows| rows.start.max(first)..rows.end.max(first));
+                    }
+                    out.extend_from_slice(sliding.over(frame, earlier, partition, env)?);
                 }
             }
         }

@@ -5,12 +5,15 @@ use std::ops::Range;
 use freshet_value::{Arena, Datum, Diff, Result};
 
 use super::partition::{MAX_ROWS, Partition, too_many_rows};
-use super::{Carry, FrameExclusion, Positional, Window, WindowCall};
+use super::{Carry, Earlier, FrameExclusion, Positional, Window, WindowCall};
 use crate::definition::Body;
 use crate::{Env, Scalar, Strategy, columns_needed, unpack};
 
 /// A call that looks further counts as unbounded. This limits what a stretch costs beyond its own rows.
 const MAX_REACH: u64 = 100_000;
+
+/// Reading so many rows around a change is not worth a mention.
+const FEW_ROWS: Diff = 100;
 
 /// Which rows around a row its results depend on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +78,11 @@ impl WindowCall {
         Some(())
     }
 
+    fn has_frame(&self) -> bool {
+        use Positional::{LastValue, NthValue};
+        matches!(self.function.0.definition.body, Body::Window(NthValue | LastValue) | Body::Aggregate(_))
+    }
+
     /// Of a frame that starts with the partition, whether its first rows matter. Nothing if they cannot be summed up.
     fn is_carried(&self) -> Option<bool> {
         match self.function.0.definition.body {
@@ -96,22 +104,40 @@ impl Window {
         Some(reach)
     }
 
+    /// Whether a stretch needs many rows around it, even if their results stay the same.
+    pub fn reads_frames(&self) -> bool {
+        let reads_range = |call: &WindowCall| call.frame.looks_ahead() || call.frame.looks_back() && !call.has_tails();
+        self.calls.iter().any(|call| call.has_frame() && reads_range(call))
+            || self.reach().is_some_and(|reach| reach.span() > FEW_ROWS)
+    }
+
     /// Whether a RANGE frame of `row` may extend as far as `other`, which is `following` it or else preceding it. If
     /// not, it does not extend to any row beyond `other`, and nor does that of any row further from it.
     pub fn sees(&self, row: &[u8], other: &[u8], following: bool, env: &Env) -> bool {
+        self.sees_in(|_| true, [row, other], following, env)
+    }
+
+    /// Whether `row` sees an `earlier` one other than through a [tail](Self::tails), and so needs it.
+    pub fn needs(&self, row: &[u8], earlier: &[u8], env: &Env) -> bool {
+        self.sees_in(|call| !call.has_tails(), [row, earlier], false, env)
+    }
+
+    fn sees_in(&self, counts: fn(&WindowCall) -> bool, [row, other]: [&[u8]; 2], following: bool, env: &Env) -> bool {
         let Some(first) = self.order.first() else { return true };
         let key = |packed| first.value.eval(unpack(packed, columns_needed([&first.value]), env.arena), env);
         let (Ok(own), Ok(other)) = (key(row), key(other)) else { return true };
-        self.calls.iter().any(|call| call.frame.sees([own, other], following, first.order, env).unwrap_or(true))
+        let mut calls = self.calls.iter().filter(|call| call.has_frame() && counts(call));
+        calls.any(|call| call.frame.sees([own, other], following, first.order, env).unwrap_or(true))
     }
 
     /// As [`Self::evaluate`], for the `wanted` ones of some consecutive rows of a partition, which come in the window's
-    /// order. Around them must be all that is within its `reach`, and `carry` must have the rows before those.
+    /// order. Around them must be all that is within its `reach`, and `carry` must have the rows before those. If the
+    /// window has tails, they need only the earlier rows that it [needs](Self::needs), and each has its part of `earlier`.
     ///
     /// A row that fails is emitted as its error, and the others go on: what a row gives does not depend on the stretch.
     pub fn evaluate_stretch(
         &self,
-        (reach, carry): (Reach, &Carry),
+        (reach, carry, earlier): (Reach, &Carry, &[Earlier]),
         rows: &[(&[u8], Diff)],
         wanted: Range<usize>,
         env: &Env,
@@ -122,12 +148,13 @@ impl Window {
         let partition = Partition::new(self, &shortened, &Env { arena: &lasting, ..*env })?;
         let mut position = shortened[..wanted.start].iter().map(|(_, copies)| *copies as usize).sum();
         let (mut cursors, mut out) = (self.start(carry)?, Vec::new());
-        for &(_, count) in &rows[wanted] {
+        for (number, &(_, count)) in rows[wanted].iter().enumerate() {
             let copies = reach.distinct_copies(count);
             for copy in 0..copies {
                 let stands_for = if copy == reach.preceding { count - copies + 1 } else { 1 };
                 scratch.reset();
-                match self.write_row(&mut cursors, &partition, position, &Env { arena: &scratch, ..*env }, &mut out) {
+                let (row, env) = ((position, earlier.get(number)), Env { arena: &scratch, ..*env });
+                match self.write_row(&mut cursors, &partition, row, &env, &mut out) {
                     Ok(()) => emit(Ok(&out), stands_for),
                     Err(error) => {
                         emit(Err(error), stands_for);

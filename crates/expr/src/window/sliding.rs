@@ -36,11 +36,17 @@ impl<'c> Sliding<'c> {
         Self { value: aggregate.value(), aggregate, carried, stretches: Default::default(), result: Vec::new() }
     }
 
-    /// The packed result for `frame`.
-    pub fn over(&mut self, frame: Stretches, partition: &Partition, env: &Env) -> Result<&[u8]> {
+    /// The packed result for `frame`, together with the rows that `earlier` sums up.
+    pub fn over(
+        &mut self,
+        frame: Stretches,
+        earlier: Option<&Accumulator>,
+        partition: &Partition,
+        env: &Env,
+    ) -> Result<&[u8]> {
         let Self { aggregate, carried, value, stretches, result } = self;
         let carried_best = carried.value()?;
-        if !result.is_empty() && stretches.iter().map(|stretch| &stretch.range).eq(&frame) {
+        if earlier.is_none() && !result.is_empty() && stretches.iter().map(|stretch| &stretch.range).eq(&frame) {
             return Ok(result);
         }
         for (stretch, range) in stretches.iter_mut().zip(&frame) {
@@ -50,7 +56,7 @@ impl<'c> Sliding<'c> {
             Strategy::Accumulate => {
                 let mut total =
                     if let Carried::Total(total) = carried { total.clone() } else { Accumulator::default() };
-                stretches.iter().for_each(|stretch| total.add(&stretch.total));
+                stretches.iter().map(|stretch| &stretch.total).chain(earlier).for_each(|part| total.add(part));
                 aggregate.finish(&total, env.arena)?
             }
             Strategy::Extreme(order) => {

@@ -69,7 +69,7 @@ fn costly_change<X>(plan: &Plan<X>) -> Option<&'static str> {
         }
         Plan::Window { window, .. } => match window.reach() {
             None => Some("its whole partition"),
-            Some(reach) => reach.has_range.then_some("the frames that it is in"),
+            Some(_) => window.reads_frames().then_some("the frames that it is in"),
         },
         _ => None,
     }
@@ -215,12 +215,20 @@ impl Explainer<'_> {
 
     fn pairs<R>(&self, sides: [(Node, &JoinInput<R>); 2], kind: JoinKind, on: &[Scalar], linear: &Linear) -> Node {
         let has_key = !sides[0].1.key.is_empty();
+        let spans = sides.each_ref().map(|(node, input)| {
+            input.span.as_ref().map(|ends| list(ends.iter().map(|end| self.scalar(end, &node.names))))
+        });
         let [(left, left_key), (right, right_key)] = sides.map(|(mut node, input)| {
             let key = self.key(&input.key, &node.names);
             node.resize(input.arity);
             (node, key)
         });
-        let keys = if has_key { format!("on {left_key} = {right_key}") } else { "of all pairs".into() };
+        let keys = has_key.then(|| format!("on {left_key} = {right_key}"));
+        let keys = match (keys, spans) {
+            (Some(keys), [Some(left), Some(right)]) => format!("{keys} where ({left}) overlaps ({right})"),
+            (None, [Some(left), Some(right)]) => format!("where ({left}) overlaps ({right})"),
+            (keys, _) => keys.unwrap_or_else(|| "of all pairs".into()),
+        };
         let names = [&left.names[..], &right.names].concat();
         let mut node = Node::over(format!("Join {kind:?} {keys}"), vec![left, right]);
         node.details.extend((!on.is_empty()).then(|| format!("match {}", self.conjunction(on, &names))));

@@ -49,8 +49,14 @@ impl Lower for DataflowOperator {
 }
 
 impl Planner<'_> {
+    /// Whether one of the joins gains by spans, which a delta join cannot follow.
+    fn has_spans(&mut self, relation: &Relation) -> bool {
+        matches!(relation, Relation::Join { left, right, on, .. } if self.spans(left, right, on).is_some())
+            || relation.children().any(|child| self.has_spans(child))
+    }
+
     fn lower_dataflow_join(&mut self, join: Relation, linear: Linear) -> Result<DataflowPlan> {
-        if let Some(plan) = self.delta_join(&join, &linear) {
+        if let Some(plan) = self.delta_join(&join, &linear).filter(|_| !self.has_spans(&join)) {
             return Ok(plan);
         }
         let Relation::Join { left, right, kind, mut on } = join else { return self.lower_shared(join, linear) };

@@ -7,11 +7,14 @@ use super::linear::LinearExt;
 use crate::access::usable_indexes;
 use crate::facts::Facts;
 use crate::planner::Planner;
-use crate::scalars::{Condition, Equality, ScalarExt, columns_of};
+use crate::scalars::{Condition, Equality, ScalarExt, columns_of, overlap};
 use crate::{
     DataflowOperator, DataflowPlan, IndexShape, InnerJoin, Join, JoinInput, JoinKind, JoinRows, Plan, QueryOperator,
     QueryPlan, Relation,
 };
+
+/// For each side of a join, as [`JoinInput::span`]. They read that side's own columns.
+type Spans = [[Scalar; 2]; 2];
 
 /// An index that can be a join's input as it is.
 struct Shared<R = JoinRows> {
@@ -43,8 +46,9 @@ impl Planner<'_> {
     ) -> Result<QueryPlan> {
         let condition = Condition::split(on, left.arity());
         let reads_left_first = !condition.keys.is_empty() && self.is_left_smaller(&left, &right, kind);
+        let spans = self.spans(&left, &right, on);
         let (InnerJoin { left, right, unmatched_nulls, linear }, on) =
-            self.pair([left, right], [None, None], kind, condition, above, Self::lower)?;
+            self.pair([left, right], [None, None], kind, (condition, spans), above, Self::lower)?;
         let join = Join { left, right, unmatched_nulls, reads_left_first, kind, on, linear };
         Ok(Plan::Own(QueryOperator::Join(Box::new(join))))
     }
@@ -58,10 +62,32 @@ impl Planner<'_> {
         above: Linear,
     ) -> Result<DataflowPlan> {
         let condition = Condition::split(on, left.arity());
-        let shared = self.shared_indexes(&left, &right, &condition.keys);
+        let spans = self.spans(&left, &right, on);
+        // An index does not have a key's rows in the order of their spans.
+        let shared = if spans.is_some() { [None, None] } else { self.shared_indexes(&left, &right, &condition.keys) };
         let lower = |planner: &mut Self, rows| planner.lower(rows).map(JoinRows::Computed);
-        let (join, _) = self.pair([left, right], shared, JoinKind::Inner, condition, above, lower)?;
+        let (join, _) = self.pair([left, right], shared, JoinKind::Inner, (condition, spans), above, lower)?;
         Ok(Plan::Own(DataflowOperator::Join(Box::new(join))))
+    }
+
+    /// The spans that must overlap for a pair to match, unless the keys alone give a row few pairs.
+    pub(super) fn spans(&mut self, left: &Relation, right: &Relation, on: &[Scalar]) -> Option<Spans> {
+        let arity = left.arity();
+        let is_steady = |value: &Scalar| {
+            !value.is_volatile() && !value.reads_clock() && !value.contains(&|it| matches!(it, Scalar::Outer { .. }))
+        };
+        let [start, other_end, other_start, end] = overlap(on, arity, is_steady)?;
+        let keys = Condition::split(on, arity).keys;
+        if self.facts(left).is_unique_by(keys.iter().map(|key| &key.left))
+            || self.facts(right).is_unique_by(keys.iter().map(|key| &key.right))
+        {
+            return None;
+        }
+        let mut spans = [[start, end], [other_start, other_end]];
+        if start.reads(|column| column >= arity) {
+            spans.reverse();
+        }
+        Some(spans.map(|ends| ends.map(|end| end.clone().renumbered(|at| at.checked_sub(arity).unwrap_or(at)))))
     }
 
     /// The pairs, and what else they need in order to match, which is nothing in an inner join. `lower` plans each input that is not `shared`.
@@ -70,7 +96,7 @@ impl Planner<'_> {
         [left, right]: [Relation; 2],
         shared: [Option<Shared<R>>; 2],
         kind: JoinKind,
-        Condition { keys, mut residual }: Condition,
+        (Condition { keys, mut residual }, spans): (Condition, Option<Spans>),
         above: Linear,
         lower: fn(&mut Self, Relation) -> Result<R>,
     ) -> Result<(InnerJoin<R>, Vec<Scalar>)> {
@@ -103,17 +129,20 @@ impl Planner<'_> {
         demand.truncate(above.input_arity);
         demand.resize(arity + right_arity, false);
         columns_of(&on).into_iter().for_each(|column| demand[column] = true);
+        for (ends, first) in spans.iter().flatten().zip([0, arity]) {
+            columns_of(ends).into_iter().for_each(|column| demand[first + column] = true);
+        }
 
         let [left_shared, right_shared] = shared;
         let mut side = |rows: Relation, shared: Option<Shared<R>>, side: usize, demand: &[bool]| {
             if let Some(Shared { rows, index, linear, .. }) = shared {
-                return Ok((JoinInput { rows, key: index.key, arity: index.arity }, linear));
+                return Ok((JoinInput { rows, key: index.key, arity: index.arity, span: None }, linear));
             }
             let mut operands: Vec<_> = keys.iter().map(|key| [&key.left, &key.right][side].clone()).collect();
             let strict = operands.iter_mut().zip(&keys).filter(|(_, key)| drops_nulls[side] && !key.matches_nulls);
             let rows = self.without_nulls(rows, strict.map(|(operand, _)| operand).collect());
             let key = layout.iter().map(|&(at, order)| SortKey { value: operands[at].clone(), order }).collect();
-            self.computed_input(rows, key, demand, lower)
+            self.computed_input(rows, key, spans.as_ref().map(|spans| spans[side].clone()), demand, lower)
         };
         let (left, restore_left) = side(left, left_shared, 0, &demand[..arity])?;
         let (right, restore_right) = side(right, right_shared, 1, &demand[arity..])?;
@@ -149,6 +178,7 @@ impl Planner<'_> {
         &mut self,
         rows: Relation,
         mut key: Vec<SortKey>,
+        mut span: Option<[Scalar; 2]>,
         demand: &[bool],
         lower: fn(&mut Self, Relation) -> Result<R>,
     ) -> Result<(JoinInput<R>, Linear)> {
@@ -159,11 +189,12 @@ impl Planner<'_> {
         );
         let mut places = vec![arity; rows.arity()];
         columns.iter().enumerate().for_each(|(place, &column)| places[column] = place);
-        key.iter_mut().for_each(|part| part.value.renumber(|column| places[column]));
+        let scalars = key.iter_mut().map(|part| &mut part.value).chain(span.iter_mut().flatten());
+        scalars.for_each(|scalar| scalar.renumber(|column| places[column]));
         // A NULL stands for the columns that nothing reads.
         let projection = places[..demand.len()].iter().map(|&place| place.min(arity)).collect();
         let restore = Linear { input_arity: arity, maps: vec![Scalar::null()], filters: Vec::new(), projection };
-        Ok((JoinInput { rows: lower(self, rows.project(columns))?, key, arity }, restore))
+        Ok((JoinInput { rows: lower(self, rows.project(columns))?, key, arity, span }, restore))
     }
 
     /// An index for each input if two go together, else for one of them: the larger, which is on the left.

@@ -6,13 +6,14 @@
 //! | `x BETWEEN low AND high` | a join on buckets of about the band's width, for each width that occurs |
 //! | two intervals that overlap | two bands: either's start within the other |
 //!
-//! The whole condition is still tested on the pairs that the keys bring together.
+//! The whole condition is still tested on the pairs that the keys bring together. A band beside an equality needs no
+//! rewrite: both executors seek within a key, by [`freshet_expr::Span`].
 
 use freshet_expr::{Comparison, Scalar};
 
 use super::with_definitions;
 use crate::planner::Planner;
-use crate::scalars::{Equality, ScalarExt, column_range, columns_of};
+use crate::scalars::{Equality, ScalarExt, column_range, columns_of, overlap};
 use crate::{JoinKind, LocalId, Relation, Target};
 
 /// With more terms, the joins would cost more than they save.
@@ -111,33 +112,14 @@ fn alternatives(on: &[Scalar], arity: usize) -> Option<Vec<Branch>> {
     Some(terms.iter().enumerate().map(branch).collect())
 }
 
-/// A test that a value of one side is below one of the other: the lesser, the greater, and whether they may be equal.
-pub(super) fn inequality(test: &Scalar, arity: usize) -> Option<(&Scalar, &Scalar, bool)> {
-    let (comparison, first, second) = test.as_comparison()?;
-    let side = |value: &Scalar| (value.reads(|column| column < arity), value.reads(|column| column >= arity));
-    if !matches!((side(first), side(second)), ((true, false), (false, true)) | ((false, true), (true, false))) {
-        return None;
-    }
-    match comparison {
-        Comparison::Less | Comparison::LessOrEqual => Some((first, second, comparison != Comparison::Less)),
-        Comparison::Greater | Comparison::GreaterOrEqual => Some((second, first, comparison != Comparison::Greater)),
-        Comparison::Equal | Comparison::NotEqual => None,
-    }
-}
-
 fn bands(on: &[Scalar], arity: usize) -> Option<Vec<Branch>> {
-    let is_left = |value: &Scalar| value.reads(|column| column < arity);
-    let tests = on.iter().filter_map(|test| inequality(test, arity));
-    let tests = Vec::from_iter(tests.filter(|(low, high, _)| low.only_overflows() && high.only_overflows()));
-    let both = tests.iter().flat_map(|first| tests.iter().map(move |second| [first.0, first.1, second.0, second.1]));
-    let opposed = Vec::from_iter(both.filter(|[low, _, other_low, _]| is_left(low) != is_left(other_low)));
+    let [start, other_end, other_start, end] = overlap(on, arity, Scalar::only_overflows)?;
     let band = |point: &Scalar, low: &Scalar, high: &Scalar| {
         Some(Band { point: point.clone().position(), bounds: [low, high].map(|it| it.clone().position()) })
     };
-    if let Some([low, point, _, high]) = opposed.iter().find(|[_, point, same, _]| point == same) {
-        return Some(vec![Branch { tests: Vec::new(), band: band(point, low, high) }]);
+    if other_start == other_end {
+        return Some(vec![Branch { tests: Vec::new(), band: band(other_start, start, end) }]);
     }
-    let [start, other_end, other_start, end] = *opposed.first()?;
     let order =
         |comparison| vec![Scalar::compare(comparison, start.clone().position(), other_start.clone().position())];
     Some(vec![

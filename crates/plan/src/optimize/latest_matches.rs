@@ -6,9 +6,9 @@
 use freshet_expr::{Comparison, Frame, FrameBound, FrameExclusion, FrameUnits, Scalar, SortKey, Window, WindowCall};
 use freshet_value::Order;
 
-use super::key_joins::{inequality, is_repeatable};
+use super::key_joins::is_repeatable;
 use crate::planner::Planner;
-use crate::scalars::{Equality, ScalarExt, column_range};
+use crate::scalars::{Equality, ScalarExt, column_range, inequality};
 use crate::{JoinKind, Relation};
 
 pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {

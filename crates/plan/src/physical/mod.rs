@@ -124,6 +124,9 @@ pub struct JoinInput<R> {
     pub key: Vec<SortKey>,
     /// The columns that the join sees. Any after them are there only for `key`, and are not kept.
     pub arity: usize,
+    /// The ends of each row's [`freshet_expr::Span`], read from those columns. Both sides have them or neither, and
+    /// rows whose spans do not overlap need not be paired: the join's conditions would drop them.
+    pub span: Option<[Scalar; 2]>,
 }
 
 pub(crate) fn of_linear(linear: &Linear) -> impl Iterator<Item = &Scalar> {

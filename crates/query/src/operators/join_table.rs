@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use freshet_batch::{ABSENT, BATCH_ROWS, Column, ColumnSource, Columns, Diffs, KeyTable, Sameness, Selection};
-use freshet_expr::{Context, Evaluator, Linear};
+use freshet_expr::{Context, Evaluator, Linear, Span};
 use freshet_plan::{Join, JoinKind};
 use freshet_value::{Arena, Datum, Result, Word};
 use parking_lot::Mutex;
@@ -13,6 +13,9 @@ use crate::flow::{Emit, Flow, Lane, Scope, Stop, pair_count};
 use crate::runtime::{Reservation, Runtime};
 use crate::spill::Feed;
 
+/// Testing so many pairs of a row costs less than finding its span.
+const FEW_PAIRS: u32 = 4;
+
 pub(super) struct JoinTable<'a> {
     pub keys: KeyTable,
     /// Empty if all that matters is which keys there are.
@@ -20,6 +23,8 @@ pub(super) struct JoinTable<'a> {
     /// For each key, where its rows start in `positions`; then their number. Empty if each key has its own number's row.
     starts: Vec<u32>,
     positions: Vec<u32>,
+    /// Those of the rows in `positions`, which has each key's in their order. Empty unless they are of use.
+    spans: Vec<Span>,
     _memory: Reservation<'a>,
 }
 
@@ -32,6 +37,48 @@ pub(super) struct Prober<'a> {
     /// Gives the number of each pair that meets the join's further conditions.
     condition: Option<Evaluator>,
     linear: Evaluator,
+    /// Give the ends of a left row's span, and of a right row's.
+    spans: Option<[Evaluator; 2]>,
+}
+
+/// The places of the rows that a left row may match.
+struct Candidates<'a> {
+    /// Those not yet looked at.
+    places: Range<u32>,
+    spans: &'a [Span],
+    sought: Option<&'a Span>,
+}
+
+impl Iterator for Candidates<'_> {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        let Some(sought) = self.sought else { return self.places.next() };
+        loop {
+            let place = self.places.next()?;
+            let span = self.spans[place as usize];
+            if sought.overlaps(span) {
+                return Some(place);
+            } else if let Some(next) = sought.next_after(span) {
+                let rest = &self.spans[self.places.start as usize..self.places.end as usize];
+                self.places.start += rest.partition_point(|span| span.rank() < next) as u32;
+            }
+        }
+    }
+}
+
+fn spans_of(rows: &Columns, ends: &Evaluator, lane: Lane) -> Vec<Span> {
+    if let Some(Columns { columns, .. }) = ends.apply_columns(rows, Selection::all(rows.len), lane.bindings) {
+        return (0..rows.len).map(|row| Span::new(columns[0].datum(row), columns[1].datum(row))).collect();
+    }
+    let (mut arena, mut packed, mut scratch) = (Arena::new(), Vec::new(), Vec::new());
+    let span = |row| {
+        packed.clear();
+        rows.push_row(row, &mut packed);
+        Span::of_row(ends, &packed, &lane.bindings.env(&mut arena), &mut scratch)
+    };
+    (0..rows.len).map(span).collect()
 }
 
 /// Rows of both sides by position, side by side, and then each pair's number. Either row may be [`ABSENT`].
@@ -59,7 +106,8 @@ impl<'a> JoinTable<'a> {
             let (key, rows) = (rows.columns.split_off(arity), rows.compacted());
             let (keys, numbers, parts) = &mut *built.lock();
             let (before, found) = (keys.bytes(), keys.insert(&key, rows.len)?);
-            let row_bytes = if prober.needs_rows { rows.bytes() } else { 0 };
+            let span_bytes = if prober.spans.is_some() { 2 * rows.len * size_of::<Span>() } else { 0 };
+            let row_bytes = if prober.needs_rows { rows.bytes() + span_bytes } else { 0 };
             if prober.needs_rows {
                 numbers.extend(found);
                 parts.push(rows);
@@ -81,7 +129,17 @@ impl<'a> JoinTable<'a> {
                 positions[starts[number as usize] as usize] = position as u32;
             }
         }
-        Ok(Some(Self { keys, rows: Columns::concat(&parts, arity), starts, positions, _memory: memory }))
+        let mut spans = Vec::new();
+        if let Some([_, ends]) = &prober.spans
+            && starts.windows(2).any(|key| key[1] - key[0] > FEW_PAIRS)
+        {
+            let by_row = Vec::from_iter(parts.iter().flat_map(|part| spans_of(part, ends, scope.lane)));
+            for key in starts.windows(2) {
+                positions[key[0] as usize..key[1] as usize].sort_by_cached_key(|row| by_row[*row as usize].rank());
+            }
+            spans.extend(positions.iter().map(|row| by_row[*row as usize]));
+        }
+        Ok(Some(Self { keys, rows: Columns::concat(&parts, arity), starts, positions, spans, _memory: memory }))
     }
 
     /// The places of a key's rows, for [`Self::position`].
@@ -111,6 +169,8 @@ impl<'a> Prober<'a> {
             needs_rows,
             condition: (!join.on.is_empty()).then(|| condition.compile(context)),
             linear: join.linear.compile(context),
+            spans: (join.left.span.as_ref().zip(join.right.span.as_ref()))
+                .map(|(left, right)| [left, right].map(|ends| Evaluator::for_scalars(ends, context))),
         }
     }
 
@@ -133,12 +193,14 @@ impl<'a> Prober<'a> {
         let first_pairs = if scope.may_stop { 1 } else { BATCH_ROWS };
         left(scope, &|lane, batch| {
             let left = batch.into_columns();
-            let probe = Probe { prober: self, table, left: &left, matched: &matched, lane, emit };
+            let ends = self.spans.as_ref().filter(|_| !table.spans.is_empty());
+            let spans = ends.map(|[ends, _]| spans_of(&left, ends, lane)).unwrap_or_default();
+            let probe = Probe { prober: self, table, left: &left, spans: &spans, matched: &matched, lane, emit };
             let numbers = probe.find()?;
             if self.join.kind.keeps_right() { probe.pair(&numbers, first_pairs) } else { probe.sift(&numbers) }
         })?;
         let left = Columns { columns: Vec::new(), diffs: Diffs::Ones, len: 0 };
-        let probe = Probe { prober: self, table, left: &left, matched: &matched, lane: scope.lane, emit };
+        let probe = Probe { prober: self, table, left: &left, spans: &[], matched: &matched, lane: scope.lane, emit };
         let unmatched =
             Vec::from_iter((0..tracked as u32).filter(|position| !matched[*position as usize].load(Relaxed)));
         unmatched.chunks(BATCH_ROWS).try_for_each(|rights| probe.emit(vec![ABSENT; rights.len()], rights.to_vec()))
@@ -150,6 +212,8 @@ struct Probe<'a> {
     prober: &'a Prober<'a>,
     table: &'a JoinTable<'a>,
     left: &'a Columns,
+    /// Of each row, if the table has spans.
+    spans: &'a [Span],
     matched: &'a [AtomicBool],
     lane: Lane<'a>,
     emit: &'a Emit<'a>,
@@ -164,6 +228,11 @@ impl Probe<'_> {
             numbers.iter_mut().enumerate().filter(|(row, _)| key[part].is_null(*row)).for_each(|(_, it)| *it = ABSENT);
         }
         Ok(numbers)
+    }
+
+    #[inline(always)]
+    fn candidates(&self, row: u32, number: u32) -> Candidates<'_> {
+        Candidates { places: self.table.places(number), spans: &self.table.spans, sought: self.spans.get(row as usize) }
     }
 
     fn pairs(&self, lefts: Selection, rights: Selection, may_lack: bool) -> Pairs<'_> {
@@ -219,14 +288,17 @@ impl Probe<'_> {
         let mut has_match = Vec::from_iter(numbers.iter().map(|number| *number != ABSENT));
         if let Some(condition) = &self.prober.condition {
             has_match.fill(false);
-            let mut open = Vec::from_iter((0..).zip(numbers).map(|(row, number)| (row, self.table.places(*number))));
+            let mut open = Vec::from_iter((0..).zip(numbers).map(|(row, number)| (row, self.candidates(row, *number))));
             for round in 0.. {
-                open.retain(|(row, places)| !places.is_empty() && !has_match[*row as usize]);
+                open.retain(|(row, rest)| !rest.places.is_empty() && !has_match[*row as usize]);
                 let Some(share) = (4 * BATCH_ROWS).checked_div(open.len()) else { break };
                 let (step, mut lefts, mut rights) = (share.clamp(1, 2 << round.min(16)), Vec::new(), Vec::new());
-                for (row, places) in &mut open {
-                    rights.extend(places.take(step).map(|place| self.table.position(place)));
+                for (row, rest) in &mut open {
+                    rights.extend(rest.take(step).map(|place| self.table.position(place)));
                     lefts.resize(rights.len(), *row);
+                }
+                if lefts.is_empty() {
+                    break;
                 }
                 self.test(condition, &lefts, &rights, |number| {
                     has_match[lefts[number] as usize] = true;
@@ -244,9 +316,9 @@ impl Probe<'_> {
         let (is_outer, mut has_match) = (self.prober.join.kind != JoinKind::Inner, false);
         let (mut lefts, mut rights) = (Vec::with_capacity(numbers.len()), Vec::with_capacity(numbers.len()));
         for (row, &number) in (0..).zip(numbers) {
-            let places = self.table.places(number);
-            let may_be_alone = is_outer && (places.is_empty() || self.prober.condition.is_some());
-            for place in places {
+            let candidates = self.candidates(row, number);
+            let may_be_alone = is_outer && (candidates.places.is_empty() || self.prober.condition.is_some());
+            for place in candidates {
                 lefts.push(row);
                 rights.push(self.table.position(place));
                 if lefts.len() >= most_pairs {

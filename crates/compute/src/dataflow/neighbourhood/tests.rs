@@ -34,7 +34,21 @@ fn window(calls: Vec<WindowCall>) -> Window {
 
 fn any_call(random: &mut Rng) -> WindowCall {
     use FrameExclusion::*;
-    let names = ["sum", "max", "min", "lag", "lead", "row_number", "rank", "dense_rank", "first_value", "last_value"];
+    let names = [
+        "sum",
+        "sum",
+        "count",
+        "avg",
+        "max",
+        "min",
+        "lag",
+        "lead",
+        "row_number",
+        "rank",
+        "dense_rank",
+        "first_value",
+        "last_value",
+    ];
     let (start, units) = (random.i64(-4..3), random.choice([FrameUnits::Rows, FrameUnits::Range]).unwrap());
     let bounds = [random.bool().then_some(start), Some(start + random.i64(0..5))];
     let exclusion = random.choice([NoOthers, NoOthers, NoOthers, CurrentRow, Group, Ties]).unwrap();
@@ -63,6 +77,8 @@ struct Maintained {
     values: Vec<Batch>,
     checkpoints: Vec<Batch>,
     output: Counts,
+    /// What the last change unpacked, which tells how many rows it read.
+    arena_bytes: usize,
 }
 
 impl Maintained {
@@ -97,6 +113,7 @@ impl Maintained {
             self.checkpoints.push(Batch::sort(&out.checkpoints, Timestamp::MIN));
             evaluated += out.rows.iter().map(Rows::len).sum::<usize>();
         }
+        self.arena_bytes = arena.allocated_bytes();
         evaluated
     }
 }
@@ -157,4 +174,31 @@ fn the_rows_evaluated_do_not_depend_on_the_size_of_the_partition() {
     assert_eq!(evaluated(&running, 5000, 1, &[(5000, 1, 1)]), 1);
     let running_max = window(vec![call("max", Frame::default())]);
     assert!(evaluated(&running_max, 5000, 1, &[(10, 30, 1)]) < 100);
+}
+
+fn recent_sum(bounds: [Option<i64>; 2]) -> Window {
+    window(vec![call("sum", frame(FrameUnits::Range, bounds, Default::default()))])
+}
+
+#[test]
+fn a_row_that_is_appended_does_not_read_the_frame_of_a_sum() {
+    let read = |window: Window| {
+        let (mut maintained, mut all) = (Maintained::default(), Vec::from_iter((0..5000).map(|it| (it, it % 7, 1))));
+        maintained.change(&window, &all, false);
+        all.push((5000, 1, 1));
+        assert_eq!(maintained.change(&window, &all[5000..], true), 1);
+        assert!(maintained.output == of_whole_partition(&window, &all));
+        maintained.arena_bytes
+    };
+    let whole_frame =
+        read(window(vec![call("max", frame(FrameUnits::Range, [Some(-4000), Some(0)], Default::default()))]));
+    for bounds in [[Some(-4000), Some(0)], [Some(-4000), Some(-2000)], [None, Some(-4000)]] {
+        assert!(read(recent_sum(bounds)) < whole_frame / 8, "{bounds:?}");
+    }
+}
+
+#[test]
+fn a_change_ends_with_its_frame_though_that_takes_several_stretches() {
+    let rows = evaluated(&recent_sum([Some(-5000), Some(0)]), 15_000, 1, &[(0, 0, -1)]);
+    assert!((10_000..10_100).contains(&rows), "{rows}");
 }
