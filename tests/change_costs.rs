@@ -43,6 +43,21 @@ fn a_row_that_fails_leaves_the_frames_of_a_sum_with_its_error() {
     assert_eq!(session.rows("TABLE v ORDER BY n"), session.rows(&format!("{query} ORDER BY n")));
 }
 
+#[test]
+fn a_frame_of_a_month_may_start_before_that_of_an_earlier_row() {
+    let server = Freshet::start();
+    let mut session = server.connect();
+    session.run(
+        "CREATE TABLE t AS SELECT n, timestamp '2026-02-20' + n * interval '5 hours' AS at FROM generate_series(1, 400) n;
+         CREATE MATERIALIZED VIEW v AS SELECT n, sum(n) OVER (ORDER BY at RANGE '1 month' PRECEDING) FROM t",
+    );
+    let by_definition = "SELECT n, (SELECT sum(n) FROM t WHERE at BETWEEN a.at - interval '1 month' AND a.at) FROM t a";
+    for change in ["DELETE FROM t WHERE n = 41", "UPDATE t SET n = -n WHERE n BETWEEN 38 AND 44 OR n % 37 = 0"] {
+        session.run(change);
+        assert_eq!(session.rows("TABLE v ORDER BY n"), session.rows(&format!("{by_definition} ORDER BY n")));
+    }
+}
+
 /// All the pairs of a key would be 1.8 billion.
 #[test]
 fn a_band_beside_an_equality_does_not_pair_all_the_rows_of_a_key() {
