@@ -47,6 +47,7 @@ mod shapes;
 mod shared;
 mod slt;
 mod sources;
+mod speculation;
 mod statement_history;
 mod subscribe;
 mod tutorial;

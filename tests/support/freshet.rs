@@ -39,7 +39,7 @@ impl Freshet {
     pub fn start_on(prepare: impl FnOnce(&Path), arguments: &[&str]) -> Self {
         let home = TempDir::new().unwrap();
         prepare(&home.path().join("data"));
-        let (process, [address, http_address]) = launch(home.path(), arguments);
+        let (process, [address, http_address]) = launch(home.path(), serve_command(home.path()).args(arguments));
         Self { process, address, http_address, home }
     }
 
@@ -110,7 +110,14 @@ impl Freshet {
 
     pub fn restart_with(&mut self, arguments: &[&str]) {
         self.kill();
-        (self.process, [self.address, self.http_address]) = launch(self.home.path(), arguments);
+        (self.process, [self.address, self.http_address]) = launch(self.home.path(), self.command().args(arguments));
+    }
+
+    /// The same, with more variables in its environment.
+    pub fn restart_in(&mut self, variables: &[(&str, &Path)]) {
+        self.kill();
+        let mut command = self.command();
+        (self.process, [self.address, self.http_address]) = launch(self.home.path(), command.envs(variables.to_vec()));
     }
 
     /// The processes of a cluster's replicas, once it has any.
@@ -143,14 +150,9 @@ fn serve_command(home: &Path) -> Command {
 }
 
 /// Starts a server, and learns its SQL and HTTP addresses from the line that says it is ready.
-fn launch(home: &Path, arguments: &[&str]) -> (Child, [SocketAddr; 2]) {
+fn launch(home: &Path, command: &mut Command) -> (Child, [SocketAddr; 2]) {
     let log = File::options().create(true).append(true).open(home.join("log")).unwrap();
-    let mut process = serve_command(home)
-        .args(arguments)
-        .stdout(Stdio::piped())
-        .stderr(log)
-        .spawn()
-        .expect("the server's binary runs");
+    let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().expect("the server's binary runs");
     let output = BufReader::new(process.stdout.take().unwrap());
     let (sender, addresses) = mpsc::channel();
     // Reads to the end, so that the server never blocks on a full pipe.

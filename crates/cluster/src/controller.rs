@@ -17,6 +17,7 @@ use crate::holds::{HoldId, Holds};
 use crate::replica::{Replica, Running};
 use crate::retention::Retention;
 use crate::saving::{Saving, restorable};
+use crate::speculation::Speculation;
 use crate::succession::Succession;
 
 /// The part of the store that the controller uses. None of it waits for I/O.
@@ -72,6 +73,7 @@ pub struct Controller {
     pub(crate) successions: HashMap<Id, Succession>,
     /// The view that each former successor, and each restarted dataflow, computes.
     pub(crate) inherited: HashMap<Id, Id>,
+    pub(crate) speculation: Option<Speculation>,
     pub(crate) actions: Actions,
 }
 
@@ -87,6 +89,7 @@ impl Controller {
             expiries: BTreeSet::new(),
             successions: HashMap::new(),
             inherited: HashMap::new(),
+            speculation: None,
             actions: Actions::default(),
         }
     }
@@ -198,13 +201,16 @@ impl Controller {
         if let Some(lost) = self.replicas.remove(&(cluster, replica)) {
             self.note_replica_lost(cluster, &lost);
         }
+        self.speculation.iter_mut().for_each(|speculation| speculation.forget((cluster, replica)));
         self.actions.hydration_changed = true;
     }
 
     /// Takes a write that the store has just applied, at a time that is not yet closed.
     pub fn written(&mut self, table: Id, time: Timestamp, runs: &[Run]) {
         self.graph.change(table, time);
-        self.feed(table, &Vec::from_iter(runs.iter().map(|run| run.at(time))));
+        if !self.is_speculating() {
+            self.feed(table, &Vec::from_iter(runs.iter().map(|run| run.at(time))));
+        }
     }
 
     /// No table is written at `time` or before from now on.
@@ -218,6 +224,11 @@ impl Controller {
     }
 
     pub fn report(&mut self, cluster: Id, replica: Id, report: Report, storage: &dyn Storage) {
+        let report = match &mut self.speculation {
+            Some(speculation) => speculation.hold((cluster, replica), report),
+            None => Some(report),
+        };
+        let Some(report) = report else { return };
         let dataflow = match report {
             Report::Progress { dataflow, .. } | Report::Failed { dataflow, .. } => dataflow,
             Report::Saved(saved) => return self.take_saved((cluster, replica), saved, storage),
@@ -297,7 +308,9 @@ impl Controller {
         new.collect::<Vec<_>>().into_iter().for_each(|cluster| self.skip_backlogs(cluster, storage));
         self.unrecorded_gaps.drain(..).for_each(|(view, times)| storage.add_gap(view, times));
         self.tidy_saving(storage);
-        for replica in self.replicas.values_mut().filter(|replica| !replica.waiting.is_empty()) {
+        // One that started now would have missed the writes that are not yet in the store.
+        let may_start = !self.is_speculating();
+        for replica in self.replicas.values_mut().filter(|replica| may_start && !replica.waiting.is_empty()) {
             start_dataflows(&mut self.graph, &self.successions, replica, storage);
         }
         for (cluster, id, upper) in self.graph.advance() {
@@ -309,7 +322,7 @@ impl Controller {
         std::mem::take(&mut self.actions)
     }
 
-    fn command(&mut self, cluster: Id, dataflow: Id, command: &Command) {
+    pub(crate) fn command(&mut self, cluster: Id, dataflow: Id, command: &Command) {
         for (_, replica) in self.replicas.range_mut(of_cluster(cluster)) {
             if replica.running.contains_key(&dataflow) {
                 replica.commands.push(command.clone());

@@ -4,10 +4,11 @@
 //! passed its last change is *settled*: its upper is the timeline's, and it does no work to keep up. The others have a
 //! *demand*, a time that they must be advanced past.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use freshet_protocol::Dataflow;
 use freshet_value::{Id, Timestamp};
 
@@ -361,15 +362,19 @@ impl Graph {
         let reachable = Vec::from_iter(candidates.into_iter().map(|id| (*id, self.input_upper(&self.collections[id]))));
         let mut advanced = Vec::new();
         for (id, upper) in reachable {
-            let flow = self.collections.get_mut(&id).and_then(|collection| collection.flow.as_mut());
-            let Some(flow) = flow.filter(|flow| flow.advanced < upper) else { continue };
-            flow.advanced = upper;
-            advanced.push((flow.cluster, id, upper));
-            if upper > flow.demand {
-                self.behind.remove(&id);
-            }
+            advanced.extend(self.note_advanced(id, upper).map(|cluster| (cluster, id, upper)));
         }
         advanced
+    }
+
+    /// Returns the dataflow's cluster, unless it had been advanced that far.
+    pub fn note_advanced(&mut self, id: Id, upper: Timestamp) -> Option<Id> {
+        let flow = self.collections.get_mut(&id)?.flow.as_mut().filter(|flow| flow.advanced < upper)?;
+        flow.advanced = upper;
+        if upper > flow.demand {
+            self.behind.remove(&id);
+        }
+        Some(flow.cluster)
     }
 
     pub fn count_changes(&mut self, id: Id, bytes: usize) {

@@ -19,6 +19,7 @@ mod retention;
 mod saving;
 mod size;
 mod skipping;
+mod speculation;
 mod succession;
 
 pub use cgroup::available_memory_bytes;

@@ -238,6 +238,7 @@ struct World {
     /// How often a view has skipped times.
     gaps: usize,
     restores: usize,
+    speculations: usize,
     ids: u64,
     dropped: Vec<Id>,
     delivered: BTreeMap<Id, History>,
@@ -259,6 +260,7 @@ impl World {
             replacement: None,
             gaps: 0,
             restores: 0,
+            speculations: 0,
             ids: 100,
             dropped: Vec::new(),
             delivered: BTreeMap::new(),
@@ -276,9 +278,42 @@ impl World {
 
     fn write(&mut self, table: Id) {
         let (time, rows) = (self.closed.next(), self.chance.i64(1..3));
+        self.record(table, time, rows);
+    }
+
+    fn record(&mut self, table: Id, time: Timestamp, rows: Diff) {
         self.written.entry(table).or_default().push((time, rows));
         self.store.append_derived(table, vec![run(time, rows)], time);
         self.controller.written(table, time, &[run(time, rows)]);
+    }
+
+    /// A commit whose sync takes a few events, and may fail.
+    fn write_speculating(&mut self, table: Id) {
+        self.close();
+        let (time, rows) = (self.closed.next(), self.chance.i64(1..3));
+        if !self.controller.speculate(time, [(table, run(time, rows))].iter()) {
+            return;
+        }
+        self.speculations += 1;
+        for _ in 0..self.chance.u32(..30) {
+            let replica = *self.chance.choice(self.replicas.keys()).unwrap();
+            match self.chance.u32(..30) {
+                0 => self.restart(replica),
+                1 => drop(self.controller.compact(self.closed, &self.store)),
+                _ => drop(self.exchange(replica)),
+            }
+            self.dispatch();
+            let is_unseen = |id: &Id| self.controller.upper(*id) <= time;
+            assert!(self.flows.keys().all(is_unseen), "a time was known before it was durable");
+        }
+        if self.chance.u32(..5) == 0 {
+            let lost = self.controller.refute();
+            let lost = Vec::from_iter(self.replicas.keys().copied().filter(|(_, replica)| lost.contains(replica)));
+            return lost.into_iter().for_each(|replica| self.restart(replica));
+        }
+        self.record(table, time, rows);
+        self.closed = time;
+        self.controller.confirm(&self.store);
     }
 
     fn close(&mut self) {
@@ -427,6 +462,7 @@ impl World {
             29..35 => self.advance_replacement(),
             35..38 => self.restart_view(),
             38..44 => drop(self.controller.save(self.closed, 0, &self.store)),
+            44..46 => self.write_speculating(table),
             _ => drop(self.exchange(replica)),
         }
         self.dispatch();
@@ -468,7 +504,7 @@ impl World {
 
 #[test]
 fn outputs_are_right_in_every_order_of_events_and_catch_up() {
-    let (mut replaced, mut gaps, mut restores) = (0, 0, 0);
+    let (mut replaced, mut gaps, mut restores, mut speculations) = (0, 0, 0, 0);
     for seed in 0..200 {
         let mut world = World::new(seed);
         for _ in 0..500 {
@@ -479,6 +515,7 @@ fn outputs_are_right_in_every_order_of_events_and_catch_up() {
             world.advance_replacement();
         }
         (replaced, gaps, restores) = (replaced + world.former.len(), gaps + world.gaps, restores + world.restores);
+        speculations += world.speculations;
         world.close();
         world.settle();
         world.check();
@@ -489,6 +526,7 @@ fn outputs_are_right_in_every_order_of_events_and_catch_up() {
     }
     assert!(replaced > 50, "only {replaced} views were replaced");
     assert!(restores > 50, "only {restores} dataflows were restored");
+    assert!(speculations > 50, "only {speculations} writes were sent during their sync");
     assert!(gaps > 50, "only {gaps} views skipped times");
 }
 

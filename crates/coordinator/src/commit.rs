@@ -8,11 +8,12 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use freshet_catalog::{Catalog, Draft, builtin};
+use freshet_cluster::Online;
 use freshet_store::{Commit, Logged, Run};
 use freshet_value::{Datum, Error, Id, Result, Timestamp, datetime};
 
 use crate::install::CatalogChange;
-use crate::{CommitRequest, Coordinator, Counters, Waiter, wall_clock};
+use crate::{Collections, CommitRequest, Coordinator, Counters, Waiter, wall_clock};
 
 /// A write moves frontiers, which the monitor need not hear of more often than this.
 const FRONTIER_NEWS_DELAY: Duration = Duration::from_secs(1);
@@ -117,12 +118,15 @@ impl Coordinator {
         if group.changes.iter().flatten().any(CatalogChange::redefines_views) {
             self.lock().journal_uppers(&self.store);
         }
-        let logged = (!group.commits.is_empty()).then(|| self.log(&group.commits)).transpose();
+        let logged = (!group.commits.is_empty()).then(|| self.log(&group)).transpose();
 
         let mut state = self.lock();
         state.backdating.settle();
         let Ok(Some(logged)) = logged else {
             state.timeline.abandon();
+            for replica in state.controller.refute() {
+                state.replicas.get_mut(&replica).and_then(|it| it.online.take()).inspect(Online::restart);
+            }
             self.dispatch(&mut state);
             let failure = logged.map(drop);
             return results.into_iter().map(|result| result.and(failure.clone())).collect();
@@ -139,17 +143,32 @@ impl Coordinator {
                 state.controller.written(id, time, &runs);
             }
         }
-        state.timeline.finish(group.closes);
+        let closes = group.closes || state.controller.is_speculating();
+        state.timeline.finish(closes);
+        state.controller.confirm(&Collections(&self.store));
         self.status_changed.ring_at(Instant::now() + FRONTIER_NEWS_DELAY);
         state.expect_history();
         self.dispatch(&mut state);
         results
     }
 
-    fn log(&self, commits: &[Commit]) -> Result<Logged> {
-        let logged = self.store.log(commits);
+    fn log(&self, group: &Group) -> Result<Logged> {
+        let logged = self.store.log_and(&group.commits, &|| self.speculate(group));
         self.counters.settle(logged.is_ok());
         logged
+    }
+
+    /// Has the dataflows work on a group during its sync, if they would start on it right afterwards.
+    fn speculate(&self, group: &Group) {
+        if group.closes {
+            return;
+        }
+        let (mut state, writes) = (self.lock(), group.commits.iter().flat_map(|commit| &commit.writes));
+        // A save waits for a moment without speculation, which a steady writer would otherwise never leave.
+        let is_timely = state.timeline.will_close(wall_clock()) && !state.is_saving_due(Instant::now());
+        if is_timely && state.controller.speculate(group.time, writes) {
+            self.dispatch(&mut state);
+        }
     }
 
     /// Adds the request to the group, if nothing before it stands in its way.

@@ -54,7 +54,10 @@ impl Pacer {
                 coordinator.upkeep.wake();
                 coordinator.dispatch(&mut state);
             }
-            if state.saving_due.take_if(|due| *due <= Instant::now()).is_some() {
+            let began = Instant::now();
+            let must_wait = |state: &mut State| state.is_saving_due(began) && state.controller.is_speculating();
+            coordinator.changed.wait_while(&mut state, must_wait);
+            if state.is_saving_due(began) {
                 let (now, (_, threshold_bytes)) = (wall_clock(), state.saving);
                 let again = state.controller.save(now, threshold_bytes, &Collections(&coordinator.store));
                 state.saving_due = again.map(|at| Instant::now() + Duration::from_millis(at.0 - now.0));
@@ -71,6 +74,10 @@ impl State {
         self.saving_due = self.saving_due.or_else(|| (!interval.is_zero()).then(|| Instant::now() + interval));
         let soon = Instant::now() + COMPACTION_DELAY;
         self.compaction_due = Some(self.compaction_due.map_or(soon, |due| due.min(soon)));
+    }
+
+    pub(crate) fn is_saving_due(&self, now: Instant) -> bool {
+        self.saving_due.is_some_and(|due| due <= now)
     }
 
     pub(crate) fn follow_saving_settings(&mut self, coordinator: &Coordinator) {

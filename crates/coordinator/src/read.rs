@@ -165,9 +165,11 @@ impl Coordinator {
                 }
                 let tables_alone = ids().all(|id| state.controller.is_table(id));
                 let needs_time = request.for_transaction || request.reads_clock || !tables_alone;
-                if needs_time
-                    && (request.for_transaction || ids().any(|id| state.controller.changed(id) > state.closed()))
-                {
+                let changed = ids().filter(|_| needs_time).map(|id| state.controller.changed(id)).max();
+                if !tables_alone && changed >= Some(state.timeline.latest()) {
+                    state.timeline.note_read_of_latest();
+                }
+                if request.for_transaction || changed > Some(state.closed()) {
                     self.close_latest(&mut state, waiter)?;
                 }
                 if !Arc::ptr_eq(&state.catalog, request.catalog) {

@@ -26,11 +26,13 @@ pub struct Timeline {
     /// The time of the commits that are on their way to the log.
     writing: Option<Timestamp>,
     close_after_writing: bool,
+    /// A read has needed the latest commit.
+    is_followed: bool,
 }
 
 impl Timeline {
     pub fn new(closed: Timestamp) -> Self {
-        Self { closed, open: None, writing: None, close_after_writing: false }
+        Self { closed, open: None, writing: None, close_after_writing: false, is_followed: false }
     }
 
     pub fn closed(&self) -> Timestamp {
@@ -53,9 +55,20 @@ impl Timeline {
         *self.writing.insert(shared.unwrap_or(now.max(self.closed.next())))
     }
 
+    pub fn note_read_of_latest(&mut self) {
+        self.is_followed = true;
+    }
+
+    /// Whether the group that is being written has its time to itself, and that is about to be closed in any case: by
+    /// the clock, or by a client that reads after each write.
+    pub fn will_close(&self, now: Timestamp) -> bool {
+        self.open.is_none() && self.writing.is_some_and(|time| time <= now || self.is_followed)
+    }
+
     /// The group is durable.
     pub fn finish(&mut self, close: bool) {
         let Some(time) = self.writing.take() else { return };
+        self.is_followed = false;
         if std::mem::take(&mut self.close_after_writing) || close {
             (self.closed, self.open) = (time, None);
         } else {

@@ -119,11 +119,16 @@ impl Store {
     ///
     /// On `Err` the group is not there, unless the error is 08007: then it may be at the next start.
     pub fn log(&self, commits: &[Commit]) -> Result<Logged> {
-        self.append(&mut self.writer.lock(), commits)
+        self.log_and(commits, &|| {})
+    }
+
+    /// The same, with work that may go on during the sync: see [`crate::Log::append_and`].
+    pub fn log_and(&self, commits: &[Commit], meanwhile: &dyn Fn()) -> Result<Logged> {
+        self.append(&mut self.writer.lock(), commits, meanwhile)
     }
 
     /// Writes one entry of the log, with what the journal has waiting.
-    fn append(&self, writer: &mut Result<Timestamp>, commits: &[Commit]) -> Result<Logged> {
+    fn append(&self, writer: &mut Result<Timestamp>, commits: &[Commit], meanwhile: &dyn Fn()) -> Result<Logged> {
         let last_time = commits.iter().try_fold(writer.clone()?, |previous, commit| {
             let backwards =
                 || Error::internal(format_args!("a commit at {} follows one at {}", commit.time.0, previous.0));
@@ -132,7 +137,7 @@ impl Store {
         let commits: Vec<Commit> = commits.iter().map(|commit| self.stamped(commit)).collect();
         let derived = mem::take(&mut self.shared.state.lock().journal.unlogged);
         let entry = postcard::to_stdvec(&(&commits, &derived)).map_err(Error::internal)?;
-        let appended = self.shared.log.append(&entry);
+        let appended = self.shared.log.append_and(&entry, meanwhile);
 
         let needed_through = match &appended {
             Ok(sequence) => Some(*sequence),
@@ -193,7 +198,7 @@ impl Store {
         let mut writer = self.writer.lock();
         let is_logged = self.shared.state.lock().journal.unlogged.is_empty();
         // The state has them already, so there is nothing to apply.
-        if is_logged { Ok(()) } else { self.append(&mut writer, &[]).map(drop) }
+        if is_logged { Ok(()) } else { self.append(&mut writer, &[], &|| {}).map(drop) }
     }
 
     /// From now on the blobs of these collections, and of no others, are kept apart by the age of their rows. To be

@@ -44,7 +44,7 @@ struct Tail {
 }
 
 impl Tail {
-    fn append(&mut self, files: &Files, frame: &Frame, fill_bytes: usize) -> Result<()> {
+    fn append(&mut self, files: &Files, frame: &Frame, fill_bytes: usize, before_sync: &dyn Fn()) -> Result<()> {
         let (start, end) = (self.used_bytes, self.used_bytes + frame.bytes());
         let (mut bytes, seal) = (frame.encode(start), Frame::seal(frame.sequence).encode(end));
         if end + seal.len() > self.filled_bytes {
@@ -55,6 +55,7 @@ impl Tail {
             files.sync_name(&self.path)?;
         }
         self.file.write(&bytes, start as u64).on_file("write file", &self.path)?;
+        before_sync();
         self.file.sync().on_file("sync file", &self.path)?;
         self.used_bytes = end;
         // The entry is durable without it.
@@ -157,6 +158,11 @@ impl Log for LocalLog {
     }
 
     fn append(&self, entry: &[u8]) -> Result<Sequence> {
+        self.append_and(entry, &|| {})
+    }
+
+    /// A full disk shows when the entry is written, so `meanwhile` comes between that and the sync.
+    fn append_and(&self, entry: &[u8], meanwhile: &dyn Fn()) -> Result<Sequence> {
         let segments = &mut *self.segments.lock();
         segments.spoiled.iter().try_for_each(|spoiled| spoiled.undo(self.files()))?;
         segments.spoiled = None;
@@ -165,7 +171,7 @@ impl Log for LocalLog {
         let mut tail = unfilled.map_or_else(|| self.new_tail(sequence), Ok)?;
         let is_first = tail.used_bytes == 0;
         let fill_bytes = ZERO_FILL_BYTES.min(self.segment_bytes);
-        if let Err(mut error) = tail.append(self.files(), &Frame { sequence, entry }, fill_bytes) {
+        if let Err(mut error) = tail.append(self.files(), &Frame { sequence, entry }, fill_bytes, meanwhile) {
             if tail.undo(self.files()).is_err() {
                 segments.spoiled = Some(tail);
                 error.code = SqlState::TRANSACTION_RESOLUTION_UNKNOWN;

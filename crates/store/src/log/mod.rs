@@ -48,6 +48,11 @@ pub trait Log: Send + Sync {
     /// unless the error is 08007: it is then gone once a later append has succeeded.
     fn append(&self, entry: &[u8]) -> Result<Sequence>;
 
+    /// The same. It may call `meanwhile`, once nothing but a fault of the hardware can make it fail.
+    fn append_and(&self, entry: &[u8], _meanwhile: &dyn Fn()) -> Result<Sequence> {
+        self.append(entry)
+    }
+
     /// Says that the entries up to and including `through` are of no more use, so their space may be freed.
     fn truncate(&self, through: Sequence) -> Result<()>;
 
