@@ -19,12 +19,26 @@ pub struct ColumnBuilder {
 
 impl ColumnBuilder {
     pub fn new(capacity: usize) -> Self {
-        let (numbers, nulls) = (Vec::with_capacity(capacity + 1), NullBufferBuilder::new(capacity));
-        Self { word: None, numbers, nulls, packed: None, packed_capacity: 0 }
+        Self::with_room(capacity, 0)
     }
 
-    #[inline]
+    /// For so many values, which take `packed_capacity` bytes unless they are words.
+    pub fn with_room(capacity: usize, packed_capacity: usize) -> Self {
+        let (numbers, nulls) = (Vec::with_capacity(capacity + 1), NullBufferBuilder::new(capacity));
+        Self { word: None, numbers, nulls, packed: None, packed_capacity }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, datum: Datum) {
+        match datum {
+            Datum::Int(value) => self.push_word(Word::Int, value),
+            Datum::Timestamp(micros) => self.push_word(Word::Timestamp, micros),
+            Datum::Text(text) => self.write(|out| row::push_text(out, text)),
+            _ => self.push_any(datum),
+        }
+    }
+
+    fn push_any(&mut self, datum: Datum) {
         match Word::of(datum) {
             Some((word, value)) => self.push_word(word, value),
             None if datum.is_null() => self.push_packed(row::ONE_NULL),
@@ -87,11 +101,8 @@ impl ColumnBuilder {
     #[cold]
     fn pack_words(&mut self) {
         self.count_present();
-        let (word, nulls, mut packed) = (
-            self.word.take(),
-            self.nulls.finish(),
-            Vec::with_capacity(self.packed_capacity + self.packed_capacity / 4),
-        );
+        let (word, nulls, mut packed) =
+            (self.word.take(), self.nulls.finish(), Vec::with_capacity(self.packed_capacity));
         for (row, number) in self.numbers.iter_mut().enumerate() {
             match word.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {
                 Some(word) => word.push(&mut packed, *number),
@@ -135,10 +146,10 @@ impl<'a> Unpacker<'a> {
 
     /// It is NULL in the rows that have ended.
     pub fn next_column(&mut self) -> Column {
-        let mut builder = ColumnBuilder::new(self.rests.len());
         // The first rows tell about how much room packed values will need.
         let sample = self.rests.iter().take(8).filter_map(|rest| row::split_first(rest)).map(|(datum, _)| datum.len());
-        builder.packed_capacity = sample.min().unwrap_or(0).min(1 << 10) * self.rests.len();
+        let packed_bytes = sample.min().unwrap_or(0).min(1 << 10) * self.rests.len();
+        let mut builder = ColumnBuilder::with_room(self.rests.len(), packed_bytes + packed_bytes / 4);
         for rest in &mut self.rests {
             if builder.word.is_some()
                 && let Some((word, value, after)) = Word::split(rest)

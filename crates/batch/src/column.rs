@@ -8,7 +8,7 @@ use arrow_buffer::NullBuffer;
 use freshet_value::{Datum, Order, Word, key, row};
 
 use crate::rows::append;
-use crate::{ABSENT, ColumnBuilder, Selection};
+use crate::{ABSENT, ColumnBuilder, Permutation, Selection};
 
 /// Each element is one packed datum, which may be NULL. The array itself has no nulls.
 pub type Packed = LargeBinaryArray;
@@ -154,6 +154,18 @@ impl Column {
         let mut builder = ColumnBuilder::new(parts.iter().map(|part| part.len()).sum());
         parts.iter().for_each(|part| builder.extend(part));
         builder.finish()
+    }
+
+    /// The values of the parts, taken as one column, in another order.
+    pub fn reorder(parts: &[&Self], order: &Permutation) -> Self {
+        let packed = parts.iter().map(|part| if let Self::Packed(values) = part { Some(values) } else { None });
+        match packed.collect::<Option<Vec<_>>>() {
+            Some(parts) => Self::Packed(order.scatter(&parts)),
+            None => match Self::concat(parts) {
+                Self::Packed(values) => Self::Packed(order.scatter(&[&values])),
+                whole => whole.select(&order.sources),
+            },
+        }
     }
 
     /// The same values as words, if they all are of one kind or NULL.

@@ -158,6 +158,9 @@ pub fn check_unique(
     // Without an end, a cursor would look for its next row through any number of deleted ones.
     let scan = (added.len() > FEW_KEYS).then(|| existing.read_at(blobs, time, &added.key_range()));
     let mut scan = scan.transpose()?.map(Groups::new).transpose()?;
+    if scan.as_ref().is_some_and(|scan| scan.ended) && added.adds_distinct_keys() {
+        return Ok(());
+    }
     let (mut groups, mut value) = (Groups::new(added.read_at(blobs, Timestamp::MAX, &KeyRange::all())?)?, Vec::new());
     while let Some(count) = groups.take_next(&mut value)? {
         let before = match &mut scan {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::Update;
 
 /// How much of a row a bound keeps. Rows may be huge, and bounds are held in memory.
-const ROW_PREFIX_BYTES: usize = 64;
+pub(crate) const ROW_PREFIX_BYTES: usize = 64;
 
 pub(crate) fn prefix(row: &[u8]) -> &[u8] {
     &row[..row.len().min(ROW_PREFIX_BYTES)]

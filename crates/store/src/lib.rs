@@ -20,6 +20,7 @@ mod bound;
 mod checkpoint;
 mod codec;
 mod collection;
+mod column_buffer;
 mod compare;
 mod cursor;
 mod cutoff;

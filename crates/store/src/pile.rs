@@ -16,6 +16,11 @@ use crate::saved::Marks;
 use crate::snapshot::total_bytes;
 use crate::{Run, merge};
 
+/// Runs that were only appended are merged just to keep them few: once the smaller ones add up to so many times one.
+const APPENDED_FACTOR: usize = 15;
+/// Below this, what each run costs a reader counts for more than copying it.
+const SMALLEST_APPENDED_BYTES: usize = 32 << 10;
+
 /// The positions of some runs of a pile, smallest run first.
 pub(crate) type Selected = Vec<usize>;
 
@@ -61,7 +66,15 @@ impl Pile {
 
     /// The runs that are due to be merged, into no more than `limit_bytes`, by the rule of size.
     pub(crate) fn due_by_size(&self, limit_bytes: usize, marks: &Marks) -> Selected {
-        let due_in = |stripe| by_size(self.stripe(stripe, marks), limit_bytes, |bytes| 2 * bytes);
+        let due_in = |stripe| {
+            let due = by_size(self.stripe(stripe, marks), limit_bytes, |bytes| 2 * bytes)?;
+            let largest = &self.idle[*due.last()?];
+            if largest.bytes() < SMALLEST_APPENDED_BYTES || !are_appended(due.iter().map(|at| &self.idle[*at])) {
+                return Some(due);
+            }
+            let factor = |bytes| if bytes < SMALLEST_APPENDED_BYTES { 2 } else { APPENDED_FACTOR };
+            by_size(self.stripe(stripe, marks), limit_bytes, |bytes| factor(bytes) * bytes)
+        };
         (0..marks.stripes()).find_map(due_in).unwrap_or_default()
     }
 
@@ -138,6 +151,14 @@ fn by_size<'a>(
     (due > 0).then(|| runs.take(due).map(|(position, _)| position).collect())
 }
 
+/// Whether they only add rows, and no key has to be sought in two of them. Merging them then gains a reader nothing.
+fn are_appended<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> bool {
+    let mut bounds = Vec::from_iter(runs.clone().map(Run::key_bounds).filter(|(_, last)| !last.is_empty()));
+    bounds.sort_unstable();
+    runs.into_iter().all(|run| run.retractions().count == 0)
+        && bounds.is_sorted_by(|earlier, later| earlier.1 < later.0)
+}
+
 fn is_mostly_garbage(runs: &[Run], since: Timestamp) -> bool {
     // A retraction takes a row of its own size with it.
     let garbage_bytes: usize = runs.iter().map(|run| 2 * retracted_bytes(run, since)).sum();
@@ -178,6 +199,26 @@ mod tests {
             assert!(pile.runs().count() <= 2 * 7);
         }
         assert!(rewritten <= 7 * count as usize);
+    }
+
+    #[test]
+    fn runs_that_were_only_appended_wait_for_a_wide_merge() {
+        let keyed = |keys: std::ops::Range<u32>| {
+            let mut updates = Updates::new();
+            keys.for_each(|key| updates.push(&key.to_be_bytes(), &[], Timestamp(1), 1));
+            Run::new(updates)
+        };
+        let first_due = |next: &dyn Fn(u32) -> Run| {
+            let mut pile = Pile::default();
+            (1..100).find(|number| {
+                pile.push(next(number * 1000));
+                !pile.due(Timestamp::MIN, &Marks::default()).is_empty()
+            })
+        };
+        assert_eq!(first_due(&|first| keyed(first..first + 1000)), Some(16));
+        assert_eq!(first_due(&|_| run(0..1000, 1, 1)), Some(16));
+        assert_eq!(first_due(&|_| keyed(0..1000)), Some(3));
+        assert_eq!(first_due(&|first| run(first..first + 1000, 1, if first == 2000 { -1 } else { 1 })), Some(3));
     }
 
     #[test]

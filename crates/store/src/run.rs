@@ -108,7 +108,7 @@ pub(crate) struct Summary {
 impl Summary {
     fn of(updates: &Updates) -> Self {
         let mut summary = Self::default();
-        updates.iter().for_each(|update| summary.add(update));
+        updates.iter().for_each(|update| summary.add(update, update.bytes()));
         summary
     }
 
@@ -131,10 +131,11 @@ impl Summary {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, update: Update) {
-        self.all.add(update);
+    pub(crate) fn add(&mut self, update: Update, bytes: usize) {
+        let own = Extent { count: 1, bytes, earliest: update.time, latest: update.time };
+        self.all.include(own);
         if update.diff < 0 {
-            self.retractions.add(update);
+            self.retractions.include(own);
         }
     }
 }
@@ -149,11 +150,6 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    #[inline]
-    fn add(&mut self, update: Update) {
-        self.include(Self { count: 1, bytes: update.bytes(), earliest: update.time, latest: update.time });
-    }
-
     #[inline]
     fn include(&mut self, other: Self) {
         if other.count > 0 {
@@ -253,6 +249,17 @@ impl Run {
 
     pub fn only_retracts(&self) -> bool {
         self.retractions().count == self.len()
+    }
+
+    /// Whether each update is known to add one row, under a key that no other has.
+    pub(crate) fn adds_distinct_keys(&self) -> bool {
+        match self.contents() {
+            Contents::Blob(blob) => blob.has_distinct_keys && self.alteration().is_none(),
+            Contents::Memory(updates) => {
+                let mut previous = &[][..];
+                updates.iter().all(|it| it.diff == 1 && std::mem::replace(&mut previous, it.key) != it.key)
+            }
+        }
     }
 
     /// Whether it is a blob of format 1, which a merge is to write again.

@@ -32,6 +32,9 @@ pub(crate) struct RunBlob {
     /// Whether it is of format 1, whose blocks are packed rows. It is stored as the variant of [`Contents`].
     #[serde(skip)]
     pub(crate) is_by_row: bool,
+    /// Its writer has seen that each update adds one row, under a key of its own.
+    #[serde(skip)]
+    pub(crate) has_distinct_keys: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -169,6 +172,7 @@ pub(crate) struct RunWriter {
     lease: Arc<Lease>,
     index: BlobIndex,
     summary: Summary,
+    pub(crate) has_distinct_keys: bool,
 }
 
 impl RunWriter {
@@ -177,7 +181,8 @@ impl RunWriter {
         let name = blobs.new_name();
         let mut upload = blobs.raw().put(&name)?;
         upload.expect(bytes as u64, blobs.limits().parallel_uploads);
-        Ok(Self { upload, lease: blobs.lease(&name), name, index: BlobIndex::default(), summary: Summary::default() })
+        let (index, summary) = Default::default();
+        Ok(Self { upload, lease: blobs.lease(&name), name, index, summary, has_distinct_keys: false })
     }
 
     /// Writes a whole run, of updates in any order.
@@ -223,6 +228,7 @@ impl RunWriter {
             first_key,
             last_key,
             is_by_row: false,
+            has_distinct_keys: self.has_distinct_keys,
         };
         Ok(Some(Run::from_parts(self.summary, Contents::Blob(blob), Some(self.lease))))
     }

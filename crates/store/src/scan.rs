@@ -39,6 +39,8 @@ pub struct BlockColumns {
 pub struct Scan {
     blobs: BlobStore,
     part: Part,
+    /// With nothing to cancel, a row may be in any part. Each block then goes whole to the part in which it starts.
+    takes_whole_blocks: bool,
     /// Runs whose blocks are yet to be given.
     unread: Vec<Run>,
     reading: Option<Reading>,
@@ -76,9 +78,10 @@ impl Snapshot {
         self.split(blobs, self.bytes().div_ceil(PART_BYTES * readers).max(1) * readers)
     }
 
-    /// The contents at `time` within `part`. `time` must not be before the since.
+    /// The contents at `time` of one of the [`Self::scan_parts`], which together give each row once. `time` must not be
+    /// before the since.
     pub fn scan(&self, blobs: &BlobStore, time: Timestamp, part: &Part) -> Result<Scan> {
-        let (mut unread, mut others) = (Vec::new(), Vec::new());
+        let (mut unread, mut others, takes_whole_blocks) = (Vec::new(), Vec::new(), !self.has_retractions());
         for run in Times::at(time).relevant(&self.runs, part) {
             if only_adds(run, blobs, time)? { unread.push(run.clone()) } else { others.push(run.clone()) }
         }
@@ -101,7 +104,8 @@ impl Snapshot {
         unread.sort_by(|one, other| other.key_bounds().cmp(&one.key_bounds()));
         let owed = retracted.iter().map(|update| update.diff.wrapping_neg()).collect();
         let merged = Some(open(&others)?);
-        Ok(Scan { blobs: blobs.clone(), part: part.clone(), unread, reading: None, retracted, owed, merged })
+        let (blobs, part) = (blobs.clone(), part.clone());
+        Ok(Scan { blobs, part, takes_whole_blocks, unread, reading: None, retracted, owed, merged })
     }
 }
 
@@ -129,6 +133,7 @@ impl Scan {
             let Some(run) = self.unread.pop() else { return self.next_rows() };
             let Contents::Blob(blob) = run.contents() else { continue };
             let mut pages = blob.pages(&self.blobs)?;
+            let position = if self.takes_whole_blocks { block_position } else { position };
             let (next, end) =
                 (position(&mut pages, Some(&self.part.start))?, position(&mut pages, self.part.end.as_ref())?);
             self.reading = Some(Reading { run, pages, next, end, retraction: 0 });
@@ -245,6 +250,11 @@ fn position(pages: &mut Pages, bound: Option<&Bound>) -> Result<Position> {
         return Ok((block, 0));
     }
     Ok((block, rows.start + pages.read(page, Access::Lookup)?.search(0, &bound.key, &bound.row)))
+}
+
+/// Where the first block is that does not start below `bound`. Without one, the end.
+fn block_position(pages: &mut Pages, bound: Option<&Bound>) -> Result<Position> {
+    Ok((pages.index.blocks.partition_point(|block| bound.is_none_or(|bound| block.first < *bound)), 0))
 }
 
 impl BlockColumns {

@@ -111,6 +111,13 @@ impl Snapshot {
         Self { runs: self.runs.iter().filter(|run| *run.times().end() > time).cloned().collect() }
     }
 
+    /// Whether each update is known, without reading a blob, to add one row under a key that no other has.
+    pub fn adds_distinct_keys(&self) -> bool {
+        let mut bounds = Vec::from_iter(self.runs.iter().map(Run::key_bounds));
+        bounds.sort_unstable();
+        bounds.is_sorted_by(|earlier, later| earlier.1 < later.0) && self.runs.iter().all(Run::adds_distinct_keys)
+    }
+
     pub fn has_retractions(&self) -> bool {
         self.runs.iter().any(|run| run.retractions().count > 0)
     }

@@ -16,6 +16,7 @@ use crate::{Aging, Blob, Commit, Limits, Mark, Readable, Run, SavedState, Sequen
 
 /// A collection that has so many blobs is merged even in the middle of a load.
 const MOST_UNMERGED_BLOBS: usize = 32;
+const PLACES: [Place; 2] = [Place::Memory, Place::Blobs];
 
 /// Runs of one collection, claimed to be replaced by fewer. To be ended by [`State::replace`].
 pub(crate) struct Claim {
@@ -140,9 +141,10 @@ impl State {
 
     fn append(&mut self, id: Id, runs: &[Run]) {
         let limit_bytes = self.limits.foreground_merge_bytes;
-        self.edit(Key::Present(id), |collection| collection.append(runs, limit_bytes));
+        let places = if runs.iter().any(Run::is_blob) { &PLACES[..] } else { &[Place::Memory] };
+        self.edit_in(places, Key::Present(id), |collection| collection.append(runs, limit_bytes));
         if self.collections.contains_key(&Key::History(id)) {
-            self.edit(Key::History(id), |collection| collection.append(runs, limit_bytes));
+            self.edit_in(places, Key::History(id), |collection| collection.append(runs, limit_bytes));
         }
         self.note_change(0);
     }
@@ -312,11 +314,16 @@ impl State {
 
     /// Changes a collection, keeping the account of memory and of due merges.
     fn edit(&mut self, key: Key, change: impl FnOnce(&mut Collection)) {
+        self.edit_in(&PLACES, key, change);
+    }
+
+    /// The same, for a change that can make a merge due only in those places.
+    fn edit_in(&mut self, places: &[Place], key: Key, change: impl FnOnce(&mut Collection)) {
         let collection = self.collections.entry(key).or_default();
         self.memory_bytes -= collection.pile(Place::Memory).bytes();
         change(collection);
         self.memory_bytes += collection.pile(Place::Memory).bytes();
-        for place in [Place::Memory, Place::Blobs] {
+        for &place in places {
             if !collection.due(place, self.aging.get(&key.id())).is_empty() && self.due[place as usize].insert(key) {
                 self.needs_waking[place as usize] = true;
             }

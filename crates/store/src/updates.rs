@@ -26,6 +26,9 @@ impl Update<'_> {
     }
 }
 
+/// How much of a key or a row its rank looks at.
+pub(crate) const RANKED_BYTES: usize = size_of::<u128>();
+
 #[inline]
 pub(crate) fn rank(key: &[u8], row: &[u8]) -> u128 {
     let (has_key, bytes) = if key.is_empty() { (0, row) } else { (1 << 127, key) };
@@ -69,11 +72,19 @@ impl Updates {
         Self::default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: &[u8], row: &[u8], time: Timestamp, diff: Diff) {
-        self.data.extend_from_slice(key);
+        self.push_with(key, time, diff, |data| data.extend_from_slice(row));
+    }
+
+    /// Adds an update whose row is what `write` appends.
+    #[inline(always)]
+    pub(crate) fn push_with(&mut self, key: &[u8], time: Timestamp, diff: Diff, write: impl FnOnce(&mut Vec<u8>)) {
+        if !key.is_empty() {
+            self.data.extend_from_slice(key);
+        }
         let key_end = self.data.len();
-        self.data.extend_from_slice(row);
+        write(&mut self.data);
         self.entries.push(Entry { key_end, row_end: self.data.len(), time, diff });
     }
 
@@ -127,6 +138,11 @@ impl Updates {
         self.data.len() + self.len() * size_of::<Entry>()
     }
 
+    /// Whether any key or row is not empty.
+    pub(crate) fn has_bytes(&self) -> bool {
+        !self.data.is_empty()
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
         self.data.clear();
@@ -146,25 +162,32 @@ impl Updates {
 
     /// What [`Self::consolidate`] would leave, without copying it.
     pub(crate) fn consolidated(&self) -> impl Iterator<Item = Update<'_>> {
+        self.consolidated_positions().map(|(index, diff)| Update { diff, ..self.get(index) })
+    }
+
+    /// The same, as the position of each update and its sum.
+    pub(crate) fn consolidated_positions(&self) -> impl Iterator<Item = (usize, Diff)> {
         let mut sorted = self.sorted_slots().into_iter().peekable();
         std::iter::from_fn(move || {
             loop {
                 let slot = sorted.next()?;
-                let mut update = self.get(slot.index());
-                let identity = self.identity(slot.index());
-                let is_same = |next: &Slot| next.rank() == slot.rank() && self.identity(next.index()) == identity;
+                let mut diff = self.entries[slot.index()].diff;
+                let is_same = |next: &Slot| {
+                    next.rank() == slot.rank() && self.identity(next.index()) == self.identity(slot.index())
+                };
                 while let Some(same) = sorted.next_if(is_same) {
-                    update.diff = update.diff.wrapping_add(self.entries[same.index()].diff);
+                    diff = diff.wrapping_add(self.entries[same.index()].diff);
                 }
-                if update.diff != 0 {
-                    return Some(update);
+                if diff != 0 {
+                    return Some((slot.index(), diff));
                 }
             }
         })
     }
 
     fn sorted_slots(&self) -> Vec<Slot> {
-        let mut slots: Vec<Slot> = self.iter().enumerate().map(|(index, update)| Slot::new(update, index)).collect();
+        let mut slots: Vec<Slot> =
+            self.iter().enumerate().map(|(index, update)| Slot::new(update.rank(), index)).collect();
         // Unlike the unstable sort, this one only merges what comes as a few sorted stretches.
         slots.sort();
         for tied in slots.chunk_by_mut(|left, right| left.rank() == right.rank()) {
@@ -207,21 +230,21 @@ impl Updates {
 
 /// An update's rank with its index in the low bits, so that most of a sort compares and moves plain integers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Slot(u128);
+pub(crate) struct Slot(u128);
 
 impl Slot {
     const INDEX_BITS: u32 = 39;
     const INDEX_MASK: u128 = (1 << Self::INDEX_BITS) - 1;
 
-    fn new(update: Update, index: usize) -> Self {
-        Self(update.rank() & !Self::INDEX_MASK | index as u128)
+    pub(crate) fn new(rank: u128, index: usize) -> Self {
+        Self(rank & !Self::INDEX_MASK | index as u128)
     }
 
-    fn rank(self) -> u128 {
+    pub(crate) fn rank(self) -> u128 {
         self.0 >> Self::INDEX_BITS
     }
 
-    fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         (self.0 & Self::INDEX_MASK) as usize
     }
 }

@@ -16,10 +16,12 @@ const UNBOUNDED: [u8; 2] = [8, 16];
 const NULL_LENGTH: i32 = -1;
 
 /// Reads a value of type `ty` from the whole of `bytes`, and applies the type's modifier as an assignment would.
+#[inline(always)]
 pub fn decode<'a>(bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<Datum<'a>> {
     let as_text = |bytes| text::parse(text::from_utf8(bytes)?, ty, &TimeZone::UTC, arena);
     Ok(match ty {
-        Type::Unknown | Type::Text | Type::Name | Type::Varchar(_) | Type::Char(_) | Type::Json => as_text(bytes)?,
+        Type::Unknown | Type::Text => Datum::Text(text::from_utf8(bytes)?),
+        Type::Name | Type::Varchar(_) | Type::Char(_) | Type::Json => as_text(bytes)?,
         Type::Defined(_) if let Some(fields) = ty.fields() => Datum::Record(decode_record(bytes, fields, arena)?),
         Type::Citext | Type::Defined(_) | Type::List(_) | Type::Map(_) => as_text(bytes)?,
         Type::Uint2 => Datum::Int(u16::from_be_bytes(exactly(bytes)?).into()),

@@ -128,8 +128,9 @@ pub fn push(row: &mut Vec<u8>, datum: Datum) {
     }
 }
 
+/// As [`push`], for text.
 #[inline(always)]
-pub(crate) fn push_text(row: &mut Vec<u8>, text: &str) {
+pub fn push_text(row: &mut Vec<u8>, text: &str) {
     match text.len() {
         length @ ..64 => push_tagged(row, SHORT_TEXT + length as u8, text.as_bytes()),
         _ => push_sized(row, TEXT, text.as_bytes()),
@@ -171,6 +172,7 @@ fn push_int(row: &mut Vec<u8>, first_tag: u8, value: i64) {
     row.truncate(row.len() - usize::from(spare_bytes));
 }
 
+#[inline]
 fn push_sized(row: &mut Vec<u8>, tag: u8, payload: &[u8]) {
     push_length(row, tag, payload.len());
     row.extend_from_slice(payload);
@@ -182,6 +184,7 @@ fn push_rare(row: &mut Vec<u8>, kind: u8, head: &[u8], tail: &[u8]) {
     row.extend_from_slice(tail);
 }
 
+#[inline]
 fn push_length(row: &mut Vec<u8>, tag: u8, length: usize) {
     match u8::try_from(length) {
         Ok(length) => row.extend_from_slice(&[tag, length]),

@@ -1,6 +1,6 @@
 //! COPY data, in pieces of any size, to rows of values.
 
-use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, binary, text};
+use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, Type, binary, text};
 
 use super::fields::{Field, Fields};
 use super::lines::LineFinder;
@@ -219,8 +219,7 @@ impl Reader {
         let datums = self.arena.alloc_slice_fill_copy(self.columns.len(), Datum::Null);
         for ((datum, field), column) in datums.iter_mut().zip(fields).zip(&self.columns) {
             if let Some(bytes) = *field {
-                *datum = binary::decode(bytes, &column.ty, &self.arena)
-                    .map_err(|error| self.locate(error, Some(column), None))?;
+                decode_into(datum, bytes, &column.ty, &self.arena).map_err(|it| self.locate(it, Some(column), None))?;
             }
         }
         row(datums)?;
@@ -240,6 +239,21 @@ impl Reader {
         });
         error.with_context(format!("COPY {}, line {}{column}{}", self.table, self.line, content.unwrap_or_default()))
     }
+}
+
+/// Where the type is a constant, the value is made in its place. Copying one that has just been made stalls for longer
+/// than it takes to decode it.
+#[inline(always)]
+fn decode_into<'a>(datum: &mut Datum<'a>, bytes: &'a [u8], ty: &Type, arena: &'a Arena) -> Result<()> {
+    match ty {
+        Type::Int4 => *datum = binary::decode(bytes, &Type::Int4, arena)?,
+        Type::Int8 => *datum = binary::decode(bytes, &Type::Int8, arena)?,
+        Type::Float8 => *datum = binary::decode(bytes, &Type::Float8, arena)?,
+        Type::Text => *datum = binary::decode(bytes, &Type::Text, arena)?,
+        Type::Timestamp | Type::TimestampTz => *datum = binary::decode(bytes, &Type::Timestamp, arena)?,
+        _ => *datum = binary::decode(bytes, ty, arena)?,
+    }
+    Ok(())
 }
 
 /// Letter case, and spaces around a name, do not count.

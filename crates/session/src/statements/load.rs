@@ -33,6 +33,7 @@ pub fn copy_from(
         "COPY FROM",
     )?;
     writer.touched = Touched::new(&session.transaction, &table.entry, true, &[])?;
+    writer.forgo_locks();
     let mut given = listed_columns(&table.entry, listed)?;
     if let Some((name, _)) = listed.iter().zip(&given).find(|(_, column)| table.is_generated(**column)) {
         let message = format!("column \"{}\" is a generated column, which COPY cannot fill", name.text);

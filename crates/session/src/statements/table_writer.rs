@@ -46,7 +46,6 @@ pub struct TableWriter {
     /// Of the rows so far, unless they are too many. A change that cancels out needs its lock all the same.
     locks: Option<Vec<RowLock>>,
     key: Vec<u8>,
-    packed: Vec<u8>,
 }
 
 impl TableWriter {
@@ -63,7 +62,6 @@ impl TableWriter {
             touched: Touched::default(),
             replaced: None,
             key: Vec::new(),
-            packed: Vec::new(),
         }
     }
 
@@ -96,6 +94,11 @@ impl TableWriter {
         }
     }
 
+    /// For a statement that will [`Self::stage`] its rows, and lock none.
+    pub fn forgo_locks(&mut self) {
+        self.locks = None;
+    }
+
     /// Leaves out the collections that fail `test`.
     pub fn only(mut self, test: impl Fn(Id) -> bool) -> Self {
         self.outputs.retain(|(id, ..)| test(*id));
@@ -111,7 +114,7 @@ impl TableWriter {
     pub fn change(&mut self, old: Option<&[Datum]>, new: Option<&[Datum]>, count: Diff) -> Result<()> {
         if let Some(old) = old {
             self.push(old, -count)?;
-            self.replaced.as_mut().map_or(Ok(()), |replaced| replaced.push(&[], &self.packed, count))?;
+            self.replaced.as_mut().map_or(Ok(()), |replaced| replaced.push_values(&[], old, count))?;
         }
         new.map_or(Ok(()), |new| self.push(new, count))?;
         self.touched.note(old, new)
@@ -119,15 +122,15 @@ impl TableWriter {
 
     /// Adds or removes copies of a row. One that is added has passed [`TableRows::check`].
     pub fn push(&mut self, datums: &[Datum], diff: Diff) -> Result<()> {
-        self.packed.clear();
-        datums.iter().for_each(|datum| row::push(&mut self.packed, *datum));
         self.locks.take_if(|locks| locks.len() > MAX_LOCKS_OF_STATEMENT);
         for (id, key, sorter) in &mut self.outputs {
             self.key.clear();
             if key.as_ref().map_or(Ok(true), |key| encode_key(key, datums, &mut self.key))? {
-                sorter.push(&self.key, &self.packed, diff)?;
+                sorter.push_values(&self.key, datums, diff)?;
                 if let Some(locks) = &mut self.locks {
-                    locks.extend(RowLock::of_change(*id, &self.key, &self.packed, diff));
+                    let packed =
+                        if self.key.is_empty() && diff < 0 { row::pack(datums.iter().copied()) } else { Vec::new() };
+                    locks.extend(RowLock::of_change(*id, &self.key, &packed, diff));
                 }
             }
         }

@@ -1,9 +1,12 @@
 //! From updates in order to blocks.
 
-use freshet_batch::{BATCH_ROWS, Column, ColumnBuilder, KeySet, Packed, Unpacker};
+use std::io::Cursor;
+
+use freshet_batch::{BATCH_ROWS, Column, ColumnBuilder, KeySet, Packed};
 use freshet_value::{Datum, Order, Result, Timestamp, row};
 use zstd::bulk::Compressor;
 
+use super::unpacked::{Unpacked, columns_of};
 use super::{Block, Chunk, Key, Layout, Numbers, Piece, Segment, bits};
 use crate::bound::Bound;
 use crate::run::Summary;
@@ -24,59 +27,84 @@ pub(crate) struct EncodedBlock {
     pub(crate) pages: Updates,
 }
 
+/// Cuts updates with packed rows into blocks.
 pub(crate) struct BlockBuilder {
-    limits: Limits,
     updates: Updates,
-    summary: Summary,
-    pages: Updates,
-    /// The size of the pages that have ended, and the latest time in the next.
-    paged_bytes: usize,
-    latest: Timestamp,
-    compressor: Option<Compressor<'static>>,
+    encoder: BlockEncoder,
 }
 
 impl BlockBuilder {
     /// It will be given about so many `bytes` of updates.
     pub(crate) fn new(limits: Limits, bytes: usize) -> Self {
         let bytes = bytes.min(limits.block_bytes);
-        let (updates, (summary, pages)) =
-            (Updates::with_capacity(BATCH_ROWS.min(bytes / 32), bytes), Default::default());
-        Self { limits, updates, summary, pages, paged_bytes: 0, latest: Timestamp::MIN, compressor: None }
+        Self { updates: Updates::with_capacity(BATCH_ROWS.min(bytes / 32), bytes), encoder: BlockEncoder::new(limits) }
     }
 
     /// `update` must sort after all before it. Returns the block, if that has filled it.
     #[inline]
     pub(crate) fn push(&mut self, update: Update) -> Result<Option<EncodedBlock>> {
         self.updates.push(update.key, update.row, update.time, update.diff);
-        self.summary.add(update);
-        self.latest = self.latest.max(update.time);
-        if self.updates.bytes() - self.paged_bytes >= self.limits.page_bytes {
-            self.end_page();
-        }
-        let is_full = self.updates.len() == BATCH_ROWS || self.updates.bytes() >= self.limits.block_bytes;
+        let is_full = self.updates.len() == BATCH_ROWS || self.updates.bytes() >= self.encoder.limits.block_bytes;
         if is_full { self.finish() } else { Ok(None) }
-    }
-
-    fn end_page(&mut self) {
-        if let Some(last) = self.updates.iter().next_back().filter(|_| self.updates.bytes() > self.paged_bytes) {
-            let Bound { key, row } = Bound::near(last);
-            self.pages.push(&key, &row, self.latest, self.updates.len() as i64);
-            (self.paged_bytes, self.latest) = (self.updates.bytes(), Timestamp::MIN);
-        }
     }
 
     /// The block so far, unless it is empty. The next update begins another.
     pub(crate) fn finish(&mut self) -> Result<Option<EncodedBlock>> {
-        self.end_page();
-        let Some(first) = self.updates.iter().next().map(Bound::near) else { return Ok(None) };
+        let Self { updates, encoder } = self;
+        if updates.is_empty() {
+            return Ok(None);
+        }
+        let (sizes, bound) = (updates.iter().map(|update| update.bytes()), |row| Bound::near(updates.get(row)));
+        let block = encoder.block(updates, columns_of(updates).as_deref(), sizes, bound)?;
+        updates.clear();
+        Ok(Some(block))
+    }
+}
+
+/// Keeps its compressor from one block to the next.
+pub(crate) struct BlockEncoder {
+    limits: Limits,
+    compressor: Option<Compressor<'static>>,
+    /// The size of the last block.
+    bytes: usize,
+}
+
+impl BlockEncoder {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self { limits, compressor: None, bytes: 0 }
+    }
+
+    /// The updates must be in order.
+    pub(crate) fn encode(&mut self, updates: &Unpacked) -> Result<EncodedBlock> {
+        self.block(&updates.heads, Some(&updates.columns), updates.sizes.iter().copied(), |row| updates.bound(row))
+    }
+
+    /// The rows of `updates` are looked at only if there are no `columns`.
+    fn block(
+        &mut self,
+        updates: &Updates,
+        columns: Option<&[Column]>,
+        sizes: impl Iterator<Item = usize>,
+        bound: impl Fn(usize) -> Bound,
+    ) -> Result<EncodedBlock> {
+        let (mut summary, mut pages) = (Summary::default(), Updates::new());
+        let (mut page_bytes, mut latest) = (0, Timestamp::MIN);
+        for (row, (update, bytes)) in updates.iter().zip(sizes).enumerate() {
+            summary.add(update, bytes);
+            (page_bytes, latest) = (page_bytes + bytes, latest.max(update.time));
+            if page_bytes >= self.limits.page_bytes || row + 1 == updates.len() {
+                let last = bound(row);
+                pages.push(&last.key, &last.row, latest, row as i64 + 1);
+                (page_bytes, latest) = (0, Timestamp::MIN);
+            }
+        }
         let compressor = self.compressor.take().map_or_else(|| Compressor::new(COMPRESSION_LEVEL), Ok)?;
-        let mut encoder = Encoder { bytes: Vec::new(), compressor, piece_bytes: self.limits.page_bytes };
-        let layout = Some(encoder.layout(&self.updates)?);
-        let (summary, pages) = (std::mem::take(&mut self.summary), std::mem::take(&mut self.pages));
-        (self.paged_bytes, self.compressor) = (0, Some(encoder.compressor));
-        self.updates.clear();
-        let block = Block { bytes: 0..0, pages: 0..0, first, summary, layout };
-        Ok(Some(EncodedBlock { bytes: encoder.bytes, block, pages }))
+        let bytes = Vec::with_capacity(self.bytes + self.bytes / 8);
+        let mut encoder = Encoder { bytes, compressor, piece_bytes: self.limits.page_bytes };
+        let layout = Some(encoder.layout(updates, columns)?);
+        (self.compressor, self.bytes) = (Some(encoder.compressor), encoder.bytes.len());
+        let block = Block { bytes: 0..0, pages: 0..0, first: bound(0), summary, layout };
+        Ok(EncodedBlock { bytes: encoder.bytes, block, pages })
     }
 }
 
@@ -90,14 +118,6 @@ fn as_bytea<'a>(strings: impl ExactSizeIterator<Item = &'a [u8]>) -> Column {
     let mut builder = ColumnBuilder::new(strings.len());
     strings.for_each(|string| builder.push(Datum::Bytes(string)));
     builder.finish()
-}
-
-/// Nothing unless all the rows have the same columns.
-fn columns_of(updates: &Updates) -> Option<Vec<Column>> {
-    let rests = std::iter::successors(Some(updates.get(0).row), |rest| Some(row::split_first(rest)?.1));
-    let mut unpacker = Unpacker::new(updates.iter().map(|update| update.row));
-    let columns = rests.skip(1).map(|_| unpacker.next_column()).collect();
-    (unpacker.is_exact() && !updates.iter().any(|update| row::is_error(update.row))).then_some(columns)
 }
 
 /// Appends the key of a value and returns true, unless it is not a datum: the store takes any bytes for a row.
@@ -137,18 +157,18 @@ fn key_columns(updates: &Updates, columns: &[Column]) -> Option<Vec<usize>> {
 }
 
 impl Encoder {
-    fn layout(&mut self, updates: &Updates) -> Result<Layout> {
-        let columns = columns_of(updates);
-        let key = match key_columns(updates, columns.as_deref().unwrap_or_default()) {
+    fn layout(&mut self, updates: &Updates, columns: Option<&[Column]>) -> Result<Layout> {
+        let key = match key_columns(updates, columns.unwrap_or_default()) {
             Some(places) => Key::OfColumns(places),
             None => Key::Stored(self.chunk(&as_bytea(updates.iter().map(|update| update.key)))?),
         };
-        let is_ragged = columns.is_none();
-        let columns = columns.unwrap_or_else(|| vec![as_bytea(updates.iter().map(|update| update.row))]);
         Ok(Layout {
             key,
-            is_ragged,
-            columns: columns.iter().map(|column| self.chunk(column)).collect::<Result<_>>()?,
+            is_ragged: columns.is_none(),
+            columns: match columns {
+                Some(columns) => columns.iter().map(|column| self.chunk(column)).collect::<Result<_>>()?,
+                None => vec![self.chunk(&as_bytea(updates.iter().map(|update| update.row)))?],
+            },
             times: self.numbers(&Vec::from_iter(updates.iter().map(|update| update.time.0.cast_signed()))),
             diffs: self.numbers(&Vec::from_iter(updates.iter().map(|update| update.diff))),
         })
@@ -192,11 +212,14 @@ impl Encoder {
             let full = offsets.partition_point(|offset| ((offset - offsets[start]).max(0) as usize) < self.piece_bytes);
             let end = full.clamp(start + 1, offsets.len() - 1);
             let plain = &values.value_data()[offsets[start] as usize..offsets[end] as usize];
-            let compressed =
-                (plain.len() >= SMALLEST_COMPRESSED_BYTES).then(|| self.compressor.compress(plain)).transpose()?;
-            let compressed = compressed.filter(|compressed| compressed.len() < plain.len());
-            let segment = self.segment(|out| out.extend_from_slice(compressed.as_deref().unwrap_or(plain)));
-            pieces.push(Piece { end, expanded_bytes: compressed.map(|_| plain.len()), segment });
+            let segment_start = self.bytes.len();
+            let is_compressed = plain.len() >= SMALLEST_COMPRESSED_BYTES && self.compress(plain)? < plain.len();
+            if !is_compressed {
+                self.bytes.truncate(segment_start);
+                self.bytes.extend_from_slice(plain);
+            }
+            let segment = self.end_segment(segment_start);
+            pieces.push(Piece { end, expanded_bytes: is_compressed.then_some(plain.len()), segment });
             start = end;
         }
         Ok(pieces)
@@ -206,14 +229,24 @@ impl Encoder {
         let (least, greatest) = values.iter().fold((i64::MAX, i64::MIN), |(a, b), it| (a.min(*it), b.max(*it)));
         let segment = match bits::width(greatest.abs_diff(least)) {
             0 => 0..0,
-            width => self.segment(|out| bits::pack(values.iter().map(|it| it.wrapping_sub(least) as u64), width, out)),
+            width => {
+                let start = self.bytes.len();
+                bits::pack(values.iter().map(|it| it.wrapping_sub(least) as u64), width, &mut self.bytes);
+                self.end_segment(start)
+            }
         };
         Numbers { least, greatest, segment }
     }
 
-    fn segment(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Segment {
-        let start = self.bytes.len();
-        write(&mut self.bytes);
+    /// Appends `plain`, compressed, and returns the size of that.
+    fn compress(&mut self, plain: &[u8]) -> Result<usize> {
+        self.bytes.reserve(zstd::zstd_safe::compress_bound(plain.len()));
+        let mut end = Cursor::new(&mut self.bytes);
+        end.set_position(end.get_ref().len() as u64);
+        Ok(self.compressor.compress_to_buffer(plain, &mut end)?)
+    }
+
+    fn end_segment(&mut self, start: usize) -> Segment {
         let checksum = crc32fast::hash(&self.bytes[start..]);
         self.bytes.extend_from_slice(&checksum.to_le_bytes());
         start as u64..self.bytes.len() as u64

@@ -6,6 +6,7 @@
 mod bits;
 mod decode;
 mod encode;
+mod unpacked;
 
 use std::ops::Range;
 
@@ -13,7 +14,8 @@ use freshet_value::{Timestamp, Word};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::decode::OpenBlock;
-pub(crate) use self::encode::{BlockBuilder, EncodedBlock};
+pub(crate) use self::encode::{BlockBuilder, BlockEncoder, EncodedBlock};
+pub(crate) use self::unpacked::Unpacked;
 use crate::bound::Bound;
 use crate::run::Summary;
 

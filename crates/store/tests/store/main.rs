@@ -10,3 +10,4 @@ mod fixture;
 mod garbage;
 mod model;
 mod reading;
+mod values;
