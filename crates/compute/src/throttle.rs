@@ -38,7 +38,7 @@ pub struct Usage<'a> {
     is_long: Cell<bool>,
 }
 
-pub fn thread_time() -> Duration {
+fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 

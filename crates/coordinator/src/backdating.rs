@@ -3,9 +3,10 @@
 //! A report that is saved from a busy table would never commit otherwise. It takes its place in the serial order at the
 //! time of its reads, which is right if no one has looked at what it writes since then, or ever will at such a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use freshet_plan::Source;
 use freshet_value::{Id, Timestamp};
 

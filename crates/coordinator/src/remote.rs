@@ -263,6 +263,9 @@ impl RemoteQuery {
 impl State {
     /// Fails unless the cluster is suspended, or has a replica, and the one named if any, whose id it gives.
     pub(crate) fn check_target(&self, cluster: Id, replica: Option<&str>) -> Result<Option<Id>> {
+        if replica.is_none() && self.replicas.values().any(|replica| replica.cluster == cluster) {
+            return Ok(None);
+        }
         let name = self.catalog.get(cluster).ok_or_else(|| conflict("DROP CLUSTER"))?.name();
         if self.catalog.is_suspended(cluster) {
             return Ok(None);
@@ -274,12 +277,9 @@ impl State {
             })?;
             return Ok(Some(found.id));
         }
-        if !self.replicas.values().any(|replica| replica.cluster == cluster) {
-            let message = format!("cluster \"{name}\" has no replica to run this query");
-            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-                .with_hint(format!("ALTER CLUSTER {} SET (REPLICATION FACTOR = 1)", quote_identifier(name))));
-        }
-        Ok(None)
+        let message = format!("cluster \"{name}\" has no replica to run this query");
+        Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint(format!("ALTER CLUSTER {} SET (REPLICATION FACTOR = 1)", quote_identifier(name))))
     }
 }
 

@@ -8,6 +8,7 @@ use freshet_value::{Diff, Timestamp};
 use super::file::{Layout, Pages, SavedFile};
 use super::numbers::Numbers;
 use super::order::{Slice, Sought};
+use super::probes::Probes;
 use crate::memory::{Buffer, Room};
 
 /// A string no longer than this is copied as one word.
@@ -44,6 +45,7 @@ pub struct Columns {
     pub saved: OnceLock<SavedFile>,
     /// Present if it was read back. A key must then be fetched before it is read, and with it its updates.
     pages: Option<Box<Pages>>,
+    probes: Probes,
 }
 
 impl Deref for Batch {
@@ -226,6 +228,13 @@ impl Columns {
         self.keys.search(within, Sought::new(key))
     }
 
+    /// As [`Self::search`], in all the keys.
+    #[inline]
+    pub fn search_all(&self, key: &[u8]) -> usize {
+        let near = self.probes.narrow(self.key_count(), Sought::new(key), |key| self.key_slice(key));
+        self.search(near, key)
+    }
+
     /// As [`Self::search`], for a value among the updates of one key.
     pub fn search_values(&self, within: Range<usize>, value: &[u8]) -> usize {
         self.values.search(within, Sought::new(value))
@@ -381,6 +390,7 @@ impl Columns {
             disk_bytes,
             saved,
             pages: None,
+            probes: Probes::default(),
         }
     }
 
@@ -406,12 +416,12 @@ pub struct OneTimeBuilder<'a> {
     key_offsets: Vec<i64>,
     starts: Vec<i64>,
     value_offsets: Vec<i64>,
-    /// It ends with the last that is not 1.
+    /// It ends with the last block that has a diff other than 1.
     diffs: Vec<Diff>,
 }
 
 /// An update on its way into a batch.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Unsorted<'a> {
     /// The key, then the value.
     pub bytes: Slice<'a>,

@@ -209,7 +209,7 @@ impl Scan {
     pub fn new(batches: Batches, time: Timestamp, range: &KeyRange, reverse: bool) -> Self {
         let mut scan = Self { values: Values::new(batches, time), reverse, ahead: Vec::new(), current: (0, 0) };
         for (index, batch) in begun(&scan.values.batches, time) {
-            let start = batch.search(0..batch.key_count(), &range.start);
+            let start = if range.start.is_empty() { 0 } else { batch.search_all(&range.start) };
             let end = range.end.as_ref().map_or(batch.key_count(), |end| batch.gallop(start, end));
             enqueue(&mut scan.ahead, Stretch { batch: index, range: start..end }, &scan.values.batches, reverse);
         }

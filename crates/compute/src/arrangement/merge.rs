@@ -58,11 +58,17 @@ impl<'a> Heads<'a> {
         Some((member, self.strings[member]))
     }
 
-    /// A batch whose head is `string`, which is less than or equal to every head.
+    /// Whether a head is `string`, which is less than or equal to every head.
+    #[inline(always)]
+    fn has_equal(&self, string: Slice) -> bool {
+        let least = self.queue.get(self.len.wrapping_sub(1));
+        least.is_some_and(|least| self.strings[(least & MEMBER_MASK) as usize] == string)
+    }
+
+    /// A batch that has such a head.
     #[inline(always)]
     fn pop_equal(&mut self, string: Slice) -> Option<usize> {
-        let member = (self.queue.get(self.len.wrapping_sub(1))? & MEMBER_MASK) as usize;
-        (self.strings[member] == string).then(|| self.len -= 1).map(|()| member)
+        self.has_equal(string).then(|| self.pop()).flatten().map(|(member, _)| member)
     }
 }
 
@@ -97,6 +103,20 @@ impl Merge {
                 builder.finish_key(key);
                 let Some((first, least)) = keys.pop() else { return };
                 key = least;
+                let (batch, rest) = (batches[first], begun[first] + 1);
+                let end = batch.first_update(rest);
+                // Most keys are in one batch, with values that are in order and cannot cancel.
+                if batch.has_one_time() && end - updates[first].start <= *fuel as usize && !keys.has_equal(key) {
+                    let time = batch.latest.max(since);
+                    (updates[first].start..end)
+                        .for_each(|it| builder.push(batch.value_slice(it), time, batch.diff(it)));
+                    *fuel -= (end - updates[first].start).cast_signed();
+                    (begun[first], updates[first]) = (rest, end..end);
+                    if end < batch.len() {
+                        keys.insert(first, batch.key_slice(rest));
+                    }
+                    continue;
+                }
                 let mut next = Some(first);
                 while let Some(member) = next {
                     next = keys.pop_equal(key);

@@ -11,6 +11,7 @@ mod file;
 mod merge;
 mod numbers;
 mod order;
+mod probes;
 mod sort;
 mod tier;
 mod trace;

@@ -77,7 +77,7 @@ impl PartialOrd for Slice<'_> {
 #[derive(Clone, Copy)]
 pub struct Sought<'a> {
     bytes: &'a [u8],
-    prefix: u64,
+    pub prefix: u64,
 }
 
 impl<'a> Sought<'a> {

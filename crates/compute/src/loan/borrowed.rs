@@ -1,7 +1,7 @@
 //! The server's side of a loan: the indexes that it has of one replica, and running a small query over them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use freshet_batch::Rows;
@@ -16,11 +16,14 @@ use super::file::FileName;
 use crate::arrangement::{Batch, Batches, Packed};
 use crate::reading::{QuerySources, ReadIndex, too_much_work};
 use crate::shelf::Edition;
-use crate::throttle::{Throttle, thread_time};
+use crate::throttle::Throttle;
 
 /// What a small query may hold, and return.
 const SMALL_QUERY_BYTES: usize = 256 << 10;
 const SMALLEST_CHARGE: Duration = Duration::from_millis(5);
+/// A query is timed by the wall clock, since reading its thread's takes a system call, which costs as much as a lookup.
+/// Past this for each of its steps, its thread was not running.
+const LONGEST_STEP: Duration = Duration::from_micros(10);
 
 /// What one incarnation of a replica has lent.
 pub struct Borrowed {
@@ -96,13 +99,14 @@ impl BorrowedIndexes {
     /// The answer, if the query is small and succeeds. Otherwise it is for a replica to run. It cannot be cancelled, so
     /// the plan must be [light](QueryPlan::is_light).
     pub fn run(self, plan: &QueryPlan, context: &Context) -> Option<Rows> {
-        let (began, mut rows) = (thread_time(), Rows::new());
+        let (began, mut rows) = (Instant::now(), Rows::new());
         let emit = &mut |row: &[u8], count| {
             rows.push(row, count);
             if rows.bytes() > SMALL_QUERY_BYTES { Err(too_much_work()) } else { Ok(()) }
         };
         let ran = freshet_query::run_within(SMALL_QUERY_BYTES, plan, context, &self.0, &|| Err(too_much_work()), emit);
-        let spent = thread_time() - began;
+        let steps = SMALL_QUERY_STEPS - self.0.steps_left.get().max(0);
+        let spent = began.elapsed().min(LONGEST_STEP * (1 + steps as u32));
         self.1.throttle.add(spent);
         *self.1.uncharged.lock() += spent;
         ran.ok().map(|()| rows)

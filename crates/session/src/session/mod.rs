@@ -4,10 +4,10 @@ mod control;
 mod execute;
 mod portal;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use freshet_catalog::{Catalog, DATABASE, SearchPath};
 use freshet_coordinator::settings::{self, SETTINGS, Setting, Values};
 use freshet_coordinator::{Activity, Caller, CancelKey, Coordinator, Presence, Registration};
@@ -78,9 +78,9 @@ impl Session {
             reported: None,
             described: Default::default(),
             taken: Arc::default(),
-            statements: HashMap::new(),
+            statements: HashMap::default(),
             shapes: Default::default(),
-            portals: HashMap::new(),
+            portals: HashMap::default(),
         };
         session.authority().chosen_role().map(|_| session)
     }

@@ -90,8 +90,8 @@ pub fn select(
             *snapshot = snapshot.spilled(session.coordinator.store.blobs(), Timestamp::MIN)?;
         }
     }
-    let is_own = session.transaction.catalog().name(cluster) == session.settings().cluster;
-    let replica = Some(session.settings().replica.clone()).filter(|name| is_own && !name.is_empty());
+    let is_own = || session.transaction.catalog().name(cluster) == session.settings().cluster;
+    let replica = Some(session.settings().replica.clone()).filter(|name| !name.is_empty() && is_own());
     let target = Target { cluster, replica };
     watch.work.cluster = Some(cluster);
     let borrow = || target.borrow(&session.coordinator, &indexes, time);

@@ -63,9 +63,8 @@ impl Transaction {
 
     /// The transaction's changes to an index's table, under the index's keys.
     pub fn overlay(&self, index: Id) -> Result<Option<Snapshot>> {
-        let Some(write) = self.indexed_table(index).and_then(|table| self.changes.writes.get(&table)) else {
-            return Ok(None);
-        };
+        let writes = Some(&self.changes.writes).filter(|writes| !writes.is_empty());
+        let Some(write) = writes.and_then(|writes| writes.get(&self.indexed_table(index)?)) else { return Ok(None) };
         let (own, key) = (Snapshot { runs: write.runs.clone() }, key_of(self.catalog().entry(index)?)?);
         let mut changes = own.read_at(self.coordinator.store.blobs(), Timestamp::MAX, &KeyRange::all())?;
         let (mut updates, mut arena, mut encoded) = (Updates::new(), Arena::new(), Vec::new());
