@@ -120,12 +120,12 @@ impl Binder<'_> {
     pub(super) fn add_aggregate(&mut self, aggregate: Aggregate, ty: &Type, position: usize) -> Result<Scalar> {
         let depth = self.aggregation_depth(aggregate.scalars())?;
         let aggregates = &self.level_at(depth).aggregates;
-        if let Some((variable, _)) = aggregates.iter().find(|(_, earlier)| *earlier == aggregate) {
+        if let Some(variable) = aggregates.get(&aggregate) {
             return Ok(variable.scalar());
         }
         super::check_width(aggregates.len() + 1)?;
         let variable = self.variables.add(Origin::Aggregate, ty.clone(), depth, position);
-        self.level_at(depth).aggregates.push((variable, aggregate));
+        self.level_at(depth).aggregates.insert(aggregate, variable);
         Ok(variable.scalar())
     }
 

@@ -69,7 +69,7 @@ impl Binder<'_> {
         {
             return Ok(None);
         }
-        if let (true, Some(&(variable, _))) = (level.is_recursive_term, level.aggregates.first()) {
+        if let (true, Some(&variable)) = (level.is_recursive_term, level.aggregates.values().min()) {
             let message = "aggregate functions are not allowed in a recursive query's recursive term";
             return Err(Error::new(SqlState::INVALID_RECURSION, message).at(self.variables[variable].position));
         }
@@ -138,8 +138,9 @@ impl Binder<'_> {
         self.add_dependent_keys(&mut grouping, &read)?;
 
         let (mut keys, mut variables): (Vec<_>, Vec<_>) = grouping.keys.into_iter().unzip();
-        let (results, mut aggregates): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.level.aggregates).into_iter().unzip();
+        let mut aggregates = Vec::from_iter(self.level.aggregates.drain());
+        aggregates.sort_unstable_by_key(|(_, variable)| *variable);
+        let (mut aggregates, results): (Vec<_>, Vec<_>) = aggregates.into_iter().unzip();
         for aggregate in aggregates.iter_mut().filter(|aggregate| aggregate.shows_arrival_order()) {
             aggregate.order.clone_from(&rows.order.keys);
         }

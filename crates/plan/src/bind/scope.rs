@@ -1,5 +1,7 @@
 //! What a name means: the items of FROM that are in sight, in this query and in those around it.
 
+use std::collections::HashMap;
+
 use freshet_expr::{Aggregate, Scalar, TableCall, Window};
 use freshet_sql::ast;
 use freshet_value::{Column, Error, Id, Result, SqlState, Type};
@@ -58,7 +60,8 @@ pub(super) struct Level {
     pub clause: Clause,
     /// Where each column was named outside an aggregate.
     pub references: Vec<(Variable, usize)>,
-    pub aggregates: Vec<(Variable, Aggregate)>,
+    /// Their variables are in the order in which they were written.
+    pub aggregates: HashMap<Aggregate, Variable>,
     /// The calls of `grouping`, with their arguments.
     pub groupings: Vec<(Variable, Vec<Typed>)>,
     pub named_windows: Vec<(String, WindowDefinition)>,

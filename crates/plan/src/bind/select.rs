@@ -49,8 +49,8 @@ impl Binder<'_> {
         }
         self.expand_sets(&mut rows);
         // A sequence numbers the rows in their order.
-        let is_numbered = outputs.values.iter().any(|value| value.scalar.contains(&Scalar::is_sequence_call));
-        if is_numbered && !order.is_empty() && select.distinct.is_none() {
+        let is_numbered = |value: &Typed| value.scalar.contains(&Scalar::is_sequence_call);
+        if !order.is_empty() && select.distinct.is_none() && outputs.values.iter().any(is_numbered) {
             self.sort_rows(&mut rows, &mut outputs, None, order.clone());
         }
         let mut order = RowOrder::sorted(order);

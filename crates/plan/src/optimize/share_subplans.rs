@@ -1,13 +1,14 @@
 //! Computes once what a plan says several times, if it is more than a scan.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::with_definitions;
 use crate::planner::Planner;
 use crate::{LocalId, Relation};
 
 pub(super) fn run(planner: &mut Planner, relation: &mut Relation) {
-    if !relation.contains(&|operator| operator.children().nth(1).is_some()) {
+    if !relation.contains(&|operator| operator.children().nth(1).is_some()) || !may_repeat(relation) {
         return;
     }
     let mut counts = HashMap::new();
@@ -27,6 +28,35 @@ fn is_costly(operator: &Relation) -> bool {
         Relation::TopK { limit, .. } => limit.is_some(),
         _ => false,
     }
+}
+
+/// False only if there is nothing to share. It goes over each operator once, and [`count`] once for each one above it.
+fn may_repeat(relation: &Relation) -> bool {
+    let mut digests = Vec::new();
+    digest(relation, &mut digests);
+    digests.sort_unstable();
+    digests.windows(2).any(|pair| pair[0] == pair[1])
+}
+
+/// The same for equal subplans, and nothing for one that reads a local. Notes those of the `costly` ones.
+fn digest(relation: &Relation, costly: &mut Vec<u64>) -> Option<u64> {
+    let (mut hasher, mut reads_local) = (DefaultHasher::new(), matches!(relation, Relation::Local { .. }));
+    for child in relation.children() {
+        match digest(child, costly) {
+            Some(digest) => hasher.write_u64(digest),
+            None => reads_local = true,
+        }
+    }
+    if reads_local {
+        return None;
+    }
+    std::mem::discriminant(relation).hash(&mut hasher);
+    if let Relation::Get { id, .. } = relation {
+        id.hash(&mut hasher);
+    }
+    relation.scalars(|scalar| scalar.hash(&mut hasher));
+    costly.extend(is_costly(relation).then(|| hasher.finish()));
+    Some(hasher.finish())
 }
 
 /// Whether it means the same at the top of the plan.
