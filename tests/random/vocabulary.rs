@@ -356,8 +356,7 @@ const COMPOSITE: Vocabulary = Vocabulary {
     letter: "c",
     types: &["pair"],
     literals: &["'(1,low)'::pair", "'(1,high)'::pair", "'(2,)'::pair", "'(,mid)'::pair"],
-    // In an IN list, PostgreSQL compares some bare constructors field by field, as if they had no cast.
-    from_integer: "COALESCE(ROW(# % 3, 'mid')::pair)",
-    operations: &["COALESCE(ROW({i} % 50, {e})::pair)"],
+    from_integer: "ROW(# % 3, 'mid')::pair",
+    operations: &["ROW({i} % 50, {e})::pair"],
     aggregates: &["(min(ARRAY[{c}]){over})[1]"],
 };

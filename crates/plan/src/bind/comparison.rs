@@ -6,7 +6,7 @@ use freshet_value::{Error, Result, SqlState, Type};
 
 use super::collation::{compared_under, to_key};
 use super::expression::negated_if;
-use super::variable::{Typed, Variable};
+use super::variable::{Origin, Typed, Variable};
 use super::{Binder, check_width, syntax_error};
 
 const COMPARISONS: [&str; 6] = ["=", "<>", "<", "<=", ">", ">="];
@@ -206,14 +206,63 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_list(&mut self, operand: &ast::Expr, list: &[ast::Expr], position: usize) -> Result<Scalar> {
-        let mut operand = self.operand(operand)?;
-        let list = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
-        if let Some(test) = self.in_constants(&operand, &list)? {
+        let sought = self.operand(operand)?;
+        let items = list.iter().map(|item| self.operand(item)).collect::<Result<Vec<_>>>()?;
+        let by_field = self.items_compared_by_field((operand, &sought), (list, &items));
+        if !by_field.contains(&true)
+            && let Some(test) = self.in_constants(&sought, &items)?
+        {
             return Ok(test);
         }
-        operand = self.repeat_fields(operand, list.len())?;
-        let tests = list.into_iter().map(|item| self.compare("=", operand.clone(), item, position));
+        let sought = self.repeat_fields(sought, items.len())?;
+        let tests = items.into_iter().zip(by_field).map(|(item, by_field)| {
+            let sought = sought.clone();
+            let (left, right) = if by_field { (self.row_of(sought)?, self.row_of(item)?) } else { (sought, item) };
+            self.compare("=", left, right, position)
+        });
         tests.collect::<Result<_>>().map(any_of)
+    }
+
+    /// In IN, unlike `=`, PostgreSQL takes a row that is cast to a composite type as still written, so that a NULL field
+    /// equals nothing. But several constants of that type become an array, whose elements are compared whole.
+    fn items_compared_by_field(
+        &self,
+        (operand, sought): (&ast::Expr, &Operand),
+        (list, items): (&[ast::Expr], &[Operand]),
+    ) -> Vec<bool> {
+        if !is_written_row(operand, sought) {
+            return vec![false; items.len()];
+        }
+        let is_constant = |item: &Operand| match item {
+            Operand::Value(value) => !self.reads_own_rows(&value.scalar),
+            Operand::Row(fields) => !fields.iter().any(|field| self.reads_own_rows(&field.scalar)),
+        };
+        let has_its_type = |item: &Operand| match (sought, item) {
+            (Operand::Value(sought), Operand::Value(item)) => {
+                sought.ty.as_defined().is_some() && (item.ty == sought.ty || item.ty == Type::Unknown)
+            }
+            _ => false,
+        };
+        let constants = Vec::from_iter(items.iter().filter(|item| is_constant(item)));
+        let is_array = constants.len() > 1 && constants.into_iter().all(has_its_type);
+        let by_field = |(expr, item)| is_written_row(expr, item) && !(is_array && is_constant(item));
+        list.iter().zip(items).map(by_field).collect()
+    }
+
+    /// Whether it names a column of the innermost query, also inside an aggregate.
+    fn reads_own_rows(&self, scalar: &Scalar) -> bool {
+        self.variables.sources([scalar]).into_iter().any(|variable| {
+            let facts = &self.variables[variable];
+            let aggregate = self.level.aggregates.iter().filter(|(_, own)| **own == variable);
+            let mut inputs = aggregate.flat_map(|(it, _)| it.scalars());
+            facts.depth == self.depth()
+                && (facts.origin != Origin::Aggregate || inputs.any(|input| self.reads_own_rows(input)))
+        })
+    }
+
+    fn row_of(&mut self, operand: Operand) -> Result<Operand> {
+        let Operand::Value(row) = operand else { return Ok(operand) };
+        Ok(Operand::Row(self.fields(row)?.into_iter().map(|(_, field)| field).collect()))
     }
 
     /// One test for a list of constants that have a type in common with the operand.
@@ -284,6 +333,18 @@ impl Binder<'_> {
         let value = self.coerce(value, &ty, CastContext::Implicit)?;
         Ok((Scalar::Case(vec![(is_unwanted, Scalar::null())], Box::new(value)), ty))
     }
+}
+
+/// Whether it is `ROW(...)`, bare or cast straight to a composite type.
+fn is_written_row(mut expr: &ast::Expr, bound: &Operand) -> bool {
+    let Operand::Value(value) = bound else { return true };
+    while let ExprKind::Cast { operand, .. } = &expr.kind {
+        expr = operand;
+    }
+    matches!(expr.kind, ExprKind::Row(_))
+        && value.ty.fields().is_some_and(|fields| !fields.is_empty())
+        && value.declared_type().as_domain().is_none()
+        && value.scalar.as_cast().is_none()
 }
 
 fn pair_up(left: Operand, right: Operand, position: usize) -> Result<Vec<(Typed, Typed)>> {
