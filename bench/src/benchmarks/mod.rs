@@ -25,6 +25,7 @@ mod restart;
 mod scaling;
 mod shared;
 mod tpch;
+mod upstream;
 
 use crate::figure::Figure;
 use crate::measure::Effort;

@@ -2,14 +2,13 @@
 //! beside PostgreSQL's own logical replica.
 
 use std::process::Stdio;
-use std::time::Instant;
 
-use freshet_support::{Freshet, PATIENCE, Postgres, Session};
+use freshet_support::{Freshet, Postgres, Session};
 
-use crate::figure::{Figure, Unit};
-use crate::measure::{Effort, median_seconds, seconds};
-use crate::process::peak_bytes;
-use crate::servers::{durable_postgres, enter_cluster, logical_postgres, prepare};
+use super::upstream::{COMMIT_SECONDS, commit_figure, follow_pulse, snapshots, until_visible};
+use crate::figure::Figure;
+use crate::measure::Effort;
+use crate::servers::{durable_postgres, logical_postgres, prepare};
 use crate::shop::Shop;
 
 const TOTALS: &str = "SELECT count(*), sum(id), sum(customer_id), sum(product_id), sum(quantity) FROM";
@@ -22,44 +21,32 @@ pub fn run(effort: Effort) -> Vec<Figure> {
         address.ip(),
         address.port()
     ));
-    let mut figures = snapshots(&server, &upstream, effort);
+    let mut there = upstream.connect();
+    load(&mut there, effort);
+    let check = |session: &mut Session, table: &str| {
+        assert_eq!(session.rows(&format!("{TOTALS} {table}")), there.rows(&format!("{TOTALS} {table}")));
+    };
+    let mut figures = snapshots(&server, source, check, ("COPY TO", || copy_out(&upstream)), effort);
     figures.extend(commits(&mut session, &upstream, effort));
     figures
 }
 
-/// Creates a source of the publication that has the table's name, and returns once the table can be read.
-fn ingest(session: &mut Session, table: &str) {
-    let from = format!("POSTGRES CONNECTION upstream (PUBLICATION '{table}')");
-    session.run(&format!("CREATE SOURCE published FROM {from} FOR ALL TABLES"));
-    session.run(&format!("SELECT 1 FROM {table} LIMIT 1"));
+/// Of the publication that has the table's name.
+fn source(table: &str) -> String {
+    format!("CREATE SOURCE published FROM POSTGRES CONNECTION upstream (PUBLICATION '{table}') FOR ALL TABLES")
 }
 
 fn publish(upstream: &mut Session, table: &str) {
     upstream.run(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL; CREATE PUBLICATION {table} FOR TABLE {table}"));
 }
 
-fn snapshots(server: &Freshet, postgres: &Postgres, effort: Effort) -> Vec<Figure> {
-    let (shop, mut session, upstream) = (Shop::new(effort), server.connect(), &mut postgres.connect());
+fn load(upstream: &mut Session, effort: Effort) {
+    let shop = Shop::new(effort);
     shop.load(upstream);
     upstream.run(&format!("CREATE TABLE few AS SELECT * FROM orders WHERE id < {}", shop.tenth().orders));
     upstream.run("ALTER TABLE few ADD PRIMARY KEY (id)");
     ["orders", "few"].into_iter().for_each(|table| publish(upstream, table));
     upstream.run("VACUUM ANALYZE");
-
-    let [ours, theirs, peak, small_peak] = effort.rounds(3, || {
-        let [(ours, peak), (_, small_peak)] = ["orders", "few"].map(|table| {
-            enter_cluster(&mut session, "ingest", 1, 1);
-            let measured = (seconds(|| ingest(&mut session, table)), peak_bytes(server.replica_pids("ingest")[0]));
-            assert_eq!(session.rows(&format!("{TOTALS} {table}")), upstream.rows(&format!("{TOTALS} {table}")));
-            session.run("DROP CLUSTER ingest CASCADE");
-            measured
-        });
-        [ours, seconds(|| copy_out(postgres)), peak, small_peak]
-    });
-    vec![
-        Figure::new("snapshot of 2M rows", Unit::Seconds, &ours).beside("COPY TO", &theirs).at_most(2.0),
-        Figure::new("its replica's peak memory", Unit::Bytes, &peak).beside("a tenth", &small_peak),
-    ]
 }
 
 /// With psql, since a driver that hands over one row at a time would be slower than the server.
@@ -79,33 +66,16 @@ fn commits(session: &mut Session, upstream: &Postgres, effort: Effort) -> [Figur
     writer.run(&format!("{TABLE}; INSERT INTO pulse VALUES (1, 0)"));
     publish(&mut writer, "pulse");
 
-    enter_cluster(session, "ingest", 1, 1);
-    ingest(session, "pulse");
-    enter_cluster(session, "transform", 1, 1);
-    session.run("CREATE MATERIALIZED VIEW beats AS SELECT id, max(beat) AS beat FROM pulse GROUP BY id");
-    enter_cluster(session, "serving", 1, 1);
-    session.run("CREATE INDEX ON beats (id)");
+    follow_pulse(session, source);
 
     let (mut follower, origin) = (replica.connect(), postgres_url(upstream));
     follower.run(&format!("{TABLE}; CREATE VIEW beats AS TABLE pulse"));
     follower.run(&format!("CREATE SUBSCRIPTION follower CONNECTION '{origin}' PUBLICATION pulse"));
 
-    let mut measure = |times| [&mut *session, &mut follower].map(|reader| until_visible(&mut writer, reader, times));
+    let update = prepare(&mut writer, "UPDATE pulse SET beat = beat + 1 RETURNING beat");
+    let mut beat = || writer.client().query_one(&update, &[]).unwrap().get::<_, i32>(0);
+    let mut measure = |times| [&mut *session, &mut follower].map(|reader| until_visible(reader, times, &mut beat));
     measure(1);
     let [ours, theirs] = effort.rounds(5, || measure(effort.count(100)));
-    let figure = || Figure::new("commit to an index three clusters on", Unit::Seconds, &ours);
-    [figure().at_most(0.02), figure().beside("a logical replica", &theirs)]
-}
-
-/// The median time of an upstream UPDATE, and of asking the reader again and again until it shows.
-fn until_visible(writer: &mut Session, reader: &mut Session, times: u32) -> f64 {
-    let update = prepare(writer, "UPDATE pulse SET beat = beat + 1 RETURNING beat");
-    let read = prepare(reader, "SELECT 1 FROM beats WHERE id = 1 AND beat = $1");
-    median_seconds(times, || {
-        let beat: i32 = writer.client().query_one(&update, &[]).unwrap().get(0);
-        let committed = Instant::now();
-        while reader.client().query(&read, &[&beat]).unwrap().is_empty() {
-            assert!(committed.elapsed() < PATIENCE, "a commit never showed");
-        }
-    })
+    [commit_figure(&ours).at_most(COMMIT_SECONDS), commit_figure(&ours).beside("a logical replica", &theirs)]
 }

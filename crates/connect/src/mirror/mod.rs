@@ -4,6 +4,8 @@
 //! (`table`), is copied beside it (`copier`), and comes back with its difference and the changes since the copy.
 
 mod copier;
+mod log_ends;
+mod mapping;
 mod table;
 
 use std::time::{Duration, Instant};
@@ -11,6 +13,8 @@ use std::time::{Duration, Instant};
 use freshet_value::{Error, Result, SqlState};
 
 pub use self::copier::{Copier, Outcome, Workbench};
+pub use self::log_ends::LogEnds;
+pub use self::mapping::Mapping;
 pub use self::table::{Phase, Table};
 use crate::Output;
 

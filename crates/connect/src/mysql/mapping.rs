@@ -2,22 +2,14 @@
 
 use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, Type, text};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::catalog::{Definition, is_same_column};
 use super::types::{self, Kind};
 use super::{Name, quote, quoted};
-use crate::mirror::unfit;
+use crate::mirror::{self, unfit};
 use crate::{Layout, Redefinition, UpstreamTable};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Mapping {
-    /// Without its details, which are the next field.
-    pub upstream: UpstreamTable,
-    pub details: Details,
-    /// With the upstream's names.
-    pub layout: Layout,
-}
+pub type Mapping = mirror::Mapping<Details>;
 
 /// What is stored in [`UpstreamTable::details`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,18 +49,11 @@ fn is_among(names: &[String], column: &str) -> bool {
 
 impl Mapping {
     pub fn from_stored(upstream: &UpstreamTable, layout: &Layout) -> Result<Self> {
-        let (mut upstream, mut layout) = (upstream.clone(), layout.clone());
-        let details = Value::Object(std::mem::take(&mut upstream.details));
-        let details: Details = serde_json::from_value(details).map_err(Error::internal)?;
+        let Self { upstream, details, mut layout } = Self::decode(upstream, layout)?;
         for (own, column) in layout.columns.iter_mut().zip(&details.columns) {
             own.name = own_name(&details.definition.attributes[column.place].name);
         }
         Ok(Self { upstream, details, layout })
-    }
-
-    pub fn to_stored(&self) -> Result<UpstreamTable> {
-        let details = serde_json::to_value(&self.details).and_then(serde_json::from_value).map_err(Error::internal)?;
-        Ok(UpstreamTable { details, ..self.upstream.clone() })
     }
 
     pub fn name(&self) -> Name {
@@ -145,9 +130,7 @@ impl Mapping {
     }
 
     pub fn redefinition(&self, now: &Self) -> Result<Redefinition> {
-        let with_name = |origin: Option<usize>| origin.map(|place| (place, self.layout.columns[place].name.clone()));
-        let origins = self.origins(now).into_iter().map(with_name).collect();
-        Ok(Redefinition { upstream: now.to_stored()?, layout: now.layout.clone(), origins })
+        self.redefined_as(now, self.origins(now))
     }
 
     /// Says which table an error of the upstream's is about.

@@ -1,7 +1,6 @@
 //! Following the log. Commits fall only between upstream transactions: one each while the source keeps up, and many
 //! at once while it does not.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
@@ -13,15 +12,13 @@ use super::gtid::GtidSet;
 use super::position::{PURGED, Position, RESTORED};
 use super::repair::Repairer;
 use super::server;
-use crate::mirror::{GATHER, Hold, POLL_INTERVAL, PROBE_INTERVAL, announce};
-use crate::{Notice, Output};
+use crate::Output;
+use crate::mirror::{GATHER, Hold, LogEnds, POLL_INTERVAL, PROBE_INTERVAL, announce};
 
 /// A position that moved with nothing to write is stored this often, so that it stays within what the log keeps.
 const POSITION_INTERVAL: Duration = Duration::from_secs(5);
 /// The upstream is given up after this much silence, though it was asked for heartbeats.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
-/// A source that is far behind says how far less exactly.
-const MAX_LOG_ENDS: usize = 600;
 
 pub struct Stream<'a> {
     log: Log<'a>,
@@ -31,9 +28,9 @@ pub struct Stream<'a> {
     stored: (Instant, GtidSet),
     hold: Hold,
     probe_due: Instant,
-    /// What the upstream had committed at the last probe, and at those that the stream has not reached.
+    /// What the upstream had committed at the last probe.
     executed: GtidSet,
-    log_ends: VecDeque<(Instant, GtidSet)>,
+    log_ends: LogEnds<GtidSet>,
 }
 
 impl<'a> Stream<'a> {
@@ -114,7 +111,7 @@ impl<'a> Stream<'a> {
         }
         self.hold.0 = None;
         self.commit(output)?;
-        self.tell_freshness(output)
+        self.log_ends.tell_freshness(|end| self.changes.position.taken.covers(end), output)
     }
 
     fn probe(&mut self, output: &mut Output) -> Result<()> {
@@ -131,8 +128,7 @@ impl<'a> Stream<'a> {
             return Err(Error::new(LOG_IS_LOST, PURGED));
         }
         output.statistics.lag = Some(extent.executed.count_beyond(taken));
-        self.log_ends.truncate(MAX_LOG_ENDS);
-        self.log_ends.push_back((now, extent.executed.clone()));
+        self.log_ends.push(now, extent.executed.clone());
         self.executed = extent.executed;
         Ok(())
     }
@@ -146,13 +142,5 @@ impl<'a> Stream<'a> {
             self.stored = (Instant::now(), taken.clone());
         }
         announce(&mut self.changes.router.tables, output)
-    }
-
-    fn tell_freshness(&mut self, output: &mut Output) -> Result<()> {
-        let mut latest = None;
-        while let Some((at, _)) = self.log_ends.pop_front_if(|(_, end)| self.changes.position.taken.covers(end)) {
-            latest = Some(at);
-        }
-        latest.map_or(Ok(()), |at| output.line.send(&Notice::Freshness(Some(at.elapsed()))))
     }
 }

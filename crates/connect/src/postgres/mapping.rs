@@ -3,21 +3,13 @@
 use freshet_value::{Column, Error, Result, SqlState, Type};
 use postgres_protocol::escape::escape_identifier;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::catalog::{Definition, Found};
 use super::types::{Types, keeping_text};
-use crate::mirror::unfit;
+use crate::mirror::{self, unfit};
 use crate::{Layout, Redefinition, UpstreamTable};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Mapping {
-    /// Without its details, which are the next field.
-    pub upstream: UpstreamTable,
-    pub details: Details,
-    /// With the upstream's names.
-    pub layout: Layout,
-}
+pub type Mapping = mirror::Mapping<Details>;
 
 /// What is stored in [`UpstreamTable::details`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,9 +35,7 @@ pub struct UpstreamColumn {
 
 impl Mapping {
     pub fn from_stored(upstream: &UpstreamTable, layout: &Layout) -> Result<Self> {
-        let (mut upstream, mut layout) = (upstream.clone(), layout.clone());
-        let details = Value::Object(std::mem::take(&mut upstream.details));
-        let details: Details = serde_json::from_value(details).map_err(Error::internal)?;
+        let Self { mut upstream, details, mut layout } = Self::decode(upstream, layout)?;
         layout.columns.iter_mut().zip(&details.columns).for_each(|(own, it)| own.name.clone_from(&it.name));
         if details.definition.is_none() {
             // Views rely on what the first release took as text, also once the upstream has swapped one enum for another.
@@ -56,11 +46,6 @@ impl Mapping {
             upstream.text_columns.dedup();
         }
         Ok(Self { upstream, details, layout })
-    }
-
-    pub fn to_stored(&self) -> Result<UpstreamTable> {
-        let details = serde_json::to_value(&self.details).and_then(serde_json::from_value).map_err(Error::internal)?;
-        Ok(UpstreamTable { details, ..self.upstream.clone() })
     }
 
     pub fn name(&self) -> [&str; 2] {
@@ -147,9 +132,7 @@ impl Mapping {
     }
 
     pub fn redefinition(&self, now: &Self) -> Result<Redefinition> {
-        let with_name = |origin: Option<usize>| origin.map(|place| (place, self.details.columns[place].name.clone()));
-        let origins = self.origins(&now.details).into_iter().map(with_name).collect();
-        Ok(Redefinition { upstream: now.to_stored()?, layout: now.layout.clone(), origins })
+        self.redefined_as(now, self.origins(&now.details))
     }
 
     /// Fails unless the connection's user can copy all of it.

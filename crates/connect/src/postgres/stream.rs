@@ -1,7 +1,6 @@
 //! Following the slot. Commits fall only between upstream transactions: one each while the source keeps up, and many
 //! at once while it does not.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use freshet_value::{Error, Result};
@@ -13,8 +12,8 @@ use super::client::{Client, READ_TIMEOUT, broken, unanswered};
 use super::position::Lsn;
 use super::repair::Repairer;
 use super::{pgoutput, slot};
-use crate::mirror::{GATHER, Hold, POLL_INTERVAL, PROBE_INTERVAL, announce};
-use crate::{Notice, Output, PostgresSource};
+use crate::mirror::{GATHER, Hold, LogEnds, POLL_INTERVAL, PROBE_INTERVAL, announce};
+use crate::{Output, PostgresSource};
 
 /// The upstream hears from us at least this often, and is asked for a reply.
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
@@ -38,8 +37,7 @@ pub struct Stream<'a> {
     heard_at: Instant,
     acknowledged: (Instant, Lsn),
     probe_due: Instant,
-    /// Where the log ended at the times of the probes that the stream has not reached.
-    log_ends: VecDeque<(Instant, Lsn)>,
+    log_ends: LogEnds<Lsn>,
 }
 
 impl<'a> Stream<'a> {
@@ -56,7 +54,7 @@ impl<'a> Stream<'a> {
             heard_at: now,
             acknowledged: (now, Lsn::default()),
             probe_due: now,
-            log_ends: VecDeque::new(),
+            log_ends: LogEnds::default(),
         }
     }
 
@@ -115,7 +113,7 @@ impl<'a> Stream<'a> {
         if is_checked && !self.hold.applies(&self.changes.tables) {
             self.hold.0 = None;
             self.commit(output)?;
-            return self.tell_freshness(output);
+            return self.log_ends.tell_freshness(|end| has_reached(self.changes.position.lsn, *end), output);
         }
         self.hold.0.get_or_insert_with(Instant::now);
         Ok(())
@@ -129,7 +127,7 @@ impl<'a> Stream<'a> {
         self.probe_due = now + PROBE_INTERVAL;
         let probe = self.repairer.inspector.probe(None, &[])?;
         output.statistics.lag = Some(probe.log_end.0.saturating_sub(self.changes.position.lsn.0));
-        self.log_ends.push_back((now, probe.log_end));
+        self.log_ends.push(now, probe.log_end);
         self.repairer.inspect(probe, &mut self.changes, output)
     }
 
@@ -146,17 +144,6 @@ impl<'a> Stream<'a> {
         Ok(())
     }
 
-    fn tell_freshness(&mut self, output: &mut Output) -> Result<()> {
-        let (reached, mut latest) = (self.changes.position.lsn.0, None);
-        // A log that ends with a page may end in the middle of a record, which cannot be sent.
-        let is_reached =
-            |end: u64| end <= reached || (end.is_multiple_of(LOG_PAGE_BYTES) && end - reached <= LOG_PAGE_BYTES);
-        while let Some((at, _)) = self.log_ends.pop_front_if(|(_, end)| is_reached(end.0)) {
-            latest = Some(at);
-        }
-        latest.map_or(Ok(()), |at| output.line.send(&Notice::Freshness(Some(at.elapsed()))))
-    }
-
     fn acknowledge(&mut self) -> Result<()> {
         // Until then the slot must keep what would show another history.
         let durable = if self.changes.overlap == Overlap::Passed { self.stored.1 } else { Lsn::default() };
@@ -168,4 +155,9 @@ impl<'a> Stream<'a> {
         }
         Ok(())
     }
+}
+
+/// A log that ends with a page may end in the middle of a record, which cannot be sent.
+fn has_reached(Lsn(position): Lsn, Lsn(end): Lsn) -> bool {
+    end <= position || (end.is_multiple_of(LOG_PAGE_BYTES) && end - position <= LOG_PAGE_BYTES)
 }
