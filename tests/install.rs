@@ -52,7 +52,7 @@ fn the_archive_s_binary_runs_the_demo() {
 }
 
 #[test]
-fn a_flag_outranks_a_variable_and_that_the_file() {
+fn a_flag_overrides_a_variable_and_that_the_file() {
     let directory = TempDir::new().unwrap();
     let file = directory.path().join("freshet.toml");
     let settings = "application_name = 'file'\nsearch_path = 'file'\ncluster = 'file'\n";

@@ -123,7 +123,7 @@ pub fn await_saved(session: &mut Session) {
 }
 
 pub fn restores(server: &Freshet) -> usize {
-    server.log().matches("goes on from its saved state").count()
+    server.log().matches("resumes from its saved state").count()
 }
 
 fn resize(size: &'static str) -> impl FnOnce(&mut Rig) {

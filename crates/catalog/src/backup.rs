@@ -44,7 +44,7 @@ fn find_anomalies(image: &Image) -> Result<Vec<Error>> {
         let error = Error::new(SqlState::DATA_CORRUPTED, message);
         let source = entry.fed_by().and_then(|source| catalog.get(source)?.as_source());
         errors.push(if source.is_some_and(|it| it.spec.source().is_some()) {
-            error.with_hint("ALTER SOURCE ... RESYNC mends it.")
+            error.with_hint("ALTER SOURCE ... RESYNC repairs it.")
         } else {
             error
         });

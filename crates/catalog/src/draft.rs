@@ -104,7 +104,7 @@ impl Draft {
             .find(is_temporary)
             && !self.current.is_temporary(&entry)
         {
-            return Err(Error::unsupported(format!("a lasting object that uses temporary {}", used.describe())));
+            return Err(Error::unsupported(format!("a permanent object that uses temporary {}", used.describe())));
         }
         Arc::make_mut(&mut self.current).insert(entry.clone());
         self.touched.insert(id);

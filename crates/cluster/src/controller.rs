@@ -527,7 +527,7 @@ fn start_dataflows(
             running.lease(as_of, &stored.runs);
         }
         running.restored = saved.as_ref().map(|saved| saved.time);
-        running.restored.inspect(|time| tracing::info!(object = %id, %time, "a dataflow goes on from its saved state"));
+        running.restored.inspect(|time| tracing::info!(object = %id, %time, "a dataflow resumes from its saved state"));
         running.saved = saved.iter().flat_map(|saved| saved.parts.iter().cloned().enumerate()).collect();
         replica.running.insert(*id, running);
         replica.commands.push(Command::Create { dataflow: flow.dataflow.clone(), as_of, inputs, initial, saved });

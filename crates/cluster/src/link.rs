@@ -100,7 +100,7 @@ impl Link {
         let thread = self.thread.take();
         drop(self);
         if thread.is_some_and(|thread| thread.join().is_err()) {
-            tracing::error!("a replica's link panicked");
+            tracing::error!("the thread of a replica's connection panicked");
         }
     }
 }

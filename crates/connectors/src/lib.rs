@@ -68,7 +68,7 @@ pub fn start(coordinator: Arc<Coordinator>) -> Result<Arc<Webhooks>> {
                 if coordinator.is_stopping() {
                     return;
                 }
-                tracing::warn!("the upkeep of sources and sinks failed: {error}");
+                tracing::warn!("maintenance of sources and sinks failed: {error}");
                 coordinator.connectors_changed.ring_at(Instant::now() + RETRY);
             }
             std::thread::sleep(PAUSE);

@@ -179,20 +179,20 @@ impl State {
     /// To be called when the catalog has changed.
     pub(crate) fn follow_retention(&mut self, store: &Store) {
         let retained = self.catalog.retained();
-        store.set_journaled(self.retained_views());
+        store.set_journaled(self.views_among(retained.keys().copied()));
         self.controller
             .retention
             .set_periods(HashMap::from_iter(retained.iter().map(|(id, it)| (*id, it.milliseconds))));
     }
 
-    fn retained_views(&self) -> HashSet<Id> {
+    fn views_among(&self, ids: impl Iterator<Item = Id>) -> HashSet<Id> {
         let is_view = |id: &Id| self.catalog.get(*id).is_some_and(|it| it.relation.is_some());
-        self.catalog.retained().into_keys().filter(is_view).collect()
+        ids.filter(is_view).collect()
     }
 
     /// Says in the log how far each retained view is known, before the definitions go that could compute that again.
     pub(crate) fn journal_uppers(&self, store: &Store) {
-        for view in self.retained_views() {
+        for view in self.views_among(self.catalog.retained().into_keys()) {
             let upper = self.controller.upper(view);
             if upper > Timestamp::MIN {
                 store.append_derived(view, Vec::new(), upper.previous().min(self.closed()));

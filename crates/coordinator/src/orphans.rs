@@ -38,7 +38,7 @@ impl Orphans {
                 _ if coordinator.is_stopping() => return,
                 Ok(()) => self.writers.lock().iter().for_each(|(due, _)| self.due.ring_at(*due)),
                 Err(error) => {
-                    tracing::warn!("what replicas have left behind is not yet removed: {error}");
+                    tracing::warn!("cannot remove orphaned replicas and blobs, will retry: {error}");
                     self.due.ring_at(Instant::now() + RETRY);
                 }
             }

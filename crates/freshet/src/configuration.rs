@@ -1,4 +1,4 @@
-//! The flags of `freshet serve`, from the environment and from a file too. A flag outranks its variable, and that its
+//! The flags of `freshet serve`, from the environment and from a file too. A flag overrides its variable, and that its
 //! line in the file. All three follow from the flags' declarations, so a new flag needs nothing here.
 
 use std::ffi::OsString;
@@ -20,7 +20,7 @@ pub const HELP: &str = "Each flag can be an environment variable, or a line in t
   [set]
   statement_timeout = \"30s\"
 
-A flag outranks a variable, and a variable the file. FRESHET_SET_NAME=VALUE is --set name=VALUE.";
+A flag overrides a variable, and a variable the file. FRESHET_SET_NAME=VALUE is --set name=VALUE.";
 
 /// Gives `--data-dir` the variable `FRESHET_DATA_DIR`, and so on.
 pub fn with_variable(flag: Arg) -> Arg {

@@ -33,7 +33,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct Arguments {
     #[command(flatten)]
     server: Server,
-    /// Leaves out the rows, and where serial columns have got to
+    /// Leaves out the rows, and the current values of sequences
     #[arg(long)]
     schema_only: bool,
 }

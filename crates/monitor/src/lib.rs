@@ -105,7 +105,7 @@ impl Monitor {
                 Ok(true) => news.ring_at(Instant::now() + resize::CHECK_INTERVAL),
                 Err(_) if self.coordinator.is_stopping() => return,
                 Err(error) => {
-                    tracing::warn!("cluster upkeep failed: {error}");
+                    tracing::warn!("cluster maintenance failed: {error}");
                     news.ring_at(Instant::now() + RETRY);
                 }
             }

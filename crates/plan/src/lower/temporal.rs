@@ -51,6 +51,10 @@ fn misplaced_clock() -> Error {
     )
 }
 
+fn has_timetz(ty: &Type) -> bool {
+    *ty == Type::TimeTz || ty.parts().any(has_timetz)
+}
+
 /// Refuses a dataflow whose rows could differ between replicas, or change while its sources and `Temporal`s do not.
 pub(crate) fn check_maintainable(plan: &DataflowPlan, objects: &dyn Objects) -> Result<()> {
     if let Some(source) = plan.sources().into_iter().find(|source| !objects.has_changes(source.id())) {
@@ -65,8 +69,13 @@ pub(crate) fn check_maintainable(plan: &DataflowPlan, objects: &dyn Objects) -> 
         None => Ok(()),
         Some(scalar) if scalar.is_mz_now() => Err(misplaced_clock()),
         Some(scalar) if let Some((_, _, to)) = scalar.as_cast() => {
+            let reason = if has_timetz(to) {
+                "A time zone's offset changes with the date"
+            } else {
+                "What a name means can change"
+            };
             Err(Error::unsupported(format!("in a maintained view, a cast to {to}"))
-                .with_hint("What a name means can change. Cast in the query that reads the view."))
+                .with_hint(format!("{reason}. Cast in the query that reads the view.")))
         }
         Some(Scalar::Call(function, _)) => {
             Err(Error::unsupported(format!("in a maintained view, {}()", function.name())).with_hint(

@@ -40,6 +40,7 @@ const UNSUPPORTED_KINDS: &[&str] = &[
     "group",
     "language",
     "large object",
+    "network policy",
     "operator",
     "policy",
     "procedure",

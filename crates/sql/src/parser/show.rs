@@ -14,7 +14,7 @@ impl Parser<'_> {
             let kind = self.object_kind("SHOW CREATE")?;
             return Ok(Show::Create(kind, self.object_name(kind)?));
         }
-        self.refuse("SHOW", &["types"])?;
+        self.refuse("SHOW", &["network policies", "types"])?;
         let Some(listing) = self.listing()? else { return self.setting_name().map(Show::Setting) };
         let like = self.after("like", Self::string)?;
         let filter = self.after("where", |parser| parser.spanned(Self::expression))?;
