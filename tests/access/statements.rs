@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use freshet_sql::ast::{Access, AlterAction, Connector, Definition, Statement};
+use freshet_sql::ast::{Access, AlterAction, Command, Connector, Definition, Statement, Write};
 
 use super::session_of;
 use crate::support::Freshet;
@@ -172,16 +172,32 @@ fn untried<'a, T: 'a>(kinds: &[Kind<T>], cases: impl Iterator<Item = &'a T>) -> 
 fn every_kind_of_statement_has_a_case() {
     let texts = REFUSED.iter().map(|(sql, _)| sql).chain(ALLOWED);
     let statements: Vec<_> = texts.map(|sql| freshet_sql::parse(sql).unwrap().pop().unwrap().statement).collect();
-    let definitions =
-        || statements.iter().filter_map(|it| if let Statement::Definition(it) = it { Some(&**it) } else { None });
+    let definitions = || {
+        statements
+            .iter()
+            .filter_map(|it| if let Statement::Command(Command::Definition(it)) = it { Some(&**it) } else { None })
+    };
     let mut missing = {
         use Statement::*;
-        let kinds = every_kind!(Statement: Query(_), AsOf { .. }, Insert(_), Update(_), Delete(_), Truncate { .. }, CopyFrom { .. },
-            CopyTo { .. }, Subscribe(_), Explain(_), Definition(_), Transaction(_), Set { .. }, Reset(_), ResetAll,
-            Discard(_), Show(_), Prepare { .. }, Execute { .. }, Deallocate(_), Declare { .. }, Fetch { .. }, Close(_),
-            Unlisten, Maintain { .. }, Merge(_), WithWrites { .. }, SetConstraints { .. }, Refresh(_));
+        let kinds = every_kind!(Statement: Query(_), AsOf { .. }, Write(_), WithWrites { .. }, CopyTo { .. }, Subscribe(_),
+            Show(_), Declare { .. }, Command(_));
         untried(&kinds, statements.iter())
     };
+    missing.extend({
+        use Write::*;
+        let kinds = every_kind!(Write: Insert(_), Update(_), Delete(_), Merge(_));
+        untried(&kinds, statements.iter().filter_map(|it| if let Statement::Write(it) = it { Some(it) } else { None }))
+    });
+    missing.extend({
+        use Command::*;
+        let kinds = every_kind!(Command: Truncate { .. }, CopyFrom { .. }, Explain(_), Definition(_), Transaction(_),
+            Set { .. }, Reset(_), ResetAll, Discard(_), Prepare { .. }, Execute { .. }, Deallocate(_), Fetch { .. },
+            Close(_), Unlisten, Maintain { .. }, SetConstraints { .. }, Refresh(_));
+        untried(
+            &kinds,
+            statements.iter().filter_map(|it| if let Statement::Command(it) = it { Some(it) } else { None }),
+        )
+    });
     missing.extend({
         use Definition::*;
         let kinds = every_kind!(Definition: CreateTable(_), CreateTableAs(_), CreateView(_), CreateIndex(_),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use freshet_catalog::ddl::Ddl;
 use freshet_catalog::ddl::migrations::MIGRATIONS;
 use freshet_catalog::{Catalog, Draft, Entry, builtin};
-use freshet_sql::ast::Statement;
+use freshet_sql::ast::{Command, Statement};
 use freshet_store::Store;
 use freshet_value::{Column, Diff, Id, Row, Type};
 use tempfile::TempDir;
@@ -69,7 +69,10 @@ impl Stored {
     }
 
     fn run(&mut self, sql: &str) {
-        let Statement::Definition(definition) = freshet_sql::parse(sql).unwrap().remove(0).statement else { panic!() };
+        let Statement::Command(Command::Definition(definition)) = freshet_sql::parse(sql).unwrap().remove(0).statement
+        else {
+            panic!()
+        };
         self.edit(sql, |ddl| drop(ddl.run(&definition).unwrap()));
     }
 

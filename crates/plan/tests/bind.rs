@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use freshet_expr::Scalar;
 use freshet_plan::{ColumnDefault, JoinKind, Names, Relation, Shape, TableRules, UniqueKey, bind};
-use freshet_sql::ast::{self, ConstraintKind, Definition, Statement};
+use freshet_sql::ast::{self, Command, ConstraintKind, Definition, Statement};
 use freshet_value::{Column, Error, Id, Result, SqlState};
 
 #[derive(Default)]
@@ -63,10 +63,8 @@ impl Tables {
             Statement::Query(query) => {
                 bind::query(&query, self, &mut parameters).map(|it| (it.relation, it.columns))?
             }
-            Statement::Insert(insert) => written(bind::insert(&insert, self, &mut parameters)?),
-            Statement::Update(update) => written(bind::update(&update, self, &mut parameters)?),
-            Statement::Delete(delete) => written(bind::delete(&delete, self, &mut parameters)?),
-            Statement::Definition(definition) => {
+            Statement::Write(write) => written(bind::write(&write, self, &mut parameters)?),
+            Statement::Command(Command::Definition(definition)) => {
                 let Definition::CreateTable(table) = &*definition else { panic!("unexpected definition: {text}") };
                 self.create(table);
                 (Relation::unit(), Vec::new())

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 use crate::ast::{
-    Assignment, Call, ConflictAction, Expr, ExprKind, FromItem, FromKind, Literal, Query, QueryBody, Select,
+    self, Assignment, Call, ConflictAction, Expr, ExprKind, FromItem, FromKind, Literal, Query, QueryBody, Select,
     SelectItem, Statement,
 };
 use crate::lexer::{self, Kind, Token};
@@ -71,14 +71,14 @@ fn is_plain(statement: &Statement) -> bool {
             Some(QueryBody::Select(select)) => is_plain_select(select),
             _ => false,
         },
-        Statement::Insert(insert) => {
+        Statement::Write(ast::Write::Insert(insert)) => {
             let Some(QueryBody::Values(rows)) = insert.source.as_ref().and_then(plain_body) else { return false };
             insert.with.is_none()
                 && rows.iter().flatten().all(is_stored_value)
                 && insert.on_conflict.iter().all(|clause| clause.action == ConflictAction::Nothing)
                 && are_columns(&insert.returning)
         }
-        Statement::Update(update) => {
+        Statement::Write(ast::Write::Update(update)) => {
             let is_plain = |it: &Assignment| matches!(it, Assignment::Column { value, .. } if is_stored_value(value));
             update.with.is_none()
                 && update.from.is_empty()
@@ -86,7 +86,7 @@ fn is_plain(statement: &Statement) -> bool {
                 && update.filter.iter().all(is_condition)
                 && are_columns(&update.returning)
         }
-        Statement::Delete(delete) => {
+        Statement::Write(ast::Write::Delete(delete)) => {
             delete.with.is_none()
                 && delete.using.is_empty()
                 && delete.filter.iter().all(is_condition)

@@ -1,7 +1,7 @@
 //! COPY. An input has two parts: the statement's options, and the data.
 
 use freshet_format::copy::{Options, Reader, Writer};
-use freshet_sql::ast::{NamedOption, Statement};
+use freshet_sql::ast::{Command, NamedOption, Statement};
 use freshet_value::{Column, Datum, Error, Result, TimeZone, Type, row, text};
 
 use crate::{SEPARATOR, parts};
@@ -30,7 +30,7 @@ pub fn run(input: &[u8]) -> Result<()> {
 
 fn named(options: &str) -> Result<Vec<NamedOption>> {
     match freshet_sql::parse(&format!("COPY t FROM STDIN {options}"))?.remove(0).statement {
-        Statement::CopyFrom { options, .. } => Ok(options),
+        Statement::Command(Command::CopyFrom { options, .. }) => Ok(options),
         _ => Err(Error::unsupported("another statement")),
     }
 }

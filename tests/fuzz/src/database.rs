@@ -10,7 +10,7 @@ use freshet_catalog::{Catalog, DATABASE, DEFAULT_CLUSTER, Draft, PlanningScope, 
 use freshet_expr::Context;
 use freshet_plan::{Query, QueryPlan, Source, Target, Write, bind};
 use freshet_query::{Sources, Visit};
-use freshet_sql::ast::{Definition, ExplainStage, Statement};
+use freshet_sql::ast::{Command, Definition, ExplainStage, Statement};
 use freshet_value::{
     Arena, Column, Datum, Error, Id, KeyRange, Result, Row, SqlState, TimeZone, allowance, key, row, text,
 };
@@ -61,11 +61,8 @@ impl Database {
         let (names, parameters) = (self.names(), &mut Vec::new());
         match statement {
             Statement::Query(query) => self.query(bind::query(query, &names, parameters)?),
-            Statement::Insert(insert) => self.write(bind::insert(insert, &names, parameters)?),
-            Statement::Update(update) => self.write(bind::update(update, &names, parameters)?),
-            Statement::Delete(delete) => self.write(bind::delete(delete, &names, parameters)?),
-            Statement::Merge(merge) => self.write(bind::merge(merge, &names, parameters)?),
-            Statement::Definition(definition) => match **definition {
+            Statement::Write(write) => self.write(bind::write(write, &names, parameters)?),
+            Statement::Command(Command::Definition(definition)) => match **definition {
                 // These would connect to whatever address the input has.
                 Definition::CreateConnector(_) | Definition::ValidateConnection(_) => Ok(()),
                 _ => {

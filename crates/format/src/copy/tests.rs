@@ -1,6 +1,6 @@
 //! The formats from both sides, on a table `t (k int, v text)`.
 
-use freshet_sql::ast::{NamedOption, Statement};
+use freshet_sql::ast::{Command, NamedOption, Statement};
 use freshet_value::{Column, Datum, Result, TimeZone, Type, row};
 
 use super::{Options, Reader, Writer};
@@ -12,7 +12,7 @@ fn columns() -> Vec<Column> {
 
 fn named(options: &str) -> Vec<NamedOption> {
     match freshet_sql::parse(&format!("COPY t FROM STDIN {options}")).unwrap().remove(0).statement {
-        Statement::CopyFrom { options, .. } => options,
+        Statement::Command(Command::CopyFrom { options, .. }) => options,
         other => panic!("{other:?}"),
     }
 }

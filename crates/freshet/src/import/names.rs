@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use freshet_sql::ast::{Parsed, Statement};
+use freshet_sql::ast::{Command, Parsed, Statement};
 use freshet_sql::quote_identifier;
 use freshet_value::Result;
 
@@ -49,7 +49,7 @@ pub fn of_table(given: Option<&str>, file: &Path) -> Result<String> {
     let file = if is_packed { file.with_extension("") } else { file.to_owned() };
     let stem = plain(&file.file_stem().unwrap_or_default().to_string_lossy());
     let name = given.map_or_else(|| quote_identifier(&stem), String::from);
-    if let Ok([Parsed { statement: Statement::Truncate { tables, .. }, .. }]) =
+    if let Ok([Parsed { statement: Statement::Command(Command::Truncate { tables, .. }), .. }]) =
         freshet_sql::parse(&format!("TRUNCATE {name}")).as_deref()
         && tables[0].span.len() == name.len()
     {

@@ -68,20 +68,13 @@ pub fn query(query: &ast::Query, names: &dyn Names, parameters: &mut ParameterTy
     Ok(Query { relation: table.relation, columns: table.columns, order: table.order.into_sort() })
 }
 
-pub fn insert(insert: &ast::Insert, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
-    statement(names, parameters, |binder| binder.write(insert.with.as_ref(), |binder| binder.insert(insert)))
-}
-
-pub fn update(update: &ast::Update, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
-    statement(names, parameters, |binder| binder.write(update.with.as_ref(), |binder| binder.update(update)))
-}
-
-pub fn delete(delete: &ast::Delete, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
-    statement(names, parameters, |binder| binder.write(delete.with.as_ref(), |binder| binder.delete(delete)))
-}
-
-pub fn merge(merge: &ast::Merge, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
-    statement(names, parameters, |binder| binder.write(merge.with.as_ref(), |binder| binder.merge(merge)))
+pub fn write(write: &ast::Write, names: &dyn Names, parameters: &mut ParameterTypes) -> Result<Write> {
+    statement(names, parameters, |binder| match write {
+        ast::Write::Insert(insert) => binder.write(insert.with.as_ref(), |binder| binder.insert(insert)),
+        ast::Write::Update(update) => binder.write(update.with.as_ref(), |binder| binder.update(update)),
+        ast::Write::Delete(delete) => binder.write(delete.with.as_ref(), |binder| binder.delete(delete)),
+        ast::Write::Merge(merge) => binder.write(merge.with.as_ref(), |binder| binder.merge(merge)),
+    })
 }
 
 /// Binds an expression over one row: a DEFAULT, a CHECK, an index key or an argument of EXECUTE.

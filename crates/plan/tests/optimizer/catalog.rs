@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_expr::SortKey;
 use freshet_plan::{Contents, IndexShape, Names, Objects, Query, Relation, Shape, bind};
-use freshet_sql::ast::{self, ConstraintKind, Definition, Statement};
+use freshet_sql::ast::{self, Command, ConstraintKind, Definition, Statement};
 use freshet_value::{Column, Error, Id, Order, Result, SqlState};
 
 pub struct Object {
@@ -23,7 +23,9 @@ impl Catalog {
     /// Runs CREATE statements. Their tables are said to have `rows` rows.
     pub fn create(&mut self, text: &str, rows: u64) {
         for parsed in freshet_sql::parse(text).unwrap() {
-            let Statement::Definition(definition) = parsed.statement else { panic!("not a definition: {text}") };
+            let Statement::Command(Command::Definition(definition)) = parsed.statement else {
+                panic!("not a definition: {text}")
+            };
             match *definition {
                 Definition::CreateTable(table) => self.create_table(&table).rows = rows,
                 Definition::CreateView(view) => {

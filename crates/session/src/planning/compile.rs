@@ -3,7 +3,7 @@
 use freshet_catalog::show;
 use freshet_coordinator::settings::{self, SETTINGS};
 use freshet_plan::{Names, Query, Write, bind};
-use freshet_sql::ast::{ExplainSubject, FromKind, Identifier, QueryBody, Show, Statement};
+use freshet_sql::ast::{self, Command, ExplainSubject, FromKind, Identifier, QueryBody, Show, Statement};
 use freshet_sql::{quote_identifier, quote_literal};
 use freshet_value::{Column, Error, Result, SqlState, Type};
 
@@ -29,8 +29,9 @@ pub enum Work {
     /// EXPLAIN ANALYZE of a query.
     Analyze(Planned),
     Subscribe(SubscribePlan),
-    /// The statement is run from its syntax.
-    Direct,
+    Command(Box<Command>),
+    /// Of a text with no statement.
+    Empty,
     /// The writes and the volatile queries of a WITH, and then the rest of its statement.
     Parts(Vec<Work>),
 }
@@ -41,21 +42,13 @@ impl Work {
         let parts = if let Self::Parts(parts) = self { parts } else { std::slice::from_ref(self) };
         parts.iter().filter_map(|part| match part {
             Self::Query(planned) | Self::Analyze(planned) | Self::Write(_, planned) => Some(planned),
-            Self::Subscribe(_) | Self::Direct | Self::Parts(_) => None,
+            Self::Subscribe(_) | Self::Command(_) | Self::Empty | Self::Parts(_) => None,
         })
     }
 }
 
 pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mut Vec<Type>) -> Result<Compiled> {
-    let direct = |columns| Ok(Compiled { work: Work::Direct, columns });
-    let Some(statement) = statement else { return direct(None) };
-    if let Some(write) = bind_write(session, &session.names(), statement, parameters)? {
-        return compile_write(session, write);
-    }
-    if let Some(query) = analyzed_query(statement) {
-        let work = Work::Analyze(plan_analysis(session, query, parameters)?);
-        return Ok(Compiled { work, columns: Some(vec![Column::new("QUERY PLAN", Type::Text)]) });
-    }
+    let Some(statement) = statement else { return Ok(Compiled { work: Work::Empty, columns: None }) };
     match statement {
         Statement::Query(query) if let Some((query, for_update)) = ForUpdate::of(query, session.names())? => {
             let query = bind::query(&query, &session.names(), parameters).map_err(|error| match error.code {
@@ -98,15 +91,29 @@ pub fn compile(session: &Session, statement: Option<&Statement>, parameters: &mu
             let query = bind::query(&query, &session.names(), &mut Vec::new()).map_err(Error::without_position)?;
             compile_query(session, query)
         }
-        Statement::Explain(explain) => {
+        Statement::Write(write) => compile_write(session, bind_write(session, &session.names(), write, parameters)?),
+        Statement::Command(command) => compile_command(session, command, parameters),
+    }
+}
+
+fn compile_command(session: &Session, command: &Command, parameters: &mut Vec<Type>) -> Result<Compiled> {
+    let text_column = |name: &str| Some(vec![Column::new(name, Type::Text)]);
+    let columns = match command {
+        Command::Explain(explain) if let Some(query) = analyzed_query(explain) => {
+            let work = Work::Analyze(plan_analysis(session, query, parameters)?);
+            return Ok(Compiled { work, columns: text_column("QUERY PLAN") });
+        }
+        Command::Explain(explain) => {
             explain::describe(session, explain, parameters)?;
             let is_of_time = matches!(explain.subject, ExplainSubject::Timestamp { .. });
-            direct(Some(vec![Column::new(if is_of_time { "Timestamp" } else { "QUERY PLAN" }, Type::Text)]))
+            text_column(if is_of_time { "Timestamp" } else { "QUERY PLAN" })
         }
-        Statement::Fetch { cursor, .. } => direct(session.cursor(cursor)?.columns().map(<[Column]>::to_vec)),
-        Statement::Execute { name, .. } => direct(session.statement(&name.text)?.description.columns.clone()),
-        _ => direct(None),
-    }
+        Command::Fetch { cursor, .. } => session.cursor(cursor)?.columns().map(<[Column]>::to_vec),
+        Command::Execute { name, .. } => session.statement(&name.text)?.description.columns.clone(),
+        // The others give no rows.
+        _ => None,
+    };
+    Ok(Compiled { work: Work::Command(Box::new(command.clone())), columns })
 }
 
 /// `COPY t TO` leaves out what `COPY t FROM` would not take. Nothing if that is no column.
@@ -130,21 +137,14 @@ pub fn compile_write(session: &Session, mut write: Write) -> Result<Compiled> {
     Ok(Compiled { work: Work::Write(Box::new(write), Planned { named, ..planned }), columns })
 }
 
-/// Nothing unless it is INSERT, UPDATE, DELETE or MERGE.
 pub fn bind_write(
     session: &Session,
     names: &dyn Names,
-    statement: &Statement,
+    write: &ast::Write,
     parameters: &mut Vec<Type>,
-) -> Result<Option<Write>> {
-    let write = match statement {
-        Statement::Insert(insert) => bind::insert(insert, names, parameters)?,
-        Statement::Update(update) => bind::update(update, names, parameters)?,
-        Statement::Delete(delete) => bind::delete(delete, names, parameters)?,
-        Statement::Merge(merge) => bind::merge(merge, names, parameters)?,
-        _ => return Ok(None),
-    };
-    session.authority().authorize_write(&write).map(|()| Some(write))
+) -> Result<Write> {
+    let write = bind::write(write, names, parameters)?;
+    session.authority().authorize_write(&write).map(|()| write)
 }
 
 pub fn compile_query(session: &Session, query: Query) -> Result<Compiled> {

@@ -34,11 +34,11 @@ pub fn describe(session: &Session, explain: &Explain, parameters: &mut Vec<Type>
             let query = bind::query(query, &names, parameters)?;
             session.planner().historical(true).with_scope(|scope| show(query, Target::OneShot, scope))
         }
-        ExplainSubject::Statement(statement) => {
-            let write = bind_write(session, &names, statement, parameters)?
-                .ok_or_else(|| Error::unsupported("EXPLAIN of this statement"))?;
+        ExplainSubject::Statement(Statement::Write(write)) => {
+            let write = bind_write(session, &names, write, parameters)?;
             session.planner().with_scope(|scope| show(as_query(write.rows, &[]), Target::OneShot, scope))
         }
+        ExplainSubject::Statement(_) => Err(Error::unsupported("EXPLAIN of this statement")),
         ExplainSubject::Timestamp { query, as_json } => {
             let planned = session.planner().plan_query(bind::query(query, &names, parameters)?)?;
             Ok(explain_timestamp(session, &planned, *as_json))

@@ -11,7 +11,7 @@ use freshet_catalog::options::{milliseconds, pick};
 use freshet_coordinator::{Reservation, Waiter};
 use freshet_expr::Env;
 use freshet_plan::bind;
-use freshet_sql::ast::{self, Identifier, Parsed, Statement};
+use freshet_sql::ast::{self, Command, Identifier, Parsed, Statement};
 use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, row};
 
 use crate::others::signal_all;
@@ -55,8 +55,11 @@ impl Session {
         let notice = prepared.notice.lock().take();
         notice.map_or(Ok(()), |notice| watch.notice(notice))?;
         let lone = last && self.transaction.status == TransactionStatus::Idle && self.transaction.began.is_none();
-        let repeatable =
-            lone && !matches!(prepared.statement, Some(Statement::CopyFrom { .. } | Statement::CopyTo { .. }));
+        let repeatable = lone
+            && !matches!(
+                prepared.statement,
+                Some(Statement::Command(Command::CopyFrom { .. }) | Statement::CopyTo { .. })
+            );
         let (mut contested, mut written, mut attempts, mut lapses) = (BTreeSet::new(), BTreeSet::new(), 0, 0);
         loop {
             self.transaction.lone = lone;
@@ -102,7 +105,7 @@ impl Session {
             let compiled = prepared.compiled(self, watch)?;
             self.authority().check_still_readable(&compiled.work)?;
             let outcome = match (&compiled.work, &prepared.statement) {
-                (_, None) => Some(Outcome::Done(String::new())),
+                (Work::Empty, _) | (_, None) => Some(Outcome::Done(String::new())),
                 (Work::Write(write, planned), _) => {
                     let written = watch.limits.clone().evaluate(|| write::run(self, write, planned, parameters, watch));
                     written.map_err(|error| self.authority().without_unreadable_row(write, error))?
@@ -116,7 +119,7 @@ impl Session {
                     })?
                 }
                 (Work::Analyze(planned), _) => analyze(self, planned, parameters, watch)?,
-                (Work::Direct, Some(statement)) => Some(self.run_directly(statement, prepared, watch)?),
+                (Work::Command(command), _) => Some(self.run_command(command, prepared, watch)?),
                 (Work::Query(planned), Some(statement)) => {
                     let stream = self.query(planned, parameters, watch)?;
                     match stream.map(|stream| self.deliver(stream, statement, &compiled, watch)).transpose() {
@@ -198,24 +201,24 @@ impl Session {
         })
     }
 
-    fn run_directly(&mut self, statement: &Statement, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {
-        let tag = match statement {
-            Statement::Definition(definition) => return define(self, definition, &prepared.text, watch),
-            Statement::CopyFrom { table, columns, options, filter, place } => {
+    fn run_command(&mut self, command: &Command, prepared: &Prepared, watch: &mut Watch) -> Result<Outcome> {
+        let tag = match command {
+            Command::Definition(definition) => return define(self, definition, &prepared.text, watch),
+            Command::CopyFrom { table, columns, options, filter, place } => {
                 let limits = watch.limits.clone();
                 return limits
                     .evaluate(|| copy_from(self, table, columns, (options, place.as_deref()), filter.as_deref(), watch))
                     .map(Outcome::Done);
             }
-            Statement::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
-            Statement::Fetch { cursor, count, options } => {
+            Command::Execute { name, arguments } => return self.execute_by_name(name, arguments, watch),
+            Command::Fetch { cursor, count, options } => {
                 let [timeout] = pick(options, ["timeout"])?;
                 let timeout =
                     timeout.map(milliseconds).transpose()?.map(|it| Duration::from_millis(it).min(MAX_FETCH_TIMEOUT));
                 let wait = timeout.map_or(Wait::ForTheFirstRow, |timeout| Wait::Until(Instant::now() + timeout));
                 return Ok(Outcome::Fetch { cursor: cursor.text.clone(), demand: Demand { rows: *count, wait } });
             }
-            Statement::Explain(explain) => {
+            Command::Explain(explain) => {
                 let mut rows = Rows::new();
                 let text = watch
                     .limits
@@ -223,11 +226,11 @@ impl Session {
                 text.lines().for_each(|line| rows.push(&row::pack([Datum::Text(line)]), 1));
                 return Ok(Outcome::Rows(Stream::of(rows), Some("EXPLAIN".into())));
             }
-            Statement::Transaction(statement) => self.control_transaction(statement, watch)?,
-            Statement::SetConstraints { names, deferred } => {
+            Command::Transaction(statement) => self.control_transaction(statement, watch)?,
+            Command::SetConstraints { names, deferred } => {
                 set_constraints(self, names, *deferred, watch).map(|()| "SET CONSTRAINTS")?
             }
-            Statement::Refresh(name) => {
+            Command::Refresh(name) => {
                 self.authority().rights().require_owner(ddl::resolve(
                     self.names(),
                     ast::ObjectKind::MaterializedView,
@@ -237,40 +240,39 @@ impl Session {
                 watch.notice(Error::new(SqlState::SUCCESSFUL_COMPLETION, message))?;
                 "REFRESH MATERIALIZED VIEW"
             }
-            Statement::Truncate { tables, restart_identity, cascade } => {
+            Command::Truncate { tables, restart_identity, cascade } => {
                 truncate(self, tables, *restart_identity, *cascade, watch).map(|()| "TRUNCATE TABLE")?
             }
-            Statement::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
-            Statement::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,
-            Statement::ResetAll => self.reset_all().map(|()| "RESET")?,
-            Statement::Discard(what) => self.discard(*what)?,
-            Statement::Prepare { name, types, statement } => {
+            Command::Set { name, value, local } => self.set(name, value.as_deref(), *local, watch).map(|()| "SET")?,
+            Command::Reset(name) => self.set(name, None, false, watch).map(|()| "RESET")?,
+            Command::ResetAll => self.reset_all().map(|()| "RESET")?,
+            Command::Discard(what) => self.discard(*what)?,
+            Command::Prepare { name, types, statement } => {
                 self.prepare_by_name(name, types, statement, &prepared.text, watch).map(|()| "PREPARE")?
             }
-            Statement::Deallocate(Some(name)) => self
+            Command::Deallocate(Some(name)) => self
                 .statement(&name.text)
                 .map(drop)
                 .map(|()| self.close_statement(&name.text))
                 .map(|()| "DEALLOCATE")?,
-            Statement::Deallocate(None) => {
+            Command::Deallocate(None) => {
                 self.statements.clear();
                 "DEALLOCATE ALL"
             }
-            Statement::Close(Some(name)) => {
+            Command::Close(Some(name)) => {
                 self.cursor(name).map(drop).map(|()| self.close_portal(&name.text)).map(|()| "CLOSE CURSOR")?
             }
-            Statement::Close(None) => {
+            Command::Close(None) => {
                 self.portals.clear();
                 "CLOSE CURSOR ALL"
             }
-            Statement::Unlisten => "UNLISTEN",
-            Statement::Maintain { command, tables } => {
+            Command::Unlisten => "UNLISTEN",
+            Command::Maintain { command, tables } => {
                 tables.iter().try_for_each(|table| self.names().item(table).map(drop))?;
                 let message = format!("{command} has nothing to do: the store compacts and counts its rows by itself");
                 watch.notice(Error::new(SqlState::SUCCESSFUL_COMPLETION, message))?;
                 command
             }
-            _ => return Err(Error::internal("the statement was not compiled")),
         };
         Ok(Outcome::Done(tag.into()))
     }
@@ -293,7 +295,7 @@ impl Session {
     fn execute_by_name(&mut self, name: &Identifier, arguments: &[ast::Expr], watch: &mut Watch) -> Result<Outcome> {
         let prepared = self.statement(&name.text)?.clone();
         let types = &prepared.description.parameters;
-        if matches!(prepared.statement, Some(Statement::Execute { .. })) {
+        if matches!(prepared.statement, Some(Statement::Command(Command::Execute { .. }))) {
             return Err(Error::unsupported("EXECUTE of an EXECUTE"));
         }
         if arguments.len() != types.len() {
@@ -318,7 +320,10 @@ impl Session {
     /// Fails in an aborted transaction, unless the statement leaves it; and brings the catalog up to date.
     pub(crate) fn check_usable(&mut self, statement: Option<&Statement>) -> Result<()> {
         use ast::Transaction::{Chain, Commit, Rollback, RollbackTo};
-        if matches!(statement, None | Some(Statement::Transaction(Commit | Rollback | Chain { .. } | RollbackTo(_)))) {
+        if matches!(
+            statement,
+            None | Some(Statement::Command(Command::Transaction(Commit | Rollback | Chain { .. } | RollbackTo(_))))
+        ) {
             return Ok(());
         }
         self.transaction.check_not_aborted()?;

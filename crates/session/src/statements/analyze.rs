@@ -16,10 +16,9 @@ use crate::statements::select::select;
 use crate::stream::Stream;
 use crate::watch::Watch;
 
-/// The query, if the statement is EXPLAIN ANALYZE of one.
-pub fn analyzed_query(statement: &Statement) -> Option<(&ast::Query, Option<ExplainStage>)> {
-    let Statement::Explain(explain) = statement else { return None };
-    match &**explain {
+/// The query, if this is EXPLAIN ANALYZE of one.
+pub fn analyzed_query(explain: &Explain) -> Option<(&ast::Query, Option<ExplainStage>)> {
+    match explain {
         Explain { analyze: true, stage, subject: ExplainSubject::Statement(Statement::Query(query)), .. } => {
             Some((query, *stage))
         }

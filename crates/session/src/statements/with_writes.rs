@@ -137,10 +137,10 @@ fn compile_part(
     parameters: &mut Vec<Type>,
 ) -> Result<Compiled> {
     statement.with_mut().into_iter().for_each(|own| *own = Some(with.clone()));
-    match (bind_write(session, names, &statement, parameters)?, &statement) {
-        (Some(write), _) => compile_write(session, write),
-        (None, Statement::Query(query)) => compile_query(session, bind::query(query, names, parameters)?),
-        (None, _) => Err(Error::internal("a part of a statement is no query and no write")),
+    match &statement {
+        Statement::Write(write) => compile_write(session, bind_write(session, names, write, parameters)?),
+        Statement::Query(query) => compile_query(session, bind::query(query, names, parameters)?),
+        _ => Err(Error::internal("a part of a statement is no query and no write")),
     }
 }
 

@@ -22,16 +22,45 @@ pub enum Statement {
         query: Box<Query>,
         time: Box<Expr>,
     },
-    Insert(Box<Insert>),
-    Update(Box<Update>),
-    Delete(Box<Delete>),
-    Merge(Box<super::Merge>),
+    Write(Write),
     /// A query or a write whose WITH has `writes`, each with its place there. In that place stands a query of the
     /// relation that [`Statement::returned_by`] names.
     WithWrites {
         writes: Vec<(usize, Statement)>,
         body: Box<Statement>,
     },
+    /// `COPY ... TO STDOUT` of a `Query` or a `Subscribe`. `COPY t (a, b)` is `COPY (SELECT a, b FROM t)`.
+    CopyTo {
+        source: Box<Statement>,
+        /// It is `COPY t TO`, with no list of columns.
+        is_whole_table: bool,
+        options: Vec<NamedOption>,
+        /// In place of STDOUT.
+        place: Option<Box<super::S3Place>>,
+    },
+    Subscribe(Box<Subscribe>),
+    Show(Box<Show>),
+    /// The inner statement is a `Query` or a `Subscribe`.
+    Declare {
+        name: Identifier,
+        /// WITH HOLD
+        is_held: bool,
+        statement: Box<Parsed>,
+    },
+    Command(Command),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    Insert(Box<Insert>),
+    Update(Box<Update>),
+    Delete(Box<Delete>),
+    Merge(Box<super::Merge>),
+}
+
+/// A statement that has no plan, and is run from its syntax.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
     /// No names is ALL.
     SetConstraints {
         names: Vec<Name>,
@@ -53,16 +82,6 @@ pub enum Statement {
         /// In place of STDIN.
         place: Option<Box<super::S3Place>>,
     },
-    /// `COPY ... TO STDOUT` of a `Query` or a `Subscribe`. `COPY t (a, b)` is `COPY (SELECT a, b FROM t)`.
-    CopyTo {
-        source: Box<Statement>,
-        /// It is `COPY t TO`, with no list of columns.
-        is_whole_table: bool,
-        options: Vec<NamedOption>,
-        /// In place of STDOUT.
-        place: Option<Box<super::S3Place>>,
-    },
-    Subscribe(Box<Subscribe>),
     Explain(Box<Explain>),
     Definition(Box<Definition>),
     Transaction(Transaction),
@@ -77,8 +96,7 @@ pub enum Statement {
     Reset(Identifier),
     ResetAll,
     Discard(Discard),
-    Show(Box<Show>),
-    /// The inner statement is a `Query`, `Insert`, `Update` or `Delete`.
+    /// The inner statement is a `Query` or a `Write`.
     Prepare {
         name: Identifier,
         types: Vec<TypeName>,
@@ -90,13 +108,6 @@ pub enum Statement {
     },
     /// No name is ALL.
     Deallocate(Option<Identifier>),
-    /// The inner statement is a `Query` or a `Subscribe`.
-    Declare {
-        name: Identifier,
-        /// WITH HOLD
-        is_held: bool,
-        statement: Box<Parsed>,
-    },
     /// No count is ALL; a count is at least 1. The options are those of `WITH (timeout = '1s')`.
     Fetch {
         cursor: Identifier,
@@ -119,11 +130,17 @@ impl Statement {
     pub fn with_mut(&mut self) -> Option<&mut Option<super::With>> {
         Some(match self {
             Self::Query(query) => &mut query.with,
-            Self::Insert(insert) => &mut insert.with,
-            Self::Update(update) => &mut update.with,
-            Self::Delete(delete) => &mut delete.with,
-            Self::Merge(merge) => &mut merge.with,
-            _ => return None,
+            Self::Write(Write::Insert(insert)) => &mut insert.with,
+            Self::Write(Write::Update(update)) => &mut update.with,
+            Self::Write(Write::Delete(delete)) => &mut delete.with,
+            Self::Write(Write::Merge(merge)) => &mut merge.with,
+            Self::AsOf { .. }
+            | Self::WithWrites { .. }
+            | Self::CopyTo { .. }
+            | Self::Subscribe(_)
+            | Self::Show(_)
+            | Self::Declare { .. }
+            | Self::Command(_) => return None,
         })
     }
 
@@ -171,7 +188,7 @@ pub enum ExplainStage {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ExplainSubject {
-    /// A `Query`, `Insert`, `Update` or `Delete`.
+    /// A `Query` or a `Write`.
     Statement(Statement),
     CreateMaterializedView(Box<CreateView>),
     /// A view, a materialized view or an index.

@@ -5,7 +5,7 @@ use freshet_value::Result;
 use super::option::distinct;
 use super::query::select_from;
 use super::{Parser, invalid, unsupported};
-use crate::ast::{Name, NamedOption, OptionValue, S3Place, Statement};
+use crate::ast::{Command, Name, NamedOption, OptionValue, S3Place, Statement};
 
 const CONNECTION: &str = "aws connection";
 
@@ -51,7 +51,7 @@ impl Parser<'_> {
             if self.eat("from") {
                 let (place, options) = self.copy_place()?;
                 let filter = self.after("where", Self::expression)?.map(Box::new);
-                return Ok(Statement::CopyFrom { table, columns, options, filter, place });
+                return Ok(Statement::Command(Command::CopyFrom { table, columns, options, filter, place }));
             } else if is_into {
                 return Err(self.unexpected());
             }

@@ -5,8 +5,8 @@ use freshet_value::{Error, Result, SqlState};
 use super::{Parser, invalid, unsupported};
 use crate::TEMPORARY_SCHEMA;
 use crate::ast::{
-    CreateIndex, CreateTableAs, CreateView, Definition, Identifier, IndexKey, Name, NamedOption, ObjectKind, Statement,
-    TypeMembers,
+    Command, CreateIndex, CreateTableAs, CreateView, Definition, Identifier, IndexKey, Name, NamedOption, ObjectKind,
+    Statement, TypeMembers,
 };
 
 const TEMPORARY: &[&str] = &["temp", "temporary", "local temp", "local temporary", "global temp", "global temporary"];
@@ -130,7 +130,7 @@ impl Parser<'_> {
         let Some(name) = self.into.take() else { return Statement::Query(query) };
         let (columns, storage) = Default::default();
         let create = CreateTableAs { name, if_not_exists: false, columns, query: *query, with_data: true, storage };
-        Statement::Definition(Box::new(Definition::CreateTableAs(create)))
+        Statement::Command(Command::Definition(Box::new(Definition::CreateTableAs(create))))
     }
 
     pub(super) fn refuse_stray_into(&self) -> Result<()> {

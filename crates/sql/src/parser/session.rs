@@ -3,7 +3,7 @@
 use freshet_value::Result;
 
 use super::{Parser, unsupported};
-use crate::ast::{Discard, Identifier, Statement, Transaction, TransactionModes};
+use crate::ast::{Command, Discard, Identifier, Statement, Transaction, TransactionModes};
 use crate::lexer::Kind;
 use crate::quote_identifier;
 
@@ -71,19 +71,19 @@ impl Parser<'_> {
         Ok(modes)
     }
 
-    pub(super) fn set(&mut self) -> Result<Statement> {
+    pub(super) fn set(&mut self) -> Result<Command> {
         self.refuse("SET", &["session authorization", "transaction snapshot"])?;
         if self.eat("constraints") {
             let names = if self.eat("all") { Vec::new() } else { self.list(Self::name)? };
             let deferred = self.expect_choice(&[("deferred", true), ("immediate", false)])?;
-            return Ok(Statement::SetConstraints { names, deferred });
+            return Ok(Command::SetConstraints { names, deferred });
         }
         if self.eat("session characteristics as transaction") {
-            return Ok(Statement::Transaction(Transaction::SetDefaultModes(self.transaction_modes()?)));
+            return Ok(Command::Transaction(Transaction::SetDefaultModes(self.transaction_modes()?)));
         }
         let local = self.eat_any(&["local", "session"]) == Some("local");
         if self.eat("transaction") {
-            return Ok(Statement::Transaction(Transaction::SetModes(self.transaction_modes()?)));
+            return Ok(Command::Transaction(Transaction::SetModes(self.transaction_modes()?)));
         }
         let position = self.position();
         let assigns = matches!(self.token_after(1).text, "=" | "to" | ".");
@@ -101,7 +101,7 @@ impl Parser<'_> {
             let value = if text == "timezone" && self.eat("local") { None } else { self.setting_value(text)? };
             (Identifier { text: text.to_owned(), position }, value)
         };
-        Ok(Statement::Set { name, value, local })
+        Ok(Command::Set { name, value, local })
     }
 
     /// `name = value`; no value is DEFAULT.
@@ -133,33 +133,33 @@ impl Parser<'_> {
         Ok(Some(values.join(", ")))
     }
 
-    pub(super) fn reset(&mut self) -> Result<Statement> {
-        if self.eat("all") { Ok(Statement::ResetAll) } else { self.setting_name().map(Statement::Reset) }
+    pub(super) fn reset(&mut self) -> Result<Command> {
+        if self.eat("all") { Ok(Command::ResetAll) } else { self.setting_name().map(Command::Reset) }
     }
 
-    pub(super) fn discard(&mut self) -> Result<Statement> {
-        self.expect_choice(DISCARDS).map(Statement::Discard)
+    pub(super) fn discard(&mut self) -> Result<Command> {
+        self.expect_choice(DISCARDS).map(Command::Discard)
     }
 
-    pub(super) fn prepare(&mut self) -> Result<Statement> {
+    pub(super) fn prepare(&mut self) -> Result<Command> {
         if self.token_after(1).is_string() {
             self.refuse("PREPARE", &["transaction"])?;
         }
         let name = self.identifier()?;
         let types = if self.at("(") { self.bracketed_list(Self::type_name)? } else { Vec::new() };
         self.expect("as")?;
-        Ok(Statement::Prepare { name, types, statement: Box::new(self.parsed(Self::query_or_write)?) })
+        Ok(Command::Prepare { name, types, statement: Box::new(self.parsed(Self::query_or_write)?) })
     }
 
-    pub(super) fn execute(&mut self) -> Result<Statement> {
+    pub(super) fn execute(&mut self) -> Result<Command> {
         let name = self.identifier()?;
         let arguments = if self.at("(") { self.bracketed_list(Self::expression)? } else { Vec::new() };
-        Ok(Statement::Execute { name, arguments })
+        Ok(Command::Execute { name, arguments })
     }
 
-    pub(super) fn deallocate(&mut self) -> Result<Statement> {
+    pub(super) fn deallocate(&mut self) -> Result<Command> {
         self.eat("prepare");
-        self.identifier_or_all().map(Statement::Deallocate)
+        self.identifier_or_all().map(Command::Deallocate)
     }
 
     pub(super) fn identifier_or_all(&mut self) -> Result<Option<Identifier>> {
@@ -176,7 +176,7 @@ impl Parser<'_> {
         Ok(Statement::Declare { name, is_held, statement: Box::new(self.parsed(Self::query_or_subscribe)?) })
     }
 
-    pub(super) fn fetch(&mut self) -> Result<Statement> {
+    pub(super) fn fetch(&mut self) -> Result<Command> {
         // A direction's word is the cursor's name if nothing else could be.
         if !matches!(self.token_after(1).text, "" | ";" | "with") {
             self.refuse("FETCH", &["prior", "first", "last", "absolute", "relative", "backward"])?;
@@ -192,6 +192,6 @@ impl Parser<'_> {
             Some(1)
         };
         self.eat_any(&["from", "in"]);
-        Ok(Statement::Fetch { cursor: self.identifier()?, count, options: self.with_options()? })
+        Ok(Command::Fetch { cursor: self.identifier()?, count, options: self.with_options()? })
     }
 }

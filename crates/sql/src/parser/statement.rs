@@ -4,7 +4,7 @@ use freshet_value::Result;
 
 use super::{Parser, unsupported};
 use crate::ast::{
-    Definition, Explain, ExplainStage, ExplainSubject, ObjectKind, Parsed, Spanned, Statement, Subscribe,
+    Command, Definition, Explain, ExplainStage, ExplainSubject, ObjectKind, Parsed, Spanned, Statement, Subscribe,
     SubscribeSource,
 };
 use crate::lexer::Kind;
@@ -57,7 +57,25 @@ impl Parser<'_> {
     }
 
     pub(super) fn statement(&mut self) -> Result<Statement> {
-        let define = |definition| Statement::Definition(Box::new(definition));
+        let start = self.next;
+        match self.advance().text {
+            "select" | "insert" | "update" | "delete" | "merge" | "with" | "values" | "table" | "(" => {
+                self.next = start;
+                self.query_or_write().map(|statement| self.claim_into(statement))
+            }
+            "copy" => self.copy(),
+            "subscribe" => self.subscribe(),
+            "show" => self.show().map(|show| Statement::Show(Box::new(show))),
+            "declare" => self.declare(),
+            _ => {
+                self.next = start;
+                self.command().map(Statement::Command)
+            }
+        }
+    }
+
+    fn command(&mut self) -> Result<Command> {
+        let define = |definition| Command::Definition(Box::new(definition));
         if let Some(access) = self.access()? {
             return Ok(define(Definition::Access(access)));
         }
@@ -66,14 +84,8 @@ impl Parser<'_> {
         }
         let start = self.next;
         match self.advance().text {
-            "select" | "insert" | "update" | "delete" | "merge" | "with" | "values" | "table" | "(" => {
-                self.next = start;
-                self.query_or_write().map(|statement| self.claim_into(statement))
-            }
             "truncate" => self.truncate(),
             "refresh" => self.refresh(),
-            "copy" => self.copy(),
-            "subscribe" => self.subscribe(),
             "explain" => self.explain(),
             "create" => self.create().map(define),
             "alter" => self.alter().map(define),
@@ -81,20 +93,18 @@ impl Parser<'_> {
             "validate" if self.eat("connection") => self.name().map(Definition::ValidateConnection).map(define),
             "comment" => self.comment().map(define),
             word @ ("begin" | "start" | "commit" | "end" | "rollback" | "abort" | "savepoint" | "release") => {
-                self.transaction(word).map(Statement::Transaction)
+                self.transaction(word).map(Command::Transaction)
             }
             "set" => self.set(),
             "reset" => self.reset(),
             "discard" => self.discard(),
-            "show" => self.show().map(|show| Statement::Show(Box::new(show))),
             "prepare" => self.prepare(),
             "execute" => self.execute(),
             "deallocate" => self.deallocate(),
-            "declare" => self.declare(),
             "fetch" => self.fetch(),
-            "close" => self.identifier_or_all().map(Statement::Close),
-            "unlisten" if self.eat("*") => Ok(Statement::Unlisten),
-            "unlisten" => self.identifier().map(|_| Statement::Unlisten),
+            "close" => self.identifier_or_all().map(Command::Close),
+            "unlisten" if self.eat("*") => Ok(Command::Unlisten),
+            "unlisten" => self.identifier().map(|_| Command::Unlisten),
             "vacuum" => self.maintain("VACUUM"),
             "analyze" | "analyse" => self.maintain("ANALYZE"),
             _ => {
@@ -105,15 +115,15 @@ impl Parser<'_> {
         }
     }
 
-    fn refresh(&mut self) -> Result<Statement> {
+    fn refresh(&mut self) -> Result<Command> {
         self.expect("materialized view")?;
         self.eat("concurrently");
         let name = self.name()?;
         self.eat_any(&["with data", "with no data"]);
-        Ok(Statement::Refresh(name))
+        Ok(Command::Refresh(name))
     }
 
-    fn maintain(&mut self, command: &'static str) -> Result<Statement> {
+    fn maintain(&mut self, command: &'static str) -> Result<Command> {
         self.refuse(command, &["full", "freeze", "verbose"])?;
         if self.at("(") {
             return Err(unsupported(&format!("{command} with options"), self.position()));
@@ -121,7 +131,7 @@ impl Parser<'_> {
         if command == "VACUUM" {
             self.eat_any(&["analyze", "analyse"]);
         }
-        Ok(Statement::Maintain {
+        Ok(Command::Maintain {
             command,
             tables: if self.at_statement_end() { Vec::new() } else { self.list(Self::name)? },
         })
@@ -163,7 +173,7 @@ impl Parser<'_> {
         })))
     }
 
-    fn explain(&mut self) -> Result<Statement> {
+    fn explain(&mut self) -> Result<Command> {
         let has_options =
             self.at("(") && !matches!(self.token_after(1).text, "select" | "with" | "values" | "table" | "(");
         let analyze =
@@ -173,7 +183,7 @@ impl Parser<'_> {
             self.expect("for")?;
             let subject = ExplainSubject::Timestamp { query: Box::new(self.query()?), as_json };
             self.refuse("EXPLAIN TIMESTAMP with", &["as of"])?;
-            return Ok(Statement::Explain(Box::new(Explain { analyze, stage: None, subject })));
+            return Ok(Command::Explain(Box::new(Explain { analyze, stage: None, subject })));
         }
         self.refuse("EXPLAIN", &["verbose", "execute", "declare", "subscribe"])?;
         let stage = self.choose(EXPLAIN_STAGES);
@@ -191,7 +201,7 @@ impl Parser<'_> {
         } else {
             ExplainSubject::Statement(self.query_or_write()?)
         };
-        Ok(Statement::Explain(Box::new(Explain { analyze, stage, subject })))
+        Ok(Command::Explain(Box::new(Explain { analyze, stage, subject })))
     }
 
     /// Whether ANALYZE is on. The other options are taken only where they ask for what EXPLAIN does anyway.

@@ -4,8 +4,8 @@ use freshet_value::{Error, Result, SqlState};
 
 use super::{Parser, invalid};
 use crate::ast::{
-    Assignment, ConflictAction, ConflictTarget, Delete, Destination, Expr, ExprKind, Insert, OnConflict, Overriding,
-    Selection, Statement, Target, Update, With,
+    Assignment, Command, ConflictAction, ConflictTarget, Delete, Destination, Expr, ExprKind, Insert, OnConflict,
+    Overriding, Selection, Statement, Target, Update, With, Write,
 };
 
 impl Parser<'_> {
@@ -16,7 +16,7 @@ impl Parser<'_> {
         let statement = if let Some(write) = self.write(&mut with)? {
             write
         } else if self.eat("merge into") {
-            Statement::Merge(Box::new(self.merge(with)?))
+            Statement::Write(Write::Merge(Box::new(self.merge(with)?)))
         } else {
             self.query_after(with, position).and_then(|query| self.query_statement(query))?
         };
@@ -26,11 +26,11 @@ impl Parser<'_> {
     /// INSERT, UPDATE or DELETE, if one is next. It then takes `with`.
     pub(super) fn write(&mut self, with: &mut Option<With>) -> Result<Option<Statement>> {
         Ok(Some(if self.eat("insert into") {
-            Statement::Insert(Box::new(self.insert(with.take())?))
+            Statement::Write(Write::Insert(Box::new(self.insert(with.take())?)))
         } else if self.eat("update") {
-            Statement::Update(Box::new(self.update(with.take())?))
+            Statement::Write(Write::Update(Box::new(self.update(with.take())?)))
         } else if self.eat("delete from") {
-            Statement::Delete(Box::new(self.delete(with.take())?))
+            Statement::Write(Write::Delete(Box::new(self.delete(with.take())?)))
         } else {
             return Ok(None);
         }))
@@ -160,10 +160,10 @@ impl Parser<'_> {
         }
     }
 
-    pub(super) fn truncate(&mut self) -> Result<Statement> {
+    pub(super) fn truncate(&mut self) -> Result<Command> {
         self.eat("table");
         let tables = self.list(Self::relation_name)?;
         let restart_identity = self.eat_any(&["restart identity", "continue identity"]) == Some("restart identity");
-        Ok(Statement::Truncate { tables, restart_identity, cascade: self.cascades() })
+        Ok(Command::Truncate { tables, restart_identity, cascade: self.cascades() })
     }
 }

@@ -1,6 +1,6 @@
 //! The grammar, from outside: most cases are the lines of the two SQL files beside this one.
 
-use freshet_sql::ast::{Definition, ExprKind, Literal, Statement};
+use freshet_sql::ast::{Command, Definition, ExprKind, Literal, Statement};
 use freshet_sql::{MAX_DEPTH, MAX_TEXT_BYTES, parse, parse_expression, quote_identifier, quote_literal};
 use freshet_value::SqlState;
 
@@ -57,7 +57,7 @@ fn spans_cover_their_text() {
     let text = "SELECT 'é' ; /* a */ CREATE VIEW s . \"V\" AS (SELECT 1) -- b\n;";
     let statements = parse(text).unwrap();
     assert_eq!(&text[statements[0].span.clone()], "SELECT 'é'");
-    let Statement::Definition(definition) = &statements[1].statement else { panic!() };
+    let Statement::Command(Command::Definition(definition)) = &statements[1].statement else { panic!() };
     let Definition::CreateView(view) = &**definition else { panic!() };
     assert_eq!(&text[view.name.span.clone()], "s . \"V\"");
     assert_eq!(&text[view.query.span.clone()], "(SELECT 1)");
