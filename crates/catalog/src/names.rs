@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_expr::resolve;
-use freshet_plan::{Names, Shape};
+use freshet_plan::{Names, Shape, bind};
 use freshet_sql::TEMPORARY_SCHEMA;
 use freshet_sql::ast::Name;
 use freshet_value::{Error, Id, Result, Routine, SqlState, Type};
@@ -94,23 +93,10 @@ impl<'a> SearchPath<'a> {
         Ok(found)
     }
 
-    /// A call always prefers a built-in function to its like, so it fails where the path asks for the other.
-    fn check_hiding(self, name: &Name) -> Result<()> {
-        if !name.qualifiers().is_empty() || !self.catalog.has_functions() {
-            return Ok(());
-        }
-        let earlier = self.searched().take_while(|schema| *schema != builtin::postgres::PG_CATALOG);
-        let earlier = earlier.filter(|schema| self.temporary().is_none_or(|own| own.id != *schema));
-        let hides = |routine: Arc<Routine>| {
-            let types: Option<Vec<_>> = routine.inputs().map(|input| input.slot.ty().cloned()).collect();
-            types.is_some_and(|types| resolve::function(name.last(), &types).is_ok_and(|it| it.arguments == types))
-        };
-        let entries = earlier.flat_map(|schema| self.catalog.overloads(schema, name.last()));
-        if entries.filter_map(|entry| self.catalog.routine(entry)).any(hides) {
-            let error = Error::unsupported("a function that hides a built-in one by the search_path");
-            return Err(error.with_hint("Call it with its schema.").at(name.position()));
-        }
-        Ok(())
+    /// Whether the path reaches the built-in functions before the schema of this one.
+    fn is_behind_built_ins(self, function: &Entry) -> bool {
+        let mut earlier = self.searched().take_while(|schema| *schema != builtin::postgres::PG_CATALOG);
+        earlier.all(|schema| function.record.parent() != Some(schema))
     }
 
     /// The schemas in which an unqualified name is looked for, in order.
@@ -198,8 +184,13 @@ impl Names for SearchPath<'_> {
     }
 
     fn functions(&self, name: &Name) -> Result<Vec<Arc<Routine>>> {
-        let routines = Vec::from_iter(self.overloads(name)?.into_iter().filter_map(|it| self.catalog.routine(it)));
-        self.check_hiding(name).map(|()| routines)
+        let visible = |entry: &Arc<Entry>| {
+            let may_be_hidden = name.qualifiers().is_empty() && self.is_behind_built_ins(entry);
+            self.catalog
+                .routine(entry)
+                .filter(|routine| !(may_be_hidden && bind::is_like_built_in(name.last(), routine)))
+        };
+        Ok(self.overloads(name)?.into_iter().filter_map(visible).collect())
     }
 
     fn relation(&self, name: &Name) -> Result<Arc<Shape>> {

@@ -27,7 +27,8 @@ pub trait Names {
         Ok(None)
     }
 
-    /// The functions of this name that are not built in.
+    /// The functions of this name that are not built in. One with the inputs of a built-in one is called in its place, so
+    /// it is left out if that hides it.
     fn functions(&self, _name: &freshet_sql::ast::Name) -> Result<Vec<Arc<Routine>>> {
         Ok(Vec::new())
     }

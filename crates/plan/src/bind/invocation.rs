@@ -143,6 +143,22 @@ fn merit(arguments: &[Typed], given: &[Type], taken: &[Option<Type>]) -> [usize;
     merit
 }
 
+/// The types that the built-in function takes which a call with the `given` ones means.
+fn built_in_inputs(name: &str, given: &[Type]) -> Option<Vec<Type>> {
+    match resolve::kind(name)? {
+        Kind::Scalar => resolve::function(name, given).ok().map(|it| it.arguments),
+        Kind::Aggregate => resolve::aggregate(name, given).ok().map(|it| it.arguments),
+        Kind::Table => resolve::table_function(name, given).ok().map(|it| it.arguments),
+        Kind::Window => None,
+    }
+}
+
+/// Whether a built-in function called `name` has the same inputs. Of the two, the search path finds only the first.
+pub fn is_like_built_in(name: &str, routine: &Routine) -> bool {
+    let types: Option<Vec<_>> = routine.inputs().map(|input| input.slot.ty().cloned()).collect();
+    types.is_some_and(|types| built_in_inputs(name, &types).is_some_and(|taken| taken == types))
+}
+
 impl Binder<'_> {
     pub(super) fn choose_function(&mut self, call: &ast::Call) -> Result<Choice> {
         let is_plain = !call.star && !call.distinct && call.order_by.is_empty() && call.filter.is_none();
@@ -172,7 +188,7 @@ impl Binder<'_> {
         })))
     }
 
-    /// Nothing if a built-in function is at least as good.
+    /// Nothing if a built-in function is at least as good, and is not hidden.
     fn best_fit(&self, call: &ast::Call, candidates: Vec<Arc<Routine>>, arguments: &[Typed]) -> Result<Option<Fit>> {
         let (name, given) = (call.name.last(), Vec::from_iter(arguments.iter().map(|it| self.known_type(it))));
         let mut fits = Vec::from_iter(candidates.into_iter().filter_map(|routine| Fit::of(routine, call, &given)));
@@ -180,16 +196,12 @@ impl Binder<'_> {
         let best = fits.iter().map(rank).max();
         fits.retain(|fit| Some(rank(fit)) == best);
         let kind = resolve::kind(name).filter(|_| is_built_in(&call.name));
-        let built_in = match kind.filter(|_| call.argument_names.is_empty()) {
-            Some(Kind::Scalar) => resolve::function(name, &given).ok().map(|it| it.arguments),
-            Some(Kind::Aggregate) => resolve::aggregate(name, &given).ok().map(|it| it.arguments),
-            Some(Kind::Table) => resolve::table_function(name, &given).ok().map(|it| it.arguments),
-            Some(Kind::Window) | None => None,
-        };
-        let built_in =
-            built_in.map(|taken| (merit(arguments, &given, &Vec::from_iter(taken.into_iter().map(Some))), true));
+        let taken = kind.filter(|_| call.argument_names.is_empty()).and_then(|_| built_in_inputs(name, &given));
+        let taken = taken.map(|taken| Vec::from_iter(taken.into_iter().map(Some)));
+        let built_in = taken.as_ref().map(|taken| (merit(arguments, &given, taken), true));
+        let hides = |fit: &Fit| taken.as_ref() == Some(&fit.types) && is_like_built_in(name, &fit.routine);
         let (code, problem) = match fits.len() {
-            _ if kind.is_some() && built_in >= best => return Ok(None),
+            _ if kind.is_some() && built_in >= best && !fits.iter().any(hides) => return Ok(None),
             0 => (SqlState::UNDEFINED_FUNCTION, "does not exist"),
             1 => return Ok(fits.pop()),
             _ => (SqlState::AMBIGUOUS_FUNCTION, "is not unique"),

@@ -53,6 +53,7 @@ use common_table::CommonTable;
 pub use data_type::{column_type, data_type, declared_type, stored_type};
 pub use domain::{VALUE, within_domain};
 pub use inline::function_body;
+pub use invocation::is_like_built_in;
 use scope::Level;
 use variable::Variables;
 
