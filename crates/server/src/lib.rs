@@ -20,6 +20,7 @@ use freshet_value::{Error, Result};
 
 use crate::access::{Gate, Tls};
 pub use crate::http::Asset;
+pub use crate::wire::dry_run;
 
 pub struct Config {
     pub location: Location,

@@ -9,6 +9,7 @@ mod pgoutput;
 mod sql;
 mod stored;
 mod values;
+mod wire;
 
 use freshet_value::Result;
 
@@ -24,6 +25,7 @@ pub const SQL: Target = Target { name: "sql", run: sql::run, seeds: sql::seeds }
 pub const COPY: Target = Target { name: "copy", run: copy::run, seeds: copy::seeds };
 pub const VALUES: Target = Target { name: "values", run: values::run, seeds: values::seeds };
 pub const JSONPATH: Target = Target { name: "jsonpath", run: paths::run, seeds: paths::seeds };
+pub const WIRE: Target = Target { name: "wire", run: wire::run, seeds: wire::seeds };
 pub const PGOUTPUT: Target = Target { name: "pgoutput", run: pgoutput::run, seeds: pgoutput::seeds };
 pub const STORED: Target = Target { name: "stored", run: stored::run, seeds: stored::seeds };
 pub const AVRO: Target = Target { name: "avro", run: messages::avro, seeds: messages::avro_seeds };
@@ -31,7 +33,8 @@ pub const PROTOBUF: Target = Target { name: "protobuf", run: messages::protobuf,
 pub const DEBEZIUM: Target = Target { name: "debezium", run: messages::debezium, seeds: messages::debezium_seeds };
 pub const PARQUET: Target = Target { name: "parquet", run: parquet::run, seeds: parquet::seeds };
 
-pub const TARGETS: &[Target] = &[SQL, COPY, VALUES, JSONPATH, PGOUTPUT, STORED, AVRO, PROTOBUF, DEBEZIUM, PARQUET];
+pub const TARGETS: &[Target] =
+    &[SQL, COPY, VALUES, JSONPATH, WIRE, PGOUTPUT, STORED, AVRO, PROTOBUF, DEBEZIUM, PARQUET];
 
 /// Between the parts of an input that has several. Unlike a length, it survives a mutation that inserts bytes.
 const SEPARATOR: &[u8] = b"\xfe|\xfe";

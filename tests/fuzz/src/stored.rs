@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use freshet_catalog::{Catalog, builtin};
-use freshet_store::{Commit, Limits, Piece, Run, Snapshot, Sorter, Store};
+use freshet_store::{Blob, Commit, Limits, Mark, Piece, Run, SavedPart, SavedState, Snapshot, Sorter, Store};
 use freshet_value::{Datum, Error, Id, KeyRange, Result, Row, SqlState, Timestamp, key, row, text};
 
 use crate::database::{Database, START};
@@ -19,6 +19,7 @@ const CATALOG: u8 = 1;
 const ROWS: u8 = 2;
 
 const TABLE: Id = Id::User(1);
+const VIEW: Id = Id::User(3);
 /// The log's segment that follows the seed's manifest.
 const SEGMENT: u64 = 2;
 
@@ -58,14 +59,16 @@ fn open_directory(parts: &[&[u8]]) -> Result<()> {
     let home = tempfile::tempdir()?;
     let (blobs, log) = (home.path().join("blobs"), home.path().join("log"));
     fs::create_dir(&blobs).and(fs::create_dir(&log))?;
-    fs::write(home.path().join("FORMAT"), "freshet 1\n")?;
+    fs::write(home.path().join("FORMAT"), "freshet 2\n")?;
     fs::write(blobs.join(name), blocks.iter().flat_map(|block| sealed(block)).collect::<Vec<_>>())?;
     fs::write(blobs.join("manifest"), sealed(manifest))?;
     fs::write(log.join(format!("{SEGMENT:020}")), [&framed(entry), *end_of_log].concat())?;
 
     let store = Store::open_with(home.path(), limits())?;
     store.collections().into_iter().try_for_each(|id| read(&store.snapshot(id), &store))?;
-    write(&store, 0..2, -1)?;
+    let saved = store.saved_states();
+    write(&store, narrow_row, 0..2, -1)?;
+    store.set_saved(saved.into_iter().map(|(id, ..)| (id, None)).collect());
     store.allow_compaction(TABLE, store.last_time());
     store.close()
 }
@@ -113,9 +116,25 @@ fn read(snapshot: &Snapshot, store: &Store) -> Result<()> {
     Ok(())
 }
 
-fn write(store: &Store, keys: std::ops::Range<u8>, diff: i64) -> Result<()> {
+/// For a number, a key and a packed row.
+type Shape = fn(u8) -> (Vec<u8>, Vec<u8>);
+
+/// Its key has to be stored.
+fn narrow_row(number: u8) -> (Vec<u8>, Vec<u8>) {
+    (vec![number], row::pack([Datum::Int(number.into())]))
+}
+
+/// Its key is a column. The others are stored as words with NULLs, as a dictionary, and compressed.
+fn wide_row(number: u8) -> (Vec<u8>, Vec<u8>) {
+    let (id, is_even) = (Datum::Int(number.into()), number.is_multiple_of(2));
+    let (note, state) =
+        (number.to_string().repeat(if number == 3 { 300 } else { 1 }), if is_even { "on" } else { "off" });
+    (key::pack([id]), row::pack([id, if is_even { id } else { Datum::Null }, Datum::Text(state), Datum::Text(&note)]))
+}
+
+fn write(store: &Store, shape: Shape, numbers: std::ops::Range<u8>, diff: i64) -> Result<()> {
     let mut sorter = Sorter::new(store.blobs());
-    keys.into_iter().try_for_each(|key| sorter.push(&[key], &row::pack([Datum::Int(key.into())]), diff))?;
+    numbers.map(shape).try_for_each(|(key, row)| sorter.push(&key, &row, diff))?;
     let writes = sorter.finish()?.into_iter().map(|run: Run| (TABLE, run)).collect();
     let commit = Commit { time: store.last_time().next(), writes, drops: vec![Id::User(2)] };
     store.log(&[commit]).map(|logged| store.apply(logged))
@@ -153,22 +172,32 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let lines: Vec<_> = records.map(line).filter(|line| line.starts_with('u')).collect();
     let mut rows = crate::values::packed_samples();
     rows.push(row::pack_error(&refused("an error").with_hint("A hint.")));
-    let others = [(DIRECTORY, seed_directory().unwrap()), (CATALOG, lines.join("\n").into())];
+    let others = [
+        (DIRECTORY, seed_directory(narrow_row, 14, limits()).unwrap()),
+        (DIRECTORY, seed_directory(wide_row, 18, Limits { block_bytes: 4000, page_bytes: 400, ..limits() }).unwrap()),
+        (CATALOG, lines.join("\n").into()),
+    ];
     let all = rows.into_iter().map(|row| (ROWS, row)).chain(others);
     all.map(|(kind, input)| [vec![kind], input].concat()).collect()
 }
 
-/// A run in a blob, which the manifest names, and a run in the log.
-fn seed_directory() -> Result<Vec<u8>> {
+/// A run in a blob and some saved state, which the manifest names, and a run in the log.
+fn seed_directory(shape: Shape, rows: u8, limits: Limits) -> Result<Vec<u8>> {
     let home = tempfile::tempdir()?;
-    let store = Store::open_with(home.path(), limits())?;
-    write(&store, 0..14, 1)?;
+    let store = Store::open_with(home.path(), limits)?;
+    write(&store, shape, 0..rows, 1)?;
+    let root = Blob::write(store.blobs(), &[b"x"])?;
+    let mark = Mark { time: store.last_time(), collections: vec![TABLE] };
+    store.set_saving(VIEW, Some(mark.clone()));
+    let parts = vec![SavedPart { root, root_checksum: 0, files: Vec::new() }];
+    store.set_saved(vec![(VIEW, Some(SavedState { mark, fingerprint: [0; 32], premises: Default::default(), parts }))]);
     store.checkpoint()?;
-    write(&store, 4..6, -1)?;
+    write(&store, shape, 4..6, -1)?;
     let file = |directory: &str, name: &str| fs::read(Path::new(home.path()).join(directory).join(name));
     let mut names =
         fs::read_dir(home.path().join("blobs"))?.flat_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let name = names.find(|name| name != "manifest").expect("the first run is in a blob");
+    let is_run = |name: &String| name != "manifest" && file("blobs", name).is_ok_and(|bytes| bytes != b"x");
+    let name = names.find(is_run).expect("the first run is in a blob");
     let (manifest, blob) = (file("blobs", "manifest")?, file("blobs", &name)?);
     let segment = file("log", &format!("{SEGMENT:020}"))?;
     let entry = &segment[framed(&[]).len()..][..usize::from(segment[8])];

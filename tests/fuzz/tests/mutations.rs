@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 use std::thread;
 
 use fastrand::Rng;
-use freshet_fuzz::{AVRO, COPY, DEBEZIUM, JSONPATH, PARQUET, PGOUTPUT, PROTOBUF, SQL, STORED, Target, VALUES};
+use freshet_fuzz::{AVRO, COPY, DEBEZIUM, JSONPATH, PARQUET, PGOUTPUT, PROTOBUF, SQL, STORED, Target, VALUES, WIRE};
 
 /// As much as a session's thread has.
 const STACK_BYTES: usize = 256 << 20;
@@ -70,6 +70,12 @@ fn jsonpath() {
 }
 
 #[test]
+fn wire() {
+    (WIRE.seeds)().iter().for_each(|seed| assert_eq!((WIRE.run)(seed), Ok(()), "{}", seed.escape_ascii()));
+    survives(&WIRE, 20_000);
+}
+
+#[test]
 fn pgoutput() {
     survives(&PGOUTPUT, 10_000);
 }
@@ -106,6 +112,8 @@ fn parquet() {
 
 #[test]
 fn stored() {
+    let mut directories = (STORED.seeds)().into_iter().filter(|seed| seed[0] == 0);
+    assert!(directories.all(|seed| accepts(&STORED, &seed)));
     survives(&STORED, 500);
 }
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use freshet_session::{Format, Session};
-use freshet_value::{Arena, Datum, Error, Result, Row, SqlState, Type, binary, text};
+use freshet_session::Session;
+use freshet_value::{Arena, Error, Result, Row, SqlState};
 
 use super::input::Fields;
 use super::output::{Authentication, Severity, Signal};
+use super::requests::{self, Bind, Parse, Subject, subject};
 use super::socket::Socket;
 use super::violation;
 
@@ -105,59 +106,31 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         self.socket.output.flush()
     }
 
-    fn query(&mut self, mut fields: Fields) -> Handled {
-        let query = fields.string()?;
-        fields.finish()?;
+    fn query(&mut self, fields: Fields) -> Handled {
+        let query = requests::query(fields)?;
         self.session.simple_query(query, self.socket).map_err(|error| Failure { error, query: Some(query.into()) })
     }
 
-    fn parse(&mut self, mut fields: Fields) -> Handled {
-        let (name, query) = (fields.string()?, fields.string()?);
-        let oids = fields.list(|fields| Ok(fields.integer()?.cast_unsigned()))?;
-        fields.finish()?;
+    fn parse(&mut self, fields: Fields) -> Handled {
+        let Parse { name, query, oids } = Parse::read(fields)?;
         let types = oids.into_iter().map(|oid| self.session.parameter_type(oid)).collect::<Result<_>>()?;
         self.session.prepare(name, query, types).map_err(|error| Failure { error, query: Some(query.into()) })?;
         Ok(self.socket.output.signal(Signal::ParseComplete)?)
     }
 
-    fn bind(&mut self, mut fields: Fields) -> Handled {
-        let (portal, statement) = (fields.string()?, fields.string()?);
-        let formats = fields.list(Fields::format)?;
-        let values = fields.list(Fields::value)?;
-        let result_formats = fields.list(Fields::format)?;
-        fields.finish()?;
-        let description = self.session.describe_statement(statement)?;
-        let (given, required) = (values.len(), description.parameters.len());
-        if formats.len() > 1 && formats.len() != given {
-            let message = format!("bind message has {} parameter formats but {given} parameters", formats.len());
-            return Err(violation(message).into());
-        }
-        if given != required {
-            let message = format!(
-                "bind message supplies {given} parameters, but prepared statement \"{statement}\" requires {required}"
-            );
-            return Err(violation(message).into());
-        }
+    fn bind(&mut self, fields: Fields) -> Handled {
+        let bind = Bind::read(fields)?;
+        let description = self.session.describe_statement(bind.statement)?;
+        bind.check_count(description.parameters.len())?;
         self.arena.reset();
         let mut parameters = Row::default();
-        for (index, (value, ty)) in values.into_iter().zip(&description.parameters).enumerate() {
-            let format = formats.get(index).or(formats.first()).copied().unwrap_or(Format::Text);
+        for (index, ty) in description.parameters.iter().enumerate() {
             let current = self.session.current_enum(ty)?;
-            let datum = self.decode(value, format, current.as_ref().unwrap_or(ty));
-            parameters.push(datum.map_err(|error| error.with_context(parameter_context(portal, index)))?);
+            let ty = current.as_ref().unwrap_or(ty);
+            parameters.push(bind.parameter(index, ty, self.session.time_zone(), &self.arena)?);
         }
-        self.session.bind(portal, statement, parameters, &result_formats)?;
+        self.session.bind(bind.portal, bind.statement, parameters, &bind.result_formats)?;
         Ok(self.socket.output.signal(Signal::BindComplete)?)
-    }
-
-    fn decode<'value>(&'value self, value: Option<&'value [u8]>, format: Format, ty: &Type) -> Result<Datum<'value>> {
-        match (value, format) {
-            (None, _) => Ok(Datum::Null),
-            (Some(bytes), Format::Binary) => binary::decode(bytes, ty, &self.arena),
-            (Some(bytes), Format::Text) => {
-                text::parse(text::from_utf8(bytes)?, ty, self.session.time_zone(), &self.arena)
-            }
-        }
     }
 
     fn describe(&mut self, fields: Fields) -> Handled {
@@ -175,10 +148,8 @@ impl<'a, 'stream> Connection<'a, 'stream> {
         }
     }
 
-    fn execute(&mut self, mut fields: Fields) -> Handled {
-        let portal = fields.string()?;
-        let limit = u64::try_from(fields.integer()?).ok().filter(|limit| *limit > 0);
-        fields.finish()?;
+    fn execute(&mut self, fields: Fields) -> Handled {
+        let (portal, limit) = requests::execute(fields)?;
         let last = self.socket.input.following_tag() == Some(SYNC);
         let query = self.session.portal_text(portal);
         self.session.execute(portal, limit, last, self.socket).map_err(|error| Failure { error, query })
@@ -190,28 +161,5 @@ impl<'a, 'stream> Connection<'a, 'stream> {
             Subject::Portal(name) => self.session.close_portal(name),
         }
         Ok(self.socket.output.signal(Signal::CloseComplete)?)
-    }
-}
-
-/// What a Describe or a Close is about.
-enum Subject<'a> {
-    Statement(&'a str),
-    Portal(&'a str),
-}
-
-fn subject<'a>(mut fields: Fields<'a>, message: &str) -> Result<Subject<'a>> {
-    let (kind, name) = (fields.byte()?, fields.string()?);
-    fields.finish()?;
-    match kind {
-        b'S' => Ok(Subject::Statement(name)),
-        b'P' => Ok(Subject::Portal(name)),
-        _ => Err(violation(format!("invalid {message} message subtype {kind}"))),
-    }
-}
-
-fn parameter_context(portal: &str, index: usize) -> String {
-    match portal {
-        "" => format!("unnamed portal parameter ${}", index + 1),
-        _ => format!("portal \"{portal}\" parameter ${}", index + 1),
     }
 }

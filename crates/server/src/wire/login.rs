@@ -28,8 +28,7 @@ pub(super) fn log_in(gate: &Gate, name: &str, transport: &Transport, output: &mu
         read_response(transport)
     };
     let first = ask(Authentication::Mechanisms, scram::mechanisms(binding).join("\0") + "\0\0")?;
-    let mut fields = Fields(&first);
-    let (mechanism, first) = (fields.string()?, text::from_utf8(fields.value()?.unwrap_or_default())?);
+    let (mechanism, first) = first_response(&first)?;
     let nonce = openssl::base64::encode_block(&access::random()?);
     let exchange = Exchange::begin(mechanism, first, binding, &claim.verifier, &nonce)?;
     let last = ask(Authentication::Challenge, exchange.challenge.clone())?;
@@ -48,7 +47,13 @@ fn allow_plaintext(peer: IpAddr) -> Result<()> {
         .with_hint("Connect with sslmode=verify-full or sslmode=require."))
 }
 
-fn read_response(mut source: impl Read) -> Result<Vec<u8>> {
+/// The mechanism that the client has chosen, and its first message.
+pub(super) fn first_response(body: &[u8]) -> Result<(&str, &str)> {
+    let mut fields = Fields(body);
+    Ok((fields.string()?, text::from_utf8(fields.value()?.unwrap_or_default())?))
+}
+
+pub(super) fn read_response(mut source: impl Read) -> Result<Vec<u8>> {
     let mut tag = [0];
     source.read_exact(&mut tag).map_err(lost)?;
     if tag == *b"p" { read_packet(&mut source) } else { Err(violation("expected a SASL response")) }

@@ -1,12 +1,14 @@
 //! PostgreSQL's protocol, version 3: one blocking thread for each connection.
 //!
-//! `input` and `output` know the messages' bytes, `startup`, `login` and `connection` their order, and `socket` is
-//! the client as a session sees it. Nothing here knows SQL.
+//! `input`, `requests` and `output` know the messages' bytes, `startup`, `login` and `connection` their order, and
+//! `socket` is the client as a session sees it. Nothing here knows SQL.
 
 mod connection;
+mod dry_run;
 mod input;
 mod login;
 mod output;
+mod requests;
 mod socket;
 mod startup;
 mod transport;
@@ -24,6 +26,7 @@ use freshet_session::Session;
 use freshet_value::{Error, Result, SqlState};
 
 use self::connection::Connection;
+pub use self::dry_run::dry_run;
 use self::output::{Output, Severity};
 use self::socket::Socket;
 use self::startup::Request;
