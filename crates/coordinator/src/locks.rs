@@ -3,6 +3,7 @@
 //! They only spare transactions from failing. It is the check at commit that makes them serializable, so two rows may
 //! share a lock, and a large write may take none.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -83,13 +84,13 @@ impl Table {
 
     /// Hands the lock to whoever has waited longest.
     fn release(&mut self, lock: RowLock) {
-        let Some(queue) = self.queues.get_mut(&lock) else { return };
-        match queue.waiting.pop_front() {
+        let Entry::Occupied(mut queue) = self.queues.entry(lock) else { return };
+        match queue.get_mut().waiting.pop_front() {
             Some(next) => {
-                queue.holder = next;
+                queue.get_mut().holder = next;
                 self.waits.remove(&next).into_iter().for_each(|(_, woken)| _ = woken.notify_one());
             }
-            None => drop(self.queues.remove(&lock)),
+            None => drop(queue.remove()),
         }
     }
 }
@@ -143,10 +144,13 @@ impl HeldLocks {
                 table.release(gate);
                 has_waited = true;
             }
-            let Some(holder) = table.queues.get(&lock).map(|queue| queue.holder) else {
-                table.queues.insert(lock, Queue { holder: self.owner, waiting: VecDeque::new() });
-                self.held.push(lock);
-                continue;
+            let holder = match table.queues.entry(lock) {
+                Entry::Occupied(queue) => queue.get().holder,
+                Entry::Vacant(free) => {
+                    free.insert(Queue { holder: self.owner, waiting: VecDeque::new() });
+                    self.held.push(lock);
+                    continue;
+                }
             };
             if holder == self.owner {
                 continue;

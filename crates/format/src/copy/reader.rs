@@ -14,6 +14,9 @@ const MAX_ROW_BYTES: usize = 256 << 20;
 /// How much data is decoded at a time.
 const PIECE_BYTES: usize = 64 << 10;
 
+/// Enough of a piece to end the row that the one before has begun, unless rows are long.
+const SEAM_BYTES: usize = 2 << 10;
+
 /// How much of a line or a field an error shows.
 const MAX_SHOWN_BYTES: usize = 100;
 
@@ -91,25 +94,39 @@ impl Reader {
         decoded.map_err(|error| self.locate(error.with_hint(hints::FOR_BYTES), None, None))
     }
 
+    /// Only the rows at the seam between two pieces are copied. The others are read where they lie.
     fn take(&mut self, data: &[u8], row: &mut TakeRow) -> Result<()> {
-        self.pending.extend_from_slice(data);
-        self.read_pending(false, row)
+        let (seam, rest) = data.split_at(data.len().min(SEAM_BYTES));
+        self.pending.extend_from_slice(seam);
+        self.read_pending(false, row)?;
+        let Some(start) = seam.len().checked_sub(self.pending.len()).filter(|_| !rest.is_empty()) else {
+            self.pending.extend_from_slice(rest);
+            return if rest.is_empty() { Ok(()) } else { self.read_pending(false, row) };
+        };
+        let used = start + self.read_rows(&data[start..], false, row)?;
+        data[used..].clone_into(&mut self.pending);
+        Ok(())
     }
 
-    fn read_pending(&mut self, complete: bool, row: &mut TakeRow) -> Result<()> {
-        let mut pending = std::mem::take(&mut self.pending);
+    /// Returns the length of the rows that are whole.
+    fn read_rows(&mut self, data: &[u8], complete: bool, row: &mut TakeRow) -> Result<usize> {
         let mut used = 0;
         loop {
             self.arena.reset();
             let step = match self.options.layout {
-                Layout::Binary => self.read_tuple(&pending[used..], complete, row),
-                _ => self.read_line(&pending[used..], complete, row),
+                Layout::Binary => self.read_tuple(&data[used..], complete, row),
+                _ => self.read_line(&data[used..], complete, row),
             };
             match step.map_err(|error| self.locate(error, None, None))? {
                 Some(length) => used += length,
-                None => break,
+                None => return Ok(used),
             }
         }
+    }
+
+    fn read_pending(&mut self, complete: bool, row: &mut TakeRow) -> Result<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        let used = self.read_rows(&pending, complete, row)?;
         pending.drain(..used);
         self.pending = pending;
         if self.pending.len() > MAX_ROW_BYTES {
@@ -165,6 +182,9 @@ impl Reader {
             let is_null = if field.is_null { !forced.not_null } else { forced.null && field.text == self.options.null };
             if !is_null {
                 match text::parse(field.text, &column.ty, &self.zone, &self.arena) {
+                    // As in `decode_into`.
+                    Ok(Datum::Int(value)) => datums[index] = Datum::Int(value),
+                    Ok(Datum::Text(text)) => datums[index] = Datum::Text(text),
                     Ok(datum) => datums[index] = datum,
                     Err(error) => return Err(self.locate(error, Some(column), Some(field.text))),
                 }
