@@ -58,7 +58,8 @@ impl Sorter {
             return self.push_packing(key, values, diff);
         };
         columns.push(key, values, diff);
-        if columns.bytes() < self.blobs.limits().sort_buffer_bytes {
+        // Putting them in order takes as much memory again.
+        if columns.bytes() < self.blobs.limits().sort_buffer_bytes / 2 {
             return Ok(());
         }
         let full = columns.take();
