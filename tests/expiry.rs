@@ -83,24 +83,26 @@ fn rows_expire_while_others_keep_writing_old_ones() {
 }
 
 #[test]
-fn expiry_follows_foreign_keys_and_waits_for_locks() {
+fn expiry_follows_foreign_keys_and_leaves_locked_rows_for_later() {
     let server = Freshet::start();
     let (mut session, mut holder) = (server.connect(), server.connect());
     session.run(
         "CREATE TABLE parents (id int PRIMARY KEY, at date); CREATE TABLE children (id int REFERENCES parents ON DELETE CASCADE);
-         CREATE TABLE visits (id int PRIMARY KEY, at date);
+         CREATE TABLE visits (id int PRIMARY KEY, at date, code serial UNIQUE);
          INSERT INTO parents VALUES (1, '2001-01-01'), (2, NULL); INSERT INTO children VALUES (1), (2);
-         INSERT INTO visits VALUES (1, '2001-01-01'), (2, '2001-01-01')",
+         INSERT INTO visits SELECT id, '2001-01-01' FROM generate_series(1, 20000) id",
     );
     session.run("ALTER TABLE parents SET (RETAIN ROWS FOR '1s' ON at)");
     session.await_rows("TABLE children", &["2"]);
 
-    holder.run("BEGIN; SELECT FROM visits WHERE id = 1 FOR UPDATE");
+    session.run("ALTER TABLE parents RESET (RETAIN ROWS); INSERT INTO parents VALUES (3, '2001-01-01')");
+    holder.run("BEGIN; SELECT FROM visits WHERE id <= 3 FOR UPDATE; SELECT FROM parents WHERE id = 3 FOR UPDATE");
+    session.run("ALTER TABLE parents SET (RETAIN ROWS FOR '1s' ON at)");
     session.run("ALTER TABLE visits SET (RETAIN ROWS FOR '1s' ON at)");
-    // A round starts at once, and nothing shows that it waits.
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    holder.run("UPDATE visits SET at = NULL WHERE id = 1; COMMIT");
-    session.await_rows("SELECT id FROM visits", &["1"]);
+    session.await_rows("SELECT id FROM visits ORDER BY id", &["1", "2", "3"]);
+    assert_eq!(session.rows("SELECT id FROM visits WHERE code IN (3, 4)"), ["3"]);
+    holder.run("ROLLBACK");
+    session.await_rows("SELECT id FROM visits UNION ALL SELECT id FROM parents", &["2"]);
 }
 
 #[test]

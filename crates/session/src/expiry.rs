@@ -1,6 +1,6 @@
 //! RETAIN ROWS: deleting the rows of tables and sources that have grown too old.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,8 @@ use crate::internal::{Collector, open};
 const ROUNDS_PER_PERIOD: u64 = 16;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// The other relations wait meanwhile.
+const LONGEST_LOCK_WAIT_MS: u32 = 200;
 /// In seconds from 1970. It is near the first timestamp.
 const EARLIEST_CUTOFF: f64 = -2.1e11;
 
@@ -59,17 +61,18 @@ fn expire(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, agin
     }
     let (blobs, ids) = (coordinator.store.blobs(), copies(entry));
     let mut seen = coordinator.latest(entry, &ids)?;
-    let cutoff = Cutoff::choose(aging, seen.iter().map(|it| &it.snapshot), blobs)?;
+    let mut cutoff = Cutoff::choose(aging, seen.iter().map(|it| &it.snapshot), blobs)?;
     let changes = ids.iter().zip(&seen).map(|(id, it)| Ok((*id, cutoff.retractions(&it.snapshot, blobs)?)));
     let mut changes = changes.collect::<Result<Vec<_>>>()?;
     if changes.iter().all(|(_, runs)| runs.is_empty()) {
         return Ok(());
     }
-    // A row that is locked has to be waited for.
-    if entry.as_table().is_some()
-        && !open("0", coordinator.clone(), "mz_system")?.transaction.contended_locks(&changes)?.is_empty()
-    {
-        return delete(coordinator, catalog, entry, aging);
+    if entry.as_table().is_some() {
+        // A row that is locked waits for a later round, and holds up no other.
+        let mut locked = HashSet::new();
+        let session = open("0", coordinator.clone(), "mz_system")?;
+        session.transaction.visit_contended(&changes, |_, row| _ = locked.insert(row.to_vec()))?;
+        cutoff.spare(locked, changes.iter_mut().map(|(_, runs)| runs), blobs)?;
     }
 
     let mut catch_up = || -> Result<()> {
@@ -112,7 +115,10 @@ fn delete(coordinator: &Arc<Coordinator>, catalog: &Catalog, entry: &Entry, agin
     let (table, column) = (catalog.qualified_name(entry.id), quote_identifier(&column.name));
     let delete = format!("DELETE FROM {table} WHERE {column} {is_old}");
     let mut session = open("0", coordinator.clone(), "mz_system")?;
-    session.simple_query(&format!("BEGIN; {delete}"), &mut Collector::default())?;
+    session.simple_query(
+        &format!("BEGIN; SET LOCAL lock_timeout = {LONGEST_LOCK_WAIT_MS}; {delete}"),
+        &mut Collector::default(),
+    )?;
     // The names might have come to mean something else.
     let now = session.transaction.catalog();
     let is_unchanged =

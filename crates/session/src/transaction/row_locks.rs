@@ -25,7 +25,10 @@ impl Transaction {
         watch: &mut Watch,
     ) -> Result<bool> {
         let all = all.filter(|_| self.locks.count() <= MAX_LOCKS);
-        let mut wanted = all.map_or_else(|| self.contended_locks(changes), Ok)?;
+        let (is_whole, mut wanted) = (all.is_some(), all.unwrap_or_default());
+        if !is_whole {
+            self.visit_contended(changes, |lock, _| wanted.push(lock))?;
+        }
         // Statements that take their locks in one order do not deadlock.
         wanted.sort_unstable();
         wanted.dedup();
@@ -35,19 +38,18 @@ impl Transaction {
         self.lock(&wanted, &collections, watch.settings().lock_timeout, reruns_scans, watch)
     }
 
-    /// Those of the changes' locks that other transactions hold.
-    pub fn contended_locks(&self, changes: &[(Id, Vec<Run>)]) -> Result<Vec<RowLock>> {
-        let mut wanted = Vec::new();
+    /// Visits those of the changes' locks that other transactions hold, each with its row.
+    pub fn visit_contended(&self, changes: &[(Id, Vec<Run>)], mut visit: impl FnMut(RowLock, &[u8])) -> Result<()> {
         for (collection, runs) in changes {
             let contended = self.locks.contended(*collection);
             let changes = Snapshot { runs: if contended.is_empty() { Vec::new() } else { runs.clone() } };
             let mut rows = changes.read_at(self.coordinator.store.blobs(), Timestamp::MAX, &KeyRange::all())?;
             while let Some((key, packed, diff)) = rows.next()? {
-                wanted
-                    .extend(RowLock::of_change(*collection, key, packed, diff).filter(|lock| contended.contains(lock)));
+                let lock = RowLock::of_change(*collection, key, packed, diff).filter(|lock| contended.contains(lock));
+                lock.into_iter().for_each(|lock| visit(lock, packed));
             }
         }
-        Ok(wanted)
+        Ok(())
     }
 
     /// False if what the statement read of `collections` has changed, so that it is to be run again on the latest rows.
