@@ -140,15 +140,21 @@ impl Chunks {
     /// The different updates in order, each with its sum; and whether each adds one row under a key of its own.
     fn consolidated(&self) -> (Vec<(Place, Diff)>, bool) {
         let (mut slots, mut start) = (Vec::with_capacity(self.chunks.len() * BATCH_ROWS), Vec::new());
-        for place @ (chunk, row) in self.places() {
-            let key = self.head(place).key;
-            start.clear();
-            if key.is_empty() {
-                self.chunks[chunk].push_start(row, RANKED_BYTES, &mut start);
+        for (number, chunk) in self.chunks.iter().enumerate() {
+            if chunk.heads.has_bytes() && chunk.heads.iter().all(|head| !head.key.is_empty()) {
+                slots
+                    .extend(chunk.heads.iter().zip(number * BATCH_ROWS..).map(|(head, at)| Slot::new(head.rank(), at)));
+                continue;
             }
-            slots.push(Slot::new(rank(key, &start), chunk * BATCH_ROWS + row));
+            for (row, head) in chunk.heads.iter().enumerate() {
+                start.clear();
+                chunk.push_start(row, RANKED_BYTES, &mut start);
+                slots.push(Slot::new(rank(head.key, &start), number * BATCH_ROWS + row));
+            }
         }
-        slots.sort();
+        if !slots.is_sorted() {
+            slots.sort_unstable();
+        }
         let place = |slot: &Slot| (slot.index() / BATCH_ROWS, slot.index() % BATCH_ROWS);
         let key = |slot: &Slot| self.head(place(slot)).key;
         let adds_only = self.chunks.iter().all(|chunk| chunk.heads.iter().all(|head| head.diff == 1));

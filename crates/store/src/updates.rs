@@ -26,8 +26,8 @@ impl Update<'_> {
     }
 }
 
-/// How much of a key or a row its rank looks at.
-pub(crate) const RANKED_BYTES: usize = size_of::<u128>();
+/// How much of a key or a row a [`Slot`] keeps.
+pub(crate) const RANKED_BYTES: usize = (u128::BITS - 1 - Slot::INDEX_BITS).div_ceil(8) as usize;
 
 #[inline]
 pub(crate) fn rank(key: &[u8], row: &[u8]) -> u128 {

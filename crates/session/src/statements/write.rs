@@ -210,7 +210,8 @@ impl<'t> Change<'t> {
         't: 'a,
     {
         let (table, arity) = (self.table, self.table.arity());
-        let mut datums = bumpalo::collections::Vec::from_iter_in(row::iter(packed), arena);
+        let mut datums = bumpalo::collections::Vec::with_capacity_in(2 * arity + 1, arena);
+        datums.extend(row::iter(packed));
         let action = match &self.write.action {
             Action::Merge(actions) => datums.last().and_then(|it| actions.get(it.as_int()? as usize)),
             action => Some(action),
