@@ -190,7 +190,7 @@ impl HeldLocks {
 
 /// The table gives memory back once it is this many times too large.
 const SPARSE: usize = 16;
-const KEPT_CAPACITY: usize = 4096;
+const KEPT_CAPACITY: usize = 1 << 14;
 
 impl Drop for HeldLocks {
     fn drop(&mut self) {
