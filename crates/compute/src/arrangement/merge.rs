@@ -61,8 +61,8 @@ impl<'a> Heads<'a> {
     /// Whether a head is `string`, which is less than or equal to every head.
     #[inline(always)]
     fn has_equal(&self, string: Slice) -> bool {
-        let least = self.queue.get(self.len.wrapping_sub(1));
-        least.is_some_and(|least| self.strings[(least & MEMBER_MASK) as usize] == string)
+        let Some(&least) = self.queue.get(self.len.wrapping_sub(1)) else { return false };
+        (least ^ string.prefix()) <= MEMBER_MASK && self.strings[(least & MEMBER_MASK) as usize] == string
     }
 
     /// A batch that has such a head.
