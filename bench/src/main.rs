@@ -8,6 +8,7 @@ mod digest;
 mod figure;
 mod measure;
 mod nexmark;
+mod plot;
 mod process;
 mod servers;
 mod shop;
@@ -35,6 +36,9 @@ struct Arguments {
     /// Use tiny data: the answers are checked, but the figures mean nothing
     #[arg(long)]
     quick: bool,
+    /// Run nothing: draw the results on standard input as an SVG image, on standard output
+    #[arg(long, exclusive = true)]
+    plot: bool,
 }
 
 fn names() -> PossibleValuesParser {
@@ -42,7 +46,12 @@ fn names() -> PossibleValuesParser {
 }
 
 fn main() -> ExitCode {
-    let Arguments { names, quick } = Arguments::parse();
+    let Arguments { names, quick, plot } = Arguments::parse();
+    if plot {
+        let results = std::io::read_to_string(std::io::stdin()).expect("the results are text");
+        print!("{}", plot::draw(&results).expect("a string takes any text"));
+        return ExitCode::SUCCESS;
+    }
     let effort = if quick { Effort::Quick } else { Effort::Full };
     let mut code = ExitCode::SUCCESS;
     println!("{}\n\n{}", process::machine(), figure::HEADER);
