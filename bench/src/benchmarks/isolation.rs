@@ -25,7 +25,7 @@ pub fn run(effort: Effort) -> Vec<Figure> {
     enter_cluster(&mut session, "other", 1, 1);
     session.run("CREATE CLUSTER remote SIZE 'workers=1,disk=0'; CREATE CLUSTER serving SIZE 'workers=1'");
     let mut figures = Vec::new();
-    for (cluster, whose) in [("serving", "lent"), ("remote", "not lent")] {
+    for (cluster, whose) in [("serving", "shared"), ("remote", "not shared")] {
         session.run(&format!("SET cluster = {cluster}; CREATE INDEX by_id ON regions (id)"));
         look_up(&mut session, shop, LOOKUPS_AT_A_TIME);
         let [unwritten, written, quiet, other, own] = effort.rounds(3, || {

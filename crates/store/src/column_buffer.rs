@@ -31,13 +31,15 @@ pub(crate) struct ColumnBuffer {
 type Place = (usize, usize);
 
 impl ColumnBuffer {
-    /// Starts with the updates so far, which are no more than a block. Nothing unless their rows have the same columns.
+    /// Starts with the updates so far. Nothing unless their rows have the same columns.
     pub(crate) fn of(limits: Limits, updates: &Updates) -> Option<Self> {
         let first = Unpacked::of(updates)?;
         let (heads, builders, sizes) = Default::default();
         let mut buffer =
             Self { limits, chunks: Vec::new(), chunk_bytes: 0, next_bytes: 0, heads, builders, sizes, packed_bytes: 0 };
-        buffer.add_chunk(first);
+        for start in (0..updates.len()).step_by(BATCH_ROWS) {
+            buffer.add_chunk(first.slice(start..updates.len().min(start + BATCH_ROWS)));
+        }
         Some(buffer)
     }
 

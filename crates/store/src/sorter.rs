@@ -7,16 +7,15 @@ use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
 
-use freshet_batch::BATCH_ROWS;
 use freshet_value::{Datum, Diff, Error, Result, Timestamp, row};
 
 use crate::column_buffer::ColumnBuffer;
 use crate::limits::MERGE_WIDTH;
 use crate::run_blob::RunWriter;
-use crate::{BlobStore, Run, Updates, blob_merge};
+use crate::{BlobLocation, BlobStore, Run, Updates, blob_merge};
 
-/// A write to a table becomes a blob at this fraction of the usual size. In the log it would be written twice, and be
-/// sent to each replica as rows.
+/// Where blobs are files, and so quick to make, a write to a table becomes one at this fraction of the usual size. In the
+/// log it would be written twice, and be sent to each replica as rows.
 const TABLE_WRITE_DIVISOR: usize = 8;
 
 /// A spill gives back its emptied buffer with the run.
@@ -69,12 +68,11 @@ impl Sorter {
 
     fn push_packing(&mut self, key: &[u8], values: &[Datum], diff: Diff) -> Result<()> {
         let limits = self.blobs.limits();
-        let is_small = |buffer: &Updates| {
-            buffer.bytes() <= limits.small_result_bytes / TABLE_WRITE_DIVISOR && buffer.len() < BATCH_ROWS
-        };
-        let was_small = is_small(&self.buffer);
+        let is_local = matches!(self.blobs.location(), BlobLocation::Directory(_));
+        let small_bytes = limits.small_result_bytes / if is_local { TABLE_WRITE_DIVISOR } else { 1 };
+        let was_small = self.buffer.bytes() <= small_bytes;
         self.buffer.push_with(key, Timestamp::MIN, diff, |out| values.iter().for_each(|value| row::push(out, *value)));
-        if was_small && !is_small(&self.buffer) && self.columns.is_none() {
+        if was_small && self.buffer.bytes() > small_bytes && self.columns.is_none() {
             self.columns = ColumnBuffer::of(*limits, &self.buffer).map(Box::new);
             if self.columns.is_some() {
                 self.buffer = Updates::new();
