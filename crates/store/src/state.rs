@@ -432,6 +432,8 @@ impl State {
                     outputs.iter().for_each(|run| collection.add(run.clone()));
                 }
             });
+            // A run that was negated during its merge has only now met its negation.
+            self.advance(claim.key, Timestamp::MIN);
         }
     }
 }
