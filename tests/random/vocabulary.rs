@@ -274,7 +274,7 @@ const BOOLEAN: Vocabulary = Vocabulary {
         "(({i}, {y}) < ({i}, {y}))",
         "({t} LIKE 'a%')",
         "({t} ILIKE {t})",
-        "({t} COLLATE \"en-x-icu\" < {t})",
+        "({t} COLLATE \"en-x-icu\" < {t} COLLATE \"en-x-icu\")",
         "({r} && {r})",
         "({r} @> ({i} % 9)::int)",
         "({a} <<= {a})",
