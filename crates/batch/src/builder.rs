@@ -32,6 +32,7 @@ impl ColumnBuilder {
     pub fn push(&mut self, datum: Datum) {
         match datum {
             Datum::Int(value) => self.push_word(Word::Int, value),
+            Datum::Date(days) => self.push_word(Word::Date, days.into()),
             Datum::Timestamp(micros) => self.push_word(Word::Timestamp, micros),
             Datum::Text(text) => self.write(|out| row::push_text(out, text)),
             _ => self.push_any(datum),

@@ -8,7 +8,7 @@ use freshet_value::{Datum, Diff, Result, Timestamp};
 
 use crate::block::{BlockEncoder, Unpacked};
 use crate::run_blob::RunWriter;
-use crate::updates::{RANKED_BYTES, Slot, rank};
+use crate::updates::Slot;
 use crate::{BlobStore, Limits, Run, Update, Updates};
 
 /// What a packed row is taken to need for each column, besides the values that are not words.
@@ -130,6 +130,10 @@ impl Chunks {
         writer.finish()
     }
 
+    fn has_keys(&self) -> bool {
+        self.chunks.iter().any(|chunk| chunk.heads.has_bytes())
+    }
+
     fn places(&self) -> impl Iterator<Item = Place> {
         self.chunks.iter().enumerate().flat_map(|(number, chunk)| (0..chunk.sizes.len()).map(move |row| (number, row)))
     }
@@ -141,36 +145,33 @@ impl Chunks {
 
     /// The different updates in order, each with its sum; and whether each adds one row under a key of its own.
     fn consolidated(&self) -> (Vec<(Place, Diff)>, bool) {
-        let (mut slots, mut start) = (Vec::with_capacity(self.chunks.len() * BATCH_ROWS), Vec::new());
+        let mut slots = Vec::with_capacity(self.chunks.iter().map(|chunk| chunk.sizes.len()).sum());
         for (number, chunk) in self.chunks.iter().enumerate() {
-            if chunk.heads.has_bytes() && chunk.heads.iter().all(|head| !head.key.is_empty()) {
-                slots
-                    .extend(chunk.heads.iter().zip(number * BATCH_ROWS..).map(|(head, at)| Slot::new(head.rank(), at)));
-                continue;
-            }
-            for (row, head) in chunk.heads.iter().enumerate() {
-                start.clear();
-                chunk.push_start(row, RANKED_BYTES, &mut start);
-                slots.push(Slot::new(rank(head.key, &start), number * BATCH_ROWS + row));
-            }
+            slots.extend(chunk.ranks().into_iter().zip(number * BATCH_ROWS..).map(|(rank, at)| Slot::new(rank, at)));
         }
         if !slots.is_sorted() {
             slots.sort_unstable();
         }
         let place = |slot: &Slot| (slot.index() / BATCH_ROWS, slot.index() % BATCH_ROWS);
         let key = |slot: &Slot| self.head(place(slot)).key;
+        let has_keys = self.has_keys();
         let adds_only = self.chunks.iter().all(|chunk| chunk.heads.iter().all(|head| head.diff == 1));
         // Fetching each diff would be a miss of the cache.
         let diff = |place| if adds_only { 1 } else { self.head(place).diff };
         let (mut order, mut rows, mut has_distinct_keys) = (Vec::with_capacity(slots.len()), Updates::new(), adds_only);
         for tied in slots.chunk_by_mut(|left, right| left.rank() == right.rank()) {
-            tied.sort_by_key(key);
-            for same_key in tied.chunk_by(|left, right| key(left) == key(right)) {
-                if let [only] = same_key {
-                    order.push((place(only), diff(place(only))));
+            if has_keys {
+                tied.sort_by_key(key);
+            }
+            for same_key in tied.chunk_by(|left, right| !has_keys || key(left) == key(right)) {
+                let first = place(&same_key[0]);
+                let is_copy =
+                    |(chunk, row): Place| self.chunks[first.0].has_same_row(first.1, &self.chunks[chunk], row);
+                has_distinct_keys &= same_key.len() == 1;
+                if same_key[1..].iter().map(place).all(is_copy) {
+                    order.push((first, same_key.iter().map(place).map(diff).fold(0, Diff::wrapping_add)));
                     continue;
                 }
-                has_distinct_keys = false;
                 rows.clear();
                 for place @ (chunk, row) in same_key.iter().map(place) {
                     let pack = |out: &mut Vec<u8>| self.chunks[chunk].push_start(row, usize::MAX, out);
@@ -191,7 +192,7 @@ impl Chunks {
         }
         let sources = updates.iter().map(|((chunk, row), _)| (starts[*chunk] + row) as u32);
         let order = Permutation::new(sources.collect(), rows);
-        let has_keys = self.chunks.iter().any(|chunk| chunk.heads.has_bytes());
+        let has_keys = self.has_keys();
         let mut heads = Updates::with_capacity(updates.len(), 0);
         for &(place, diff) in updates {
             heads.push(if has_keys { self.head(place).key } else { &[] }, &[], Timestamp::MIN, diff);

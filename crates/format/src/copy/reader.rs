@@ -1,6 +1,7 @@
 //! COPY data, in pieces of any size, to rows of values.
 
 use freshet_value::{Arena, Column, Datum, Error, Result, SqlState, TimeZone, Type, binary, text};
+use memchr::memchr;
 
 use super::fields::{Field, Fields};
 use super::lines::LineFinder;
@@ -87,15 +88,17 @@ impl Reader {
     }
 
     fn decode(&mut self, data: &[u8], last: bool, row: &mut TakeRow) -> Result<()> {
-        let Some(decoder) = &mut self.decoder else { return self.take(data, row) };
+        let Some(decoder) = &mut self.decoder else { return self.take(data, None, row) };
         let mut text = String::new();
         let decoded = decoder.decode(data, last, &mut text);
-        self.take(text.as_bytes(), row)?;
+        let checked = Some(text.as_str()).filter(|text| memchr(0, text.as_bytes()).is_none());
+        self.take(text.as_bytes(), checked, row)?;
         decoded.map_err(|error| self.locate(error.with_hint(hints::FOR_BYTES), None, None))
     }
 
-    /// Only the rows at the seam between two pieces are copied. The others are read where they lie.
-    fn take(&mut self, data: &[u8], row: &mut TakeRow) -> Result<()> {
+    /// Only the rows at the seam between two pieces are copied. The others are read where they lie. `checked` is
+    /// `data` again, if that is known to be text without NUL.
+    fn take(&mut self, data: &[u8], checked: Option<&str>, row: &mut TakeRow) -> Result<()> {
         let (seam, rest) = data.split_at(data.len().min(SEAM_BYTES));
         self.pending.extend_from_slice(seam);
         self.read_pending(false, row)?;
@@ -103,19 +106,19 @@ impl Reader {
             self.pending.extend_from_slice(rest);
             return if rest.is_empty() { Ok(()) } else { self.read_pending(false, row) };
         };
-        let used = start + self.read_rows(&data[start..], false, row)?;
+        let used = start + self.read_rows(&data[start..], checked.and_then(|text| text.get(start..)), false, row)?;
         data[used..].clone_into(&mut self.pending);
         Ok(())
     }
 
     /// Returns the length of the rows that are whole.
-    fn read_rows(&mut self, data: &[u8], complete: bool, row: &mut TakeRow) -> Result<usize> {
+    fn read_rows(&mut self, data: &[u8], checked: Option<&str>, complete: bool, row: &mut TakeRow) -> Result<usize> {
         let mut used = 0;
         loop {
             self.arena.reset();
             let step = match self.options.layout {
                 Layout::Binary => self.read_tuple(&data[used..], complete, row),
-                _ => self.read_line(&data[used..], complete, row),
+                _ => self.read_line(&data[used..], checked.and_then(|text| text.get(used..)), complete, row),
             };
             match step.map_err(|error| self.locate(error, None, None))? {
                 Some(length) => used += length,
@@ -126,7 +129,7 @@ impl Reader {
 
     fn read_pending(&mut self, complete: bool, row: &mut TakeRow) -> Result<()> {
         let mut pending = std::mem::take(&mut self.pending);
-        let used = self.read_rows(&pending, complete, row)?;
+        let used = self.read_rows(&pending, None, complete, row)?;
         pending.drain(..used);
         self.pending = pending;
         if self.pending.len() > MAX_ROW_BYTES {
@@ -138,7 +141,13 @@ impl Reader {
     }
 
     /// Reads the line that starts `data` and gives its length, or `None` if it is not whole.
-    fn read_line(&mut self, data: &[u8], complete: bool, row: &mut TakeRow) -> Result<Option<usize>> {
+    fn read_line(
+        &mut self,
+        data: &[u8],
+        checked: Option<&str>,
+        complete: bool,
+        row: &mut TakeRow,
+    ) -> Result<Option<usize>> {
         if self.stage == Stage::Ended {
             return Ok(Some(data.len()).filter(|length| *length > 0));
         }
@@ -149,7 +158,10 @@ impl Reader {
             self.stage = Stage::Ended;
             return Ok(Some(line.length));
         }
-        let content = text::from_utf8(line.content).map_err(|error| error.with_hint(hints::FOR_NUL))?;
+        let content = match checked.and_then(|text| text.get(..line.content.len())) {
+            Some(content) => content,
+            None => text::from_utf8(line.content).map_err(|error| error.with_hint(hints::FOR_NUL))?,
+        };
         let mut scratch = std::mem::take(&mut self.scratch);
         let fields = Fields::new(content, &self.options, &self.arena, &mut scratch);
         let outcome = match if first { self.options.header } else { Header::Absent } {
@@ -184,6 +196,8 @@ impl Reader {
                 match text::parse(field.text, &column.ty, &self.zone, &self.arena) {
                     // As in `decode_into`.
                     Ok(Datum::Int(value)) => datums[index] = Datum::Int(value),
+                    Ok(Datum::Date(days)) => datums[index] = Datum::Date(days),
+                    Ok(Datum::Timestamp(micros)) => datums[index] = Datum::Timestamp(micros),
                     Ok(Datum::Text(text)) => datums[index] = Datum::Text(text),
                     Ok(datum) => datums[index] = datum,
                     Err(error) => return Err(self.locate(error, Some(column), Some(field.text))),

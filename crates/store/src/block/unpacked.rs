@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use freshet_batch::{Column, Selection, Unpacker};
-use freshet_value::{Timestamp, row};
+use freshet_value::{Timestamp, Word, row};
 
 use crate::bound::{Bound, ROW_PREFIX_BYTES};
+use crate::updates::{RANKED_BYTES, rank};
 use crate::{Update, Updates};
 
 pub(crate) struct Unpacked {
@@ -50,6 +51,46 @@ impl Unpacked {
                 (_, Some(wanted)) => out.extend_from_slice(&column.packed(row)[..wanted.min(column.packed(row).len())]),
             }
         }
+    }
+
+    /// For each update, as much of its rank as a [`crate::updates::Slot`] keeps.
+    pub(crate) fn ranks(&self) -> Vec<u128> {
+        let mut starts = vec![([0; RANKED_BYTES + Word::MOST_BYTES], 0); self.heads.len()];
+        let has_keys = self.heads.iter().all(|head| !head.key.is_empty());
+        for column in self.columns.iter().filter(|_| !has_keys) {
+            let mut is_short = false;
+            for (row, (start, len)) in starts.iter_mut().enumerate().filter(|(_, (_, len))| *len < RANKED_BYTES) {
+                *len += match (column, start[*len..].first_chunk_mut()) {
+                    (Column::Words(word, values), Some(room)) if !column.is_null(row) => {
+                        word.write(values.values()[row], room)
+                    }
+                    _ => {
+                        let packed = if column.is_null(row) { row::ONE_NULL } else { column.packed(row) };
+                        let count = packed.len().min(RANKED_BYTES - *len);
+                        start[*len..][..count].copy_from_slice(&packed[..count]);
+                        count
+                    }
+                };
+                is_short |= *len < RANKED_BYTES;
+            }
+            if !is_short {
+                break;
+            }
+        }
+        self.heads.iter().zip(&starts).map(|(head, (start, len))| rank(head.key, &start[..*len])).collect()
+    }
+
+    /// Whether a row is known, without packing it, to be the same as one of `other`.
+    #[inline]
+    pub(crate) fn has_same_row(&self, row: usize, other: &Self, other_row: usize) -> bool {
+        self.columns.iter().zip(&other.columns).all(|columns| match columns {
+            (own @ Column::Words(word, values), others @ Column::Words(same, other_values)) => {
+                (word, own.is_null(row), values.values()[row])
+                    == (same, others.is_null(other_row), other_values.values()[other_row])
+            }
+            (Column::Words(..), _) | (_, Column::Words(..)) => false,
+            (own, others) => own.packed(row) == others.packed(other_row),
+        })
     }
 
     pub(super) fn bound(&self, row: usize) -> Bound {
