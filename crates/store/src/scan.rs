@@ -75,7 +75,12 @@ impl Snapshot {
     pub fn scan_parts(&self, blobs: &BlobStore, readers: usize) -> Result<Vec<Part>> {
         /// Each part's ends have to be found in every run.
         const PART_BYTES: usize = 16 << 20;
-        self.split(blobs, self.bytes().div_ceil(PART_BYTES * readers).max(1) * readers)
+        /// Parts differ in how much of them has been deleted, which evens out if each reader has so many.
+        const EVEN_PARTS: usize = 16;
+        const SMALLEST_PART_BYTES: usize = 2 << 20;
+        let share = self.bytes() / readers;
+        let parts = share.div_ceil(PART_BYTES).max(EVEN_PARTS.min(share / SMALLEST_PART_BYTES));
+        self.split(blobs, parts.max(1) * readers)
     }
 
     /// The contents at `time` of one of the [`Self::scan_parts`], which together give each row once. `time` must not be
