@@ -503,6 +503,17 @@ impl World {
 }
 
 #[test]
+fn the_runs_of_a_write_are_fed_together_during_its_sync() {
+    let mut world = World::new(0);
+    world.create(CLUSTERS[0], Role::View, vec![Source::Stored(TABLES[0])]);
+    world.settle();
+    let time = world.closed.next();
+    assert!(world.controller.speculate(time, [1, -1].map(|rows| (TABLES[0], run(time, rows))).iter()));
+    let (_, commands) = world.controller.take_actions(&world.store).commands.remove(0);
+    assert!(matches!(&commands[..], [Command::Feed { runs, .. }, Command::Advance { .. }] if runs.len() == 2));
+}
+
+#[test]
 fn outputs_are_right_in_every_order_of_events_and_catch_up() {
     let (mut replaced, mut gaps, mut restores, mut speculations) = (0, 0, 0, 0);
     for seed in 0..200 {

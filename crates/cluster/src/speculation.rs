@@ -66,7 +66,10 @@ impl Controller {
             }
         }
         let clusters = flows().flat_map(|it| &it.flow).map(|flow| flow.cluster).collect();
-        writes.for_each(|(table, run)| self.feed(*table, &[run.at(time)]));
+        // A table's runs may cancel each other, so they go together.
+        for writes in Vec::from_iter(writes).chunk_by(|first, second| first.0 == second.0) {
+            self.feed(writes[0].0, &Vec::from_iter(writes.iter().map(|(_, run)| run.at(time))));
+        }
         for &id in &advanced {
             let Some(cluster) = self.graph.get(id).and_then(|it| Some(it.flow.as_ref()?.cluster)) else { continue };
             self.command(cluster, id, &Command::Advance { dataflow: self.dataflow_id(id), upper: time.next() });
